@@ -1,0 +1,20 @@
+name: shop
+version: "1.0.0"
+config-version: 2
+profile: shop
+
+flags:
+  send_anonymous_usage_stats: false
+
+seeds:
+  shop:
+    +schema: raw
+
+models:
+  shop:
+    staging:
+      +materialized: view
+    intermediate:
+      +materialized: ephemeral
+    marts:
+      +materialized: table
