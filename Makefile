@@ -1,0 +1,35 @@
+PYTHON ?= python3
+STAMP := .venv/.installed
+PYTEST := .venv/bin/pytest -n 2 --dist loadfile
+
+export DO_NOT_TRACK := 1
+
+.PHONY: demo install test test-marked test-all lint types
+
+demo: $(STAMP)
+	cd integration_tests && ../.venv/bin/dbt deps --quiet
+	cd integration_tests && ../.venv/bin/dbt build --quiet
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_profile
+
+install: $(STAMP)
+
+test: $(STAMP)
+	$(PYTEST) -m "not postgres and not node"
+
+test-marked: $(STAMP)
+	scripts/with-postgres $(PYTEST) -m "postgres or node"
+
+test-all: test test-marked
+
+lint: $(STAMP)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+
+types: $(STAMP)
+	.venv/bin/mypy
+
+$(STAMP): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
