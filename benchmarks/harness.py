@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,13 @@ def workspace(cache: Path | None) -> Iterator[tuple[Path, Path]]:
         yield scratch, databases
 
 
+def _create_tables(files: list[Path], database: Path) -> None:
+    with duckdb.connect(database, config={**NO_DOWNLOADS}) as connection:
+        for file in files:
+            table = file.stem.replace('"', '""')
+            connection.execute(f'create table "{table}" as from read_parquet(?)', [str(file)])
+
+
 def load_parquet(folder: Path, database: Path) -> Path:
     """Make a database with one table for each parquet file, unless it exists."""
     if database.exists():
@@ -80,10 +88,9 @@ def load_parquet(folder: Path, database: Path) -> Path:
         sys.exit(f"{folder} holds no parquet files.")
     with tempfile.TemporaryDirectory(dir=database.parent) as staging:
         partial = Path(staging) / database.name
-        with duckdb.connect(partial, config={**NO_DOWNLOADS}) as connection:
-            for file in files:
-                table = file.stem.replace('"', '""')
-                connection.execute(f'create table "{table}" as from read_parquet(?)', [str(file)])
+        # A child inherits its parent's peak memory, so loading here would inflate every `run`.
+        with ProcessPoolExecutor(max_workers=1) as pool:
+            pool.submit(_create_tables, files, partial).result()
         partial.replace(database)
     return database
 
