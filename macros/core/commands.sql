@@ -1,0 +1,45 @@
+{#- Every command and its options. The operations and the CLI are both built from these tables. -#}
+
+{% macro _commands() %}
+  {% do return({
+    'inventory': {
+      'help': 'List what is in the warehouse, without scanning a table.',
+      'fail_on': 'never', 'options': ['schemas', 'select', 'exclude']},
+    'profile': {
+      'help': 'Measure each table: size, grain, PII and defects.',
+      'fail_on': 'never', 'options': ['schemas', 'select', 'exclude']},
+  }) %}
+{% endmacro %}
+
+
+{#- A kind is a name that `_coerce` knows, or the list of valid choices. -#}
+{% macro _option_table(command) %}
+  {% set spec = dex._commands()[command] %}
+  {% set table = {
+    'schemas': {'kind': 'list', 'help': 'Schemas to read, each `schema` or `database.schema`.'},
+    'select': {'kind': 'selector', 'help': "What to include, in dbt's selector syntax."},
+    'exclude': {'kind': 'selector', 'help': "What to leave out, in dbt's selector syntax."},
+    'format': {'kind': ['text', 'markdown', 'json'], 'default': 'text', 'help': 'Output format.'},
+    'fail_on': {'kind': ['never', 'error', 'warn', 'info'], 'default': spec.fail_on,
+                'help': 'Exit 1 on a finding of this severity or worse.'},
+    'output': {'kind': 'text', 'help': 'Also write the output to this file.'},
+  } %}
+  {% set options = {} %}
+  {% for name in spec.options + ['format', 'fail_on', 'output'] %}
+    {% do options.update({name: table[name]}) %}
+  {% endfor %}
+  {% do return(options) %}
+{% endmacro %}
+
+
+{% macro _options(command, given) %}
+  {% set table = dex._option_table(command) %}
+  {% do dex._refuse_unknown(given, table, 'option of dex_' ~ command) %}
+  {% set options = {} %}
+  {% for name, spec in table.items() %}
+    {% set unset = {'list': [], 'selector': [], 'flag': false}.get(spec.kind | string) %}
+    {% do options.update({name: spec.get('default', unset) if given.get(name) is none
+      else dex._coerce(given[name], spec.kind, 'The option `' ~ name ~ '`')}) %}
+  {% endfor %}
+  {% do return(options) %}
+{% endmacro %}

@@ -1,0 +1,30 @@
+{#- Run a command from `dbt run-operation`: in Python when it is installed, else in Jinja alone. -#}
+{% macro _operation(command, given) %}
+  {% if not execute %}{% do return(none) %}{% endif %}
+  {% if adapter.dex is defined %}
+    {% do return(adapter.dex(command, given, print)) %}
+  {% endif %}
+  {% if command not in ['inventory', 'profile'] %}{% do dex._needs_python('dex_' ~ command) %}{% endif %}
+
+  {% set run = dex._start(command, given, dex._var_scopes()) %}
+  {% if run.options.output %}{% do dex._needs_python('The option `output`') %}{% endif %}
+  {% set objects = dex._inventory(run) %}
+  {% if command == 'profile' %}{% do dex._profile_all(run, objects) %}{% endif %}
+  {% do dex._report_objects(run, objects) %}
+  {% set envelope = dex._envelope(run, {'objects': objects}) %}
+  {% do print(dex._render(envelope, dex._object_blocks(run, objects), run.options.format)) %}
+
+  {% set failure = dex._failure(envelope, run.options.fail_on) %}
+  {% if failure %}{% do dex._fail(failure) %}{% endif %}
+{% endmacro %}
+
+
+{% macro _needs_python(what) %}
+  {% do dex._fail(what ~ ' needs the Python layer of dbt-dex. Install it in the environment that'
+    ~ ' runs dbt, from the copy that `dbt deps` fetched: pip install ./dbt_packages/dex') %}
+{% endmacro %}
+
+
+{% macro _progress(message) %}
+  {% do log('dex: ' ~ message, info=true) %}
+{% endmacro %}

@@ -1,0 +1,153 @@
+{#- Proven keys of two to four columns, tightest first. Each is {'names', 'shaped'}, where shaped
+    means that every member is an id, a code or a date, or numbers the rows under the other. -#}
+{% macro _composite_keys(search, ranked) %}
+  {% set rows, settings = search.rows, search.settings %}
+  {% set eligible = [] %}
+  {% for column in ranked if column.non_null_count == rows and column.distinct_count > 1 %}{% do eligible.append(column) %}{% endfor %}
+  {% set members = eligible[:settings.max_key_members] %}
+  {% for column in eligible[settings.max_key_members:] %}
+    {% do dex._suppress(search, [column], 'capped', 'never combined: beyond `max_key_members`') %}
+  {% endfor %}
+  {% do search.update({'fan_outs': {}, 'probes_left': settings.max_key_probes}) %}
+
+  {% set level = namespace(combinations=range(members | length) | batch(1) | list) %}
+  {% for width in [2, 3, 4] %}
+    {% set wider, candidates = [], [] %}
+    {% for positions in level.combinations %}
+      {% for next in range(positions[-1] + 1, members | length) %}
+        {% set columns = [] %}
+        {% for position in positions + [next] %}{% do columns.append(members[position]) %}{% endfor %}
+        {% set candidate = dex._key_candidate(search, columns) %}
+        {% if candidate.viable %}{% do candidates.append(candidate) %}{% endif %}
+        {% if not candidate.excluded %}{% do wider.append(positions + [next]) %}{% endif %}
+      {% endfor %}
+    {% endfor %}
+    {% set level.combinations = wider %}
+    {% set keys = dex._prove(search, dex._probe_order(candidates)) %}
+    {% if keys %}{% do return(keys) %}{% endif %}
+    {# If all members together repeat, so does every part of them. #}
+    {% if width == 2 and members | length > 2 and not dex._unrefuted(search, [members], settings.refute_rows) %}
+      {% do return([]) %}
+    {% endif %}
+  {% endfor %}
+  {% do return([]) %}
+{% endmacro %}
+
+
+{#- Judge a combination from its members' counts, before any probe of it. -#}
+{% macro _key_candidate(search, columns) %}
+  {% set size = namespace(product=1, most=1) %}
+  {% for column in columns %}
+    {% set size.product = size.product * column.distinct_count %}
+    {% set size.most = size.most * column.distinct_count * (1 if column.distinct_exact else search.settings.distinct_slack) %}
+  {% endfor %}
+  {% if size.most < search.rows %}
+    {% do search.update({'pruned': search.pruned + 1}) %}
+    {% do return({'viable': false, 'excluded': search.rows >= search.settings.small_table_rows
+      and 'measure' in columns | map(attribute='role')}) %}
+  {% endif %}
+
+  {% set small = search.rows < search.settings.small_table_rows %}
+  {% set anchor = columns | max(attribute='distinct_count') %}
+  {% set anchored = anchor.distinct_count >= search.settings.nearly_unique * search.rows %}
+  {% set bounded = anchored and dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count) %}
+  {% set measures = columns | selectattr('role', '==', 'measure') | list %}
+  {% if not small and (measures or (anchored and not bounded)) %}
+    {% do dex._suppress(search, columns, 'artifact', 'never probed: ' ~ (measures[0].name ~ ' is a continuous measure' if measures
+      else anchor.name ~ ' is nearly unique alone, so almost any partner would complete it')) %}
+    {% do return({'viable': false, 'excluded': true}) %}
+  {% endif %}
+
+  {% set cost = namespace(total=0) %}
+  {% for column in columns %}
+    {% set cost.total = cost.total + {'own_id': 0, 'surrogate': 0, 'own_code': 0, 'id': 0, 'code': 0, 'time': 1,
+      'plain': 2, 'guid': 2, 'load_time': 3}.get(column.role, 5) %}
+  {% endfor %}
+  {% do return({
+    'viable': true, 'excluded': false, 'columns': columns, 'names': columns | map(attribute='name') | list,
+    'cost': cost.total, 'product': size.product, 'shaped': (bounded and not measures) if anchored else cost.total <= 1,
+  }) %}
+{% endmacro %}
+
+
+{#- Whether a partner with `domain` values could be numbering the rows under each anchor value. -#}
+{% macro _bounded_by_fan_out(search, anchor, domain) %}
+  {% if anchor.family == 'timestamp' or not anchor.distinct_exact or domain > search.rows - anchor.distinct_count + 1 %}
+    {% do return(false) %}
+  {% endif %}
+  {% if anchor.name not in search.fan_outs %}
+    {% do search.fan_outs.update(dex._measure({anchor.name: 'max(n)'},
+      '(select count(*) as n from ' ~ search.relation ~ ' group by ' ~ dex._quote(anchor.name) ~ ') dex_groups')) %}
+  {% endif %}
+  {% do return(domain <= search.fan_outs[anchor.name] | int) %}
+{% endmacro %}
+
+
+{#- Id-shaped members first, then the smallest product. A candidate that reuses a better one's
+    column at a similar product tests much the same idea, so it waits at the back. -#}
+{% macro _probe_order(candidates) %}
+  {% set front, back = [], [] %}
+  {% for candidate in candidates | sort(attribute='cost,product') %}
+    {% set similar = front | selectattr('cost', '==', candidate.cost) | selectattr('product', '>=', candidate.product / 2)
+      | map(attribute='names') | sum(start=[]) %}
+    {% do (back if candidate.names | length == 2 and candidate.names | select('in', similar) | list else front).append(candidate) %}
+  {% endfor %}
+  {% do return(front + back) %}
+{% endmacro %}
+
+
+{#- Refute widely on a slice, then spend full scans on the few that remain. On a large table each
+    scan is dear, so they go one at a time and stop at the first key. -#}
+{% macro _prove(search, candidates) %}
+  {% set settings, keys = search.settings, [] %}
+  {% set tried = candidates[:settings.max_refutations] %}
+  {% do search.update({'probed': search.probed + tried | length}) %}
+  {% set standing = dex._unrefuted(search, tried | map(attribute='columns') | list, settings.refute_rows) %}
+  {% set survivors = tried | selectattr('columns', 'in', standing) | list %}
+  {% set unproven = candidates[settings.max_refutations:] %}
+  {% if search.rows <= settings.refute_rows %}
+    {% do keys.extend(survivors) %}
+  {% else %}
+    {% for batch in survivors | batch(1 if search.rows > settings.large_table_rows else settings.max_key_probes) %}
+      {% set probes = [] if keys else batch[:search.probes_left] %}
+      {% do search.update({'probes_left': search.probes_left - probes | length}) %}
+      {% set proven = dex._unrefuted(search, probes | map(attribute='columns') | list) %}
+      {% do keys.extend(probes | selectattr('columns', 'in', proven)) %}
+      {% do unproven.extend(batch[probes | length:]) %}
+    {% endfor %}
+  {% endif %}
+  {% for candidate in unproven %}
+    {% do dex._suppress(search, candidate.columns, 'capped', 'never probed in full: better candidates took the probes') %}
+  {% endfor %}
+  {% do return(keys | sort(attribute='cost,product')) %}
+{% endmacro %}
+
+
+{#- The combinations with no duplicate in the first `limit` rows, or in all rows. One statement. -#}
+{% macro _unrefuted(search, combinations, limit=none) %}
+  {% if not combinations %}{% do return([]) %}{% endif %}
+  {% set warehouse, quoted, lists = dex._warehouse(), {}, [] %}
+  {% for columns in combinations %}
+    {% set names = [] %}
+    {% for column in columns %}{% do names.append(quoted.setdefault(column.name, dex._quote(column.name, warehouse))) %}{% endfor %}
+    {% do lists.append(names | join(', ')) %}
+  {% endfor %}
+  {% set source = dex._slice(search.relation, quoted.values(), limit) if limit else search.relation %}
+
+  {% set aggregates = {} %}
+  {% for names in lists %}
+    {% do aggregates.update({loop.index: 'count(*) - ' ~ warehouse.distinct_tuples.format(names) if warehouse.distinct_tuples
+      else '(select count(*) from (select 1 as one from ' ~ source ~ ' group by ' ~ names ~ ' having count(*) > 1) dex_groups)'}) %}
+  {% endfor %}
+  {% set repeats = dex._measure(aggregates, source if warehouse.distinct_tuples else '(select 1 as one) dex_one') %}
+  {% set standing = [] %}
+  {% for columns in combinations %}
+    {% if repeats[loop.index] | int %}
+      {% do dex._suppress(search, columns, 'not_unique', 'has duplicates'
+        ~ (' in a slice of ' ~ dex._plural(limit, 'row') if limit and limit < search.rows else '')) %}
+    {% else %}
+      {% do standing.append(columns) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(standing) %}
+{% endmacro %}

@@ -1,0 +1,133 @@
+{#- The selected objects, from one catalog query for each database. -#}
+{% macro _inventory(run) %}
+  {% do return(dex._select_objects(run, dex._catalog(run))) %}
+{% endmacro %}
+
+
+{% macro _select_objects(run, objects) %}
+  {% set candidates = {} %}
+  {% for object in objects %}
+    {% set names = [object.name, object.schema ~ '.' ~ object.name, object.id] %}
+    {% for id in object.nodes or [object.id] %}{% do candidates.update({id: names}) %}{% endfor %}
+  {% endfor %}
+  {% set kept = {}.fromkeys(dex._selected(run, candidates)) %}
+  {% set selected = [] %}
+  {% for object in objects %}
+    {# A seed that is also a source has two ids: either one selects it, and either one excludes it. #}
+    {% set ids = object.nodes or [object.id] %}
+    {% set hits = ids | select('in', kept) | list %}
+    {% if hits and (run.options.select or hits == ids) %}{% do selected.append(object) %}{% endif %}
+  {% endfor %}
+  {% do return(selected) %}
+{% endmacro %}
+
+
+{#- Every object of the schemas in scope. -#}
+{% macro _catalog(run) %}
+  {% set managed = dex._managed_relations() %}
+  {% set patterns = dex._pii_patterns(run.settings) %}
+  {% set objects = {} %}
+  {% for database, schemas in dex._scope(run, managed).items() %}
+    {% set literals = [] %}
+    {% for schema in schemas %}{% do literals.append(dex._literal(schema)) %}{% endfor %}
+    {% do dex._progress('reading the catalog of ' ~ (database or 'the warehouse')) %}
+    {% set rows = dex._query(adapter.dispatch('dex_catalog', 'dex')(database, literals | join(', '))) %}
+    {% for schema, name, kind, estimate, readable, column, data_type in rows %}
+      {% set key = (database, schema, name) %}
+      {% if key not in objects %}
+        {% do objects.update({key: dex._new_object(database, schema, name, kind, estimate, readable, managed)}) %}
+      {% endif %}
+      {% if column is not none %}{% do objects[key].columns.append({'name': column, 'data_type': data_type}) %}{% endif %}
+    {% endfor %}
+    {% do dex._report_empty_schemas(run, database, schemas | reject('in', rows | map('first') | map('lower') | unique | list) | list) %}
+  {% endfor %}
+  {% for object in objects.values() %}{% do dex._describe_columns(run, object, patterns) %}{% endfor %}
+  {% do return(objects.values() | sort(attribute='id') | list) %}
+{% endmacro %}
+
+
+{% macro _new_object(database, schema, name, kind, estimate, readable, managed) %}
+  {% set id = dex._object_id(database, schema, name) %}
+  {% set nodes = managed.get(id | lower, []) | map(attribute='unique_id') | list %}
+  {% do return({
+    'id': id, 'database': database, 'schema': schema, 'name': name, 'kind': kind,
+    'node': nodes[0] if nodes else none, 'nodes': nodes,
+    'row_count': none if estimate is none else estimate | int, 'row_count_exact': false,
+    'columns': [], 'grain': none, 'candidate_keys': [], 'key_evidence': [], 'key_defect': none,
+    'key_search': {'outcome': 'never_probed', 'summary': 'Keys were never probed.'},
+    'profiled_at': none, 'error': none if readable | int else 'permission denied, or not populated',
+  }) %}
+{% endmacro %}
+
+
+{#- Add what each column's name and type tell, before anything is measured. -#}
+{% macro _describe_columns(run, object, patterns) %}
+  {% set entity = dex._entity(object.name) %}
+  {% do object.update({'column_count': object.columns | length}) %}
+  {% for column in object.columns %}
+    {% set words, family = dex._words(column.name), dex._family(column.data_type) %}
+    {% do column.update({
+      'family': family, 'role': dex._role(words, family, entity), 'null_fraction': none, 'non_null_count': none,
+      'distinct_count': none, 'distinct_exact': false, 'min': none, 'max': none,
+      'non_finite_count': none, 'key_shapes': none,
+    }) %}
+    {% do dex._flag(run, object, column, dex._pii_by_name(column, words, entity, patterns)) %}
+  {% endfor %}
+{% endmacro %}
+
+
+{#- {lower-case object id: the dbt nodes that build or read it, builders first}. -#}
+{% macro _managed_relations() %}
+  {% set managed = {} %}
+  {% for node in graph.nodes.values() | list + graph.sources.values() | list
+      if node.resource_type in ['model', 'seed', 'snapshot', 'source'] and node.package_name != 'dex'
+      and node.config.get('materialized') != 'ephemeral' %}
+    {% do managed.setdefault(dex._node_object_id(node) | lower, []).append(node) %}
+  {% endfor %}
+  {% do return(managed) %}
+{% endmacro %}
+
+
+{#- {database: [lower-case schema]}. A bare name in `schemas` means that schema wherever the
+    project uses it, or else in the target's database. -#}
+{% macro _scope(run, managed) %}
+  {% set used = [(target.database, target.schema | lower)] %}
+  {% for nodes in managed.values() %}{% do used.append((nodes[0].database, nodes[0].schema | lower)) %}{% endfor %}
+  {% set wanted = [] if run.options.schemas else used %}
+  {% for name in run.options.schemas %}
+    {% set database, _, schema = name.rpartition('.') %}
+    {% do wanted.extend([(database, schema | lower)] if database
+      else used | selectattr(1, '==', schema | lower) | list or [(target.database, schema | lower)]) %}
+  {% endfor %}
+  {% set scope, spelling = {}, {target.database | lower: target.database} %}
+  {% for database, schema in wanted | unique %}
+    {% set schemas = scope.setdefault(spelling.setdefault(database | lower, database), []) %}
+    {% if schema not in schemas %}{% do schemas.append(schema) %}{% endif %}
+  {% endfor %}
+  {% do return(scope) %}
+{% endmacro %}
+
+
+{% macro _report_empty_schemas(run, database, schemas) %}
+  {% if schemas and run.options.schemas %}
+    {% set existing = adapter.list_schemas(database) | map('lower') | list %}
+    {% for schema in schemas if schema not in existing %}
+      {% do dex._fail('There is no schema `' ~ schema ~ '` in ' ~ database ~ '.' ~ dex._did_you_mean(schema, existing)) %}
+    {% endfor %}
+  {% endif %}
+  {% if schemas %}
+    {% do run.notes.append('No objects were found in these schemas of ' ~ database ~ ': ' ~ dex._some(schemas) ~ '.') %}
+  {% endif %}
+{% endmacro %}
+
+
+{% macro _object_id(database, schema, name) %}
+  {% set parts = [] %}
+  {% for part in [database, schema, name] if part %}{% do parts.append('"' ~ part ~ '"' if '.' in part else part) %}{% endfor %}
+  {% do return(parts | join('.')) %}
+{% endmacro %}
+
+
+{% macro _node_object_id(node) %}
+  {% do return(dex._object_id(node.database, node.schema, (node.get('identifier') or node.get('alias') or node.name).strip('"`'))) %}
+{% endmacro %}

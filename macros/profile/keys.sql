@@ -1,0 +1,112 @@
+{#- Find an object's candidate keys and grain, with the evidence for each combination considered. -#}
+{% macro _find_keys(run, object, relation) %}
+  {% set rows, settings, roles = object.row_count, run.settings, dex._roles() %}
+  {% if not rows %}
+    {% do object.key_search.update({'summary': 'Keys were never probed: there are no rows.'}) %}
+    {% do return(none) %}
+  {% endif %}
+  {% set search = {'relation': relation, 'rows': rows, 'settings': settings, 'suppressed': [], 'probed': 0, 'pruned': 0, 'capped': 0} %}
+  {% set ranked = [] %}
+  {% for role in roles %}{% do ranked.extend(object.columns | selectattr('role', '==', role) | selectattr('distinct_count')) %}{% endfor %}
+
+  {% set unique = dex._unique_columns(search, ranked) %}
+  {% set strong = unique | selectattr('role', 'in', roles[:roles.index('free_text')]) | list %}
+  {% set intended = dex._intended_id(search, object.columns, ranked, strong) %}
+  {% set composites = [] if strong else dex._composite_keys(search, ranked | reject('in', unique) | list) %}
+
+  {# Free text and row tags are keys of last resort. So is anything in a small table. #}
+  {% set weak = unique | reject('in', strong) | list %}
+  {% set usable = weak if rows < settings.small_table_rows else weak | selectattr('role', 'in', ['free_text', 'row_tag']) | list %}
+  {% set fallback = [] if strong or intended or composites | selectattr('shaped') | list else usable %}
+  {% for column in weak if column not in fallback %}
+    {% do dex._suppress(search, [column], 'artifact', 'unique, but as a ' ~ column.role | replace('_', ' ') ~ ' it does not say what a row is') %}
+  {% endfor %}
+
+  {% set singles = (strong or fallback) | map(attribute='name') | batch(1) | list %}
+  {% set last_resort = fallback and fallback[0].role in ['load_time', 'measure'] %}
+  {% set combined = [] %}
+  {% for key in composites %}{% do combined.append(object.columns | map(attribute='name') | select('in', key.names) | list) %}{% endfor %}
+  {% set keys = combined + singles if last_resort else singles + combined %}
+  {% set explained = intended and composites and (composites[0].shaped or intended.role != 'own_id') %}
+  {% set defect = intended if intended and not explained else none %}
+
+  {% set evidence = [] %}
+  {% for key in keys %}
+    {% do evidence.append({'columns': key, 'status': 'reported', 'cause': 'unique',
+      'reason': 'unique and never null in all ' ~ dex._plural(rows, 'row') ~ ', by an exact count'}) %}
+  {% endfor %}
+  {% do object.update({
+    'grain': keys[0] if keys and not defect else none, 'candidate_keys': keys,
+    'key_evidence': evidence + search.suppressed, 'key_defect': defect.name if defect else none,
+  }) %}
+  {% do object.update({'key_search': dex._key_summary(search, object)}) %}
+{% endmacro %}
+
+
+{#- The columns that an exact count proves unique and never null, best first. -#}
+{% macro _unique_columns(search, ranked) %}
+  {% set rows, settings, close = search.rows, search.settings, [] %}
+  {% for column in ranked if column.distinct_count >= settings.recount_from * column.non_null_count
+      and column.non_null_count >= settings.recount_from * rows %}
+    {% do close.append(column) %}
+  {% endfor %}
+  {% set estimated = close | rejectattr('distinct_exact') | list %}
+  {% set recount = estimated[:settings.max_recounts] %}
+  {% set refuted = [] %}
+  {% if rows > settings.large_table_rows %}
+    {% set doubtful = recount | rejectattr('role', 'in', ['own_id', 'surrogate', 'own_code', 'id']) | batch(1) | list %}
+    {% do refuted.extend(doubtful | reject('in', dex._unrefuted(search, doubtful, settings.refute_rows)) | map('first')) %}
+  {% endif %}
+
+  {% set aggregates = {} %}
+  {% for column in recount if column not in refuted %}
+    {% do aggregates.update({column.name: 'count(distinct ' ~ dex._quote(column.name) ~ ')'}) %}
+  {% endfor %}
+  {% set counts, unique = dex._measure(aggregates, search.relation), [] %}
+  {% for column in close if column not in refuted %}
+    {% if column.name in counts %}{% do column.update({'distinct_count': counts[column.name] | int, 'distinct_exact': true}) %}{% endif %}
+    {% if not column.distinct_exact %}
+      {% do dex._suppress(search, [column], 'capped', 'never recounted: beyond `max_recounts`') %}
+    {% elif column.distinct_count == rows %}
+      {% do unique.append(column) %}
+    {% else %}
+      {% do dex._suppress(search, [column], 'not_unique', dex._plural(column.distinct_count, 'distinct value') ~ ' in ' ~ dex._plural(rows, 'row')) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(unique) %}
+{% endmacro %}
+
+
+{#- The column that was meant as the id and just misses being one, or none. -#}
+{% macro _intended_id(search, columns, ranked, keys) %}
+  {% if keys and keys[0].role in ['own_id', 'surrogate'] %}{% do return(none) %}{% endif %}
+  {% for column in ranked if column.distinct_exact and column.distinct_count < search.rows %}
+    {% set share = column.distinct_count / search.rows %}
+    {% if (column.role == 'own_id' and share >= search.settings.recount_from) or (not keys and share >= search.settings.nearly_unique
+        and (column.role in ['surrogate', 'own_code'] or (column.role == 'id' and column.name == columns[0].name))) %}
+      {% do return(column) %}
+    {% endif %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
+
+
+{% macro _suppress(search, columns, cause, reason) %}
+  {% do search.suppressed.append({
+    'columns': columns | map(attribute='name') | list, 'status': 'suppressed', 'cause': cause, 'reason': reason}) %}
+  {% if cause == 'capped' %}{% do search.update({'capped': search.capped + 1}) %}{% endif %}
+{% endmacro %}
+
+
+{% macro _key_summary(search, object) %}
+  {% set artifacts = search.suppressed | selectattr('cause', '==', 'artifact') | list %}
+  {% set outcome = 'found' if object.candidate_keys else 'only_artifacts' if artifacts else 'none_found' %}
+  {% set summary = 'Grain: ' ~ object.grain | join(' + ') ~ ', proven by an exact count.' if object.grain
+    else 'No grain: ' ~ object.key_defect ~ ' is nearly unique.' if object.key_defect
+    else 'No grain: found only artifacts, such as ' ~ artifacts[0].columns | join(' + ') ~ '.' if artifacts
+    else 'No grain: no column is unique, nor any of the ' ~ dex._plural(search.probed, 'combination') ~ ' probed.' %}
+  {% do return({
+    'outcome': outcome, 'probed': search.probed, 'pruned': search.pruned, 'capped': search.capped,
+    'summary': summary ~ (' ' ~ dex._plural(search.capped, 'candidate') ~ ' lay beyond the caps.' if search.capped else ''),
+  }) %}
+{% endmacro %}

@@ -1,0 +1,135 @@
+{#- The table of PII name patterns: [category, base confidence, type families, pattern].
+    A pattern matches whole words of a name. Its spaces are optional, so that `first name` also
+    finds FIRSTNAME. The `pii_patterns` setting adds to the table. -#}
+{% macro _pii_patterns(settings) %}
+  {% set text = ['string', 'enum', 'other', 'nested'] %}
+  {% set digits = text + ['integer', 'decimal'] %}
+  {% set number = digits + ['float'] %}
+  {% set table = [
+    ['email', 0.85, text, '\\w*e mail( addr(ess)?)?s?|mail( addr(ess)?)?$|correo|courriel|mail adresse'],
+    ['phone', 0.8, number, '(tele|cell|home|work|mobile|day)?phone( num(ber)?| no)?s?|fax( number)?|msisdn|tel|whatsapp'
+      ~ '|telefon[eo]?( nummer)?|celular|movil|telemovel|handy( nummer)?|rufnummer'],
+    ['phone', 0.65, digits, 'mobile( num(ber)?| no)?$|contact (num(ber)?|no)$|^cell$|^portable$'],
+    ['name', 0.85, text, '(first|last|middle|given|family|full|maiden|nick|sur|fore|birth|legal|preferred) names?|[fl] name$'
+      ~ '|vorname|nachname|familienname|prenom|nom (de famille|complet)|apellidos?|sobrenome|(primeiro|ultimo) nome'
+      ~ '|(nombre|nome) complet[oa]|primer nombre'],
+    ['name', 0.75, text, '(' ~ dex._person_words() ~ ') (name|nm)$|(nombre|nome|nom)( d[eou]l?)? (' ~ dex._person_words() ~ ')$'
+      ~ '|card holder$|name on card'],
+    ['address', 0.75, text, '(?<!\\bip.)(?<!mac.)(?<!web.)(?<!mail.)(?<!wallet.)(?<!contract.)'
+      ~ '(ship|bill|home|street|mailing|billing|shipping)?addr(ess)?( line)?(es)?|street( name)?|direccion|domicilio|calle'
+      ~ '|adresse|rue|strasse|anschrift|endereco|logradouro|morada|rua'],
+    ['address', 0.65, digits, '(ship|bill|billing|shipping)?(zip( code)?|post(al)? code)|postal$|codigo postal|code postal|plz'
+      ~ '|postleitzahl|cep|(house|street) (number|no)|haus nummer'],
+    ['address', 0.55, text, '(ship|bill|billing|shipping|home)?(city|town)( name)?$|ciudad|ville|stadt|wohnort|cidade'],
+    ['government_id', 0.85, number, 'ssn|social (security|insurance)( number| no)?|national (id|insurance|identity)( number| no)?'
+      ~ '|passport( number| no| id)?|(tax|taxpayer) (identification|number)|taxpayer id|itin|drivers? licen[cs]e( number| no| id)?'
+      ~ '|nino|aadhaa?r|dni|nif|nie|curp|cpf|cedula|pasaporte|passeport|passaporte|securite sociale|reisepass'
+      ~ '|steuer (id|nummer)|sozialversicherungs nummer|personalausweis'],
+    ['government_id', 0.7, ['string'], 'tax id|^tin$|licen[cs]e plate'],
+    ['financial', 0.85, number, '(credit |debit )?card (num(ber)?|no)|(credit|debit) card$|cc num(ber)?|cvv|cvc|iban|sort code'
+      ~ '|bank acc(oun)?t( number| no)?|routing (number|no)|tarjeta|carte bancaire|kreditkarte|konto nummer|cartao'],
+    ['financial', 0.7, number, 'salary|wages?|(annual|yearly|household|monthly|personal) income|^income$|credit score|(pay|hourly) rate'
+      ~ '|(base|gross|net) pay|salario|sueldo|salaire|gehalt'],
+    ['financial', 0.55, number, '(account|acct) (bal(ance)?|num(ber)?|no)'],
+    ['credential', 0.9, digits, 'pass(word|wd|phrase|code)( hash| salt)?|pwd|(client )?secret|(api|private|access|secret) key'
+      ~ '|(auth|access|refresh|api|session|bearer|reset|oauth) token|contrasena|mot de passe|passwort|kennwort|senha'],
+    ['credential', 0.6, ['string'], 'token$|^(pin|otp|salt)$'],
+    ['location', 0.7, number, 'latitude|longitude|lat$|lon$|lng$|^long$|lat (lon|lng|long)|latitud|longitud|breitengrad|laengengrad'],
+    ['location', 0.7, text, 'ip( addr(ess)?)?$|ipv [46]|gps|geo (location|hash|point)|spatial location|coordinates|coordenadas'],
+    ['date_of_birth', 0.85, number + ['date', 'timestamp'], 'dob|birth (date|day|dt|year|month)|(date|year) of birth|born( on| at)?$'
+      ~ '|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
+  ] %}
+  {% set categories = table | map('first') | unique | list %}
+  {% set patterns = [] %}
+  {% for entry in settings.pii_patterns %}
+    {% set own = dex._fields(entry, {'pattern': 'text', 'category': categories, 'confidence': 'fraction'},
+      ['pattern', 'category'], 'entry ' ~ loop.index ~ ' of `pii_patterns`') %}
+    {% if not modules.re.fullmatch('[\\w |*.-]*[^\\W_][\\w |*.-]*', own.pattern) %}
+      {% do dex._fail('The PII pattern `' ~ own.pattern ~ '` may hold only words, `|` between alternatives and `*`.') %}
+    {% endif %}
+    {% set options = [] %}
+    {% for option in own.pattern.split('|') if option | trim %}
+      {% set parts = [] %}
+      {% for part in option.split('*') %}{% do parts.append(dex._words(part) | join(' ?')) %}{% endfor %}
+      {% do options.append(parts | join('.*')) %}
+    {% endfor %}
+    {% do patterns.append({'category': own.category, 'confidence': 0.8 if own.confidence is none else own.confidence,
+      'families': none, 'regex': modules.re.compile('\\b(' ~ options | join('|') ~ ')\\b')}) %}
+  {% endfor %}
+  {% for category, confidence, families, pattern in table %}
+    {% do patterns.append({'category': category, 'confidence': confidence, 'families': families,
+      'regex': modules.re.compile('\\b(' ~ pattern | replace(' ', ' ?') ~ ')\\b')}) %}
+  {% endfor %}
+  {% do return(patterns) %}
+{% endmacro %}
+
+
+{% macro _person_words() %}
+  {% do return('person|customer|cust|client|user|employee|emp|staff|patient|member|contact|student|teacher|author|owner'
+    ~ '|manager|driver|guest|passenger|recipient|sender|buyer|subscriber|candidate|applicant|agent|assignee|requester'
+    ~ '|submitter|doctor|physician|player|actor|donor|voter|rep|salesperson|holder|beneficiary|spouse|mother|father'
+    ~ '|cliente|usuario|empleado|paciente|persona|utilisateur|employe|personne|kunden?|mitarbeiter|benutzer|pessoa|funcionario') %}
+{% endmacro %}
+
+
+{#- The flag that a column earns by its name, or by the name of one of its struct fields. -#}
+{% macro _pii_by_name(column, words, entity, patterns) %}
+  {% set names = [words | join(' ')] %}
+  {% if column.family == 'nested' %}
+    {% for field in modules.re.findall('[(<,]\\s*("[^"]+"|`[^`]+`|\\w+)[\\s:]+\\w', column.data_type) %}
+      {% do names.append(dex._words(field) | join(' ')) %}
+    {% endfor %}
+  {% endif %}
+  {% set flags = [] %}
+  {% for name in names %}
+    {% for pattern in patterns if pattern.families is none or column.family in pattern.families %}
+      {% set match = pattern.regex.search(name) %}
+      {% if match and (pattern.families is none or not dex._only_about(name, match)) %}
+        {% do flags.append({'category': pattern.category, 'confidence': pattern.confidence, 'basis': 'name'}) %}
+      {% endif %}
+    {% endfor %}
+  {% endfor %}
+  {% if flags %}{% do return(flags | max(attribute='confidence')) %}{% endif %}
+
+  {% set table = entity | join(' ') %}
+  {% if column.role == 'measure' and modules.re.search('\\b(pay|payroll|salary|wage|compensation)\\b', table)
+      and modules.re.search('\\b(rate|amount)$', names[0]) %}
+    {% do return({'category': 'financial', 'confidence': 0.6, 'basis': 'name'}) %}
+  {% endif %}
+  {% do return(dex._generic_name(names[0], table) if column.family == 'string' else none) %}
+{% endmacro %}
+
+
+{#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`. -#}
+{% macro _only_about(name, match) %}
+  {% do return(modules.re.search('^(is|has|n|num|count|id|fk|use|allow|accepts?|can|no)\\b', name[:match.start()])
+    or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'
+      ~ '|at|date|time|length|format|source|domain|provider|template|subject|campaign|category|brand|model|country|state'
+      ~ '|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency)\\b', name[match.end():])) %}
+{% endmacro %}
+
+
+{#- A bare `name` is whatever its qualifier, or else its table, is about. -#}
+{% macro _generic_name(name, table) %}
+  {% set match = modules.re.fullmatch('(?:[a-z]{1,2} )?(?:display )?(.*?) ?(?:name|\\b(?:nombre|nome|nom))', name) %}
+  {% if not match %}{% do return(none) %}{% endif %}
+  {% set subject = match.group(1) or table %}
+  {% set confidence = 0.65 if modules.re.search('\\b(' ~ dex._person_words() ~ ')$', subject)
+    else 0.3 if modules.re.search('(product|item|part|category|type|status|reason|method|region|country|nation|state|province'
+      ~ '|territory|location|store|shop|warehouse|company|organi[sz]ation|vendor|supplier|brand|department|group|team|day|month'
+      ~ '|file|table|column|field|schema|host|event|campaign|plan|model|tag|currency|language|role|project|app|page)$', subject)
+    else 0.45 %}
+  {% do return({'category': 'name', 'confidence': confidence, 'basis': 'generic_name'}) %}
+{% endmacro %}
+
+
+{#- Set a column's flag, with the reason of the waiver that clears it, if any. -#}
+{% macro _flag(run, object, column, flag) %}
+  {% do column.update({'pii': flag and dict(flag, waived=dex._waived(run, 'pii', object.node or object.id, column.name))}) %}
+{% endmacro %}
+
+
+{% macro _may_show_range(column) %}
+  {% do return(column.family in ['integer', 'decimal', 'float', 'date', 'timestamp', 'time']
+    and (not column.pii or column.pii.waived is not none)) %}
+{% endmacro %}

@@ -1,0 +1,73 @@
+{#- Profile objects in place. Without Python a failing query ends the run, so each object is named
+    first. The Python layer has a loop of its own, which uses threads and goes on. -#}
+{% macro _profile_all(run, objects) %}
+  {% for object in objects if not object.error %}
+    {% do dex._progress('profiling ' ~ object.schema ~ '.' ~ object.name ~ ' (' ~ loop.index ~ ' of ' ~ loop.length ~ ')') %}
+    {% do dex._profile(run, object) %}
+  {% endfor %}
+{% endmacro %}
+
+
+{% macro _profile(run, object) %}
+  {% set relation, settings = dex._relation(object), run.settings %}
+  {% if not dex._warehouse().matches %}
+    {% do run.notes.append('dbt-dex knows no regular expressions for this warehouse, so PII was judged by name alone'
+      ~ ' and the shapes of string keys were not checked.') %}
+  {% endif %}
+  {% for columns in object.columns | batch(settings.columns_per_query) | list or [[]] %}
+    {# Shapes come first, since a flag decides whether a range is computed at all. #}
+    {% set sliced = dex._weigh_shapes(run, object, relation, columns) %}
+    {% set known = sliced if sliced is not none and sliced < settings.shape_rows else object.row_count %}
+    {% set small = known is not none and known <= settings.exact_below_rows and (known > 0 or not sliced) %}
+    {% do dex._aggregate(object, relation, columns, small) %}
+  {% endfor %}
+  {% do dex._find_keys(run, object, relation) %}
+  {% do dex._measure_key_shapes(object, relation) %}
+  {% for column in object.columns if column.pii %}{% do dex._weigh_counts(settings, column) %}{% endfor %}
+  {% do object.update({'profiled_at': modules.datetime.datetime.now(modules.pytz.utc).strftime('%Y-%m-%dT%H:%M:%SZ')}) %}
+{% endmacro %}
+
+
+{#- One pass over `columns`. Ranges come back as text, which no driver can fail to convert. -#}
+{% macro _aggregate(object, relation, columns, small) %}
+  {% set warehouse, aggregates = dex._warehouse(), {'rows': 'count(*)'} %}
+  {% set exact = small or not warehouse.approx_distinct %}
+  {% for column in columns %}
+    {% set name, id = dex._quote(column.name, warehouse), loop.index %}
+    {% set finite = warehouse.is_finite.format(name) if warehouse.is_finite and column.family == 'float' else none %}
+    {% do aggregates.update({(id, 'values'): 'count(' ~ name ~ ')'}) %}
+    {% if column.family not in ['nested', 'other'] %}
+      {% do aggregates.update({(id, 'distinct'): ('count(distinct {})' if exact else warehouse.approx_distinct).format(name)}) %}
+    {% endif %}
+    {% if finite %}{% do aggregates.update({(id, 'non_finite'): dex._count_if('not (' ~ finite ~ ')')}) %}{% endif %}
+    {% for bound in ['min', 'max'] if dex._may_show_range(column) %}
+      {% do aggregates.update({(id, bound): warehouse.as_text.format(
+        bound ~ '(' ~ ('case when ' ~ finite ~ ' then ' ~ name ~ ' end' if finite else name) ~ ')')}) %}
+    {% endfor %}
+  {% endfor %}
+
+  {% set result = dex._measure(aggregates, relation) %}
+  {% set rows = result.rows | int %}
+  {% do object.update({'row_count': rows, 'row_count_exact': true}) %}
+  {% for column in columns %}
+    {% set id = loop.index %}
+    {% set values = result[id, 'values'] | int %}
+    {% do column.update({
+      'non_null_count': values, 'null_fraction': (rows - values) / rows if rows else none,
+      'min': dex._bound(result.get((id, 'min')), column.family), 'max': dex._bound(result.get((id, 'max')), column.family),
+    }) %}
+    {% if (id, 'distinct') in result %}
+      {% do column.update({'distinct_count': [result[id, 'distinct'] | int, values] | min, 'distinct_exact': exact or not values}) %}
+    {% endif %}
+    {% if (id, 'non_finite') in result %}{% do column.update({'non_finite_count': result[id, 'non_finite'] | int}) %}{% endif %}
+  {% endfor %}
+{% endmacro %}
+
+
+{#- Numbers become numbers again. Dates and times stay text, and so does a decimal's NaN. -#}
+{% macro _bound(text, family) %}
+  {% if text is none %}{% do return(none) %}{% endif %}
+  {% set text = text | string %}
+  {% do return(text if family not in ['integer', 'decimal', 'float'] or not text[-1].isdigit()
+    else text | int if text.lstrip('-').isdigit() else text | float) %}
+{% endmacro %}

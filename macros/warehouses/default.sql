@@ -1,0 +1,59 @@
+{#- All that differs by warehouse is two dispatched macros: a table of traits and the catalog query.
+    The defaults here are portable SQL. A warehouse's own file overrides what it does better. -#}
+
+{% macro _warehouse() %}
+  {% do return(dict(dex.default__dex_traits(), **adapter.dispatch('dex_traits', 'dex')())) %}
+{% endmacro %}
+
+
+{#- SQL fragments are templates for `str.format`. None means that the warehouse has no such thing. -#}
+{% macro default__dex_traits() %}
+  {% do return({
+    'dialect': none,
+    'read_only': none,
+    'quote': '"',
+    'escaped_quote': '""',
+    'backslash_escapes': false,
+    'quoted_text': '(?<![eE])\'[^\']*\'|"[^"]*"',
+    'as_text': 'cast({} as ' ~ dbt.type_string() ~ ')',
+    'approx_distinct': none,
+    'distinct_tuples': none,
+    'matches': none,
+    'is_finite': none,
+  }) %}
+{% endmacro %}
+
+
+{#- One row for each column, in column order: schema, object, kind, row estimate or null, whether
+    it may be read (1 or 0), column, type. `schemas` is a SQL list of lower-case literals. -#}
+{% macro default__dex_catalog(database, schemas) %}
+  {% set catalog = (dex._quote(database) ~ '.' if database else '') ~ 'information_schema' %}
+  select t.table_schema, t.table_name,
+    case when t.table_type like '%VIEW' then 'view' else 'table' end as kind,
+    cast(null as {{ dbt.type_int() }}) as row_estimate, 1 as readable, c.column_name, c.data_type
+  from {{ catalog }}.tables t
+  join {{ catalog }}.columns c on c.table_schema = t.table_schema and c.table_name = t.table_name
+  where lower(t.table_schema) in ({{ schemas }})
+  order by t.table_schema, t.table_name, c.ordinal_position
+{% endmacro %}
+
+
+{% macro _quote(name, warehouse=none) %}
+  {% set warehouse = warehouse or dex._warehouse() %}
+  {% do return(warehouse.quote ~ name | replace(warehouse.quote, warehouse.escaped_quote) ~ warehouse.quote) %}
+{% endmacro %}
+
+
+{% macro _literal(text) %}
+  {% do return("'" ~ (text | replace('\\', '\\\\') | replace("'", "\\'") if dex._warehouse().backslash_escapes
+    else text | replace("'", "''")) ~ "'") %}
+{% endmacro %}
+
+
+{% macro _relation(object) %}
+  {% set warehouse, parts = dex._warehouse(), [] %}
+  {% for part in [object.database, object.schema, object.name] if part %}
+    {% do parts.append(dex._quote(part, warehouse)) %}
+  {% endfor %}
+  {% do return(parts | join('.')) %}
+{% endmacro %}

@@ -1,0 +1,26 @@
+{% macro duckdb__dex_traits() %}
+  {% do return({
+    'dialect': 'duckdb',
+    'read_only': 'begin transaction read only',
+    'as_text': 'cast({} as varchar)',
+    'approx_distinct': 'approx_count_distinct({})',
+    'distinct_tuples': 'count(distinct ({}))',
+    'matches': "regexp_full_match({}, '{}')",
+    'is_finite': 'isfinite({})',
+  }) %}
+{% endmacro %}
+
+
+{#- An enum's labels are values, so they are cut from its type before it leaves the warehouse. -#}
+{% macro duckdb__dex_catalog(database, schemas) %}
+  select c.schema_name, c.table_name,
+    case when t.table_name is null then 'view' else 'table' end as kind,
+    t.estimated_size, 1 as readable, c.column_name,
+    regexp_replace(c.data_type, 'ENUM[(](''([^'']|'''')*''(, )?)*[)]', 'ENUM', 'g') as data_type
+  from duckdb_columns() c
+  left join duckdb_tables() t
+    on t.database_name = c.database_name and t.schema_name = c.schema_name and t.table_name = c.table_name
+  where not c.internal and lower(c.database_name) = {{ dex._literal(database | lower) }}
+    and lower(c.schema_name) in ({{ schemas }})
+  order by c.schema_name, c.table_name, c.column_index
+{% endmacro %}

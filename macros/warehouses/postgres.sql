@@ -1,0 +1,41 @@
+{#- NaN sorts above every number, so two comparisons rule out all three non-finite values. -#}
+{% macro postgres__dex_traits() %}
+  {% do return({
+    'dialect': 'postgres',
+    'read_only': 'begin read only',
+    'as_text': 'cast({} as text)',
+    'distinct_tuples': 'count(distinct ({}))',
+    'matches': "{} ~ '^({})$'",
+    'is_finite': "{0} > '-infinity' and {0} < 'infinity'",
+  }) %}
+{% endmacro %}
+
+
+{#- A table that was never analysed has reltuples -1, or before PostgreSQL 14 no pages.
+    A partition is read through its parent. -#}
+{% macro postgres__dex_catalog(database, schemas) %}
+  select n.nspname, c.relname,
+    case c.relkind when 'v' then 'view' when 'm' then 'materialized_view' when 'f' then 'external'
+      else 'table' end as kind,
+    case when c.relkind in ('r', 'p', 'm') and c.reltuples >= 0
+      and (c.reltuples > 0 or c.relpages > 0 or current_setting('server_version_num')::int >= 140000)
+      then c.reltuples::bigint end as row_estimate,
+    (has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
+      and (c.relkind <> 'm' or c.relispopulated))::int as readable,
+    a.attname,
+    case t.typtype
+      when 'e' then 'enum'
+      when 'd' then format_type(t.typbasetype, t.typtypmod)
+      when 'c' then (
+        select 'struct(' || string_agg(quote_ident(f.attname) || ' ' || format_type(f.atttypid, null), ', '
+          order by f.attnum) || ')'
+        from pg_catalog.pg_attribute f where f.attrelid = t.typrelid and f.attnum > 0 and not f.attisdropped)
+      else format_type(a.atttypid, a.atttypmod) end as data_type
+  from pg_catalog.pg_class c
+  join pg_catalog.pg_namespace n on n.oid = c.relnamespace
+  left join pg_catalog.pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
+  left join pg_catalog.pg_type t on t.oid = a.atttypid
+  where c.relkind in ('r', 'p', 'v', 'm', 'f') and not c.relispartition
+    and current_database() = {{ dex._literal(database) }} and lower(n.nspname) in ({{ schemas }})
+  order by n.nspname, c.relname, a.attnum
+{% endmacro %}

@@ -1,0 +1,111 @@
+"""The `dbt-dex` command line, built from the tables in macros/core/commands.sql."""
+
+import difflib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dbt_dex import __version__, commands
+from dbt_dex.errors import DexError
+from dbt_dex.macros import Macros
+
+DBT_FLAGS = {
+    "project_dir": "The dbt project. Default: the nearest one at or above this folder.",
+    "profiles_dir": "The folder that holds profiles.yml.",
+    "profile": "The dbt profile to use.",
+    "target": "The dbt target to use.",
+    "vars": "dbt variables, as YAML.",
+}
+SHORT_FLAGS = {"select": "-s", "target": "-t"}
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """As in dbt, `--select a b` takes every word up to the next flag."""
+        many = {o for p in self.params if p.multiple for o in p.opts}
+        spread: list[str] = []
+        for word in args:
+            if not word.startswith("-") and len(spread) > 1 and spread[-2] in many:
+                spread.append(spread[-2])
+            spread.append(word)
+        try:
+            return super().parse_args(ctx, spread)
+        except click.NoSuchOption as error:
+            flags = [flag for param in self.params for flag in param.opts]
+            nearest = difflib.get_close_matches(error.option_name, flags, 1, 0)
+            raise click.NoSuchOption(error.option_name, None, nearest, ctx) from None
+
+
+def _option(name: str, help: str, **settings: Any) -> click.Option:
+    flags = ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)])]
+    return click.Option([*flags, name], help=help, default=None, **settings)
+
+
+def _command(dex: Macros, name: str, help: str) -> click.Command:
+    params: list[click.Parameter] = []
+    for option, spec in dex._option_table(name).items():
+        kind = spec["kind"]
+        default = f" Default: {spec['default']}." if "default" in spec else ""
+        params.append(
+            _option(
+                option,
+                spec["help"] + default,
+                is_flag=kind == "flag",
+                multiple=kind in ("list", "selector"),
+                metavar="|".join(kind) if isinstance(kind, list) else kind.upper(),
+            )
+        )
+    for flag, text in DBT_FLAGS.items():
+        variables = [f"DBT_ENGINE_{flag.upper()}", f"DBT_{flag.upper()}"]
+        params.append(_option(flag, text, envvar=variables))
+    return _Command(name, params=params, help=help, callback=lambda **given: _run(dex, name, given))
+
+
+def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
+    flags = {flag: given.pop(flag) for flag in DBT_FLAGS}
+    try:
+        dex._options(command, given)  # refuse a bad option before dbt's slow start
+        output = _execute(command, given, flags)
+    except (DexError, KeyboardInterrupt) as error:
+        message = str(error) or "Interrupted."
+        if given["format"] == "json":
+            click.echo(commands.error_envelope(command, message))
+        click.echo(f"Error: {message}", err=True)
+        sys.exit(2)
+    click.echo(output.text)
+    if output.failure:
+        click.echo(output.failure, err=True)
+        sys.exit(1)
+
+
+def _execute(command: str, given: dict[str, Any], flags: dict[str, Any]) -> commands.Output:
+    root = _project_root(flags.pop("project_dir"))
+    from dbt_dex.dbt.start import start
+
+    words = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value]
+    with start(root, words) as site:
+        return commands.execute(site, command, given)
+
+
+def _project_root(given: str | None) -> Path:
+    folders = [Path(given).resolve()] if given else [Path.cwd(), *Path.cwd().parents]
+    for folder in folders:
+        if (folder / "dbt_project.yml").is_file():
+            return folder
+    raise DexError(
+        f"There is no dbt_project.yml in {folders[0]}. Run dbt-dex inside a dbt project, or"
+        " point --project-dir at one."
+    )
+
+
+def _group() -> click.Group:
+    dex = Macros()
+    group = click.Group("dbt-dex", help="Find the wrong numbers in a green dbt build.")
+    for name, spec in dex._commands().items():
+        group.add_command(_command(dex, name, spec["help"]))
+    return click.version_option(__version__, prog_name="dbt-dex")(group)
+
+
+main = _group()

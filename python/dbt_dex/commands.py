@@ -1,0 +1,48 @@
+"""Run a command and render its result. Both front doors come through here."""
+
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dbt_dex.errors import DexError, QueryError
+from dbt_dex.macros import Macros
+from dbt_dex.records import Result
+from dbt_dex.run import Run, Site
+from dbt_dex.store import write_atomically
+
+# Imported on use, so that a command pays only for what it needs.
+CAPABILITIES = {
+    "inventory": "dbt_dex.explore.profile:inventory",
+    "profile": "dbt_dex.explore.profile:profile",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    failure: str | None
+    """Why the command fails, if findings reach `fail_on`."""
+
+
+def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
+    run = Run(**site.dex._start(command, given, site.var_scopes))
+    try:
+        result: Result = pkgutil.resolve_name(CAPABILITIES[command])(site, run)
+    except QueryError as error:
+        raise DexError(
+            f"A query that the whole command depends on failed: {error}. Check the connection"
+            " and its permissions with `dbt debug`. The statement is in dbt's log."
+        ) from None
+    envelope = site.dex._envelope(run, result.data)
+    site.refuse_secrets(envelope)
+    text = site.dex._render(envelope, result.blocks, run.options["format"])
+    if run.options["output"]:
+        write_atomically(Path(run.options["output"]), text + "\n")
+    return Output(text, site.dex._failure(envelope, run.options["fail_on"]))
+
+
+def error_envelope(command: str, message: str) -> str:
+    dex = Macros()
+    envelope = dex._envelope(Run(command, {}, {}, [], [], [message]), {})
+    return str(dex._render({**envelope, "status": "error"}, [], "json"))

@@ -1,0 +1,39 @@
+"""Start dbt for the CLI, without touching the user's artifacts."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dbt.adapters.factory import get_adapter_by_type
+from dbt.cli.main import dbtRunner
+
+from dbt_dex.dbt.session import open_site
+from dbt_dex.errors import DexError
+from dbt_dex.run import Site
+from dbt_dex.store import cache_folder
+
+
+@contextmanager
+def start(root: Path, flags: list[str]) -> Iterator[Site]:
+    target = cache_folder(root) / ".dbt"
+    if not target.exists():
+        with suppress(OSError):  # dbt's own parse cache, if there is one, saves a full parse
+            target.mkdir()
+            shutil.copy(root / "target" / "partial_parse.msgpack", target)
+    quiet = ["--log-level=none", f"--log-level-file={os.getenv('DBT_LOG_LEVEL_FILE', 'debug')}"]
+    quiet += ["--no-write-json", "--no-send-anonymous-usage-stats"]
+    paths = ["--project-dir", str(root), "--target-path", str(target.resolve())]
+    parsed = dbtRunner().invoke(["parse", *quiet, *paths, *flags])
+    if isinstance(parsed.exception, KeyboardInterrupt):
+        raise parsed.exception
+    if not parsed.success:
+        raise DexError(f"dbt cannot read the project.\n{parsed.exception}")
+
+    adapter = get_adapter_by_type(parsed.result.metadata.adapter_type)
+    try:
+        with adapter.connection_named("dex"):
+            yield open_site(adapter)
+    finally:
+        adapter.cleanup_connections()

@@ -1,0 +1,9 @@
+"""The errors that users see. Each message names the cause and the fix."""
+
+
+class DexError(Exception):
+    """The command cannot run. The CLI exits with 2."""
+
+
+class QueryError(Exception):
+    """One statement failed. The message is the error's kind, since its text can quote a cell."""

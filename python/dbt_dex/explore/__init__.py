@@ -1,0 +1,1 @@
+"""What is in the warehouse: inventory, profiles, joins and drift."""

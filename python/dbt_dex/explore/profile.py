@@ -1,0 +1,42 @@
+"""`inventory` and `profile`: the macros do the work; Python adds threads, recovery and storage."""
+
+from copy import deepcopy
+
+from dbt_dex import store
+from dbt_dex.errors import QueryError
+from dbt_dex.records import Object, Result
+from dbt_dex.run import Run, Site, progress
+
+
+def inventory(site: Site, run: Run) -> Result:
+    return _result(site, run, site.dex._inventory(run))
+
+
+def profile(site: Site, run: Run) -> Result:
+    objects = site.dex._inventory(run)
+    profile_all(site, run, objects)
+    return _result(site, run, objects)
+
+
+def profile_all(site: Site, run: Run, objects: list[Object]) -> None:
+    """Profile in place. An object that fails keeps its listing and gains an `error`."""
+    readable = [obj for obj in objects if not obj["error"]]
+
+    def work(numbered: tuple[int, Object]) -> None:
+        number, obj = numbered
+        progress(f"profiling {obj['schema']}.{obj['name']} ({number} of {len(readable)})")
+        draft = deepcopy(obj)
+        try:
+            site.dex._profile(run, draft)
+            obj.update(draft)
+        except QueryError as error:
+            obj["error"] = str(error)
+
+    site.warehouse.each(work, enumerate(readable, 1))
+
+
+def _result(site: Site, run: Run, objects: list[Object]) -> Result:
+    site.dex._report_objects(run, objects)
+    data = {"objects": objects}
+    store.save(site, store.cache_path(site, run.command), data)
+    return Result(data, site.dex._object_blocks(run, objects))

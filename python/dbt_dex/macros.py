@@ -1,0 +1,81 @@
+"""Run the package's Jinja macros from Python, with or without dbt.
+
+Logic that must work without Python exists once, as macros. They ship in the wheel and are
+compiled here, so that the CLI needs no `dbt deps`, static commands need no dbt, and Python can
+replace the few macros that it does better.
+"""
+
+import datetime
+import json
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from types import CodeType, SimpleNamespace
+from typing import Any, NoReturn
+
+import jinja2
+
+from dbt_dex.errors import DexError
+
+Macro = Callable[..., Any]
+_ENVIRONMENT = jinja2.Environment(extensions=["jinja2.ext.do"], optimized=False)
+_DEFINITION = re.compile(r"^\{% macro (\w+)(\(.*?^\{% endmacro %\})", re.MULTILINE | re.DOTALL)
+
+
+class _Return(BaseException):
+    """Carries a macro's return value, as dbt's `return` does."""
+
+
+def _return(value: object) -> NoReturn:
+    raise _Return(value)
+
+
+def _fail(message: str) -> NoReturn:
+    raise DexError(message)
+
+
+@cache
+def sources() -> dict[str, str]:
+    """Each macro's text from its argument list on, by name."""
+    here = Path(__file__).parent
+    folder = here / "macros" if (here / "macros").is_dir() else here.parents[1] / "macros"
+    texts = (path.read_text("utf-8") for path in folder.rglob("*.sql"))
+    return {name: rest for text in texts for name, rest in _DEFINITION.findall(text)}
+
+
+@cache
+def _compiled(name: str) -> CodeType:
+    return _ENVIRONMENT.compile("{% macro body" + sources()[name], name, f"<macro {name}>")
+
+
+class Macros:
+    """The `dex` namespace: each attribute is a macro, compiled on first use."""
+
+    def __init__(self, context: Mapping[str, Any] | None = None, **replacements: Macro) -> None:
+        self.context: dict[str, Any] = {
+            **_ENVIRONMENT.globals,
+            "graph": {},
+            "modules": SimpleNamespace(re=re, datetime=datetime),
+            "zip": zip,
+            **(context or {}),
+            "tojson": lambda value, sort_keys=False: json.dumps(value, sort_keys=sort_keys),
+            "return": _return,
+            "dex": self,
+        }
+        vars(self).update(replacements, _fail=_fail)
+
+    def __getattr__(self, name: str) -> Macro:
+        if name not in sources():
+            raise AttributeError(name)
+        template = jinja2.Template.from_code(_ENVIRONMENT, _compiled(name), {})
+        body = vars(template.make_module(self.context, shared=True))["body"]
+
+        def call(*args: object, **kwargs: object) -> Any:
+            try:
+                return body(*args, **kwargs)
+            except _Return as returned:
+                return returned.args[0]
+
+        vars(self)[name] = call
+        return call

@@ -1,0 +1,74 @@
+"""The records that capabilities share. They are plain dicts, as macros and JSON need them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+Severity = Literal["error", "warn", "info"]
+Block = dict[str, Any]
+"""A part of a report. macros/report/render.sql lists the kinds."""
+
+
+class Finding(TypedDict):
+    rule: str
+    severity: Severity
+    node: str
+    column: str | None
+    message: str
+    fix: str
+    exact: bool
+    waived: str | None
+
+
+class Flag(TypedDict):
+    category: str
+    confidence: float
+    basis: str
+    waived: str | None
+
+
+class Column(TypedDict):
+    name: str
+    data_type: str
+    family: str
+    role: str
+    null_fraction: float | None
+    non_null_count: int | None
+    distinct_count: int | None
+    distinct_exact: bool
+    min: int | float | str | None
+    max: int | float | str | None
+    non_finite_count: int | None
+    key_shapes: dict[str, float] | None
+    pii: Flag | None
+
+
+class Object(TypedDict):
+    id: str
+    database: str | None
+    schema: str
+    name: str
+    kind: str
+    node: str | None
+    nodes: list[str]
+    row_count: int | None
+    row_count_exact: bool
+    column_count: int
+    columns: list[Column]
+    grain: list[str] | None
+    candidate_keys: list[list[str]]
+    key_evidence: list[dict[str, Any]]
+    key_search: dict[str, Any]
+    key_defect: str | None
+    profiled_at: str | None
+    error: str | None
+    grain_source: NotRequired[str | None]
+
+
+@dataclass
+class Result:
+    """What a capability returns: the envelope's `data`, and the same as a report."""
+
+    data: dict[str, Any]
+    blocks: list[Block] = field(default_factory=list)

@@ -1,0 +1,77 @@
+"""One run of one command: what it was asked, where, and what it has found so far."""
+
+import json
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dbt_dex.errors import DexError
+from dbt_dex.macros import Macros
+from dbt_dex.records import Finding, Severity
+from dbt_dex.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Site:
+    """A dbt project, and its warehouse if the command connects to one."""
+
+    root: Path
+    target: str | None
+    dex: Macros
+    var_scopes: list[dict[str, Any]]
+    connection: Warehouse | None = None
+    secrets: list[str] = field(default_factory=list)
+
+    @property
+    def warehouse(self) -> Warehouse:
+        assert self.connection, "a static command asked for the warehouse"
+        return self.connection
+
+    def refuse_secrets(self, result: object) -> None:
+        """The part of the last check that needs the profile, which macros cannot see."""
+        text = json.dumps(result) if self.secrets else ""
+        if any(json.dumps(secret)[1:-1] in text for secret in self.secrets):
+            raise DexError(
+                "Stopped before any output: the result holds a credential of your dbt profile."
+                " Remove it from the name, description or waiver that holds it."
+            )
+
+
+@dataclass(frozen=True)
+class Run:
+    """Macros read and extend the same record: `_start` in macros/core/settings.sql makes it."""
+
+    command: str
+    options: dict[str, Any]
+    settings: dict[str, Any]
+    waivers: list[dict[str, Any]]
+    findings: list[Finding]
+    notes: list[str]
+
+    def report(
+        self,
+        rule: str,
+        severity: Severity,
+        node: str,
+        message: str,
+        fix: str,
+        column: str | None = None,
+        exact: bool = True,
+    ) -> None:
+        self.findings.append(
+            Finding(
+                rule=rule,
+                severity=severity,
+                node=node,
+                column=column,
+                message=message,
+                fix=fix,
+                exact=exact,
+                waived=None,
+            )
+        )
+
+
+def progress(message: str) -> None:
+    sys.stderr.write("dex: " + "".join(c if c.isprintable() else " " for c in message) + "\n")

@@ -1,0 +1,1 @@
+"""SQL analysis with sqlglot. Pure: text in, records out."""

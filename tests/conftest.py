@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from harness import AWKWARD, Project
+
+os.environ["DO_NOT_TRACK"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(
+    scope="session", params=["duckdb", pytest.param("postgres", marks=pytest.mark.postgres)]
+)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def awkward(engine, tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("awkward"), engine).load(AWKWARD)
+
+
+@pytest.fixture(scope="session")
+def shop(engine, tmp_path_factory):
+    return Project.shop(tmp_path_factory.mktemp("shop"), engine)

@@ -1,0 +1,135 @@
+"""Options, settings, waivers, formats and exit codes."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from dbt_dex import __version__
+from dbt_dex.commands import CAPABILITIES
+from dbt_dex.errors import DexError
+from dbt_dex.macros import Macros, sources
+from harness import REPO, Project
+
+WAIVER = {"rule": "empty_object", "node": "main.blank", "reason": "Filled each January"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("doors") / "a folder"
+    meta = {"dex": {"waivers": [{"rule": "pii", "reason": "Shared inbox"}]}}
+    table = {"name": "t", "columns": [{"name": "email", "config": {"meta": meta}}]}
+    files = {"models/s.yml": {"sources": [{"name": "main", "tables": [table]}]}}
+    return Project(root, files=files).load(
+        """create table blank (a int); create table t as select 1 as id, 'a' as email;
+        create table "<b>|*x*" as select 1 as id"""
+    )
+
+
+def test_exit_codes_and_waivers(project):
+    assert project.cli("profile", "--fail-on", "error").code == 0
+    failed = project.cli("profile", "--fail-on", "warn")
+    assert (failed.code, failed.json["status"]) == (1, "findings")
+    waived = project.cli("profile", "--fail-on", "warn", settings={"waivers": [WAIVER]})
+    assert (waived.code, waived.json["status"]) == (0, "ok")
+    assert {f["waived"] for f in waived.json["findings"]} == {"Filled each January", "Shared inbox"}
+
+
+@pytest.mark.parametrize("python", [True, False])
+def test_an_operation_fails_after_its_output(project, python):
+    outcome = project.operation("profile", python=python, fail_on="warn", format="text")
+    assert outcome.code == 1
+    assert outcome.out.index("empty_object") < outcome.out.index("1 finding at or above")
+
+
+@pytest.mark.parametrize("python", [True, False])
+def test_a_misspelt_option_names_the_nearest(project, python):
+    outcome = project.operation("profile", python=python, shemas="main")
+    assert outcome.code == 1 and "Did you mean `schemas`?" in outcome.out
+
+
+def test_what_needs_python_says_how_to_install_it(project):
+    outcome = project.operation("profile", python=False, output="out.txt")
+    assert outcome.code == 1 and "pip install ./dbt_packages/dex" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--select", "blanc"], "Did you mean `blank`?"),
+        (["--select", "blank,t"], "separate names with spaces"),
+        (["--schemas", "mian"], "no schema `mian`"),
+        (["--fail-on", "warning"], "Did you mean `warn`?"),
+        (["--target", "nowhere"], "nowhere"),
+    ],
+)
+def test_bad_input_is_exit_2_with_an_envelope(project, args, message):
+    outcome = project.cli("inventory", *args)
+    assert (outcome.code, outcome.json["status"]) == (2, "error")
+    assert message in outcome.err and message in outcome.notes
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"dex": {"wavers": []}}, "Did you mean `waivers`?"),
+        ({"dex_max_recount": 3}, "Did you mean `max_recounts`?"),
+        ({"dex": {"nearly_unique": 90}}, "from 0 to 1"),
+        ({"dex": {"waivers": "all"}}, "a list of mappings"),
+        ({"dex": {"waivers": [{"rule": "pii", "node": "t"}]}}, "Add `reason`"),
+        ({"dex": {"waivers": [WAIVER | {"node": "*"}]}}, "Wildcards"),
+        ({"dex": {"waivers": [WAIVER | {"rule": "empty"}]}}, "Did you mean `empty_object`?"),
+    ],
+)
+def test_bad_settings(variables, message):
+    with pytest.raises(DexError, match=re.escape(message)):
+        Macros()._start("profile", {}, [variables])
+
+
+def test_later_scopes_win_and_other_variables_are_left_alone():
+    scopes = [{"dex": {"shape_rows": 5, "max_recounts": 2}}, {"dex_shape_rows": "7", "dex_pool": 1}]
+    settings = Macros()._settings(scopes)
+    assert (settings["shape_rows"], settings["max_recounts"]) == (7, 2)
+
+
+def test_markdown_keeps_names_as_text_and_output_gets_a_copy(project, tmp_path):
+    outcome = project.cli("inventory", "--output", tmp_path / "o.md", format="markdown")
+    assert r"| main.\<b\>\|\*x\* | table |" in outcome.out
+    assert (tmp_path / "o.md").read_text() == outcome.out
+
+
+def test_the_cli_needs_no_dbt_package_and_leaves_target_alone(tmp_path):
+    project = Project(tmp_path, package=False).load("create table t as select 1 as id")
+    assert project.cli("profile", "-s", "t", "main.t").objects["t"]["grain"] == ["id"]
+    assert not (tmp_path / "target").exists()
+    assert json.loads((tmp_path / ".dex/dev/profile.json").read_text())["format_version"] == 1
+
+
+def test_a_project_can_override_a_warehouse_macro(tmp_path):
+    portable = "{% macro duckdb__dex_traits() %}{{ return({'dialect': 'duckdb'}) }}{% endmacro %}"
+    project = Project(tmp_path, files={"macros/m.sql": portable}).load(
+        "create table t as select i // 9 as a_id, i % 9 as b_id from range(180) t(i)"
+    )
+    outcome = project.cli("profile")
+    assert outcome.objects["t"]["grain"] == ["a_id", "b_id"]
+    assert "by name alone" in outcome.notes
+
+
+def test_help_does_not_import_dbt():
+    code = "import sys, dbt_dex.cli; sys.exit('dbt' in sys.modules or 'sqlglot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_tables_agree_with_the_code_and_the_docs():
+    dex = Macros()
+    package = yaml.safe_load((REPO / "dbt_project.yml").read_text())
+    assert dex._version() == package["version"] == __version__
+    assert set(dex._commands()) == set(CAPABILITIES)
+    assert {f"dex_{name}" for name in CAPABILITIES} <= set(sources())
+    rules = re.findall(r"(?m)^### `(\w+)`", (REPO / "docs/rules.md").read_text())
+    assert sorted(rules) == sorted(dex._rules())
+    settings = (REPO / "docs/settings.md").read_text()
+    assert [name for name in dex._defaults() if f"| `{name}` |" not in settings] == []
