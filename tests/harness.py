@@ -169,7 +169,7 @@ class Project:
         variables = ["--vars", json.dumps({"dex": settings})] if settings else []
         words = [command, *map(str, args), "--format", format, *self.flags, *variables]
         try:
-            result = CliRunner().invoke(cli.main, words, catch_exceptions=False)
+            result = CliRunner().invoke(cli.group(), words, catch_exceptions=False)
         finally:
             DuckDBConnectionManager.close_all_connections()
         return Outcome(result.exit_code, result.stdout, result.stderr)

@@ -18,7 +18,7 @@
     'refute_rows': ['count', 20000],
     'max_refutations': ['count', 30],
     'max_key_probes': ['count', 6],
-    'large_table_rows': ['count', 2000000],
+    'large_table_rows': ['count', 500000],
     'mixed_shape_fraction': ['fraction', 0.05],
   }) %}
 {% endmacro %}

@@ -136,8 +136,8 @@
 
   {% set aggregates = {} %}
   {% for names in lists %}
-    {% do aggregates.update({loop.index: 'count(*) - ' ~ warehouse.distinct_tuples.format(names) if warehouse.distinct_tuples
-      else '(select count(*) from (select 1 as one from ' ~ source ~ ' group by ' ~ names ~ ' having count(*) > 1) dex_groups)'}) %}
+    {% do aggregates.update({loop.index: 'count(*) - ' ~ dex._count_distinct(combinations[loop.index0], limit or search.rows)
+      if warehouse.distinct_tuples else '(select count(*) from (select 1 as one from ' ~ source ~ ' group by ' ~ names ~ ' having count(*) > 1) dex_groups)'}) %}
   {% endfor %}
   {% set repeats = dex._measure(aggregates, source if warehouse.distinct_tuples else '(select 1 as one) dex_one') %}
   {% set standing = [] %}

@@ -109,12 +109,9 @@
 
 
 {% macro _report_empty_schemas(run, database, schemas) %}
-  {% if schemas and run.options.schemas %}
-    {% set existing = adapter.list_schemas(database) | map('lower') | list %}
-    {% for schema in schemas if schema not in existing %}
-      {% do dex._fail('There is no schema `' ~ schema ~ '` in ' ~ database ~ '.' ~ dex._did_you_mean(schema, existing)) %}
-    {% endfor %}
-  {% endif %}
+  {% for schema in schemas if run.options.schemas and not adapter.check_schema_exists(database, schema) %}
+    {% do dex._fail('There is no schema `' ~ schema ~ '` in ' ~ database ~ '. Check `schemas` and the target.') %}
+  {% endfor %}
   {% if schemas %}
     {% do run.notes.append('No objects were found in these schemas of ' ~ database ~ ': ' ~ dex._some(schemas) ~ '.') %}
   {% endif %}

@@ -9,10 +9,14 @@
   {% set ranked = [] %}
   {% for role in roles %}{% do ranked.extend(object.columns | selectattr('role', '==', role) | selectattr('distinct_count')) %}{% endfor %}
 
-  {% set unique = dex._unique_columns(search, ranked) %}
-  {% set strong = unique | selectattr('role', 'in', roles[:roles.index('free_text')]) | list %}
+  {# In a large table, recounting text or measures waits until nothing better is left. #}
+  {% set weak_roles = roles[roles.index('free_text'):] %}
+  {% set deferred = ranked | selectattr('role', 'in', weak_roles) | list if rows > settings.large_table_rows else [] %}
+  {% set unique = dex._unique_columns(search, ranked | reject('in', deferred) | list) %}
+  {% set strong = unique | rejectattr('role', 'in', weak_roles) | list %}
   {% set intended = dex._intended_id(search, object.columns, ranked, strong) %}
   {% set composites = [] if strong else dex._composite_keys(search, ranked | reject('in', unique) | list) %}
+  {% if not strong and not composites %}{% do unique.extend(dex._unique_columns(search, deferred)) %}{% endif %}
 
   {# Free text and row tags are keys of last resort. So is anything in a small table. #}
   {% set weak = unique | reject('in', strong) | list %}
@@ -60,7 +64,7 @@
 
   {% set aggregates = {} %}
   {% for column in recount if column not in refuted %}
-    {% do aggregates.update({column.name: 'count(distinct ' ~ dex._quote(column.name) ~ ')'}) %}
+    {% do aggregates.update({column.name: dex._count_distinct([column], rows)}) %}
   {% endfor %}
   {% set counts, unique = dex._measure(aggregates, search.relation), [] %}
   {% for column in close if column not in refuted %}
@@ -74,6 +78,25 @@
     {% endif %}
   {% endfor %}
   {% do return(unique) %}
+{% endmacro %}
+
+
+{#- SQL for the exact number of distinct tuples, or none where that takes a subquery. Integers in
+    a known, dense range go into a bitmap, which is ten times faster than a hash table. -#}
+{% macro _count_distinct(columns, rows) %}
+  {% set warehouse, names, terms, span = dex._warehouse(), [], [], namespace(size=1) %}
+  {% for column in columns %}
+    {% do names.append(dex._quote(column.name, warehouse)) %}
+    {% if column.family == 'integer' and column.min is number and -(2 ** 62) < column.min and column.max < 2 ** 62 %}
+      {% do terms.append('(cast(' ~ names[-1] ~ ' as bigint) - (' ~ column.min ~ ')) * ' ~ span.size) %}
+      {% set span.size = span.size * (column.max - column.min + 1) %}
+    {% endif %}
+  {% endfor %}
+  {% if warehouse.bitmap_distinct and terms | length == names | length and span.size <= [64 * rows, 10 ** 9] | min %}
+    {% do return(warehouse.bitmap_distinct.format('(' ~ terms | join(' + ') ~ ')', span.size)) %}
+  {% endif %}
+  {% do return('count(distinct ' ~ names[0] ~ ')' if names | length == 1
+    else warehouse.distinct_tuples and warehouse.distinct_tuples.format(names | join(', '))) %}
 {% endmacro %}
 
 

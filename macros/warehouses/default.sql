@@ -18,6 +18,7 @@
     'as_text': 'cast({} as ' ~ dbt.type_string() ~ ')',
     'approx_distinct': none,
     'distinct_tuples': none,
+    'bitmap_distinct': none,
     'matches': none,
     'is_finite': none,
   }) %}

@@ -5,6 +5,7 @@
     'as_text': 'cast({} as varchar)',
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct ({}))',
+    'bitmap_distinct': 'bit_count(bitstring_agg(case when {0} between 0 and {1} then {0} end, 0, {1}))',
     'matches': "regexp_full_match({}, '{}')",
     'is_finite': 'isfinite({})',
   }) %}

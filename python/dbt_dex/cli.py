@@ -1,6 +1,7 @@
 """The `dbt-dex` command line, built from the tables in macros/core/commands.sql."""
 
 import difflib
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -100,12 +101,18 @@ def _project_root(given: str | None) -> Path:
     )
 
 
-def _group() -> click.Group:
+def group() -> click.Group:
     dex = Macros()
-    group = click.Group("dbt-dex", help="Find the wrong numbers in a green dbt build.")
+    cli = click.Group("dbt-dex", help="Find the wrong numbers in a green dbt build.")
     for name, spec in dex._commands().items():
-        group.add_command(_command(dex, name, spec["help"]))
-    return click.version_option(__version__, prog_name="dbt-dex")(group)
+        cli.add_command(_command(dex, name, spec["help"]))
+    return click.version_option(__version__, prog_name="dbt-dex")(cli)
 
 
-main = _group()
+def main() -> None:
+    # Importing dbt makes a million long-lived objects. Collecting less often saves a second.
+    gc.set_threshold(200_000, 20, 50)
+    try:
+        group()()
+    finally:
+        gc.freeze()

@@ -9,9 +9,10 @@ import datetime
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import CodeType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import jinja2
@@ -19,7 +20,6 @@ import jinja2
 from dbt_dex.errors import DexError
 
 Macro = Callable[..., Any]
-_ENVIRONMENT = jinja2.Environment(extensions=["jinja2.ext.do"], optimized=False)
 _DEFINITION = re.compile(r"^\{% macro (\w+)(\(.*?^\{% endmacro %\})", re.MULTILINE | re.DOTALL)
 
 
@@ -45,8 +45,19 @@ def sources() -> dict[str, str]:
 
 
 @cache
-def _compiled(name: str) -> CodeType:
-    return _ENVIRONMENT.compile("{% macro body" + sources()[name], name, f"<macro {name}>")
+def _environment() -> jinja2.Environment:
+    try:  # compiling takes half a second a run without Jinja's cache in the temporary folder
+        bytecode = _BestEffortCache()
+    except (OSError, RuntimeError):
+        bytecode = None
+    loader = jinja2.FunctionLoader(lambda name: "{% macro body" + sources()[name])
+    return jinja2.Environment(extensions=["jinja2.ext.do"], loader=loader, bytecode_cache=bytecode)
+
+
+class _BestEffortCache(jinja2.FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 class Macros:
@@ -54,7 +65,7 @@ class Macros:
 
     def __init__(self, context: Mapping[str, Any] | None = None, **replacements: Macro) -> None:
         self.context: dict[str, Any] = {
-            **_ENVIRONMENT.globals,
+            **_environment().globals,
             "graph": {},
             "modules": SimpleNamespace(re=re, datetime=datetime),
             "zip": zip,
@@ -68,7 +79,7 @@ class Macros:
     def __getattr__(self, name: str) -> Macro:
         if name not in sources():
             raise AttributeError(name)
-        template = jinja2.Template.from_code(_ENVIRONMENT, _compiled(name), {})
+        template = _environment().get_template(name)
         body = vars(template.make_module(self.context, shared=True))["body"]
 
         def call(*args: object, **kwargs: object) -> Any:
