@@ -1,4 +1,5 @@
-{#- Every command and its options. The operations and the CLI are both built from these tables. -#}
+{#- Every command and its options. The operations and the CLI are both built from these tables.
+    From the CLI, a static command neither connects nor imports dbt. -#}
 
 {% macro _commands() %}
   {% do return({
@@ -7,7 +8,16 @@
       'fail_on': 'never', 'options': ['schemas', 'select', 'exclude']},
     'profile': {
       'help': 'Measure each table: size, grain, PII and defects.',
-      'fail_on': 'never', 'options': ['schemas', 'select', 'exclude']},
+      'fail_on': 'never', 'options': ['schemas', 'select', 'exclude', 'budget']},
+    'map': {
+      'help': 'Rank and profile the warehouse, find its joins, and store the map.',
+      'fail_on': 'never', 'options': ['schemas', 'select', 'exclude', 'full', 'verify', 'budget']},
+    'drift': {
+      'help': 'Compare the warehouse with the committed baseline.',
+      'fail_on': 'error', 'options': ['schemas', 'select', 'exclude', 'accept', 'budget']},
+    'diagram': {
+      'help': 'Print the stored map as a Mermaid ER diagram.',
+      'fail_on': 'never', 'options': ['full'], 'static': true},
   }) %}
 {% endmacro %}
 
@@ -19,6 +29,10 @@
     'schemas': {'kind': 'list', 'help': 'Schemas to read, each `schema` or `database.schema`.'},
     'select': {'kind': 'selector', 'help': "What to include, in dbt's selector syntax."},
     'exclude': {'kind': 'selector', 'help': "What to leave out, in dbt's selector syntax."},
+    'full': {'kind': 'flag', 'help': 'Take everything, not only what ranks best.'},
+    'verify': {'kind': 'flag', 'help': 'Measure the orphans of each join.'},
+    'accept': {'kind': 'flag', 'help': 'Write the baseline from the warehouse as it is now.'},
+    'budget': {'kind': 'number', 'help': 'The most cells (rows times columns) to read.'},
     'format': {'kind': ['text', 'markdown', 'json'], 'default': 'text', 'help': 'Output format.'},
     'fail_on': {'kind': ['never', 'error', 'warn', 'info'], 'default': spec.fail_on,
                 'help': 'Exit 1 on a finding of this severity or worse.'},

@@ -2,7 +2,10 @@
 {% macro _rules() %}
   {% do return([
     'empty_object', 'unreadable_object', 'near_unique_key', 'no_grain', 'mixed_key_shapes',
-    'non_finite_values', 'pii',
+    'non_finite_values', 'pii', 'orphan_rows', 'join_disagreement', 'unverified_join',
+    'object_added', 'object_dropped', 'column_added', 'column_dropped', 'column_retyped',
+    'row_count_collapsed', 'row_count_spiked', 'new_pii', 'new_orphans', 'key_lapsed',
+    'declared_grain_broken',
   ]) %}
 {% endmacro %}
 

@@ -9,7 +9,7 @@
   {% set run = dex._start(command, given, dex._var_scopes()) %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`') %}{% endif %}
   {% set objects = dex._inventory(run) %}
-  {% if command == 'profile' %}{% do dex._profile_all(run, objects) %}{% endif %}
+  {% if command == 'profile' %}{% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}{% endif %}
   {% do dex._report_objects(run, objects) %}
   {% set envelope = dex._envelope(run, {'objects': objects}) %}
   {% do print(dex._render(envelope, dex._object_blocks(run, objects), run.options.format)) %}

@@ -20,6 +20,17 @@
     'max_key_probes': ['count', 6],
     'large_table_rows': ['count', 500000],
     'mixed_shape_fraction': ['fraction', 0.05],
+    'metered': ['flag', none],
+    'assumed_rows': ['count', 1000000],
+    'ranking_hints': ['list', []],
+    'top_objects': ['count', 25],
+    'profile_all_up_to': ['number', 50],
+    'joins': ['entries', []],
+    'max_orphan_fraction': ['fraction', 0.5],
+    'max_guess_orphan_fraction': ['fraction', 0.05],
+    'max_guesses': ['count', 40],
+    'max_entities': ['count', 40],
+    'row_change_factor': ['number', 2],
   }) %}
 {% endmacro %}
 
@@ -68,9 +79,9 @@
 
 {#- The state of one command, which macros pass along and add findings and notes to. -#}
 {% macro _start(command, given, scopes) %}
-  {% set settings = dex._settings(scopes) %}
+  {% set options, settings = dex._options(command, given), dex._settings(scopes) %}
   {% do return({
-    'command': command, 'options': dex._options(command, given), 'settings': settings,
-    'waivers': dex._waivers(settings), 'findings': [], 'notes': [],
+    'command': command, 'options': options, 'settings': settings,
+    'waivers': dex._waivers(settings), 'findings': [], 'notes': [], 'cost': dex._new_ledger(options),
   }) %}
 {% endmacro %}

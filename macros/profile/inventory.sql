@@ -1,6 +1,6 @@
-{#- The selected objects, from one catalog query for each database. -#}
+{#- The selected objects, best first, from one catalog query for each database. -#}
 {% macro _inventory(run) %}
-  {% do return(dex._select_objects(run, dex._catalog(run))) %}
+  {% do return(dex._rank(run, dex._select_objects(run, dex._catalog(run)))) %}
 {% endmacro %}
 
 
@@ -42,7 +42,7 @@
     {% do dex._report_empty_schemas(run, database, schemas | reject('in', rows | map('first') | map('lower') | unique | list) | list) %}
   {% endfor %}
   {% for object in objects.values() %}{% do dex._describe_columns(run, object, patterns) %}{% endfor %}
-  {% do return(objects.values() | sort(attribute='id') | list) %}
+  {% do return(objects.values() | list) %}
 {% endmacro %}
 
 
@@ -53,7 +53,8 @@
     'id': id, 'database': database, 'schema': schema, 'name': name, 'kind': kind,
     'node': nodes[0] if nodes else none, 'nodes': nodes,
     'row_count': none if estimate is none else estimate | int, 'row_count_exact': false,
-    'columns': [], 'grain': none, 'candidate_keys': [], 'key_evidence': [], 'key_defect': none,
+    'columns': [], 'score': 0, 'grain': none, 'grain_source': none, 'declared_grains': [],
+    'candidate_keys': [], 'key_evidence': [], 'key_defect': none,
     'key_search': {'outcome': 'never_probed', 'summary': 'Keys were never probed.'},
     'profiled_at': none, 'error': none if readable | int else 'permission denied, or not populated',
   }) %}

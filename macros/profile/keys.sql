@@ -40,7 +40,8 @@
       'reason': 'unique and never null in all ' ~ dex._plural(rows, 'row') ~ ', by an exact count'}) %}
   {% endfor %}
   {% do object.update({
-    'grain': keys[0] if keys and not defect else none, 'candidate_keys': keys,
+    'grain': keys[0] if keys and not defect else none, 'grain_source': 'proven' if keys and not defect else none,
+    'candidate_keys': keys,
     'key_evidence': evidence + search.suppressed, 'key_defect': defect.name if defect else none,
   }) %}
   {% do object.update({'key_search': dex._key_summary(search, object)}) %}

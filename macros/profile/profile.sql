@@ -1,7 +1,7 @@
 {#- Profile objects in place. Without Python a failing query ends the run, so each object is named
     first. The Python layer has a loop of its own, which uses threads and goes on. -#}
 {% macro _profile_all(run, objects) %}
-  {% for object in objects if not object.error %}
+  {% for object in objects %}
     {% do dex._progress('profiling ' ~ object.schema ~ '.' ~ object.name ~ ' (' ~ loop.index ~ ' of ' ~ loop.length ~ ')') %}
     {% do dex._profile(run, object) %}
   {% endfor %}

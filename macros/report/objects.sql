@@ -1,14 +1,14 @@
 {#- The report of `inventory` and `profile`. -#}
 {% macro _object_blocks(run, objects) %}
   {% set profiled = objects | selectattr('profiled_at') | list %}
-  {% set rows = [['object', 'kind', 'rows', 'columns'] + (['grain', 'PII'] if profiled else [])] %}
+  {% set rows = [['object', 'kind', 'rows', 'columns'] + (['grain', 'PII'] if profiled else ['score'])] %}
   {% for object in objects %}
     {% set pii = object.columns | selectattr('pii') | rejectattr('pii.waived')
       | selectattr('pii.confidence', '>=', run.settings.pii_blocking_confidence) | map(attribute='name') | list %}
     {% do rows.append([
       object.schema ~ '.' ~ object.name, object.kind, dex._count(object.row_count, object.row_count_exact),
       object.column_count,
-    ] + ([dex._grain_phrase(object), dex._some(pii, 2)] if profiled else [])) %}
+    ] + ([dex._grain_phrase(object), dex._some(pii, 2)] if profiled else ['%.2f' | format(object.score)])) %}
   {% endfor %}
 
   {% set blocks = [{'text': dex._plural(objects | length, 'object') ~ ', ' ~ profiled | length

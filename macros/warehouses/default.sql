@@ -10,6 +10,7 @@
 {% macro default__dex_traits() %}
   {% do return({
     'dialect': none,
+    'metered': false,
     'read_only': none,
     'quote': '"',
     'escaped_quote': '""',

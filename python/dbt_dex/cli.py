@@ -11,6 +11,7 @@ import click
 from dbt_dex import __version__, commands
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros
+from dbt_dex.static import static_site
 
 DBT_FLAGS = {
     "project_dir": "The dbt project. Default: the nearest one at or above this folder.",
@@ -68,7 +69,7 @@ def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
     flags = {flag: given.pop(flag) for flag in DBT_FLAGS}
     try:
         dex._options(command, given)  # refuse a bad option before dbt's slow start
-        output = _execute(command, given, flags)
+        output = _execute(command, given, flags, dex._commands()[command].get("static"))
     except (DexError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
         if given["format"] == "json":
@@ -81,8 +82,12 @@ def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
         sys.exit(1)
 
 
-def _execute(command: str, given: dict[str, Any], flags: dict[str, Any]) -> commands.Output:
+def _execute(
+    command: str, given: dict[str, Any], flags: dict[str, Any], static: bool
+) -> commands.Output:
     root = _project_root(flags.pop("project_dir"))
+    if static:
+        return commands.execute(static_site(root, flags), command, given)
     from dbt_dex.dbt.start import start
 
     words = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value]

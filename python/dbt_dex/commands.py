@@ -15,6 +15,9 @@ from dbt_dex.store import write_atomically
 CAPABILITIES = {
     "inventory": "dbt_dex.explore.profile:inventory",
     "profile": "dbt_dex.explore.profile:profile",
+    "map": "dbt_dex.explore.map:map_warehouse",
+    "drift": "dbt_dex.explore.drift:drift",
+    "diagram": "dbt_dex.explore.diagram:diagram",
 }
 
 
@@ -37,6 +40,8 @@ def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
     envelope = site.dex._envelope(run, result.data)
     site.refuse_secrets(envelope)
     text = site.dex._render(envelope, result.blocks, run.options["format"])
+    if result.document is not None and run.options["format"] == "text":
+        text = result.document
     if run.options["output"]:
         write_atomically(Path(run.options["output"]), text + "\n")
     return Output(text, site.dex._failure(envelope, run.options["fail_on"]))
@@ -44,5 +49,5 @@ def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
 
 def error_envelope(command: str, message: str) -> str:
     dex = Macros()
-    envelope = dex._envelope(Run(command, {}, {}, [], [], [message]), {})
+    envelope = dex._envelope(Run(command, {}, {}, [], [], [message], {}), {})
     return str(dex._render({**envelope, "status": "error"}, [], "json"))

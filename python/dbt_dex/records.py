@@ -1,7 +1,7 @@
 """The records that capabilities share. They are plain dicts, as macros and JSON need them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -63,7 +63,22 @@ class Object(TypedDict):
     key_defect: str | None
     profiled_at: str | None
     error: str | None
-    grain_source: NotRequired[str | None]
+    score: float
+    grain_source: Literal["proven", "declared"] | None
+    declared_grains: list[list[str]]
+
+
+class Join(TypedDict):
+    child: str
+    columns: list[str]
+    parent: str
+    parent_columns: list[str]
+    kind: Literal["declared", "inferred"]
+    sources: list[str]
+    confidence: float
+    orphan_fraction: float | None
+    orphan_count: int | None
+    verified_at: str | None
 
 
 @dataclass
@@ -72,3 +87,5 @@ class Result:
 
     data: dict[str, Any]
     blocks: list[Block] = field(default_factory=list)
+    document: str | None = None
+    """The whole text output, for a command that writes another tool's language."""

@@ -3,11 +3,13 @@
 import json
 import sys
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros
+from dbt_dex.project.manifest import Project
 from dbt_dex.records import Finding, Severity
 from dbt_dex.warehouse import Warehouse
 
@@ -19,6 +21,7 @@ class Site:
     root: Path
     target: str | None
     dex: Macros
+    project: Project
     var_scopes: list[dict[str, Any]]
     connection: Warehouse | None = None
     secrets: list[str] = field(default_factory=list)
@@ -48,6 +51,7 @@ class Run:
     waivers: list[dict[str, Any]]
     findings: list[Finding]
     notes: list[str]
+    cost: dict[str, Any]
 
     def report(
         self,
@@ -71,6 +75,10 @@ class Run:
                 waived=None,
             )
         )
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def progress(message: str) -> None:

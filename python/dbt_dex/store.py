@@ -3,14 +3,16 @@
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from dbt_dex.errors import DexError
 from dbt_dex.run import Site
 
 FORMAT_VERSION = 1
+Stored = TypeVar("Stored")
 
 
 def cache_folder(root: Path) -> Path:
@@ -25,12 +27,33 @@ def cache_path(site: Site, name: str) -> Path:
     return site.root / ".dex" / quote(site.target or "default", safe="") / f"{name}.json"
 
 
-def save(site: Site, path: Path, data: dict[str, Any]) -> None:
+def save(site: Site, path: Path, data: Mapping[str, Any]) -> None:
     site.dex._check_output(data, data)
     site.refuse_secrets(data)
     cache_folder(site.root)
     document = {"format_version": FORMAT_VERSION, **data}
     write_atomically(path, json.dumps(document, indent=1, sort_keys=True) + "\n")
+
+
+def load(path: Path, shape: type[Stored], remedy: str) -> Stored | None:
+    """The file checked against `shape`, or None if there is none. `remedy` is for a damaged one."""
+    if not path.exists():
+        return None
+    from pydantic import TypeAdapter
+
+    try:
+        document = json.loads(path.read_bytes())
+        version = document["format_version"]
+        if version > FORMAT_VERSION:
+            raise DexError(
+                f"{path} has format {version}, from a newer dbt-dex than this one, which reads"
+                f" format {FORMAT_VERSION}. Upgrade dbt-dex. The file was left as it is."
+            )
+        return TypeAdapter(shape).validate_python(document)
+    except OSError as error:
+        raise DexError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+    except (ValueError, LookupError, TypeError):
+        raise DexError(f"{path} is damaged, and was left as it is. {remedy}") from None
 
 
 def write_atomically(path: Path, text: str) -> None:

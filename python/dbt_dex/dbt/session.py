@@ -15,6 +15,7 @@ from dbt_dex import __version__
 from dbt_dex.dbt.connection import Connection
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macro, Macros, sources
+from dbt_dex.project.manifest import Project
 from dbt_dex.run import Site, progress
 
 
@@ -35,6 +36,7 @@ def open_site(adapter: Any) -> Site:
         root=Path(config.project_root),
         target=config.target_name,
         dex=dex,
+        project=Project(manifest.flat_graph),
         var_scopes=dex._var_scopes(),
         connection=connection,
         secrets=_secrets(config.credentials),

@@ -3,13 +3,20 @@
 from copy import deepcopy
 
 from dbt_dex import store
-from dbt_dex.errors import QueryError
+from dbt_dex.errors import DexError, QueryError
+from dbt_dex.explore import stored
 from dbt_dex.records import Object, Result
 from dbt_dex.run import Run, Site, progress
 
 
 def inventory(site: Site, run: Run) -> Result:
-    return _result(site, run, site.dex._inventory(run))
+    objects = site.dex._inventory(run)
+    try:
+        if known := stored.load(site):
+            objects = site.dex._rank(run, objects, stored.degrees(known["joins"]))
+    except DexError as error:
+        run.notes.append(f"The ranking leaves out joins. {error}")
+    return _result(site, run, objects)
 
 
 def profile(site: Site, run: Run) -> Result:
@@ -19,8 +26,8 @@ def profile(site: Site, run: Run) -> Result:
 
 
 def profile_all(site: Site, run: Run, objects: list[Object]) -> None:
-    """Profile in place. An object that fails keeps its listing and gains an `error`."""
-    readable = [obj for obj in objects if not obj["error"]]
+    """Profile in place, within the budget. An object that fails gains only an `error`."""
+    readable = site.dex._affordable_profiles(run, objects)
 
     def work(numbered: tuple[int, Object]) -> None:
         number, obj = numbered

@@ -1,0 +1,110 @@
+"""Nodes of a manifest. Required keys are read as required, so a wrong manifest fails loudly."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+GROUPS = ("nodes", "sources", "exposures", "semantic_models", "unit_tests")
+RELATIONS = ("model", "seed", "snapshot", "source")
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    id: str
+    kind: str
+    name: str
+    package: str
+    path: str
+    config: Mapping[str, Any]
+    parents: list[str]
+    raw: Mapping[str, Any]
+    """The manifest's own entry, for what only one kind of node has."""
+
+    @classmethod
+    def read(cls, raw: Mapping[str, Any]) -> "Node":
+        return cls(
+            id=raw["unique_id"],
+            kind=str(raw["resource_type"]),
+            name=raw["name"],
+            package=raw["package_name"],
+            path=raw["original_file_path"],
+            config=raw["config"] or {},
+            parents=list(dict.fromkeys(raw.get("depends_on", {}).get("nodes", []))),
+            raw=raw,
+        )
+
+    @property
+    def materialized(self) -> str:
+        return str(self.config.get("materialized") or self.kind)
+
+    @property
+    def columns(self) -> Mapping[str, Mapping[str, Any]]:
+        """The columns that YAML documents."""
+        return self.raw.get("columns") or {}
+
+    @property
+    def test_name(self) -> str | None:
+        """The name of a generic test, such as `unique`."""
+        return (self.raw.get("test_metadata") or {}).get("name")
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """A generic test's arguments, whether or not they stand under `arguments:`."""
+        given = (self.raw.get("test_metadata") or {}).get("kwargs", {})
+        nested = given.get("arguments")
+        return {**given, **nested} if isinstance(nested, dict) else given
+
+
+class Project:
+    def __init__(self, manifest: Mapping[str, Any]) -> None:
+        self.manifest = manifest
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        entries = (raw for group in GROUPS for raw in self.manifest.get(group, {}).values())
+        return {node.id: node for node in map(Node.read, entries)}
+
+    def of_kind(self, *kinds: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.kind in kinds]
+
+    @cached_property
+    def children(self) -> Mapping[str, list[Node]]:
+        children = defaultdict(list)
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children[parent].append(node)
+        return children
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[Node]]:
+        index = defaultdict(list)
+        for node in self.of_kind(*RELATIONS):
+            index[node.name].append(node)
+        return index
+
+    def resolve(self, expression: str, among: list[str] | None = None) -> Node | None:
+        """The node that the text of a `ref()` or `source()` call names."""
+        call = re.search(r"\b(ref|source)\(([^()]*)\)", expression)
+        names = re.findall(r"""(?<![=\w])\s*['"]([^'",]+)['"]""", call[2]) if call else []
+        if not call or not names:
+            return None
+        version = re.search(r"""\bv(?:ersion)?\s*=\s*['"]?([\w.]+)""", call[2])
+        for node in self._by_name.get(names[-1], []):
+            owner = node.raw.get("source_name") if call[1] == "source" else node.package
+            wanted = version[1] if version else node.raw.get("latest_version")
+            if (
+                (node.kind == "source") == (call[1] == "source")
+                and names[:-1] in ([], [owner])
+                and str(node.raw.get("version")) == str(wanted)
+                and (among is None or node.id in among)
+            ):
+                return node
+        return None
+
+    def subject(self, test: Node) -> Node | None:
+        """The model, seed, snapshot or source that a generic test is declared on."""
+        attached = self.nodes.get(test.raw.get("attached_node") or "")
+        return attached or self.resolve(str(test.arguments.get("model")), test.parents)
