@@ -7,7 +7,8 @@ create table employee as select i + 1 as "EmployeeId", nullif(i // 4, 0) as "Rep
     i % 3 + 1 as dept_no, i % 5 + 1 as rating from range(30) t(i);
 create table department_dim as select i + 1 as id from range(3) t(i);
 create table airports as select 'A' || i as faa from range(20) t(i);
-create table flights as select i as id, 'A' || i % 7 as origin, i % 9 + 1 as gate from range(90) t(i);
+create table flights as select i as id, 'A' || i % 7 as origin, i % 9 + 1 as gate
+    from range(90) t(i);
 create table listings as select i // 5 as shop_id, i % 5 as item_id from range(50) t(i)
     where i <> 7;
 create table stock as select i as id, i % 50 // 5 as shop_id, i % 5 as item_id from range(100) t(i);
@@ -19,8 +20,10 @@ create table stg_vendors as select * from raw_vendors;
 SCHEMA = """
 models:
   - name: parent
+    columns: [{name: code, data_tests: [unique]}]
+  - name: days
     time_spine: {standard_granularity_column: day}
-    columns: [{name: day, granularity: day}, {name: code, data_tests: [unique]}]
+    columns: [{name: day, granularity: day}]
   - name: child
     constraints: [{type: foreign_key, columns: [b], to: "ref('parent')", to_columns: [id]}]
     columns:
@@ -94,9 +97,10 @@ def test_inference_scans_nothing_and_verification_reads_each_child_once(tmp_path
 @pytest.fixture(scope="module")
 def declared(tmp_path_factory):
     files = {
-        "models/parent.sql": "select i as id, 'c' || i as code, current_date as day from range(9) t(i)",
+        "models/parent.sql": "select i as id, 'c' || i as code from range(9) t(i)",
         "models/child.sql": "select i as id, i % 10 as parent_id, i % 3 as b from range(20) t(i)",
         "models/repeats.sql": "select i % 2 as n from range(4) t(i)",
+        "models/days.sql": "select current_date as day",
         "models/schema.yml": SCHEMA,
     }
     project = Project(tmp_path_factory.mktemp("declared"), files=files)

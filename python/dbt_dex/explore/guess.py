@@ -65,7 +65,8 @@ def _guesses(child: Table, field: Field, parents: list[Key]) -> Iterator[Candida
             continue
         hinted = _hinted(child, field, parent)
         if hinted or (parent is not child and _unlikely_by_chance(field, key)):
-            closeness = 0.02 * (parent.layer == child.layer) + 0.01 * (parent is child)
+            own = key.column["role"].startswith("own")
+            closeness = 0.04 * own + 0.02 * (parent.layer == child.layer) + 0.01 * (parent is child)
             confidence = (HINTED if hinted else BLIND) + closeness
             edge = single_edge(child, field, parent, key)
             yield Candidate(edge, round(confidence, 2), "containment")
@@ -84,7 +85,7 @@ def _hinted(child: Table, field: Field, parent: Table) -> bool:
     return (
         points
         and field.column["role"] != "code"
-        and any(word == parent.name or abbreviates(word, parent.name) for word in words)
+        and any(word == parent.name or abbreviates(word, parent.entity) for word in words)
     )
 
 

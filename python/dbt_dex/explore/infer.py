@@ -50,7 +50,9 @@ class Keys:
     def _abbreviated(self, word: str) -> list[Key]:
         if not (word.isalpha() and len(word) <= 6):
             return []
-        return [k for name, keys in self.by_entity.items() if abbreviates(word, name) for k in keys]
+        return [
+            k for ks in self.by_entity.values() if abbreviates(word, ks[0][0].entity) for k in ks
+        ]
 
 
 def propose(tables: list[Table]) -> list[Candidate]:
@@ -73,7 +75,9 @@ def _matches(keys: Keys, child: Table, field: Field) -> Iterator[Match]:
     if own:
         return
     yield from _same_name(keys, child, field)
-    yield from ((SAME_NAME, *key) for key in keys.by_own_stem.get(stem, []))
+    for table, key in keys.by_own_stem.get(stem, []):
+        if key.name == field.name or field.column["role"] != "code":  # `line_no` is no `line_id`
+            yield SAME_NAME, table, key
     for start in range(1, len(field.stem)):
         tail = "".join(field.stem[start:])
         for key in keys.by_entity.get(tail, []) + keys.by_own_stem.get(tail, []):

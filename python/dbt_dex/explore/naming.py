@@ -81,9 +81,12 @@ def _column_prefix(names: list[list[str]]) -> str | None:
     return next((word for word, n in firsts.items() if n == len(names) > 1), None)
 
 
-def abbreviates(short: str, word: str) -> bool:
+def abbreviates(short: str, entity: tuple[str, ...]) -> bool:
     """`cust` for customer, or `dept` and `acct`, which drop letters but keep the last."""
-    if not (3 <= len(short) <= 6 and len(short) + 2 <= len(word) and short.isalpha()):
+    word = "".join(entity)
+    if short in entity or not (
+        3 <= len(short) <= 6 and len(short) + 2 <= len(word) and short.isalpha()
+    ):
         return False
     letters = iter(word)
     clipped = short[0] == word[0] and short[-1] == word[-1] and all(c in letters for c in short)
