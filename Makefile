@@ -1,10 +1,11 @@
 PYTHON ?= python3
 STAMP := .venv/.installed
+PARSERS := tests/node/node_modules/.installed
 PYTEST := .venv/bin/pytest -n 2 --dist loadfile
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo install test test-marked test-all lint types
+.PHONY: demo install parsers test test-marked test-all lint types
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -13,10 +14,12 @@ demo: $(STAMP)
 
 install: $(STAMP)
 
+parsers: $(PARSERS)
+
 test: $(STAMP)
 	$(PYTEST) -m "not postgres and not node"
 
-test-marked: $(STAMP)
+test-marked: $(STAMP) $(PARSERS)
 	scripts/with-postgres $(PYTEST) -m "postgres or node"
 
 test-all: test test-marked
@@ -32,4 +35,9 @@ $(STAMP): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(PARSERS): tests/node/package.json
+	@command -v npm >/dev/null || { echo "Node.js 20 or later is needed, with npm." >&2; exit 1; }
+	cd tests/node && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@

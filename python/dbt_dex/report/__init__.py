@@ -1,0 +1,1 @@
+"""Records in, another tool's language out. Pure."""
