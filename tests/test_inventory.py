@@ -56,3 +56,19 @@ def test_the_jinja_selector_agrees_with_dbts(shop, selector):
     assert list(shop.operation("inventory", python=False, select=selector).objects) == list(
         expected
     )
+
+
+def test_a_named_schema_may_be_empty_but_must_exist(tmp_path, engine):
+    project = Project(tmp_path, engine)
+    project.sql('create schema "Bare"')
+    assert "No objects" in project.cli("inventory", "--schemas", "Bare").notes
+    for name in ("absent", "elsewhere.main"):
+        outcome = project.cli("inventory", "--schemas", name)
+        assert outcome.code == 2 and "There is no schema" in outcome.err
+
+
+def test_excluding_either_node_of_a_relation_beats_selecting_it(tmp_path):
+    sources = {"sources": [{"name": "main", "tables": [{"name": "t"}]}]}
+    project = Project(tmp_path, files={"models/s.yml": sources, "seeds/t.csv": "id\n1\n"})
+    project.sql("create table t (id int)")
+    assert project.cli("inventory", "--select", "t", "--exclude", "source:main").objects == {}

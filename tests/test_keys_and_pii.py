@@ -15,6 +15,8 @@ create table readings as select timestamp '2024-01-01' + to_seconds(i % 990) as 
 create table small as select i // 2 as shop_id, i % 2 * 1.5 as amount from range(20) t(i);
 create table loaded as select i % 995 as id, uuid() as _airbyte_raw_id, 'k' || i as email
     from range(1000) t(i);
+create table txns as select i % 990 as transaction_id,
+    timestamp '2024-01-01' + to_seconds(i) as created_at from range(1000) t(i);
 create table holes as select nullif(i, 7) as id, i % 3 as k from range(200) t(i);
 create table refs as select case when i < 50 then uuid()::varchar else md5(i::varchar) end as id
     from range(100) t(i);
@@ -46,6 +48,7 @@ def result(project):
         ("small", ["shop_id", "amount"]),
         ("loaded", None),
         ("holes", None),
+        ("txns", None),
     ],
 )
 def test_grain(result, name, grain):
@@ -63,6 +66,7 @@ def test_evidence_lists_reported_keys_first(result):
 def test_defects(result):
     messages = {f["node"]: f["message"] for f in result.findings("near_unique_key")}
     assert "5 rows too many" in messages["wh.main.loaded"]
+    assert "10 rows too many" in messages["wh.main.txns"]
     assert "1 row with no id" in messages["wh.main.holes"]
     assert "only" not in result.objects["late_repeat"]["key_search"]["summary"]
     [mixed] = result.findings("mixed_key_shapes")
@@ -79,6 +83,45 @@ def test_a_card_column_that_starts_with_nulls_is_flagged_and_a_serial_is_not(res
     sparse = columns(result.objects["sparse"])
     assert (sparse["n"]["pii"]["category"], sparse["n"]["max"]) == ("financial", None)
     assert sparse["serial"]["pii"] is None
+
+
+def test_shapes_are_seen_through_types_and_blanks(tmp_path, engine):
+    project = Project(tmp_path, engine).load(
+        """create table t as select 4111111111111111::decimal(20, 2) as a,
+        4111111111111111::double as b, case when i > 1500 then 'u@x.org' else '' end as c,
+        4e15 + i as large, 1e300 as huge from range(2000) t(i)"""
+    )
+    found = columns(project.operation("profile", python=False).objects["t"])
+    flagged = {name: each["pii"]["category"] for name, each in found.items() if each["pii"]}
+    assert flagged == {"a": "financial", "b": "financial", "c": "email"}
+
+
+@pytest.mark.postgres
+def test_postgres_types_keep_their_shapes(tmp_path):
+    project = Project(tmp_path, "postgres")
+    project.sql(
+        """create table t as select '10.0.0.1'::inet as peer,
+        (case when i < 50 then i::text else md5(i::text) end)::char(40) as id
+        from generate_series(1, 100) i"""
+    )
+    outcome = project.cli("profile")
+    assert [f["column"] for f in outcome.findings("pii")] == ["peer"]
+    assert "md5-shaped" in outcome.findings("mixed_key_shapes")[0]["message"]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_an_underestimated_small_domain_still_completes_a_key(tmp_path, size):
+    project = Project(tmp_path)
+    [(prefix,)] = project.sql(
+        f"""select g from range(9000) a(g), range({size}) b(i) group by g
+        order by approx_count_distinct(g || 'x' || i), g limit 1"""
+    )
+    project.sql(
+        f"""create table t as select a as shop_id, '{prefix}x' || b as side
+        from range(6000) x(a), range({size}) y(b)"""
+    )
+    outcome = project.cli("profile", settings={"distinct_slack": 1.1})
+    assert outcome.objects["t"]["grain"] == ["shop_id", "side"]
 
 
 def test_waivers_and_own_patterns(project):
@@ -105,6 +148,14 @@ def test_waivers_and_own_patterns(project):
         ("api_key", "string", "credential"),
         ("ip_address", "string", "location"),
         ("email_address", "string", "email"),
+        ("num_telephone", "integer", "phone"),
+        ("salary_at_hire", "integer", "financial"),
+        ("salary_year_to_date", "decimal", "financial"),
+        ("dob_date", "date", "date_of_birth"),
+        ("date_birth", "date", "date_of_birth"),
+        ("zip", "float", "address"),
+        ("lat_deg", "float", "location"),
+        ("num_phones", "integer", None),
         ("address_id", "string", None),
         ("phone_number_type_id", "integer", None),
         ("is_phone", "integer", None),

@@ -148,3 +148,21 @@ def test_drift(tmp_path, engine):
 
 def test_a_python_command_without_python_says_how_to_install_it(project):
     assert "pip install ./dbt_packages/dex" in project.operation("map", python=False).out
+
+
+def test_a_narrowed_run_keeps_the_measurements_outside_it(project):
+    project.cli("map", "--verify")
+    project.sql("delete from users where id = 5")
+    project.cli("map", "--select", "users")
+    assert stored(project)["joins"][0]["orphan_count"] == 0
+    whole = project.cli("map")
+    assert whole.data["joins"][0]["orphan_count"] is None
+    assert "dropped: wh.main.fct_events" in whole.notes
+
+
+def test_accepting_on_a_budget_keeps_the_joins_that_it_could_not_measure(project):
+    project.sql("delete from users where id = 5")
+    project.cli("drift", "--accept")
+    project.cli("drift", "--accept", "--select", "fct_events", "--budget", 6000)
+    assert project.cli("drift").json["findings"] == []
+    assert "by columns and types only" in project.cli("drift", "--budget", 0).notes

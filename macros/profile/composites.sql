@@ -2,6 +2,7 @@
     means that every member is an id, a code or a date, or numbers the rows under the other. -#}
 {% macro _composite_keys(search, ranked) %}
   {% set rows, settings = search.rows, search.settings %}
+  {% do dex._recount_constants(search, ranked) %}
   {% set eligible = [] %}
   {% for column in ranked if column.non_null_count == rows and column.distinct_count > 1 %}{% do eligible.append(column) %}{% endfor %}
   {% set members = eligible[:settings.max_key_members] %}
@@ -34,12 +35,27 @@
 {% endmacro %}
 
 
+{#- Two values can be estimated as one, so a column is set aside as constant only on proof. -#}
+{% macro _recount_constants(search, columns) %}
+  {% set aggregates = {} %}
+  {% for column in columns if column.distinct_count == 1 and not column.distinct_exact
+      and column.non_null_count == search.rows and (column.min is none or column.min != column.max) %}
+    {% do aggregates.update({column.name: dex._count_distinct([column], search.rows)}) %}
+  {% endfor %}
+  {% set counts = dex._measure(aggregates, search.relation) %}
+  {% for column in columns if column.name in counts %}
+    {% do column.update({'distinct_count': counts[column.name] | int, 'distinct_exact': true}) %}
+  {% endfor %}
+{% endmacro %}
+
+
 {#- Judge a combination from its members' counts, before any probe of it. -#}
 {% macro _key_candidate(search, columns) %}
   {% set size = namespace(product=1, most=1) %}
   {% for column in columns %}
     {% set size.product = size.product * column.distinct_count %}
-    {% set size.most = size.most * column.distinct_count * (1 if column.distinct_exact else search.settings.distinct_slack) %}
+    {% set size.most = size.most * (column.distinct_count if column.distinct_exact
+      else [column.distinct_count * search.settings.distinct_slack, column.distinct_count + 1] | max) %}
   {% endfor %}
   {% if size.most < search.rows %}
     {% do search.update({'pruned': search.pruned + 1}) %}

@@ -11,12 +11,13 @@
     {% for id in object.nodes or [object.id] %}{% do candidates.update({id: names}) %}{% endfor %}
   {% endfor %}
   {% set kept = {}.fromkeys(dex._selected(run, candidates)) %}
+  {% set allowed = candidates if not run.options.exclude
+    else {}.fromkeys(dex._selected({'command': run.command, 'options': dict(run.options, select=[]), 'notes': []}, candidates)) %}
   {% set selected = [] %}
   {% for object in objects %}
     {# A seed that is also a source has two ids: either one selects it, and either one excludes it. #}
     {% set ids = object.nodes or [object.id] %}
-    {% set hits = ids | select('in', kept) | list %}
-    {% if hits and (run.options.select or hits == ids) %}{% do selected.append(object) %}{% endif %}
+    {% if ids | select('in', kept) | list and not ids | reject('in', allowed) | list %}{% do selected.append(object) %}{% endif %}
   {% endfor %}
   {% do return(selected) %}
 {% endmacro %}
@@ -110,8 +111,13 @@
 
 
 {% macro _report_empty_schemas(run, database, schemas) %}
-  {% for schema in schemas if run.options.schemas and not adapter.check_schema_exists(database, schema) %}
-    {% do dex._fail('There is no schema `' ~ schema ~ '` in ' ~ database ~ '. Check `schemas` and the target.') %}
+  {% for name in run.options.schemas %}
+    {% set named_database, _, schema = name.rpartition('.') %}
+    {# Some adapters raise when they are asked about another database. #}
+    {% if schema | lower in schemas and (named_database or database) | lower == database | lower
+        and (database | lower != target.database | lower or not adapter.check_schema_exists(database, schema)) %}
+      {% do dex._fail('There is no schema `' ~ schema ~ '` with any object in ' ~ database ~ '. Check `schemas` and the target.') %}
+    {% endif %}
   {% endfor %}
   {% if schemas %}
     {% do run.notes.append('No objects were found in these schemas of ' ~ database ~ ': ' ~ dex._some(schemas) ~ '.') %}

@@ -4,7 +4,7 @@
   {% set in_keys = object.candidate_keys | sum(start=[object.key_defect]) %}
   {% for column in object.columns if warehouse.matches and column.family == 'string' and column.non_null_count
       and (column.name in (object.grain or []) or (column.name in in_keys and column.role in dex._roles()[:5])) %}
-    {% set name = dex._quote(column.name, warehouse) %}
+    {% set name = warehouse.as_text.format(dex._quote(column.name, warehouse)) %}
     {% set numeric = warehouse.matches.format(name, '-?[0-9]+') %}
     {% set hex = warehouse.matches.format(name, '[0-9a-fA-F]{8,}') ~ ' and not ' ~ numeric %}
     {% do columns.append(column) %}

@@ -14,8 +14,11 @@
   {% set deferred = ranked | selectattr('role', 'in', weak_roles) | list if rows > settings.large_table_rows else [] %}
   {% set unique = dex._unique_columns(search, ranked | reject('in', deferred) | list) %}
   {% set strong = unique | rejectattr('role', 'in', weak_roles) | list %}
-  {% set intended = dex._intended_id(search, object.columns, ranked, strong) %}
-  {% set composites = [] if strong else dex._composite_keys(search, ranked | reject('in', unique) | list) %}
+  {# Timestamps are unique by accident so often that they do not excuse a failing id. #}
+  {% set timeless = strong | rejectattr('family', '==', 'timestamp') | list %}
+  {% set intended = dex._intended_id(search, object.columns, ranked, timeless) %}
+  {% set composites = [] if timeless or (strong and not intended)
+    else dex._composite_keys(search, ranked | reject('in', unique) | list) %}
   {% if not strong and not composites %}{% do unique.extend(dex._unique_columns(search, deferred)) %}{% endif %}
 
   {# Free text and row tags are keys of last resort. So is anything in a small table. #}

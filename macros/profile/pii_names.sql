@@ -9,7 +9,7 @@
     ['email', 0.85, text, '\\w*e mail( addr(ess)?)?s?|mail( addr(ess)?)?$|correo|courriel|mail adresse'],
     ['phone', 0.8, number, '(tele|cell|home|work|mobile|day)?phone( num(ber)?| no)?s?|fax( number)?|msisdn|tel|whatsapp'
       ~ '|telefon[eo]?( nummer)?|celular|movil|telemovel|handy( nummer)?|rufnummer'],
-    ['phone', 0.65, digits, 'mobile( num(ber)?| no)?$|contact (num(ber)?|no)$|^cell$|^portable$'],
+    ['phone', 0.65, number, 'mobile( num(ber)?| no)?$|contact (num(ber)?|no)$|^cell$|^portable$'],
     ['name', 0.85, text, '(first|last|middle|given|family|full|maiden|nick|sur|fore|birth|legal|preferred) names?|[fl] name$'
       ~ '|vorname|nachname|familienname|prenom|nom (de famille|complet)|apellidos?|sobrenome|(primeiro|ultimo) nome'
       ~ '|(nombre|nome) complet[oa]|primer nombre'],
@@ -18,7 +18,7 @@
     ['address', 0.75, text, '(?<!\\bip.)(?<!mac.)(?<!web.)(?<!mail.)(?<!wallet.)(?<!contract.)'
       ~ '(ship|bill|home|street|mailing|billing|shipping)?addr(ess)?( line)?(es)?|street( name)?|direccion|domicilio|calle'
       ~ '|adresse|rue|strasse|anschrift|endereco|logradouro|morada|rua'],
-    ['address', 0.65, digits, '(ship|bill|billing|shipping)?(zip( code)?|post(al)? code)|postal$|codigo postal|code postal|plz'
+    ['address', 0.65, number, '(ship|bill|billing|shipping)?(zip( code)?|post(al)? code)|postal$|codigo postal|code postal|plz'
       ~ '|postleitzahl|cep|(house|street) (number|no)|haus nummer'],
     ['address', 0.55, text, '(ship|bill|billing|shipping|home)?(city|town)( name)?$|ciudad|ville|stadt|wohnort|cidade'],
     ['government_id', 0.85, number, 'ssn|social (security|insurance)( number| no)?|national (id|insurance|identity)( number| no)?'
@@ -34,10 +34,11 @@
     ['credential', 0.9, digits, 'pass(word|wd|phrase|code)( hash| salt)?|pwd|(client )?secret|(api|private|access|secret) key'
       ~ '|(auth|access|refresh|api|session|bearer|reset|oauth) token|contrasena|mot de passe|passwort|kennwort|senha'],
     ['credential', 0.6, ['string'], 'token$|^(pin|otp|salt)$'],
-    ['location', 0.7, number, 'latitude|longitude|lat$|lon$|lng$|^long$|lat (lon|lng|long)|latitud|longitud|breitengrad|laengengrad'],
+    ['location', 0.7, number, 'latitude|longitude|(lat|lon|lng)( deg(rees)?| \\d)?$|^long$|lat (lon|lng|long)'
+      ~ '|latitud|longitud|breitengrad|laengengrad'],
     ['location', 0.7, text, 'ip( addr(ess)?)?$|ipv [46]|gps|geo (location|hash|point)|spatial location|coordinates|coordenadas'],
-    ['date_of_birth', 0.85, number + ['date', 'timestamp'], 'dob|birth (date|day|dt|year|month)|(date|year) of birth|born( on| at)?$'
-      ~ '|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
+    ['date_of_birth', 0.85, number + ['date', 'timestamp'], 'dob( date)?|birth (date time|date|day|dt|time(stamp)?|ts|year|month)'
+      ~ '|(date|dt|year)( of)? birth|born( on| at| date)?$|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
   ] %}
   {% set categories = table | map('first') | unique | list %}
   {% set patterns = [] %}
@@ -100,12 +101,16 @@
 {% endmacro %}
 
 
-{#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`. -#}
+{#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`.
+    `num_phones` is a count, while `num_telephone` is the number itself. -#}
 {% macro _only_about(name, match) %}
-  {% do return(modules.re.search('^(is|has|n|num|count|id|fk|use|allow|accepts?|can|no)\\b', name[:match.start()])
+  {% set before = name[:match.start()] %}
+  {% do return(modules.re.search('^(is|has|n|count|id|fk|use|allow|accepts?|can)\\b', before)
+    or (modules.re.match('(num|no)\\b', before) and name.endswith('s'))
     or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'
-      ~ '|at|date|time|length|format|source|domain|provider|template|subject|campaign|category|brand|model|country|state'
-      ~ '|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency)\\b', name[match.end():])) %}
+      ~ '|at( utc)?$|(?<!to )date|(?<!full )time|length|format|source|domain|provider|template|subject|campaign|category|brand'
+      ~ '|model|country|state|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency)\\b',
+      name[match.end():])) %}
 {% endmacro %}
 
 

@@ -7,7 +7,7 @@
     'email': '[^@ ]+@[^@ ]+[.][A-Za-z]{2,}',
     'phone': '[+][0-9][0-9 ()-]{7,18}[0-9]|(1[ .-])?([(][0-9]{3}[)] ?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}',
     'government_id': '[0-9]{3}-[0-9]{2}-[0-9]{4}|[0-9]{3}[.][0-9]{3}[.][0-9]{3}-[0-9]{2}|[A-Z]{2}[0-9]{6}[A-D]',
-    'location': '(' ~ octet ~ '[.]){3}' ~ octet ~ '|([0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F]{4}:[0-9a-fA-F:]*::[0-9a-fA-F:]*',
+    'location': '(' ~ octet ~ '[.]){3}' ~ octet ~ '(/32)?|([0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F]{4}:[0-9a-fA-F:]*::[0-9a-fA-F:]*',
     'financial': '(4|5[1-5]|2[2-7]|3[04-8]|6[0245])([ -]?[0-9]){12,17}',
   }) %}
 {% endmacro %}
@@ -27,7 +27,7 @@
   {% set warehouse, size = dex._warehouse(), run.settings.shape_rows %}
   {% if not warehouse.matches %}{% do return(none) %}{% endif %}
   {% set aggregates, quoted = {'rows': 'count(*)'}, {} %}
-  {% for column in columns if column.family in ['string', 'enum']
+  {% for column in columns if column.family in ['string', 'enum', 'decimal', 'float'] or column.data_type | lower == 'inet'
       or modules.re.match('(?i)u?(big|huge)int|int(8|64)|long|num|dec|bignum', column.data_type) and column.family == 'integer' %}
     {% do quoted.update({column.name: dex._quote(column.name, warehouse)}) %}
     {% do aggregates.update(dex._shape_aggregates(warehouse, column, quoted[column.name])) %}
@@ -37,8 +37,9 @@
 
   {% for column in columns if column.name in quoted %}
     {% set name = quoted[column.name] %}
-    {% set source = dex._slice(relation, [name], size, name ~ ' is not null') %}
-    {# A column that starts with nulls gets a slice of its own. #}
+    {% set text = dex._shape_text(warehouse, column, name) %}
+    {% set source = dex._slice(relation, [name], size, text ~ " <> ''") %}
+    {# A column that starts with nulls or blanks gets a slice of its own. #}
     {% if counts.rows == size and counts[column.name, 'values'] < size / 100 %}
       {% do counts.update(dex._measure(dex._shape_aggregates(warehouse, column, name), source)) %}
     {% endif %}
@@ -47,7 +48,7 @@
       {% do shares.update({key: counts[column.name, key] | int / values}) %}
     {% endfor %}
     {% if shares.get('financial', 0) >= run.settings.shape_match_fraction %}
-      {% do shares.update({'financial': [shares.financial, dex._luhn_share(warehouse, name, source)] | min}) %}
+      {% do shares.update({'financial': [shares.financial, dex._luhn_share(warehouse, text, source)] | min}) %}
     {% endif %}
     {% if shares %}{% do dex._flag(run, object, column, dex._judge_shapes(run.settings, column, shares)) %}{% endif %}
   {% endfor %}
@@ -57,15 +58,22 @@
 
 {% macro _shapes_of(column) %}
   {% set shapes = dex._pii_shapes() %}
-  {% if column.family == 'integer' %}{% do return({'financial': shapes.financial}) %}{% endif %}
+  {% if column.family in ['integer', 'decimal', 'float'] %}{% do return({'financial': shapes.financial}) %}{% endif %}
   {# 1.2.3.4 under such a name is no IP address. #}
   {% if modules.re.search('(?i)version|build|release', column.name) %}{% do shapes.pop('location') %}{% endif %}
   {% do return(dict(shapes, **dex._name_shapes()) if column.pii and column.pii.basis == 'generic_name' else shapes) %}
 {% endmacro %}
 
 
+{#- SQL for a value as text. A card number that was loaded as a float gets its plain digits back. -#}
+{% macro _shape_text(warehouse, column, name) %}
+  {% do return(warehouse.as_text.format(name if column.family not in ['decimal', 'float']
+    else 'case when {0} between 1e12 and 9e18 then cast({0} as bigint) when {0} is not null then 0 end'.format(name))) %}
+{% endmacro %}
+
+
 {% macro _shape_aggregates(warehouse, column, name) %}
-  {% set text = warehouse.as_text.format(name) %}
+  {% set text = dex._shape_text(warehouse, column, name) %}
   {% set aggregates = {(column.name, 'values'): 'count(nullif(' ~ text ~ ", ''))"} %}
   {% for shape, pattern in dex._shapes_of(column).items() %}
     {% do aggregates.update({(column.name, shape): dex._count_if(warehouse.matches.format(text, pattern))}) %}

@@ -71,11 +71,25 @@ def drift(site: Site, run: Run) -> Result:
         fix = "Restore it, or accept the change if nothing reads it."
         run.report("object_dropped", "error", [*before[key]["nodes"], key][0], "It is gone.", fix)
     text = f"Compared {site.dex._plural(len(chosen), 'object')} with {path.name}."
+    if unmeasured := [obj["id"] for obj in objects if not obj["profiled_at"]]:
+        run.notes.append(f"Compared by columns and types only: {site.dex._some(unmeasured)}.")
     return Result({"baseline": path.name, "compared": chosen}, [{"text": text}])
 
 
 def _accept(site: Site, path: Path, kept: dict[str, Accepted], new: dict[str, Accepted]) -> Result:
+    """A join that this run could not measure keeps its count, while its columns exist."""
     merged = kept | new
+    for key in kept.keys() & new.keys():
+        measured = {edge.identity for edge, _ in new[key]["orphans"]}
+        new[key]["orphans"] += [
+            (edge, count)
+            for edge, count in kept[key]["orphans"]
+            if edge.identity not in measured
+            and set(edge.columns) <= new[key]["types"].keys()
+            and edge.parent in merged
+            and set(edge.parent_columns) <= merged[edge.parent]["types"].keys()
+        ]
+        new[key]["orphans"].sort()
     if new or path.exists():
         store.save(site, path, Baseline(tables=[merged[key] for key in sorted(merged)]))
     text = f"Accepted {site.dex._plural(len(new), 'object')} into {path.name}."

@@ -1,7 +1,7 @@
 """A join before it is settled: where the idea came from, and what was measured of it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -37,3 +37,5 @@ class Measurement(TypedDict):
     """The child's rows with no null in the join's columns."""
     orphans: int
     at: str
+    basis: NotRequired[str]
+    """A digest of the counts that both tables had then."""

@@ -80,8 +80,8 @@ def _matches(keys: Keys, child: Table, field: Field) -> Iterator[Match]:
             yield SAME_NAME, table, key
     for start in range(1, len(field.stem)):
         tail = "".join(field.stem[start:])
-        for key in keys.by_entity.get(tail, []) + keys.by_own_stem.get(tail, []):
-            yield (ROLE - start / 100, *key)
+        for table, key in keys.by_entity.get(tail, []) + keys.by_own_stem.get(tail, []):
+            yield ROLE - start / 100, table, key
     if not field.unique:
         nouns = keys.by_head_noun.get(stem, [])
         yield from ((LOOSE, *key) for key in nouns if len(nouns) == 1 and not key[1].stem)

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from dbt_dex.explore import declared, joins, stored, verify
+from dbt_dex.explore.edges import Candidate, Edge, Measurement
 from dbt_dex.explore.profile import profile_all
 from dbt_dex.records import Block, Object, Result
 from dbt_dex.run import Run, Site, now
@@ -29,12 +30,8 @@ def map_warehouse(site: Site, run: Run) -> Result:
     declared.apply_grains(site, run, objects)
 
     candidates = joins.gather(site, run, list(by_id.values()), run.options["verify"])
-    same = {key for key, obj in by_id.items() if key in known and _same_data(obj, known[key])}
-    remembered = earlier["measurements"] if earlier else []
-    measured = {edge: counts for edge, counts in remembered if {edge.child, edge.parent} <= same}
+    measured = _measurements(site, run, by_id, chosen, candidates, earlier)
     if run.options["verify"]:
-        edges = [c.edge for c in candidates if c.edge.child in chosen]
-        measured |= verify.measure(site, run, by_id, edges)
         price_unknown_joins(site, run, top)
     found, rejected = joins.settle(run, candidates, measured)
 
@@ -116,11 +113,32 @@ def _reflag(site: Site, run: Run, obj: Object) -> Object:
     return obj
 
 
-def _same_data(one: Object, other: Object) -> bool:
-    def counts(obj: Object) -> object:
-        return obj["row_count"], [{**column, "pii": None} for column in obj["columns"]]
-
-    return bool(one["profiled_at"]) and counts(one) == counts(other)
+def _measurements(
+    site: Site,
+    run: Run,
+    objects: dict[str, Object],
+    chosen: set[str],
+    candidates: list[Candidate],
+    earlier: stored.Map | None,
+) -> dict[Edge, Measurement]:
+    """Today's measurements, and the earlier ones that still apply or lie outside this run."""
+    remembered = dict(earlier["measurements"]) if earlier else {}
+    measured = {
+        edge: counts
+        for edge, counts in remembered.items()
+        if edge.child in objects
+        and edge.parent in objects
+        and (edge.child not in chosen or counts.get("basis") == verify.basis(objects, edge))
+    }
+    edges = [c.edge for c in candidates if c.edge.child in chosen]
+    if run.options["verify"]:
+        measured |= verify.measure(site, run, objects, edges)
+    if stale := sorted({e.child for e in edges if e in remembered and e not in measured}):
+        run.notes.append(
+            "The data changed since these had their joins verified, so those results were"
+            f" dropped: {site.dex._some(stale)}. Measure them again with `verify`."
+        )
+    return measured
 
 
 def _summary(site: Site, run: Run, data: dict[str, Any]) -> list[Block]:

@@ -1,6 +1,7 @@
 """Measure orphans, reading each child once for all its joins."""
 
 from collections import defaultdict
+from hashlib import sha256
 
 from dbt_dex.errors import QueryError
 from dbt_dex.explore.edges import Edge, Measurement
@@ -36,12 +37,27 @@ def measure(
             )
             return {}
         return {
-            edge: Measurement(rows=int(rows), orphans=int(rows) - int(matched), at=now())
+            edge: Measurement(
+                rows=int(rows),
+                orphans=int(rows) - int(matched),
+                at=now(),
+                basis=basis(objects, edge),
+            )
             for edge, rows, matched in zip(by_child[child], counts[::2], counts[1::2], strict=True)
         }
 
     children = [child for child in objects if child in by_child and affordable(child)]
     return {e: m for found in site.warehouse.each(work, children) for e, m in found.items()}
+
+
+def basis(objects: dict[str, Object], edge: Edge) -> str:
+    """Changes when the profile of either end does."""
+    counts = [
+        (obj["row_count"], c["non_null_count"], c["distinct_count"], c["min"], c["max"])
+        for obj in (objects[edge.child], objects[edge.parent])
+        for c in obj["columns"]
+    ]
+    return sha256(repr(counts).encode()).hexdigest()[:16]
 
 
 def _orphans_sql(site: Site, objects: dict[str, Object], edges: list[Edge]) -> str:
