@@ -94,6 +94,18 @@ def test_inference_scans_nothing_and_verification_reads_each_child_once(tmp_path
     assert edges(project.cli("map").data["joins"]) == verified
 
 
+def test_names_that_only_look_like_joins(tmp_path):
+    project = Project(tmp_path).load(
+        """create table valuations as select i as id from range(9) t(i);
+        create table users as select i as id, i % 2 as valid from range(20) t(i);
+        create table stg_users as select id as user_id from users;
+        create table orders as select i as id, i + 1 as order_number, i % 20 as user_id
+            from range(60) t(i);
+        create table parts as select i as part_key, i % 9 as part_id from range(30) t(i)"""
+    )
+    assert set(edges(project.cli("map").data["joins"])) == {("orders", "user_id", "users")}
+
+
 @pytest.fixture(scope="module")
 def declared(tmp_path_factory):
     files = {

@@ -131,6 +131,9 @@ def _rank(child: Table, field: Field, matches: list[Match]) -> list[Candidate]:
         copy = parent is not child and parent.name == child.name
         if copy or key is field or key.type != field.type:
             continue
+        # `order_number` beside `order_id` names the row itself, not another order.
+        if parent is child and "".join(field.stem) == child.name and (field.unique or key.stem):
+            continue
         fit = value_fit(field, key)
         # Without a key suffix, `country` may be a label, so it needs the key's name or range.
         if not field.key_shaped and key.name != field.name and (fit < 1 or key.type == "number"):
@@ -140,7 +143,7 @@ def _rank(child: Table, field: Field, matches: list[Match]) -> list[Candidate]:
         closeness = (
             0.03 * (key.name == field.name)
             + 0.01 * parent.is_grain(key)
-            + 0.02 * (parent.layer == child.layer)
+            + 0.04 * (parent.layer == child.layer)
             + 0.02 * (parent.object["schema"] == child.object["schema"])
         )
         edge, score = single_edge(child, field, parent, key), (strength + closeness) * fit

@@ -59,6 +59,8 @@ def read_tables(dex: Macros, objects: list[Object]) -> list[Table]:
         for column, words in zip(obj["columns"], names, strict=True):
             text = " ".join(words[1:] if words[:1] == [prefix] else words)
             match = _SUFFIX.fullmatch(text) or _ID_FIRST.fullmatch(text)
+            if column["role"] == "plain" and text.endswith(("id", "key")):  # `valid`, `turkey`
+                match = None
             fields.append(
                 Field(
                     column,
