@@ -11,6 +11,7 @@ demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
 	cd integration_tests && ../.venv/bin/dbt build --quiet
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_profile
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_rows --args '{fail_on: never}'
 
 install: $(STAMP)
 

@@ -18,6 +18,9 @@
     'diagram': {
       'help': 'Print the stored map as a Mermaid ER diagram.',
       'fail_on': 'never', 'options': ['full'], 'static': true},
+    'rows': {
+      'help': 'Name the join that loses or multiplies rows.',
+      'fail_on': 'error', 'options': ['select', 'exclude', 'budget']},
   }) %}
 {% endmacro %}
 

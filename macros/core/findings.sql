@@ -5,7 +5,7 @@
     'non_finite_values', 'pii', 'orphan_rows', 'join_disagreement', 'unverified_join',
     'object_added', 'object_dropped', 'column_added', 'column_dropped', 'column_retyped',
     'row_count_collapsed', 'row_count_spiked', 'new_pii', 'new_orphans', 'key_lapsed',
-    'declared_grain_broken',
+    'declared_grain_broken', 'row_loss', 'row_fanout', 'stale_model', 'unbuilt_model', 'model_not_checked',
   ]) %}
 {% endmacro %}
 

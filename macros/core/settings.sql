@@ -31,6 +31,8 @@
     'max_guesses': ['count', 40],
     'max_entities': ['count', 40],
     'row_change_factor': ['number', 2],
+    'row_tolerance': ['fraction', 0],
+    'estimate_tolerance': ['fraction', 0.005],
   }) %}
 {% endmacro %}
 
@@ -73,7 +75,9 @@
 {% macro _meta(holder, where) %}
   {% set given = ((holder.get('config') or {}).get('meta') or {}).get('dex')
     or (holder.get('meta') or {}).get('dex') or {} %}
-  {% do return(dex._fields(given, {'waivers': 'entries'}, [], '`meta.dex` of ' ~ where)) %}
+  {% do return(dex._fields(given, {
+    'waivers': 'entries', 'expect_row_loss': 'flag', 'expect_row_fanout': 'flag', 'row_tolerance': 'fraction',
+  }, [], '`meta.dex` of ' ~ where)) %}
 {% endmacro %}
 
 

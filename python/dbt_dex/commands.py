@@ -7,7 +7,7 @@ from typing import Any
 
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.macros import Macros
-from dbt_dex.records import Result
+from dbt_dex.records import Finding, Result
 from dbt_dex.run import Run, Site
 from dbt_dex.store import write_atomically
 
@@ -18,6 +18,7 @@ CAPABILITIES = {
     "map": "dbt_dex.explore.map:map_warehouse",
     "drift": "dbt_dex.explore.drift:drift",
     "diagram": "dbt_dex.explore.diagram:diagram",
+    "rows": "dbt_dex.rows.command:rows",
 }
 
 
@@ -45,6 +46,21 @@ def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
     if run.options["output"]:
         write_atomically(Path(run.options["output"]), text + "\n")
     return Output(text, site.dex._failure(envelope, run.options["fail_on"]))
+
+
+def gate(
+    site: Site, command: str, node_id: str, given: dict[str, Any], settings: dict[str, Any]
+) -> list[Finding]:
+    """What fails a generic test: the unwaived findings of one command on one node."""
+    scopes = [*site.var_scopes, {"dex": {name: value for name, value in settings.items() if value}}]
+    run = Run(**site.dex._start(command, given, scopes))
+    module = CAPABILITIES[command].partition(":")[0]
+    pkgutil.resolve_name(f"{module}:gate")(site, run, node_id)
+    envelope = site.dex._envelope(run, {})
+    site.refuse_secrets(envelope)
+    if run.cost["left_out"]:
+        raise DexError(f"Give this test a `budget` of {run.cost['estimate']} cells or more.")
+    return [finding for finding in envelope["findings"] if not finding["waived"]]
 
 
 def error_envelope(command: str, message: str) -> str:

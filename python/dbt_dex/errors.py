@@ -7,3 +7,7 @@ class DexError(Exception):
 
 class QueryError(Exception):
     """One statement failed. The message is the error's kind, since its text can quote a cell."""
+
+
+class CompileError(Exception):
+    """dbt cannot compile one node. The run goes on without it."""

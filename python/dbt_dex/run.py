@@ -9,9 +9,9 @@ from typing import Any
 
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros
-from dbt_dex.project.manifest import Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.records import Finding, Severity
-from dbt_dex.warehouse import Warehouse
+from dbt_dex.warehouse import Dbt, Warehouse
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,18 @@ class Site:
     project: Project
     var_scopes: list[dict[str, Any]]
     connection: Warehouse | None = None
+    compiler: Dbt | None = None
     secrets: list[str] = field(default_factory=list)
 
     @property
     def warehouse(self) -> Warehouse:
         assert self.connection, "a static command asked for the warehouse"
         return self.connection
+
+    @property
+    def dbt(self) -> Dbt:
+        assert self.compiler, "a static command asked for dbt"
+        return self.compiler
 
     def refuse_secrets(self, result: object) -> None:
         """The part of the last check that needs the profile, which macros cannot see."""
@@ -75,6 +81,13 @@ class Run:
                 waived=None,
             )
         )
+
+
+def selected(site: Site, run: Run, *kinds: str) -> list[Node]:
+    """The nodes of these kinds that `select` and `exclude` leave."""
+    nodes = {node.id: node for node in site.project.of_kind(*kinds) if node.package != "dex"}
+    ids = site.dex._selected(run, {key: [nodes[key].name] for key in sorted(nodes)})
+    return [nodes[key] for key in ids]
 
 
 def now() -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from typing_extensions import TypedDict
+
 from dbt_dex.errors import DexError
 from dbt_dex.run import Site
 
@@ -33,6 +35,21 @@ def save(site: Site, path: Path, data: Mapping[str, Any]) -> None:
     cache_folder(site.root)
     document = {"format_version": FORMAT_VERSION, **data}
     write_atomically(path, json.dumps(document, indent=1, sort_keys=True) + "\n")
+
+
+class ByModel(TypedDict):
+    models: list[dict[str, Any]]
+
+
+def load_models(site: Site, name: str) -> list[dict[str, Any]]:
+    """The stored results of a command that works model by model, for the models that remain."""
+    found = load(cache_path(site, name), ByModel, "Delete it and run the command again.")
+    return [m for m in found["models"] if m.get("node") in site.project.nodes] if found else []
+
+
+def update(site: Site, name: str, models: list[dict[str, Any]]) -> None:
+    merged = {model["node"]: model for model in load_models(site, name) + models}
+    save(site, cache_path(site, name), {"models": [merged[node] for node in sorted(merged)]})
 
 
 def load(path: Path, shape: type[Stored], remedy: str) -> Stored | None:

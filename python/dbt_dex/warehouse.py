@@ -1,4 +1,4 @@
-"""What capabilities need from a warehouse. `dbt_dex.dbt` implements it."""
+"""What capabilities need from a warehouse and from dbt. `dbt_dex.dbt` implements both."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
@@ -16,3 +16,8 @@ class Warehouse(Protocol):
 
     def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """Map `work` over `items` on dbt's threads, each with a connection of its own."""
+
+
+class Dbt(Protocol):
+    def compile(self, node_id: str, incremental: bool = False) -> str:
+        """A model's SQL with its ephemeral parents inlined. Raises CompileError."""

@@ -12,6 +12,7 @@ from dbt_common.events.contextvars import task_contextvars
 from dbt_common.exceptions import DbtRuntimeError
 
 from dbt_dex import __version__
+from dbt_dex.dbt.compiler import DbtCompiler
 from dbt_dex.dbt.connection import Connection
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macro, Macros, sources
@@ -39,6 +40,7 @@ def open_site(adapter: Any) -> Site:
         project=Project(manifest.flat_graph),
         var_scopes=dex._var_scopes(),
         connection=connection,
+        compiler=DbtCompiler(adapter),
         secrets=_secrets(config.credentials),
     )
 

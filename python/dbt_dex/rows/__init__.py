@@ -1,0 +1,1 @@
+"""Row population: the join that loses or multiplies rows."""

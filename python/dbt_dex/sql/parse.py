@@ -1,0 +1,98 @@
+"""Parse a model's SQL, and tie each column to the relation that it comes from."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sqlglot
+from sqlglot import Dialect, exp
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+# sqlglot warns about syntax that it does not know. Callers report that in their own words.
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+INLINED = "__dbt__cte__"
+"""How the CTE of an ephemeral model begins."""
+MAX_SQL_CHARACTERS = 2_000_000
+
+
+class NotUnderstood(Exception):
+    """The SQL cannot be analysed. The message says why."""
+
+
+def parse(sql: str, dialect: str | None) -> exp.Query:
+    if len(sql) > MAX_SQL_CHARACTERS:
+        raise NotUnderstood(f"its SQL is longer than {MAX_SQL_CHARACTERS:,} characters")
+    try:
+        parsed = sqlglot.parse(sql, dialect=dialect)
+    except RecursionError:
+        raise NotUnderstood("its SQL is nested too deeply") from None
+    except sqlglot.errors.SqlglotError as error:
+        where = "".join(f" at line {e['line']}" for e in getattr(error, "errors", [])[:1])
+        raise NotUnderstood(f"its compiled SQL does not parse{where}") from None
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+        raise NotUnderstood("its SQL is not a single SELECT")
+    return statements[0]
+
+
+def stored_name(name: str, dialect: str | None) -> str:
+    """A name from the catalog, spelled as it is in a qualified query."""
+    identifier = exp.to_identifier(name, quoted=True)
+    return Dialect.get_or_raise(dialect).normalize_identifier(identifier).name
+
+
+def relation_key(table: exp.Table) -> str:
+    return ".".join(part.name for part in table.parts).lower()
+
+
+def qualified(
+    query: exp.Query, dialect: str | None, columns_of: Callable[[str], list[str] | None]
+) -> exp.Query:
+    """The query with stars and USING expanded and each column's source named, where known."""
+    query = normalize_identifiers(query, dialect=dialect)
+    tables = [table for table in query.find_all(exp.Table) if table.db]
+    depth, mapping = max((len(table.parts) for table in tables), default=0), {}  # type: ignore[var-annotated]
+    for table in tables:
+        if len(table.parts) == depth and (columns := columns_of(relation_key(table))):
+            level: dict[str, Any] = mapping
+            for part in table.parts:
+                level = level.setdefault(part.name, {})
+            level.update({stored_name(name, dialect): "unknown" for name in columns})
+    schema = MappingSchema(mapping, dialect=dialect, normalize=False)
+    try:
+        return qualify(query, dialect=dialect, schema=schema, validate_qualify_columns=False)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise NotUnderstood("its columns cannot be resolved against the catalog") from None
+
+
+def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
+    """The parts of a WHERE, HAVING or ON that are joined by AND."""
+    if condition is None:
+        return []
+    if isinstance(condition, exp.Where | exp.Having | exp.Qualify | exp.Paren):
+        return conjuncts(condition.this)
+    if isinstance(condition, exp.And):
+        return [leaf for part in condition.flatten() for leaf in conjuncts(part)]
+    return [condition]
+
+
+def own_nodes(node: exp.Expr) -> Iterator[exp.Expr]:
+    """The nodes under `node`, without those of nested queries."""
+    return node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query))
+
+
+def cte_name(node: exp.Expr) -> str | None:
+    cte = node.find_ancestor(exp.CTE)
+    return cte.alias if cte else None
+
+
+def inlined_model(node: exp.Expr) -> str | None:
+    """The name of the ephemeral model whose inlined SQL holds `node`."""
+    while cte := node.find_ancestor(exp.CTE):
+        if cte.alias.lower().startswith(INLINED):
+            return cte.alias[len(INLINED) :]
+        node = cte
+    return None
