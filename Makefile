@@ -12,6 +12,7 @@ demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt build --quiet
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_profile
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_rows --args '{fail_on: never}'
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_mutate --args '{select: orders}'
 
 install: $(STAMP)
 

@@ -21,6 +21,10 @@
     'rows': {
       'help': 'Name the join that loses or multiplies rows.',
       'fail_on': 'error', 'options': ['select', 'exclude', 'budget']},
+    'mutate': {
+      'help': 'Plant one defect at a time, and see which tests complain.',
+      'fail_on': 'error', 'options': ['select', 'exclude', 'engine', 'downstream', 'min_score', 'max_mutants',
+                                      'shard', 'report', 'allow_production', 'budget']},
   }) %}
 {% endmacro %}
 
@@ -36,6 +40,13 @@
     'verify': {'kind': 'flag', 'help': 'Measure the orphans of each join.'},
     'accept': {'kind': 'flag', 'help': 'Write the baseline from the warehouse as it is now.'},
     'budget': {'kind': 'number', 'help': 'The most cells (rows times columns) to read.'},
+    'engine': {'kind': ['query', 'build'], 'default': 'query', 'help': 'Judge on the open connection, or under dbt build.'},
+    'downstream': {'kind': 'flag', 'help': 'Also try survivors against the tests of the models downstream.'},
+    'min_score': {'kind': 'fraction', 'help': 'Fail when a smaller share of all mutants is killed.'},
+    'max_mutants': {'kind': 'count', 'help': 'The most mutants to try, spread over the operators.'},
+    'shard': {'kind': 'text', 'help': 'Try only part k of n, written k/n.'},
+    'report': {'kind': 'text', 'help': "Write a JSON report for Stryker's viewers to this file."},
+    'allow_production': {'kind': 'flag', 'help': 'Run on a target that is named like production.'},
     'format': {'kind': ['text', 'markdown', 'json'], 'default': 'text', 'help': 'Output format.'},
     'fail_on': {'kind': ['never', 'error', 'warn', 'info'], 'default': spec.fail_on,
                 'help': 'Exit 1 on a finding of this severity or worse.'},

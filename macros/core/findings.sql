@@ -6,6 +6,7 @@
     'object_added', 'object_dropped', 'column_added', 'column_dropped', 'column_retyped',
     'row_count_collapsed', 'row_count_spiked', 'new_pii', 'new_orphans', 'key_lapsed',
     'declared_grain_broken', 'row_loss', 'row_fanout', 'stale_model', 'unbuilt_model', 'model_not_checked',
+    'surviving_mutant', 'low_mutation_score', 'model_not_mutated',
   ]) %}
 {% endmacro %}
 

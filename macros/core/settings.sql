@@ -33,6 +33,8 @@
     'row_change_factor': ['number', 2],
     'row_tolerance': ['fraction', 0],
     'estimate_tolerance': ['fraction', 0.005],
+    'mutant_timeout': ['number', 20],
+    'mutants_per_build': ['count', 200],
   }) %}
 {% endmacro %}
 

@@ -1,5 +1,7 @@
 {#- Whether tests are really being run. `dbt compile` and `dbt docs generate` render them too. -#}
 {% macro _is_testing() %}
+  {# Tells mutation testing that this test's SQL depends on the data. #}
+  {% if dex_is_compiling_only is defined %}{% do dex_is_compiling_only() %}{% endif %}
   {% do return(execute and flags.WHICH in ['build', 'test', 'retry']) %}
 {% endmacro %}
 

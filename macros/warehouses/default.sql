@@ -22,6 +22,8 @@
     'bitmap_distinct': none,
     'matches': none,
     'is_finite': none,
+    'hash64': 'substr(md5({}), 1, 16)',
+    'schema_has_database': true,
   }) %}
 {% endmacro %}
 

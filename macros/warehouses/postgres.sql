@@ -6,6 +6,8 @@
     'as_text': 'cast({} as text)',
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
+    'hash64': 'hashtextextended({}, 0)',
+    'schema_has_database': false,
     'is_finite': "{0} > '-infinity' and {0} < 'infinity'",
   }) %}
 {% endmacro %}

@@ -2,6 +2,7 @@
 
 import difflib
 import gc
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ DBT_FLAGS = {
     "profile": "The dbt profile to use.",
     "target": "The dbt target to use.",
     "vars": "dbt variables, as YAML.",
+    "state": "The folder of the manifest that `state:` selectors compare with.",
 }
 SHORT_FLAGS = {"select": "-s", "target": "-t"}
 
@@ -117,6 +119,7 @@ def group() -> click.Group:
 def main() -> None:
     # Importing dbt makes a million long-lived objects. Collecting less often saves a second.
     gc.set_threshold(200_000, 20, 50)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as after Ctrl-C
     try:
         group()()
     finally:

@@ -19,6 +19,7 @@ CAPABILITIES = {
     "drift": "dbt_dex.explore.drift:drift",
     "diagram": "dbt_dex.explore.diagram:diagram",
     "rows": "dbt_dex.rows.command:rows",
+    "mutate": "dbt_dex.mutate.command:mutate",
 }
 
 

@@ -2,12 +2,15 @@
 
 import json
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from dbt_dex.errors import DexError
+from dbt_dex.lab import Lab
 from dbt_dex.macros import Macros
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.records import Finding, Severity
@@ -25,6 +28,7 @@ class Site:
     var_scopes: list[dict[str, Any]]
     connection: Warehouse | None = None
     compiler: Dbt | None = None
+    laboratory: Callable[[list[str]], AbstractContextManager[Lab]] | None = None
     secrets: list[str] = field(default_factory=list)
 
     @property
@@ -36,6 +40,11 @@ class Site:
     def dbt(self) -> Dbt:
         assert self.compiler, "a static command asked for dbt"
         return self.compiler
+
+    def open_lab(self, notes: list[str]) -> AbstractContextManager[Lab]:
+        """Scratch space, which is removed on the way out."""
+        assert self.laboratory, "a static command asked for scratch space"
+        return self.laboratory(notes)
 
     def refuse_secrets(self, result: object) -> None:
         """The part of the last check that needs the profile, which macros cannot see."""

@@ -3,16 +3,16 @@
 import contextvars
 import re
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dbt.adapters.events.types import SQLQuery
 from dbt_common.events.functions import fire_event
 
 from dbt_dex.errors import DexError, QueryError
-from dbt_dex.sql.guard import require_select
+from dbt_dex.sql.guard import require_scratch, require_select
 from dbt_dex.warehouse import Item, Outcome
 
 
@@ -26,16 +26,72 @@ class Connection:
 
     def query(self, sql: str) -> list[list[Any]]:
         require_select(sql, self.dialect)
-        begin = self.traits["read_only"]
+        return self._transact(sql, self.traits["read_only"], "rollback")
+
+    def write(self, sql: str, scratch_schema: str) -> None:
+        require_scratch(sql, scratch_schema, self.dialect)
+        self._transact(sql, self.traits["read_only"] and "begin", "commit")
+
+    def _transact(self, sql: str, begin: str | None, end: str) -> list[list[Any]]:
         fire_event(SQLQuery(conn_name="dex", sql=sql))
         if not begin:
             return self._send(sql)
         try:
             self._send(begin)
-            return self._send(sql)
-        finally:
-            with suppress(QueryError):
+            rows = self._send(sql)
+            self._send(end)
+        except QueryError:
+            self.reset()
+            raise
+        return rows
+
+    def reset(self) -> None:
+        """End whatever transaction a failure has left open, and reconnect if that fails."""
+        if self.traits["read_only"]:
+            try:
                 self._send("rollback")
+            except QueryError:
+                self._reopen_if_lost()
+            self.adapter.connections.get_thread_connection().transaction_open = False
+
+    def _reopen_if_lost(self) -> None:
+        try:
+            self._send("select 1")
+        except QueryError:
+            connection = self.adapter.connections.get_thread_connection()
+            with suppress(Exception):
+                self.adapter.connections.close(connection)
+            self.adapter.connections.clear_thread_connection()
+            self.adapter.acquire_connection(connection.name)
+
+    @contextmanager
+    def deadline(self, seconds: float | None) -> Iterator[None]:
+        """Cancel what this thread runs after so long, and raise TimeoutError."""
+        connection, expired = self.adapter.connections.get_thread_connection(), threading.Event()
+
+        def cancel() -> None:
+            expired.set()
+            interrupt(self.adapter, connection)
+
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, cancel)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            if expired.is_set():
+                raise TimeoutError
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let go of the warehouse, since a DuckDB file admits one process at a time."""
+        self.adapter.cleanup_connections()
+        getattr(self.adapter.connections, "close_all_connections", lambda: None)()
+        try:
+            yield
+        finally:
+            self.adapter.acquire_connection("dex")
 
     def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         pending = iter(list(enumerate(items)))
@@ -59,11 +115,15 @@ class Connection:
                     future.result()
             except KeyboardInterrupt:
                 stop.set()
-                self.adapter.cancel_open_connections()
+                own = self.adapter.connections.get_if_exists()
+                while wait(workers, timeout=0.1).not_done:
+                    for other in list(self.adapter.connections.thread_connections.values()):
+                        if other is not own:
+                            interrupt(self.adapter, other)
                 raise
         return [outcomes[index] for index in sorted(outcomes)]
 
-    def _handle(self) -> Any:
+    def connect(self) -> Any:
         try:
             return self.adapter.connections.get_thread_connection().handle
         except Exception as error:
@@ -73,13 +133,20 @@ class Connection:
             ) from None
 
     def _send(self, sql: str) -> list[list[Any]]:
-        handle = self._handle()
+        handle = self.connect()
         try:
             cursor = handle.cursor()
             cursor.execute(sql)
             return [list(row) for row in cursor.fetchall()] if cursor.description else []
         except Exception as error:
             raise QueryError(_kind(error)) from None
+
+
+def interrupt(adapter: Any, connection: Any) -> None:
+    """Cancel another thread's statement, keeping its connection where the driver can."""
+    with suppress(Exception):  # the statement may just have ended
+        if connection.state == "open":
+            getattr(connection.handle, "cancel", lambda: adapter.connections.cancel(connection))()
 
 
 def _kind(error: BaseException) -> str:

@@ -33,14 +33,23 @@ def open_site(adapter: Any) -> Site:
     traits = dex._warehouse()
     connection = Connection(adapter, traits)
     vars(dex).update(_query=connection.query, _warehouse=lambda: traits)
+    compiler = DbtCompiler(adapter)
+
+    def open_lab(notes: list[str]) -> Any:
+        from dbt_dex.dbt import lab
+
+        return lab.open_lab(connection, compiler, notes)
+
+    units = {key: test.to_dict(omit_none=False) for key, test in manifest.unit_tests.items()}
     return Site(
         root=Path(config.project_root),
         target=config.target_name,
         dex=dex,
-        project=Project(manifest.flat_graph),
+        project=Project({**manifest.flat_graph, "unit_tests": units}),
         var_scopes=dex._var_scopes(),
         connection=connection,
-        compiler=DbtCompiler(adapter),
+        compiler=compiler,
+        laboratory=open_lab,
         secrets=_secrets(config.credentials),
     )
 

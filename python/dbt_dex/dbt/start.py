@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
@@ -15,8 +16,8 @@ from dbt_dex.run import Site
 from dbt_dex.store import cache_folder
 
 
-@contextmanager
-def start(root: Path, flags: list[str]) -> Iterator[Site]:
+def parse_project(root: Path, flags: list[str]) -> Any:
+    """The manifest, from a `dbt parse` that keeps its cache in a target path of its own."""
     target = cache_folder(root) / ".dbt"
     if not target.exists():
         with suppress(OSError):  # dbt's own parse cache, if there is one, saves a full parse
@@ -30,8 +31,12 @@ def start(root: Path, flags: list[str]) -> Iterator[Site]:
         raise parsed.exception
     if not parsed.success:
         raise DexError(f"dbt cannot read the project.\n{parsed.exception}")
+    return parsed.result
 
-    adapter = get_adapter_by_type(parsed.result.metadata.adapter_type)
+
+@contextmanager
+def start(root: Path, flags: list[str]) -> Iterator[Site]:
+    adapter = get_adapter_by_type(parse_project(root, flags).metadata.adapter_type)
     try:
         with adapter.connection_named("dex"):
             yield open_site(adapter)

@@ -1,0 +1,65 @@
+"""The schema that a mutation run writes to, and the sweep of those that killed runs have left."""
+
+import hashlib
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dbt_dex.dbt.connection import Connection
+from dbt_dex.errors import DexError, QueryError
+
+_NAME = re.compile(r"(?i)dex_scratch_(?P<time>\d{10})_(?P<host>[0-9a-f]{6})_(?P<pid>\d+)")
+_HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
+ABANDONED_AFTER = 24 * 3600
+"""Seconds after which another machine's schema is swept. Before that it may be a live shard's."""
+
+
+@contextmanager
+def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
+    adapter = connection.adapter
+    database = adapter.config.credentials.database
+
+    def send(verb: str, schema: str, tail: str = "") -> None:
+        relation = adapter.Relation.create(database=database, schema=schema)
+        name = relation.include(database=connection.traits["schema_has_database"])
+        connection.write(f"{verb} {name.without_identifier()}{tail}", schema)
+
+    def drop(schema: str) -> None:
+        try:
+            send("drop schema if exists", schema, " cascade")
+        except QueryError as error:
+            notes.append(f"Could not drop the scratch schema {schema}: {error}.")
+
+    connection.connect()
+    for old in adapter.list_schemas(database):
+        if _is_abandoned(old):
+            notes.append(f"Swept the scratch schema {old}, which a killed run had left.")
+            drop(old)
+    schema = f"dex_scratch_{int(time.time())}_{_HOST}_{os.getpid()}"
+    try:
+        try:
+            send("create schema", schema)
+        except QueryError as error:
+            raise DexError(
+                f"Cannot create a scratch schema in {database}: {error}. Mutation testing needs"
+                " a target that may create schemas."
+            ) from None
+        yield schema
+    finally:
+        connection.reset()
+        drop(schema)
+
+
+def _is_abandoned(schema: str) -> bool:
+    match: Any = _NAME.fullmatch(schema)
+    if match and match["host"].lower() == _HOST and os.name == "posix":
+        with suppress(PermissionError):
+            try:
+                os.kill(int(match["pid"]), 0)
+            except (ProcessLookupError, OverflowError):
+                return True
+    return bool(match) and time.time() - int(match["time"]) > ABANDONED_AFTER

@@ -1,0 +1,1 @@
+"""Mutation testing: plant one defect at a time and see what complains."""

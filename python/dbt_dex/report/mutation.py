@@ -1,0 +1,62 @@
+"""Mutation results as a report, and in the JSON that Stryker's viewers read."""
+
+from collections import Counter
+from typing import Any
+
+from dbt_dex.macros import Macros
+from dbt_dex.records import Block
+
+_STRYKER = {
+    "killed": "Killed",
+    "survived": "Survived",
+    "rejected": "CompileError",
+    "timeout": "Timeout",
+}
+
+
+def mutation_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
+    counts = data["counts"]
+    text = (
+        f"Tests killed {counts['killed']:,} of"
+        f" {dex._plural(counts['killed'] + counts['survived'], 'mutant')}:"
+        f" {dex._percent(data['score'])}. Outside the score: {counts['rejected']:,} rejected by"
+        f" the warehouse, {counts['timeout']:,} timed out."
+    )
+    rows: list[list[object]] = [["model", "score", "tests", "killed", "survived", "visible today"]]
+    for model in (model for model in data["models"] if model["mutants"]):
+        status = Counter(mutant["status"] for mutant in model["mutants"])
+        visible = sum(mutant["equivalence"] == "distinguishable" for mutant in model["mutants"])
+        name, score = dex._short_name(model["node"]), dex._percent(model["score"])
+        shown = "?" if model["not_compared"] else visible
+        rows.append([name, score, model["tests"], status["killed"], status["survived"], shown])
+    plain = [m for m in data["models"] if not (m["mutants"] or m["left_out"] or m["not_mutated"])]
+    if plain:
+        names = dex._some([dex._short_name(model["node"]) for model in plain])
+        text += f" No logic to mutate in: {names}."
+    return [{"text": text}, {"table": rows}] if len(rows) > 1 else [{"text": text}]
+
+
+def stryker_report(models: list[dict[str, Any]], sources: dict[str, str]) -> dict[str, Any]:
+    files = {}
+    for model in models:
+        source = sources[model["node"]]
+        lines = source.splitlines() or [""]
+        path = model["path"] if model["path"] not in files else f"{model['node']}/{model['path']}"
+        mutants = [_stryker_mutant(mutant, lines) for mutant in model["mutants"]]
+        files[path] = {"language": "sql", "source": source, "mutants": mutants}
+    return {"schemaVersion": "2", "thresholds": {"high": 80, "low": 60}, "files": files}
+
+
+def _stryker_mutant(mutant: dict[str, Any], lines: list[str]) -> dict[str, Any]:
+    line = mutant["line"] or 1
+    return {
+        "id": mutant["id"],
+        "mutatorName": mutant["operator"],
+        "description": mutant["description"],
+        "status": _STRYKER[mutant["status"]],
+        "killedBy": mutant["killed_by"],
+        "location": {
+            "start": {"line": line, "column": 1},
+            "end": {"line": line, "column": len(lines[line - 1]) + 1},
+        },
+    }

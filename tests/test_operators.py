@@ -1,0 +1,96 @@
+"""What each operator plants. DuckDB is the oracle: a mutant must run and change the result."""
+
+import duckdb
+import pytest
+
+from dbt_dex.errors import QueryError
+from dbt_dex.mutate.operators import OPERATORS
+from dbt_dex.mutate.sites import Variant
+from dbt_dex.sql.guard import require_scratch
+
+ROWS = "create table t as from (values (1, 1, 5), (2, 1, 5), (3, 1, null), (4, 2, 7), (5, 2, 9)) v(a, g, x)"
+CASES = {
+    "boundary": "select a from t where a > 2 or g between 0 and 1 and a < 2",
+    "predicate_removed": "select g from t where a > 1 group by g having count(x) > 1",
+    "predicate_negated": "select a from t qualify row_number() over (order by a) = 1",
+    "and_or_swapped": "select a > 1 and g = 1, a = 1 or g = 2 from t",
+    "join_type": "select t.a from t join t u on t.a = u.g",
+    "join_condition_dropped": "select 1 from t join (select g, x + a % 2 as x from t union all select 9, 5) u using (g, x)",
+    "case_branch_missing": "select case g when 1 then 'a' end, case when a = 1 then 1 when a = 2 then 2 end from t",
+    "ratio_inverted": "select a / nullif(g, 0) from t",
+    "arithmetic": "select 60 / (a * 3) + g - 1 from t",
+    "coalesce_dropped": "select coalesce(x, 0) from t",
+    "window_shifted": "select lag(a) over (order by a), sum(a) over (order by a rows between 1 preceding"
+    " and current row), sum(a) over (order by a rows unbounded preceding) from t",
+    "window_partition": "select count(*) over (partition by g) from t",
+    "window_order": "select a, rank() over (order by a) from t",
+    "aggregate_swapped": "select sum(a), min(a), max(a), avg(a) from t",
+    "count_distinct_dropped": "select count(distinct g) from t",
+    "distinct_dropped": "select distinct g from t",
+    "union_swapped": "select g from t union all select a from t",
+}
+
+
+def planted(sql, operator):
+    variant = Variant(sql, "duckdb")
+    return [variant.mutated(d) for d in variant.defects.values() if d.operator.name == operator]
+
+
+@pytest.mark.parametrize("operator", [each.name for each in OPERATORS])
+def test_each_mutant_runs_and_changes_the_result(operator):
+    engine = duckdb.connect()
+    engine.execute(ROWS)
+    original, *mutants = (
+        sorted(map(repr, engine.sql(sql).fetchall()))
+        for sql in [CASES[operator], *planted(CASES[operator], operator)]
+    )
+    assert mutants and original not in mutants
+
+
+@pytest.mark.parametrize(
+    ("operator", "sql"),
+    [
+        ("predicate_removed", "select a from t where 1 = 1"),
+        ("coalesce_dropped", "select coalesce(count(*), 0) from t"),
+        ("arithmetic", "select a + 0, a / 1 from t"),
+        ("distinct_dropped", "select distinct g, count(*) from t group by g"),
+        ("distinct_dropped", "select a from t where a in (select distinct g from t)"),
+        ("union_swapped", "select 0 as n union all select 1"),
+        ("join_type", "select 1 from t left join u on t.a = u.a where u.x > 0"),
+        ("case_branch_missing", "select case when a = 1 then 0 else 0 end from t"),
+        ("boundary", "with unused as (select a > 1 from t) select 1"),
+        ("boundary", "with __dbt__cte__p as (select a > 1 from t) select * from __dbt__cte__p"),
+    ],
+)
+def test_no_mutant_where_it_could_change_nothing(operator, sql):
+    assert planted(sql, operator) == []
+
+
+def test_ids_survive_unrelated_edits_and_lines_point_into_the_file():
+    source = "\n{{ config(x=1) }}\nselect a\nfrom {{ ref('t') }}\nwhere g = 1\n  and a > 2"
+    before = Variant('select a\nfrom "d"."s"."t"\nwhere g = 1\n  and a > 2', "duckdb")
+    after = Variant(
+        "select a, x * 2, coalesce(x, 0) from d.other.t where g = 1 and a > 2", "duckdb"
+    )
+    assert {d.id("m") for d in before.defects.values()} < {
+        d.id("m") for d in after.defects.values()
+    }
+    line_of = before.line_finder(source)
+    assert {line_of(d) for d in before.defects.values() if "a > 2" in d.description} == {6}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "drop table main.orders",
+        "drop schema main cascade",
+        "drop table dex_scratch_1.a, main.orders",
+        "create table orders as select 1",
+        "delete from dex_scratch_1.a",
+        "create table dex_scratch_1.a as select 1; drop table main.orders",
+        "create table dex_scratch_1.a as with d as (delete from t returning *) select * from d",
+    ],
+)
+def test_the_scratch_gate_refuses(sql):
+    with pytest.raises(QueryError):
+        require_scratch(sql, "dex_scratch_1", "postgres")
