@@ -36,6 +36,7 @@ class Connection:
         fire_event(SQLQuery(conn_name="dex", sql=sql))
         if not begin:
             return self._send(sql)
+        self.adapter.connections.rollback_if_open()  # a model that queries as it compiles opens one
         try:
             self._send(begin)
             rows = self._send(sql)
