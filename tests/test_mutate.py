@@ -12,6 +12,11 @@ FILES = {
     "models/base.sql": "select i as id, i % 3 as kind from generate_series(1, 30) t(i)",
     "models/kept.sql": "select id, coalesce(nullif(kind, 0), 9) as kind from {{ ref('base') }} where id > 10",
     "models/reader.sql": "select count(*) as n from {{ ref('kept') }}",
+    "models/last.sql": "select n from {{ ref('reader') }}",
+    "dbt_packages/other/dbt_project.yml": {"name": "other"},
+    "dbt_packages/other/models/packaged.sql": "select coalesce(null, 1) as one",
+    "dbt_packages/other/tests/has_one.sql": "select 1 as x from {{ ref('packaged') }} where one is null",
+    "tests/still_twenty.sql": "select n from {{ ref('last') }} where n <> 20",
     "models/refused.sql": "select cast(case when id > 0 then '1' else 'zq' || id end as int) as n"
     " from {{ ref('base') }}",
     "models/clock.sql": "select random() as r from {{ ref('base') }} where id < 5",
@@ -101,10 +106,12 @@ def test_verdicts(result):
     status, killed_by, *_ = of(result, "kept", "`id > 10` is missing")
     assert (status, names(killed_by)) == ("killed", ["few_low"])
     status, _, _, downstream, equivalence = of(result, "kept", "includes its boundary")
-    assert (status, names(downstream), equivalence) == ("survived", ["twenty"], "distinguishable")
+    assert (status, equivalence) == ("survived", "distinguishable")
+    assert names(downstream) == ["still_twenty", "twenty"]
     status, _, warned_by, *_ = of(result, "kept", "no fallback")
     assert (status, names(warned_by)) == ("survived", ["warns"])
     assert "fails_anyway" in result.notes
+    assert of(result, "packaged", "no fallback")[1] == ["test.other.has_one"]
 
     assert of(result, "refused", "missing from its CASE")[0] == "rejected"
     assert of(result, "refused", "boundary")[-1] == "same_on_this_data"
@@ -115,8 +122,9 @@ def test_verdicts(result):
     assert result.data["models"][0]["score"] == 0
 
 
-def test_the_build_engine_agrees_and_changes_nothing(project, result):
+def test_the_build_engine_agrees_and_changes_nothing(project, result, monkeypatch):
     before = state(project)
+    monkeypatch.setenv("DBT_EXCLUDE_RESOURCE_TYPES", "test")
     outcome = project.cli(
         "mutate", "--downstream", "--engine", "build", settings={"mutant_timeout": 1.5}
     )
@@ -137,6 +145,16 @@ def test_shards_caps_scores_and_the_report(project, result, tmp_path):
     capped = project.cli("mutate", "-s", "kept", "--max-mutants", 3)
     assert len({m["operator"] for m in capped.data["models"][0]["mutants"]}) == 3
     assert "left out 1 mutant" in capped.notes
+
+
+def test_state_selects_what_was_edited(project):
+    project.write({"models/reader.sql": FILES["models/reader.sql"] + " -- edited"})
+    outcome = project.cli(
+        "mutate", "-s", "state:modified.body+", "--state", project.root / "target"
+    )
+    project.write({"models/reader.sql": FILES["models/reader.sql"]})
+    names = {model["node"].split(".")[2] for model in outcome.data["models"]}
+    assert names == {"reader", "last", "py"}
 
 
 def test_production_and_metered_targets_are_not_touched(project):

@@ -7,6 +7,7 @@ error's text can quote a cell, and answers with statuses alone.
 import gc
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -18,12 +19,17 @@ from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
+from dbt.compilation import Linker
 
 from dbt_dex.dbt.clones import TAG, Clones
 from dbt_dex.dbt.connection import interrupt
 from dbt_dex.dbt.start import parse_project
 from dbt_dex.errors import DexError
 from dbt_dex.lab import CONTRACT, Outcome, Trial
+
+_CHANGES_WHAT_IS_BUILT = re.compile(
+    r"DBT_(ENGINE_)?(FULL_REFRESH|EMPTY|SAMPLE|(EXCLUDE_)?RESOURCE_TYPES)"
+)
 
 
 def in_child(
@@ -113,6 +119,7 @@ def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
             del manifest.nodes[key]
     manifest.unit_tests = {key: test for key, test in manifest.unit_tests.items() if key in limits}
     manifest.build_flat_graph()
+    Linker.add_test_edges = lambda *_: None  # or a failing test would skip those downstream of it
     watchdog = _Watchdog(manifest.metadata.adapter_type, limits, {model for model, _ in plans})
     words = ["build", f"--select=tag:{TAG}", f"--project-dir={job['root']}", *unlogged]
     words += [f"--target-path={folder / 'target'}", f"--threads={job['threads']}"]
@@ -145,7 +152,8 @@ def _die_with_parent() -> None:
 if __name__ == "__main__":
     gc.set_threshold(200_000, 20, 50)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.environ.pop("DBT_FULL_REFRESH", None)
+    for variable in list(filter(_CHANGES_WHAT_IS_BUILT.fullmatch, os.environ)):
+        del os.environ[variable]
     work_file, answer_file = map(Path, sys.argv[1:])
     found = _build(json.loads(work_file.read_bytes()), work_file.parent)
     answer_file.write_text(json.dumps([asdict(outcome) for outcome in found]), "utf-8")

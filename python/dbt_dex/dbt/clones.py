@@ -55,7 +55,8 @@ class Clones:
             self._redirects[node.unique_id] = clones
             if key in trial.downstream:
                 node.config.materialized = "ephemeral"
-                node.alias = f"{node.alias}_{len(clones)}"
+                # Under the original's name, a clone would be what `ref` finds in other trials.
+                node.name = node.alias = f"{trial.name}_d{len(clones)}"
             else:
                 node.config.store_failures, node.config.store_failures_as = False, None
                 if getattr(node, "attached_node", None) == trial.model:

@@ -1,5 +1,6 @@
 """A model under test: its variants, its mutants and the tests that could kill them."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,7 +43,8 @@ class Subject:
         sql = variant.mutated(defect) if defect else variant.sql
         if rest.get("history"):
             this = exp.to_table(self.node.raw["relation_name"], dialect=variant.dialect)
-            sql = sql.replace(this.sql(variant.dialect), lab.relation(name))
+            whole_name = re.escape(this.sql(variant.dialect)) + r"(?![\w$])"
+            sql = lab.relation(name).join(re.split(whole_name, sql))
         units = {}
         for key, unit in {} if rest.get("downstream") else self.units.items():
             if not defect:
