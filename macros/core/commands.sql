@@ -1,5 +1,5 @@
 {#- Every command and its options. The operations and the CLI are both built from these tables.
-    From the CLI, a static command neither connects nor imports dbt. -#}
+    From the CLI, a static command neither connects nor imports dbt: it reads the file named. -#}
 
 {% macro _commands() %}
   {% do return({
@@ -17,7 +17,7 @@
       'fail_on': 'error', 'options': ['schemas', 'select', 'exclude', 'accept', 'budget']},
     'diagram': {
       'help': 'Print the stored map as a Mermaid ER diagram.',
-      'fail_on': 'never', 'options': ['full'], 'static': true},
+      'fail_on': 'never', 'options': ['full'], 'static': 'map'},
     'rows': {
       'help': 'Name the join that loses or multiplies rows.',
       'fail_on': 'error', 'options': ['select', 'exclude', 'budget']},
@@ -25,6 +25,18 @@
       'help': 'Plant one defect at a time, and see which tests complain.',
       'fail_on': 'error', 'options': ['select', 'exclude', 'engine', 'downstream', 'min_score', 'max_mutants',
                                       'shard', 'report', 'allow_production', 'budget']},
+    'plan': {
+      'help': 'Tell what a change will break or destroy, with no warehouse.',
+      'fail_on': 'warn', 'options': ['state', 'against', 'acknowledge', 'ignore_models'], 'static': 'manifest'},
+    'snapshot': {
+      'help': 'Save the compiled project as the baseline for plan.',
+      'fail_on': 'never', 'options': ['state'], 'static': 'manifest'},
+    'lineage': {
+      'help': 'Write column-level lineage as DBML or Mermaid.',
+      'fail_on': 'never', 'options': ['select', 'exclude', 'column', 'direction', 'language', 'query'], 'static': 'manifest'},
+    'contracts': {
+      'help': 'Check contracts and exposures against the SQL.',
+      'fail_on': 'error', 'options': ['select', 'exclude'], 'static': 'manifest'},
   }) %}
 {% endmacro %}
 
@@ -47,6 +59,14 @@
     'shard': {'kind': 'text', 'help': 'Try only part k of n, written k/n.'},
     'report': {'kind': 'text', 'help': "Write a JSON report for Stryker's viewers to this file."},
     'allow_production': {'kind': 'flag', 'help': 'Run on a target that is named like production.'},
+    'state': {'kind': 'text', 'help': "The folder of the baseline's manifest.json. Default: .dex/baseline."},
+    'against': {'kind': 'text', 'help': 'A git ref to compile as the baseline.'},
+    'acknowledge': {'kind': 'list', 'help': 'Models whose findings are accepted, one by one.'},
+    'ignore_models': {'kind': 'list', 'help': 'Models whose findings do not count, one by one.'},
+    'column': {'kind': 'text', 'help': 'Follow one column, written model.column.'},
+    'direction': {'kind': ['both', 'upstream', 'downstream'], 'default': 'both', 'help': 'Which way to follow the column.'},
+    'language': {'kind': ['dbml', 'mermaid'], 'default': 'dbml', 'help': 'What the text output is written in.'},
+    'query': {'kind': 'flag', 'help': "Put each model's compiled SQL in the DBML."},
     'format': {'kind': ['text', 'markdown', 'json'], 'default': 'text', 'help': 'Output format.'},
     'fail_on': {'kind': ['never', 'error', 'warn', 'info'], 'default': spec.fail_on,
                 'help': 'Exit 1 on a finding of this severity or worse.'},

@@ -35,6 +35,7 @@
     'estimate_tolerance': ['fraction', 0.005],
     'mutant_timeout': ['number', 20],
     'mutants_per_build': ['count', 200],
+    'ignore_models': ['list', []],
   }) %}
 {% endmacro %}
 
@@ -79,6 +80,7 @@
     or (holder.get('meta') or {}).get('dex') or {} %}
   {% do return(dex._fields(given, {
     'waivers': 'entries', 'expect_row_loss': 'flag', 'expect_row_fanout': 'flag', 'row_tolerance': 'fraction',
+    'columns': 'any',
   }, [], '`meta.dex` of ' ~ where)) %}
 {% endmacro %}
 

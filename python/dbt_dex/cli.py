@@ -4,6 +4,7 @@ import difflib
 import gc
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ DBT_FLAGS = {
     "profile": "The dbt profile to use.",
     "target": "The dbt target to use.",
     "vars": "dbt variables, as YAML.",
+    "target_path": "The folder of dbt's artifacts. Default: target.",
     "state": "The folder of the manifest that `state:` selectors compare with.",
 }
 SHORT_FLAGS = {"select": "-s", "target": "-t"}
@@ -44,6 +46,8 @@ class _Command(click.Command):
 
 def _option(name: str, help: str, **settings: Any) -> click.Option:
     flags = ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)])]
+    if name in DBT_FLAGS:
+        settings["envvar"] = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
     return click.Option([*flags, name], help=help, default=None, **settings)
 
 
@@ -61,14 +65,14 @@ def _command(dex: Macros, name: str, help: str) -> click.Command:
                 metavar="|".join(kind) if isinstance(kind, list) else kind.upper(),
             )
         )
-    for flag, text in DBT_FLAGS.items():
-        variables = [f"DBT_ENGINE_{flag.upper()}", f"DBT_{flag.upper()}"]
-        params.append(_option(flag, text, envvar=variables))
+    own = {param.name for param in params}
+    params += [_option(flag, text) for flag, text in DBT_FLAGS.items() if flag not in own]
     return _Command(name, params=params, help=help, callback=lambda **given: _run(dex, name, given))
 
 
 def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
-    flags = {flag: given.pop(flag) for flag in DBT_FLAGS}
+    flags = {flag: given[flag] for flag in DBT_FLAGS}
+    given = {name: given[name] for name in dex._option_table(command)}
     try:
         dex._options(command, given)  # refuse a bad option before dbt's slow start
         output = _execute(command, given, flags, dex._commands()[command].get("static"))
@@ -85,16 +89,19 @@ def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
 
 
 def _execute(
-    command: str, given: dict[str, Any], flags: dict[str, Any], static: bool
+    command: str, given: dict[str, Any], flags: dict[str, Any], static: str | None
 ) -> commands.Output:
     root = _project_root(flags.pop("project_dir"))
+    site = static_site(
+        root, flags, needs_manifest=static == "manifest" and not given.get("against")
+    )
     if static:
-        return commands.execute(static_site(root, flags), command, given)
+        return commands.execute(site, command, given)
     from dbt_dex.dbt.start import start
 
-    words = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value]
-    with start(root, words) as site:
-        return commands.execute(site, command, given)
+    state = [f"--state={flags['state']}"] if flags["state"] else []
+    with start(root, site.dbt_flags + state) as connected:
+        return commands.execute(replace(connected, artifacts=site.artifacts), command, given)
 
 
 def _project_root(given: str | None) -> Path:

@@ -20,6 +20,10 @@ CAPABILITIES = {
     "diagram": "dbt_dex.explore.diagram:diagram",
     "rows": "dbt_dex.rows.command:rows",
     "mutate": "dbt_dex.mutate.command:mutate",
+    "plan": "dbt_dex.plan.command:plan",
+    "snapshot": "dbt_dex.plan.baseline:snapshot",
+    "lineage": "dbt_dex.lineage.command:lineage",
+    "contracts": "dbt_dex.contracts.command:contracts",
 }
 
 

@@ -23,6 +23,10 @@ class Site:
 
     root: Path
     target: str | None
+    artifacts: Path
+    """dbt's target path."""
+    dbt_flags: list[str]
+    """What another dbt process needs to find the same profile, target and variables."""
     dex: Macros
     project: Project
     var_scopes: list[dict[str, Any]]

@@ -1,6 +1,7 @@
 """What capabilities need from a warehouse and from dbt. `dbt_dex.dbt` implements both."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -17,7 +18,13 @@ class Warehouse(Protocol):
     def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """Map `work` over `items` on dbt's threads, each with a connection of its own."""
 
+    def released(self) -> AbstractContextManager[None]:
+        """Close every connection for a while, so that a child process may connect."""
+
 
 class Dbt(Protocol):
     def compile(self, node_id: str, incremental: bool = False) -> str:
         """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
+
+    def manifest_rest(self) -> dict[str, Any]:
+        """The `metadata` and `macros` of manifest.json, which `graph` lacks."""

@@ -26,6 +26,10 @@ class DbtCompiler:
         context = {"is_incremental": lambda: incremental}
         return str(self.compile_node(self.manifest.nodes[node_id], context).compiled_code)
 
+    def manifest_rest(self) -> dict[str, Any]:
+        macros = {key: macro.to_dict() for key, macro in self.manifest.macros.items()}
+        return {"metadata": self.manifest.metadata.to_dict(), "macros": macros}
+
     def compile_node(self, node: Any, context: dict[str, Any], manifest: Any = None) -> Any:
         try:
             with self._lock:

@@ -1,5 +1,6 @@
 """Join a running dbt: its project, its adapter and its macro context."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -44,6 +45,13 @@ def open_site(adapter: Any) -> Site:
     return Site(
         root=Path(config.project_root),
         target=config.target_name,
+        artifacts=Path(config.project_root, config.target_path),
+        dbt_flags=[
+            f"--profiles-dir={Path(config.args.profiles_dir).resolve()}",
+            f"--profile={config.profile_name}",
+            f"--target={config.target_name}",
+            f"--vars={json.dumps(config.cli_vars, default=str)}",
+        ],
         dex=dex,
         project=Project({**manifest.flat_graph, "unit_tests": units}),
         var_scopes=dex._var_scopes(),

@@ -59,8 +59,17 @@ class Node:
 
 
 class Project:
-    def __init__(self, manifest: Mapping[str, Any]) -> None:
-        self.manifest = manifest
+    def __init__(
+        self,
+        manifest: Mapping[str, Any],
+        catalog: Mapping[str, dict[str, str]] | None = None,
+        seed_headers: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        self.manifest, self.catalog, self.seed_headers = manifest, catalog or {}, seed_headers or {}
+
+    @property
+    def adapter(self) -> str:
+        return str(self.manifest["metadata"]["adapter_type"])
 
     @cached_property
     def nodes(self) -> dict[str, Node]:

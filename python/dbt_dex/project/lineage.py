@@ -1,0 +1,144 @@
+"""Column-level lineage of a project, resolved in DAG order and only as far as it is asked for."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from sqlglot import Dialect, exp
+
+from dbt_dex.project.files import seed_header
+from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.sql.columns import Resolver
+from dbt_dex.sql.parse import INLINED, NotUnderstood, parse, relation_key
+from dbt_dex.sql.shape import Field, Origin, Shape, Usage
+from dbt_dex.sql.types import named, signature
+
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+_parse = cache(parse)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    fields: tuple[Field, ...] | None
+    """The node's columns. Unknown is None, never a partial list."""
+    reason: str | None = None
+    """Why they are unknown."""
+    usage: Usage = field(default_factory=Usage)
+    read: bool = False
+    """Whether the SQL was understood, so that `usage` is whole even if `fields` is unknown."""
+
+
+class Lineage:
+    def __init__(self, project: Project, root: Path) -> None:
+        self.project, self._root = project, root
+        alias = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark"}.get(project.adapter)
+        self.dialect = alias or (project.adapter if Dialect.get(project.adapter) else None)
+        self._resolved: dict[str, Resolved] = {}
+        self.stored: Callable[[Node], tuple[Field, ...] | None] = lambda node: (
+            self.of(node.id).fields
+        )
+        """The columns that readers find in a node's relation, which can lag behind its SQL."""
+
+    def of(self, node_id: str) -> Resolved:
+        waiting = [node_id]
+        while waiting:  # a stack, since a DAG can be deeper than Python's recursion limit
+            node = self.project.nodes[waiting[-1]]
+            parents = [
+                p for p in node.parents if p in self.project.nodes and p not in self._resolved
+            ]
+            if parents and node.id not in self._resolved:
+                waiting += parents
+            elif waiting.pop() not in self._resolved:
+                self._resolved[node.id] = self._resolve(node)
+        return self._resolved[node_id]
+
+    def _resolve(self, node: Node) -> Resolved:
+        if node.kind in ("source", "seed"):
+            return self._listed(node)
+        if node.raw.get("language", "sql") != "sql":
+            return Resolved(None, "it is a Python model")
+        if not node.raw.get("compiled_code"):
+            return Resolved(None, "it is not compiled in the manifest")
+        resolved = self.analyse(node, node.raw["compiled_code"])
+        if node.kind != "snapshot" or resolved.fields is None:
+            return resolved
+        renamed = node.config.get("snapshot_meta_column_names") or {}
+        deleted = ("dbt_is_deleted",) if node.config.get("hard_deletes") == "new_record" else ()
+        names = [self._unquoted(renamed.get(name) or name) for name in _SNAPSHOT_COLUMNS + deleted]
+        return replace(
+            resolved, fields=(*resolved.fields, *(Field(n, signature(n)) for n in names))
+        )
+
+    def _listed(self, node: Node) -> Resolved:
+        types = self.project.catalog.get(node.id, {})
+        names = seed_header(self.project, node, self._root) if node.kind == "seed" else list(types)
+        if not names:
+            missing = "its file cannot be read" if node.kind == "seed" else "no catalog lists it"
+            return Resolved(None, missing)
+        if (
+            node.kind == "seed"
+            and self.dialect == "snowflake"
+            and not node.config.get("quote_columns")
+        ):
+            names = [name.upper() for name in names]
+        spelled = {
+            n.lower(): kind for n, kind in (types | (node.config.get("column_types") or {})).items()
+        }
+        fields = (
+            Field(
+                n,
+                named(spelled[n.lower()], self.dialect)
+                if n.lower() in spelled
+                else signature(node.id, n),
+            )
+            for n in names
+        )
+        return Resolved(tuple(fields), read=True)
+
+    def _unquoted(self, name: str) -> str:
+        return Resolver(self.dialect, lambda _: None).name(exp.to_identifier(name))
+
+    def analyse(self, node: Node, sql: str, this: tuple[Field, ...] | None = None) -> Resolved:
+        """Resolve SQL as `node` would run it. `this` is what its own relation holds so far."""
+        shapes = {self._key(node): _shape(node, this)} if node.raw.get("relation_name") else {}
+        for parent in (self.project.nodes.get(key) for key in node.parents):
+            if parent and parent.kind in RELATIONS:
+                shapes[self._key(parent)] = _shape(parent, self.stored(parent))
+        resolver = Resolver(self.dialect, lambda table: shapes.get(relation_key(table)))
+        try:
+            query = _parse(sql, self.dialect)
+            # The ephemeral parents of a parent are inlined too, but only it reads them.
+            for cte in query.ctes:
+                if cte.alias.lower().startswith(INLINED):
+                    shapes.setdefault(cte.alias.lower(), Shape(unknown=frozenset()))
+            shape = resolver.query(query, {})
+        except NotUnderstood as error:
+            return Resolved(None, str(error))
+        except RecursionError:
+            return Resolved(None, "its SQL is nested too deeply")
+
+        counts = Counter(resolver.fold(each.name) for each in shape.fields)
+        if shape.unknown is not None:
+            reason = "it selects `*` from something whose columns are unknown"
+        elif "" in counts:
+            reason = "one of its columns has no name"
+        elif twice := [name for name, count in counts.items() if count > 1]:
+            reason = f"it has two columns named {twice[0]}"
+        else:
+            return Resolved(shape.fields, None, resolver.usage, read=True)
+        return Resolved(None, reason, resolver.usage, read=True)
+
+    def _key(self, node: Node) -> str:
+        if node.materialized == "ephemeral":
+            return f"{INLINED}{node.raw['alias']}".lower()
+        return str(node.raw["relation_name"] or "").replace('"', "").replace("`", "").lower()
+
+
+def _shape(node: Node, fields: tuple[Field, ...] | None) -> Shape:
+    """A node's columns as its reader sees them: each is a copy of itself."""
+    if fields is None:
+        return Shape((), frozenset([node.id]), frozenset([Origin(node.id, None)]))
+    seen = (replace(f, origins=frozenset([Origin(node.id, f.name)]), copied=True) for f in fields)
+    return Shape(tuple(seen), frozenset([node.id]))

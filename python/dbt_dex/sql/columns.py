@@ -1,0 +1,361 @@
+"""Resolve a query's columns: their names, types and origins, and the references that fail.
+
+sqlglot parses. The resolution is done here, in one walk, since its own lineage matches
+`UNION BY NAME` by position and knows neither filters nor `count(*)`.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from sqlglot import Dialect, exp
+
+from dbt_dex.sql.chain import is_windowed
+from dbt_dex.sql.namespace import Namespace
+from dbt_dex.sql.parse import INLINED, NotUnderstood
+from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged
+from dbt_dex.sql.types import named, signature, type_of
+
+Ctes = dict[str, Shape]
+OPAQUE = Shape(unknown=frozenset())
+_ANY_TYPE = (
+    exp.Alias,
+    exp.Select,
+    exp.Is,
+    exp.Count,
+    exp.Group,
+    exp.Ordered,
+    exp.Window,
+    exp.Distinct,
+)
+
+
+class Resolver:
+    """`relation` gives the shape of a table, or of an ephemeral model's inlined CTE."""
+
+    def __init__(self, dialect: str | None, relation: Callable[[exp.Table], Shape | None]) -> None:
+        self.dialect, self.relation, self.usage = dialect, relation, Usage()
+        self._speller = Dialect.get_or_raise(dialect)
+        self._ignores_case = not self._speller.case_sensitive("Aa")
+        self.fold: Callable[[str], str] = str.lower if self._ignores_case else str
+
+    def name(self, identifier: exp.Expr | None) -> str:
+        if not isinstance(identifier, exp.Identifier) or self._ignores_case:
+            return identifier.name if identifier else ""
+        return self._speller.normalize_identifier(identifier.copy()).name
+
+    def query(self, node: exp.Expr, ctes: Ctes, outer: Namespace | None = None) -> Shape:
+        ctes = self._with(node, ctes, outer)
+        if isinstance(node, exp.Subquery):
+            return self.query(node.this, ctes, outer)
+        if isinstance(node, exp.SetOperation):
+            return self._set_operation(node, ctes, outer)
+        if isinstance(node, exp.Select):
+            return self._select(node, ctes, outer)
+        names = Namespace(self.fold, self.usage, outer)
+        if isinstance(node, exp.Pivot):
+            return self._pivot(node, self._source(node.this, ctes, names), ctes)
+        return self._source(node, ctes, names)
+
+    def _with(self, node: exp.Expr, ctes: Ctes, outer: Namespace | None) -> Ctes:
+        clause = node.args.get("with_")
+        for cte in clause.expressions if clause else []:
+            name = self.fold(self.name(cte.args["alias"].this))
+            if name.lower().startswith(INLINED) and self.relation(exp.table_(cte.alias)):
+                continue
+            if clause and clause.args.get("recursive") and isinstance(cte.this, exp.Union):
+                ctes = {**ctes, name: self._renamed(self.query(cte.this.this, ctes, outer), cte)}
+            ctes = {**ctes, name: self._renamed(self.query(cte.this, ctes, outer), cte)}
+        return ctes
+
+    def _renamed(self, shape: Shape, node: exp.Expr) -> Shape:
+        """Apply a column list, as in `t(a, b)`."""
+        alias = node.args.get("alias")
+        names = [self.name(each) for each in alias.columns] if alias else []
+        if names and shape.unknown is not None:
+            fields = [Field(name, signature(node.sql(), name), shape.unknown) for name in names]
+            function = not isinstance(node.this, exp.Identifier | exp.Query)
+            return Shape(tuple(fields), shape.tables, None if function else shape.unknown)
+        self.usage.union_pairs |= {
+            (n.lower(), f.name.lower()) for n, f in zip(names, shape.fields, strict=False)
+        }
+        fields = [replace(f, name=name) for f, name in zip(shape.fields, names, strict=False)]
+        return replace(shape, fields=(*fields, *shape.fields[len(names) :])) if names else shape
+
+    def _source(self, node: exp.Expr, ctes: Ctes, names: Namespace) -> Shape:
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            own = None if node.db else ctes.get(self.fold(self.name(node.this)))
+            shape = own or self.relation(node) or OPAQUE
+        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(
+            node.this, exp.Query | exp.Pivot | exp.Values
+        ):
+            shape = self.query(node.this, ctes, names)
+        elif isinstance(node, exp.Values):
+            rows = [
+                [self._value(e, ctes, names) for e in row.expressions or [row]]
+                for row in node.expressions
+            ]
+            shape = Shape(tuple(merged("", list(column)) for column in zip(*rows, strict=False)))
+        elif isinstance(node, exp.Subquery):
+            raise NotUnderstood("it has joins in parentheses")
+        else:  # UNNEST, FLATTEN or another table function
+            arguments = node.expressions if isinstance(node, exp.Unnest) else [node.this]
+            origins = merged("", [self._value(each, ctes, names) for each in arguments]).origins
+            self.usage.unpacked |= origins
+            shape = Shape(unknown=origins)
+        shape = self._renamed(shape, node)
+        for pivot in node.args.get("pivots") or []:
+            shape = self._pivot(pivot, shape, ctes)
+        return shape
+
+    def _pivot(self, node: exp.Pivot, shape: Shape, ctes: Ctes) -> Shape:
+        names = Namespace(self.fold, self.usage)
+        names.add("", shape, [], False)
+        lists, into = node.args.get("fields") or [], node.args.get("into")
+        read = [e for each in lists for e in each.expressions] if lists else node.expressions
+        if not node.args.get("unpivot"):
+            read = [
+                *node.expressions,
+                *(each.this for each in lists),
+                *(node.args.get("using") or []),
+            ]
+        columns = [column for each in read for column in each.find_all(exp.Column)]
+        used = [names.find(self.name(column.this)) for column in columns]
+        kept = [each for each in shape.fields if each not in used]
+        label, values = (
+            (into.this, into.expressions)
+            if into
+            else (lists[0].this, node.expressions)
+            if lists
+            else (None, [])
+        )
+        simple = label and len(values) == 1 and label.name and values[0].name
+        if not node.args.get("unpivot") or not simple or len(columns) != len(read) or not used:
+            return Shape(
+                tuple(kept), shape.tables, merged("", used).origins | (shape.unknown or set())
+            )
+        assert label
+        value = merged(self.name(values[0].find(exp.Identifier)), used)
+        self.usage.computed_on |= value.origins
+        title = Field(
+            self.name(label.find(exp.Identifier)), named("text", None), self._rows(shape.tables)
+        )
+        added = (value, title) if self.dialect == "bigquery" else (title, value)
+        return replace(shape, fields=(*kept, *added))
+
+    def _set_operation(self, node: exp.SetOperation, ctes: Ctes, outer: Namespace | None) -> Shape:
+        left, right = (self.query(side, ctes, outer) for side in (node.this, node.expression))
+        if left.unknown is not None or right.unknown is not None:
+            known = merged("", [*left.fields, *right.fields]).origins
+            places = known.union(left.unknown or (), right.unknown or ())
+            if left.unknown is not None or node.args.get("by_name"):
+                return Shape((), left.tables | right.tables, places)
+            blind = Field("", signature("unknown branch"), frozenset(right.unknown or ()))
+            self.usage.problems.add(
+                Problem("union_unknown", ", ".join(f.name for f in left.fields))
+            )
+            right = replace(right, fields=(blind,) * len(left.fields))
+        groups: dict[object, list[Field]] = {}
+        for side in (left, right):
+            for place, each in enumerate(side.fields):
+                groups.setdefault(
+                    self.fold(each.name) if node.args.get("by_name") else place, []
+                ).append(each)
+        if not node.args.get("by_name"):
+            self._check_alignment(left, right)
+        for group in groups.values():
+            if len({each.type.family or each.type for each in group if not each.always_null}) > 1:
+                self.usage.computed_on |= merged("", group).origins
+        if not isinstance(node, exp.Union):
+            self.usage.row_origins |= merged("", list(right.fields)).origins
+            return left
+        fields = tuple(merged(group[0].name, group) for group in groups.values())
+        return Shape(fields, left.tables | right.tables)
+
+    def _check_alignment(self, left: Shape, right: Shape) -> None:
+        ours, theirs = ([each.name.lower() for each in side.fields] for side in (left, right))
+        if len(ours) != len(theirs):
+            self.usage.problems.add(Problem("union_width", f"{len(ours)} and {len(theirs)}"))
+        for one, other in zip(ours, theirs, strict=False):
+            self.usage.union_pairs.add((one, other))
+            if one != other and other and other in ours:
+                self.usage.problems.add(Problem("union_swap", f"{other} under {one}"))
+
+    def _select(self, node: exp.Select, ctes: Ctes, outer: Namespace | None) -> Shape:
+        names, start = Namespace(self.fold, self.usage, outer), node.args.get("from_")
+        joins = node.args.get("joins") or []
+        for item in [*([start] if start else []), *joins, *(node.args.get("laterals") or [])]:
+            source = item if isinstance(item, exp.Lateral) else item.this
+            shape = self._source(source, ctes, names)
+            using = [self.name(each.find(exp.Identifier)) for each in item.args.get("using") or []]
+            if item.text("method").upper() == "NATURAL":
+                shared = {self.fold(each.name) for each in names.star}
+                using = [each.name for each in shape.fields if self.fold(each.name) in shared]
+                self.usage.problems.add(Problem("natural_join", ", ".join(using)))
+            before = list(names.star)
+            names.add(self._alias(source), shape, using, self.dialect != "duckdb")
+            self._filter(item.args.get("on"), ctes, names)
+            if item.text("kind").upper() in ("SEMI", "ANTI"):
+                names.hide_last(before)
+
+        fields: list[Field] = []
+        unknown: frozenset[Origin] | None = None
+        for projection in node.expressions:
+            if projection.is_star or projection.find(exp.Columns):
+                shape = self._star(projection, ctes, names)
+                fields += shape.fields
+                unknown = unknown if shape.unknown is None else shape.unknown | (unknown or set())
+            else:
+                fields.append(self._projection(projection, ctes, names))
+                names.aliases[self.fold(fields[-1].name)] = fields[-1]
+        self._row_clauses(node, fields, ctes, names)
+        return Shape(tuple(fields), names.tables, unknown)
+
+    def _alias(self, source: exp.Expr) -> str:
+        pivots = source.args.get("pivots") or []
+        alias = (pivots[-1].args.get("alias") if pivots else None) or source.args.get("alias")
+        return self.name(
+            alias.this if alias else source.this if isinstance(source, exp.Table) else None
+        )
+
+    def _row_clauses(
+        self, node: exp.Select, fields: list[Field], ctes: Ctes, names: Namespace
+    ) -> None:
+        for clause in ("where", "having", "qualify", "distinct"):
+            self._filter(node.args.get(clause), ctes, names)
+        for window in node.args.get("windows") or []:
+            self._filter(window, ctes, names)
+        group, order = node.args.get("group"), node.args.get("order")
+        outputs = {self.fold(each.name): each for each in fields}
+        for key in [
+            *(group.iter_expressions() if group else []),
+            *(each.this for each in order or []),
+        ]:
+            bare = isinstance(key, exp.Column) and not key.table and self.fold(self.name(key.this))
+            if key.is_int and 0 < int(key.name) <= len(fields):
+                found = fields[int(key.name) - 1]
+            elif bare in outputs and (
+                key.parent is not group or self.dialect not in ("duckdb", "postgres")
+            ):
+                found = outputs[str(bare)]
+            elif key.is_int and names.unknown is None:
+                found = names.missing(f"number {key.name}")
+            else:
+                found = self._value(key, ctes, names)
+            if key.parent is group or node.args.get("limit"):
+                self.usage.row_origins |= found.origins
+        if group and group.args.get("all"):
+            pairs = zip(node.expressions, fields, strict=False)
+            self.usage.row_origins |= merged(
+                "", [f for e, f in pairs if not e.find(exp.AggFunc)]
+            ).origins
+        elif group and len(fields) == len(node.expressions):
+            self._check_grouping(node, group)
+
+    def _check_grouping(self, node: exp.Select, group: exp.Group) -> None:
+        keys = {each.name.lower() for each in group.find_all(exp.Column, exp.Literal)}
+        for place, projection in enumerate(node.expressions, 1):
+            value = projection.unalias()
+            spellings = {str(place), value.name.lower(), projection.alias.lower()}
+            if isinstance(value, exp.Column) and not value.is_star and not keys & spellings:
+                self.usage.problems.add(Problem("ungrouped", value.name))
+            aggregated = any(not is_windowed(each) for each in value.find_all(exp.AggFunc))
+            if aggregated and any(
+                key.is_int and int(key.name) == place for key in group.expressions
+            ):
+                self.usage.problems.add(Problem("ungrouped", f"number {place}"))
+
+    def _filter(self, node: exp.Expr | None, ctes: Ctes, names: Namespace) -> None:
+        if node:
+            self.usage.row_origins |= self._value(node, ctes, names).origins
+
+    def _projection(self, node: exp.Expr, ctes: Ctes, names: Namespace) -> Field:
+        value, inner = self._value(node.unalias(), ctes, names), node.unnest()
+        while isinstance(inner, exp.Cast) and self.dialect in ("postgres", "redshift"):
+            inner = inner.this
+        if isinstance(node, exp.Alias):
+            return replace(value, name=self.name(node.args["alias"]))
+        if isinstance(inner, exp.Column) and inner is not node.unnest():
+            return replace(value, name=self.name(inner.this))
+        return value if isinstance(inner, exp.Column) else replace(value, name="")
+
+    def _star(self, node: exp.Expr, ctes: Ctes, names: Namespace) -> Shape:
+        shape: Shape | None = Shape(tuple(names.star), unknown=names.unknown)
+        if isinstance(node, exp.Column):
+            shape = names.source(self.name(node.args["table"]))
+        if not shape or not isinstance(node, exp.Column | exp.Columns | exp.Star):
+            return Shape(unknown=merged("", names.star).origins)
+        star = node if isinstance(node, exp.Star) else node.this
+        if star.is_string:
+            return replace(
+                shape, fields=tuple(f for f in shape.fields if _matches(star.name, f.name))
+            )
+        if not isinstance(star, exp.Star) or star.args.get("ilike"):
+            return Shape(unknown=merged("", names.star).origins)
+
+        changes: dict[int, Field | None] = {}
+        for clause in ("except_", "replace", "rename"):
+            for each in star.args.get(clause) or []:
+                target = each.args["alias"] if clause == "replace" else each.unalias().this
+                name = self.name(target)
+                table = each.table if isinstance(each, exp.Column) else ""
+                among = (names.source(table) if table else None) or shape
+                hits = [f for f in among.fields if self.fold(f.name) == self.fold(name)]
+                if not hits and shape.unknown is None:
+                    names.missing(name)
+                for hit in hits:
+                    new = self._projection(each, ctes, names) if clause != "except_" else None
+                    changes[id(hit)] = new
+        fields = (changes.get(id(each), each) for each in shape.fields)
+        return replace(shape, fields=tuple(each for each in fields if each))
+
+    def _value(self, node: exp.Expr, ctes: Ctes, names: Namespace) -> Field:
+        leaves: dict[int, Field] = {}
+        origins: set[Origin] = set()
+        for each in node.walk(prune=lambda each: isinstance(each, exp.Column | exp.Query)):
+            if isinstance(each, exp.Column) and not each.is_star:
+                found = leaves[id(each)] = names.resolve([self.name(part) for part in each.parts])
+                self._note_use(each, found)
+            elif isinstance(each, exp.Query):
+                shape = self.query(each, ctes, names)
+                leaves[id(each)] = merged("", list(shape.fields))
+                self.usage.computed_on |= leaves[id(each)].origins
+            elif each.is_star or (isinstance(each, exp.Count) and not each.find(exp.Column)):
+                origins |= self._rows(names.tables)
+        if id(node.unnest()) in leaves:
+            return leaves[id(node.unnest())]
+
+        types = {key: leaf.type for key, leaf in leaves.items()}
+        inner = node.this if isinstance(node, exp.Cast) else node
+        origins.update(origin for leaf in leaves.values() for origin in leaf.origins)
+        if node.find(exp.Explode):
+            self.usage.unpacked |= origins
+        return Field(
+            "",
+            type_of(node, lambda each: types.get(id(each)), self.dialect),
+            frozenset(origins),
+            always_null=isinstance(inner, exp.Null)
+            or (id(inner) in leaves and leaves[id(inner)].always_null),
+        )
+
+    def _note_use(self, column: exp.Column, found: Field) -> None:
+        user = column.parent
+        if isinstance(user, exp.Cast):
+            family = named(user.to.sql(self.dialect), self.dialect).family
+            if family != "text" and not isinstance(user, exp.TryCast):
+                self.usage.computed_on |= found.origins
+                if found.type.family not in (family, None) and not found.always_null:
+                    self.usage.problems.add(Problem("risky_cast", f"{found.name} to {family}"))
+        elif not isinstance(user, _ANY_TYPE):
+            self.usage.computed_on |= found.origins
+
+    @staticmethod
+    def _rows(tables: frozenset[str]) -> frozenset[Origin]:
+        return frozenset(Origin(table, None) for table in tables)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    try:
+        return re.search(pattern, name) is not None
+    except re.error:
+        raise NotUnderstood("its COLUMNS pattern cannot be read") from None

@@ -1,0 +1,115 @@
+"""The names that one SELECT can see, and how a column reference finds its field."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged
+from dbt_dex.sql.types import signature
+
+NOT_COLUMNS = {"current_user", "current_role", "current_schema", "user", "sysdate", "rowid", "ctid"}
+
+
+@dataclass
+class Namespace:
+    fold: Callable[[str], str]
+    """Makes names comparable: lower case where the warehouse ignores case."""
+    usage: Usage
+    outer: "Namespace | None" = None
+    sources: list[tuple[str, Shape]] = field(default_factory=list)
+    star: list[Field] = field(default_factory=list)
+    """What `*` gives, with the columns of USING merged."""
+    aliases: dict[str, Field] = field(default_factory=dict)
+    _index: dict[str | None, dict[str, list[Field]]] = field(default_factory=dict)
+
+    def add(self, alias: str, shape: Shape, using: list[str], using_first: bool) -> None:
+        both = {}
+        for name in using:
+            sides = [self.find(name), self.find_in(shape, name) or self.missing(name)]
+            both[self.fold(name)] = merged(sides[0].name, sides)
+            self.usage.row_origins |= both[self.fold(name)].origins
+            self.usage.computed_on |= both[self.fold(name)].origins
+        left = [both.pop(self.fold(each.name), each) for each in self.star]
+        keys = [self.fold(name) for name in using]
+        self.star = [
+            *left,
+            *both.values(),
+            *(f for f in shape.fields if self.fold(f.name) not in keys),
+        ]
+        if using_first and using:
+            self.star.sort(key=lambda f: (*keys, self.fold(f.name)).index(self.fold(f.name)))
+        self.sources.append((self.fold(alias), shape))
+        self._index.clear()
+
+    def hide_last(self, star: list[Field]) -> None:
+        """A semi or anti join's relation is visible in its ON clause only."""
+        self.sources.pop()
+        self.star = star
+        self._index.clear()
+
+    @property
+    def tables(self) -> frozenset[str]:
+        return frozenset(table for _, shape in self.sources for table in shape.tables)
+
+    @property
+    def unknown(self) -> frozenset[Origin] | None:
+        sets = [shape.unknown for _, shape in self.sources if shape.unknown is not None]
+        return frozenset[Origin]().union(*sets) if sets else None
+
+    def source(self, alias: str) -> Shape | None:
+        found = next((shape for name, shape in self.sources if name == self.fold(alias)), None)
+        return found or (self.outer.source(alias) if self.outer else None)
+
+    def resolve(self, parts: list[str]) -> Field:
+        """`a.b` is column b of the source a, or else field b of the struct a."""
+        for place, part in enumerate(parts[:-1]):
+            if shape := self.source(part):
+                found = self.find_in(shape, parts[place + 1]) or self.missing(parts[place + 1])
+                return self._inside(found, parts[place + 2 :])
+        return self._inside(self.find(parts[0]), parts[1:])
+
+    def find(self, name: str) -> Field:
+        matches = self._named(None, self.star, name)
+        if len(matches) > 1:
+            self.usage.problems.add(Problem("ambiguous", name))
+        if matches:
+            return matches[0]
+        if self.fold(name) in self.aliases:
+            return self.aliases[self.fold(name)]
+        if self.unknown is not None:
+            return _assumed(name, self.unknown)
+        if row := self.source(name):
+            origins = merged(name, list(row.fields)).origins
+            return Field(name, signature("row", [each.type for each in row.fields]), origins)
+        return self.outer.find(name) if self.outer else self.missing(name)
+
+    def find_in(self, shape: Shape, name: str) -> Field | None:
+        if matches := self._named(str(id(shape)), shape.fields, name):
+            return matches[0]
+        return None if shape.unknown is None else _assumed(name, shape.unknown)
+
+    def missing(self, name: str) -> Field:
+        if name.lower() not in NOT_COLUMNS:
+            self.usage.problems.add(Problem("missing", name))
+        return Field(name, signature("missing", name))
+
+    def _named(
+        self, key: str | None, fields: "list[Field] | tuple[Field, ...]", name: str
+    ) -> list[Field]:
+        if key not in self._index:
+            index = self._index[key] = {}
+            for each in fields:
+                index.setdefault(self.fold(each.name), []).append(each)
+        return self._index[key].get(self.fold(name), [])
+
+    def _inside(self, struct: Field, path: list[str]) -> Field:
+        if not path:
+            return struct
+        self.usage.computed_on |= struct.origins
+        return Field(path[-1], signature(struct.type, path), struct.origins)
+
+
+def _assumed(name: str, places: frozenset[Origin]) -> Field:
+    """A column of a relation whose columns are unknown. With several of those, it is of any one."""
+    only = len(places) == 1
+    origins = frozenset(Origin(o.node, o.column or (name if only else None)) for o in places)
+    return Field(name, signature(sorted(origins, key=str), name.lower()), origins, copied=only)
