@@ -165,13 +165,19 @@ def test_production_and_metered_targets_are_not_touched(project):
     assert len(statements) == 1 and outcome.data["cost"]["left_out"] == ["model.sample.kept"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_nothing_behind(project, stop):
+@pytest.mark.parametrize(
+    ("stop", "options", "cue"),
+    [
+        (signal.SIGINT, ["-s", "runaway"], "mutant 1 of"),
+        (signal.SIGKILL, ["-s", "kept"], "mutant 1 of"),
+        (signal.SIGTERM, ["-s", "kept", "--engine", "build"], "dbt build of"),
+    ],
+)
+def test_an_interrupted_run_leaves_nothing_behind(project, stop, options, cue):
     before = state(project)
     command = [sys.executable, "-c", "import dbt_dex.cli as c; c.main()", "mutate", *project.flags]
-    model = "runaway" if stop == signal.SIGINT else "kept"
-    with subprocess.Popen([*command, "-s", model], stderr=subprocess.PIPE, text=True) as process:
-        assert any("mutant 1 of" in line for line in process.stderr)
+    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as process:
+        assert any(cue in line for line in process.stderr)
         process.send_signal(stop)
     if stop == signal.SIGKILL:
         assert state(project) != before
