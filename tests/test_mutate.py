@@ -75,10 +75,11 @@ def state(project):
 
 @pytest.fixture(scope="module")
 def project(engine, tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("mutate"), engine, FILES)
+    project = Project(tmp_path_factory.mktemp("mutate"), engine, FILES, package=False)
     project.dbt("run")
     project.dbt("test")
     settings = {"name": "sample", "profile": "sample", "on-run-start": HOOK}
+    settings |= {"vars": {"dex": {"mutant_timeout": 1.5}}}
     project.write({"dbt_project.yml": settings | {"models": {"+post-hook": HOOK}}})
     project.write({"models/py.py": "def model(dbt, s):\n  return s"})
     return project
@@ -87,7 +88,7 @@ def project(engine, tmp_path_factory):
 @pytest.fixture(scope="module")
 def result(project):
     before = state(project)
-    outcome = project.cli("mutate", "--downstream", settings={"mutant_timeout": 1.5})
+    outcome = project.cli("mutate", "--downstream")
     assert state(project) == before
     return outcome
 
@@ -125,9 +126,7 @@ def test_verdicts(result):
 def test_the_build_engine_agrees_and_changes_nothing(project, result, monkeypatch):
     before = state(project)
     monkeypatch.setenv("DBT_EXCLUDE_RESOURCE_TYPES", "test")
-    outcome = project.cli(
-        "mutate", "--downstream", "--engine", "build", settings={"mutant_timeout": 1.5}
-    )
+    outcome = project.cli("mutate", "--downstream", "--engine", "build")
     assert verdicts(outcome) == verdicts(result)
     assert state(project) == before
     assert b"zq1" not in project.written()
@@ -157,14 +156,6 @@ def test_state_selects_what_was_edited(project):
     assert names == {"reader", "last", "py"}
 
 
-def test_production_and_metered_targets_are_not_touched(project):
-    project.profile(dev=project.output, prod=project.output)
-    assert "allow_production" in project.cli("mutate", "--target", "prod").err
-    with project.statements() as statements:
-        outcome = project.cli("mutate", "-s", "kept", settings={"metered": True})
-    assert len(statements) == 1 and outcome.data["cost"]["left_out"] == ["model.sample.kept"]
-
-
 @pytest.mark.parametrize(
     ("stop", "options", "cue"),
     [
@@ -183,6 +174,14 @@ def test_an_interrupted_run_leaves_nothing_behind(project, stop, options, cue):
         assert state(project) != before
         assert "Swept" in project.cli("mutate", "-s", "clock").notes
     assert state(project) == before
+
+
+def test_production_and_metered_targets_are_not_touched(project):
+    project.profile(dev=project.output, prod=project.output)
+    assert "allow_production" in project.cli("mutate", "--target", "prod").err
+    with project.statements() as statements:
+        outcome = project.cli("mutate", "-s", "kept", settings={"metered": True})
+    assert len(statements) == 1 and outcome.data["cost"]["left_out"] == ["model.sample.kept"]
 
 
 @pytest.fixture(scope="module")
