@@ -7,6 +7,9 @@
     'row_count_collapsed', 'row_count_spiked', 'new_pii', 'new_orphans', 'key_lapsed',
     'declared_grain_broken', 'row_loss', 'row_fanout', 'stale_model', 'unbuilt_model', 'model_not_checked',
     'surviving_mutant', 'low_mutation_score', 'model_not_mutated',
+    'contract_column_missing', 'contract_column_extra', 'contract_type_mismatch', 'columns_not_checked',
+    'missing_contract', 'misplaced_contract', 'unenforced_constraint', 'unreconciled_measure',
+    'undescribed_public_model', 'documented_column_missing', 'unowned_exposure', 'exposure_column_missing',
   ]) %}
 {% endmacro %}
 
