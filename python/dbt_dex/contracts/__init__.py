@@ -1,0 +1,1 @@
+"""Contracts and exposures, checked against the SQL."""

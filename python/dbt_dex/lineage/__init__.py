@@ -1,0 +1,1 @@
+"""Column-level lineage as a document, and the PII that it carries."""
