@@ -10,6 +10,10 @@
     'contract_column_missing', 'contract_column_extra', 'contract_type_mismatch', 'columns_not_checked',
     'missing_contract', 'misplaced_contract', 'unenforced_constraint', 'unreconciled_measure',
     'undescribed_public_model', 'documented_column_missing', 'unowned_exposure', 'exposure_column_missing',
+    'model_removed', 'relation_orphaned', 'stored_schema_change', 'unique_key_change', 'history_config_change',
+    'materialization_change', 'seed_header_change', 'broken_reference', 'retyped_input', 'unknown_columns',
+    'unseen_branch', 'repointed_ref', 'broken_config', 'broken_contract', 'broken_unit_test', 'broken_exposure',
+    'dbt_macro_change', 'stale_manifest',
   ]) %}
 {% endmacro %}
 

@@ -27,3 +27,35 @@ def seed_header(project: Project, node: Node, root: Path) -> list[str] | None:
             lines = text.removeprefix("\ufeff").splitlines()
             return next(csv.reader(lines, delimiter=node.config.get("delimiter") or ","), None)
     return None
+
+
+def newer_files(project: Project, root: Path, manifest: Path) -> list[str]:
+    """The project's files that were added, removed or changed after the manifest was written."""
+    name, written = project.manifest["metadata"].get("project_name"), manifest.stat().st_mtime
+    own = [node for node in project.nodes.values() if node.package == name]
+    paths = {node.path for node in own} | {
+        macro["original_file_path"]
+        for macro in project.manifest["macros"].values()
+        if macro["package_name"] == name
+    }
+    folders = {Path(path).parts[0] for path in paths} | {"models"}
+    files = [
+        root / "dbt_project.yml",
+        *(file for folder in folders for file in (root / folder).rglob("*")),
+    ]
+    kinds = (".sql", ".py", ".yml", ".yaml", ".csv")
+    newer = {
+        f.relative_to(root).as_posix()
+        for f in files
+        if f.suffix in kinds and f.is_file() and f.stat().st_mtime > written
+    }
+    # A checkout or a copy can give any file any time, so the models' contents are compared too.
+    models = (node for node in own if node.kind == "model")
+    return sorted(newer | {node.path for node in models if not _holds_code(root / node.path, node)})
+
+
+def _holds_code(path: Path, node: Node) -> bool:
+    try:
+        return path.read_text("utf-8").split() == str(node.raw["raw_code"]).split()
+    except (OSError, ValueError):
+        return False

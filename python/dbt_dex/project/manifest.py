@@ -113,6 +113,14 @@ class Project:
                 return node
         return None
 
+    def macros_of(self, node: Node) -> list[str]:
+        """The unique ids of the macros that a node calls, directly or not."""
+        found = list(node.raw.get("depends_on", {}).get("macros", []))
+        for key in found:
+            called = self.manifest["macros"].get(key, {}).get("depends_on", {}).get("macros", [])
+            found += [each for each in called if each not in found]
+        return found
+
     def subject(self, test: Node) -> Node | None:
         """The model, seed, snapshot or source that a generic test is declared on."""
         attached = self.nodes.get(test.raw.get("attached_node") or "")

@@ -1,0 +1,1 @@
+"""What a change will break or destroy, from two manifests."""

@@ -1,0 +1,119 @@
+"""Baselines: saved by `snapshot`, or compiled from a git ref."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+
+from dbt_dex import store
+from dbt_dex.compiled import compiled_project
+from dbt_dex.errors import DexError
+from dbt_dex.project.artifacts import SEED_HEADERS, load_project
+from dbt_dex.project.files import seed_header
+from dbt_dex.project.manifest import Project
+from dbt_dex.records import Result
+from dbt_dex.run import Run, Site, progress
+
+
+def state_folder(site: Site, run: Run) -> Path:
+    """As in dbt, a relative `state` is in the project, unless it exists in the working folder."""
+    given = Path(run.options["state"] or site.root / ".dex" / "baseline")
+    return given if given.exists() else site.root / given
+
+
+def snapshot(site: Site, run: Run) -> Result:
+    project, folder = compiled_project(site), state_folder(site, run)
+    if folder.resolve() == site.artifacts.resolve():
+        raise DexError("dbt overwrites its target path, so give the baseline a folder of its own.")
+    store.cache_folder(site.root)
+    catalog = site.artifacts / "catalog.json"
+    for name, text in {
+        SEED_HEADERS: json.dumps(_headers(project, site.root), sort_keys=True),
+        "catalog.json": catalog.read_text("utf-8-sig") if catalog.exists() else "{}",
+        "manifest.json": json.dumps(project.manifest, default=str),
+    }.items():
+        store.write_atomically(folder / name, text)
+    text = f"Saved {site.dex._plural(len(project.of_kind('model')), 'model')} to {folder}."
+    return Result({"state": str(folder)}, [{"text": text}])
+
+
+def _headers(project: Project, root: Path) -> dict[str, list[str]]:
+    seeds = project.of_kind("seed")
+    return {seed.id: header for seed in seeds if (header := seed_header(project, seed, root))}
+
+
+def compile_both(site: Site, ref: str) -> tuple[Project, Project]:
+    """The project at `ref` and as it is now, compiled into a temporary folder."""
+    root = site.root.resolve()
+    top = Path(_git(root, "rev-parse", "--show-toplevel"))
+    commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    with (
+        tempfile.TemporaryDirectory(prefix="dex-") as name,
+        site.connection.released() if site.connection else nullcontext(),
+    ):
+        tree = Path(name, "tree")
+        _git(
+            root, "-c", "core.hooksPath=/dev/null", "worktree", "add", "--detach", str(tree), commit
+        )
+        try:
+            old = tree / root.relative_to(top.resolve())
+            _provide_packages(site, root, old, Path(name))
+            return _compile(site, old, Path(name, "old"), ref), _compile(
+                site, root, Path(name, "new"), "the working tree"
+            )
+        finally:
+            _git(root, "worktree", "remove", "--force", str(tree))
+
+
+def _provide_packages(site: Site, root: Path, old: Path, scratch: Path) -> None:
+    def declared(folder: Path) -> list[bytes]:
+        paths = (folder / name for name in ("packages.yml", "dependencies.yml"))
+        return [path.read_bytes() for path in paths if path.exists()]
+
+    if declared(old) == declared(root) and (root / "dbt_packages").is_dir():
+        if old.is_dir() and not (old / "dbt_packages").exists():
+            (old / "dbt_packages").symlink_to(root / "dbt_packages")
+    elif declared(old):
+        _dbt(site, "deps", old, scratch, "the baseline")
+
+
+def _compile(site: Site, root: Path, target: Path, what: str) -> Project:
+    progress(f"compiling {what}")
+    _dbt(site, "compile", root, target, what, f"--target-path={target}")
+    project = load_project(target, "Check that `dbt compile` works.")
+    project.seed_headers = _headers(project, root)
+    return project
+
+
+def _dbt(site: Site, command: str, root: Path, logs: Path, what: str, *more: str) -> None:
+    words = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", command, "--quiet"]
+    words += [
+        "--no-use-colors",
+        f"--project-dir={root}",
+        f"--log-path={logs}",
+        *more,
+        *site.dbt_flags,
+    ]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip()
+        if (
+            "Database Error" in said or "Runtime Error" in said
+        ):  # the warehouse's text can quote a cell
+            said = f"Run `dbt {command}` there to see why."
+        raise DexError(f"`dbt {command}` fails on {what}.\n{said}")
+
+
+def _git(root: Path, *words: str) -> str:
+    try:
+        done = subprocess.run(["git", "-C", str(root), *words], capture_output=True, text=True)
+    except OSError:
+        raise DexError("`against` needs git. Install it, or use `state`.") from None
+    if done.returncode:
+        raise DexError(
+            f"git cannot give the baseline: {done.stderr.strip()}\nCheck that `against` names a"
+            " fetched commit of this repository."
+        )
+    return done.stdout.strip()
