@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from dbt_dex import __version__
-from dbt_dex.commands import CAPABILITIES
+from dbt_dex.capabilities import CAPABILITIES
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros, sources
 from harness import REPO, Project

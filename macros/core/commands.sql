@@ -37,6 +37,15 @@
     'contracts': {
       'help': 'Check contracts and exposures against the SQL.',
       'fail_on': 'error', 'options': ['select', 'exclude'], 'static': 'manifest'},
+    'check': {
+      'help': 'Run map, rows and contracts, and end in one ranked list.',
+      'fail_on': 'error', 'options': ['select', 'exclude', 'schemas', 'state', 'acknowledge', 'mutate', 'min_score', 'budget']},
+    'docs': {
+      'help': "Put the findings into dbt's docs site, and write the HTML report.",
+      'fail_on': 'never', 'options': ['select', 'exclude', 'site', 'blocks', 'budget']},
+    'scaffold': {
+      'help': 'Write what was proven back as YAML.',
+      'fail_on': 'never', 'options': ['select', 'exclude', 'schemas', 'write', 'budget']},
   }) %}
 {% endmacro %}
 
@@ -67,7 +76,11 @@
     'direction': {'kind': ['both', 'upstream', 'downstream'], 'default': 'both', 'help': 'Which way to follow the column.'},
     'language': {'kind': ['dbml', 'mermaid'], 'default': 'dbml', 'help': 'What the text output is written in.'},
     'query': {'kind': 'flag', 'help': "Put each model's compiled SQL in the DBML."},
-    'format': {'kind': ['text', 'markdown', 'json'], 'default': 'text', 'help': 'Output format.'},
+    'mutate': {'kind': 'flag', 'help': 'Also run mutation testing.'},
+    'site': {'kind': 'text', 'help': 'The folder to write the site to.'},
+    'blocks': {'kind': 'text', 'help': 'Also write the text as docs blocks to this Markdown file.'},
+    'write': {'kind': 'flag', 'help': 'Change the files. Without it, only the diff is printed.'},
+    'format': {'kind': ['text', 'markdown', 'json', 'sarif', 'github'], 'default': 'text', 'help': 'Output format.'},
     'fail_on': {'kind': ['never', 'error', 'warn', 'info'], 'default': spec.fail_on,
                 'help': 'Exit 1 on a finding of this severity or worse.'},
     'output': {'kind': 'text', 'help': 'Also write the output to this file.'},

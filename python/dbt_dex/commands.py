@@ -5,26 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dbt_dex.capabilities import CAPABILITIES, perform
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.macros import Macros
-from dbt_dex.records import Finding, Result
+from dbt_dex.records import Finding
 from dbt_dex.run import Run, Site
 from dbt_dex.store import write_atomically
-
-# Imported on use, so that a command pays only for what it needs.
-CAPABILITIES = {
-    "inventory": "dbt_dex.explore.profile:inventory",
-    "profile": "dbt_dex.explore.profile:profile",
-    "map": "dbt_dex.explore.map:map_warehouse",
-    "drift": "dbt_dex.explore.drift:drift",
-    "diagram": "dbt_dex.explore.diagram:diagram",
-    "rows": "dbt_dex.rows.command:rows",
-    "mutate": "dbt_dex.mutate.command:mutate",
-    "plan": "dbt_dex.plan.command:plan",
-    "snapshot": "dbt_dex.plan.baseline:snapshot",
-    "lineage": "dbt_dex.lineage.command:lineage",
-    "contracts": "dbt_dex.contracts.command:contracts",
-}
 
 
 @dataclass(frozen=True)
@@ -37,7 +23,7 @@ class Output:
 def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
     run = Run(**site.dex._start(command, given, site.var_scopes))
     try:
-        result: Result = pkgutil.resolve_name(CAPABILITIES[command])(site, run)
+        result = perform(site, run)
     except QueryError as error:
         raise DexError(
             f"A query that the whole command depends on failed: {error}. Check the connection"

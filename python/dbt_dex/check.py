@@ -1,0 +1,62 @@
+"""`check`: every check with one start of dbt, and one ranked list."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from dbt_dex import store
+from dbt_dex.capabilities import delegate
+from dbt_dex.records import Block, Result
+from dbt_dex.run import Run, Site, now
+
+
+def check(site: Site, run: Run) -> Result:
+    parts: dict[str, dict[str, Any]] = {"map": {"full": True, "verify": True}}
+    parts |= {"rows": {}, "contracts": {}}
+    parts |= {"plan": {}} if run.options["state"] else {}
+    parts |= {"mutate": {}} if run.options["mutate"] or run.options["min_score"] else {}
+    # A name that one part does not read, such as a source for `rows`, is no mistake here.
+    known = {key: [node.name] for key, node in site.project.nodes.items()}
+    known |= {
+        obj["id"]: [obj["name"], f"{obj['schema']}.{obj['name']}"] for obj in site.dex._catalog(run)
+    }
+    site.dex._selected(run, known)
+    lenient = replace(run, settings=run.settings | {"part_of_check": True})
+    results = {name: delegate(site, lenient, name, **options) for name, options in parts.items()}
+
+    data = {name: result.data for name, result in results.items()}
+    data |= {
+        "objects": data["map"].pop("objects"),
+        "joins": data["map"].pop("joins"),
+        "checked_at": now(),
+    }
+    store.save(
+        site,
+        store.cache_path(site, "check"),
+        {"checked_at": data["checked_at"], "findings": run.findings},
+    )
+    return Result(data, _summary(site, run, data))
+
+
+def _summary(site: Site, run: Run, data: dict[str, Any]) -> list[Block]:
+    plural = site.dex._plural
+    joins = [join for model in data["rows"]["models"] for join in model["joins"]]
+    lines = [
+        f"map: {plural(data['map']['summary']['profiled'], 'object')} profiled,"
+        f" {plural(len(data['joins']), 'join')} found",
+        f"rows: {sum(j['measured'] for j in joins)} of {plural(len(joins), 'join')} measured in"
+        f" {plural(len(data['rows']['models']), 'model')}",
+        "contracts: checked",
+        f"plan: {data['plan']['verdict']}" if "plan" in data else "plan: not run; give `state`",
+        f"mutate: tests kill {site.dex._percent(data['mutate']['score'])} of the mutants"
+        if "mutate" in data
+        else "mutate: not run; ask with `mutate`",
+    ]
+    open_findings = [
+        f
+        for f in run.findings
+        if not (f["waived"] or site.dex._waived(run, f["rule"], f["node"], f["column"]))
+    ]
+    levels = Counter(finding["severity"] for finding in open_findings)
+    title = f"dbt-dex: {plural(levels['error'], 'error')}, {plural(levels['warn'], 'warning')}"
+    return [{"heading": title}, {"bullets": lines}]
