@@ -1,0 +1,1 @@
+"""What was proven, written back as YAML."""
