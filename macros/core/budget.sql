@@ -1,6 +1,7 @@
 {#- The ledger of a run. The unit is cells, rows times columns read, which every catalog can give. -#}
-{% macro _new_ledger(options) %}
-  {% do return({'unit': 'cells', 'budget': options.get('budget'), 'estimate': 0, 'spent': 0, 'left_out': [], 'assumed': []}) %}
+{% macro _new_ledger(options, settings) %}
+  {% set budget = settings.budget if options.get('budget') is none else options.budget %}
+  {% do return({'unit': 'cells', 'budget': budget, 'estimate': 0, 'spent': 0, 'left_out': [], 'assumed': []}) %}
 {% endmacro %}
 
 

@@ -8,6 +8,7 @@
 
   {% set run = dex._start(command, given, dex._var_scopes()) %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`') %}{% endif %}
+  {% if run.options.format in ['sarif', 'github'] %}{% do dex._needs_python('`format: ' ~ run.options.format ~ '`') %}{% endif %}
   {% set objects = dex._inventory(run) %}
   {% if command == 'profile' %}{% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}{% endif %}
   {% do dex._report_objects(run, objects) %}

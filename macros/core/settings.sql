@@ -35,6 +35,8 @@
     'estimate_tolerance': ['fraction', 0.005],
     'mutant_timeout': ['number', 20],
     'mutants_per_build': ['count', 200],
+    'models': ['flag', false],
+    'budget': ['number', none],
     'ignore_models': ['list', []],
   }) %}
 {% endmacro %}
@@ -90,6 +92,6 @@
   {% set options, settings = dex._options(command, given), dex._settings(scopes) %}
   {% do return({
     'command': command, 'options': options, 'settings': settings,
-    'waivers': dex._waivers(settings), 'findings': [], 'notes': [], 'cost': dex._new_ledger(options),
+    'waivers': dex._waivers(settings), 'findings': [], 'notes': [], 'cost': dex._new_ledger(options, settings),
   }) %}
 {% endmacro %}

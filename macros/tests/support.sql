@@ -9,10 +9,31 @@
 {#- Findings as the failing rows of a test. They hold counts, so `store_failures` is safe. -#}
 {% macro _findings_sql(findings) %}
   {% for finding in findings %}
-    {% do log('dex: ' ~ dex._short_name(finding.node) ~ ': ' ~ finding.message, info=true) %}
-    select {{ dex._literal(finding.rule) }} as rule_name, {{ dex._literal(finding.message) }} as message
+    {% set message = (finding.column ~ ': ' if finding.column else '') ~ finding.message %}
+    {% do dex._progress(dex._short_name(finding.node) ~ ': ' ~ message) %}
+    select {{ dex._literal(finding.rule) }} as rule_name, {{ dex._literal(message) }} as message
     {{ 'union all' if not loop.last }}
   {% else %}
     select 'none' as rule_name, 'none' as message from (select 1 as one) dex_one where 1 = 0
   {% endfor %}
+{% endmacro %}
+
+
+{#- A test's columns. As in dbt's own tests they are SQL, so a name that needs quotes carries them. -#}
+{% macro _test_columns(given, what) %}
+  {% if not given %}{% do dex._fail('Give ' ~ what ~ ', or declare the test on a column.') %}{% endif %}
+  {% do return(dex._coerce(given, 'list' if given is string else 'selector', what)) %}
+{% endmacro %}
+
+
+{% macro _objects_of(run, node_id) %}
+  {% for object in dex._catalog(run) if node_id in object.nodes %}{% do return([object]) %}{% endfor %}
+  {% do dex._fail(node_id ~ ' has no relation to measure. Build it, or test a model that is not ephemeral.') %}
+{% endmacro %}
+
+
+{#- The unwaived findings of a test's run. A test that the budget cuts short must not pass. -#}
+{% macro _gate_findings(run) %}
+  {% if run.cost.left_out %}{% do dex._fail('Give this test a `budget` of ' ~ run.cost.estimate ~ ' cells or more.') %}{% endif %}
+  {% do return(dex._envelope(run, {}).findings | rejectattr('waived') | list) %}
 {% endmacro %}

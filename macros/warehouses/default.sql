@@ -23,6 +23,7 @@
     'matches': none,
     'is_finite': none,
     'hash64': 'substr(md5({}), 1, 16)',
+    'has_values': false,
     'schema_has_database': true,
   }) %}
 {% endmacro %}

@@ -7,6 +7,7 @@
     'distinct_tuples': 'count(distinct ({}))',
     'bitmap_distinct': 'bit_count(bitstring_agg(case when {0} between 0 and {1} then {0} end, 0, {1}))',
     'matches': "regexp_full_match({}, '{}')",
+    'has_values': true,
     'hash64': 'hash({})',
     'is_finite': 'isfinite({})',
   }) %}

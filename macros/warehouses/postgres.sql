@@ -6,6 +6,7 @@
     'as_text': 'cast({} as text)',
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
+    'has_values': true,
     'hash64': 'hashtextextended({}, 0)',
     'schema_has_database': false,
     'is_finite': "{0} > '-infinity' and {0} < 'infinity'",

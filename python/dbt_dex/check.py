@@ -24,12 +24,13 @@ def check(site: Site, run: Run) -> Result:
     lenient = replace(run, settings=run.settings | {"part_of_check": True})
     results = {name: delegate(site, lenient, name, **options) for name, options in parts.items()}
 
-    data = {name: result.data for name, result in results.items()}
+    data: dict[str, Any] = {name: result.data for name, result in results.items()}
     data |= {
         "objects": data["map"].pop("objects"),
         "joins": data["map"].pop("joins"),
         "checked_at": now(),
     }
+    data["last_mutation"] = store.load_models(site, "mutate")
     store.save(
         site,
         store.cache_path(site, "check"),

@@ -8,13 +8,15 @@ from typing import Any
 from dbt_dex.capabilities import CAPABILITIES, perform
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.macros import Macros
-from dbt_dex.records import Finding
-from dbt_dex.run import Run, Site
+from dbt_dex.records import Finding, Result
+from dbt_dex.report import ci
+from dbt_dex.run import Run, Site, progress
 from dbt_dex.store import write_atomically
 
 
 @dataclass(frozen=True)
 class Output:
+    envelope: dict[str, Any]
     text: str
     failure: str | None
     """Why the command fails, if findings reach `fail_on`."""
@@ -31,12 +33,32 @@ def execute(site: Site, command: str, given: dict[str, Any]) -> Output:
         ) from None
     envelope = site.dex._envelope(run, result.data)
     site.refuse_secrets(envelope)
-    text = site.dex._render(envelope, result.blocks, run.options["format"])
-    if result.document is not None and run.options["format"] == "text":
-        text = result.document
+    text = _render(site, run, envelope, result)
     if run.options["output"]:
         write_atomically(Path(run.options["output"]), text + "\n")
-    return Output(text, site.dex._failure(envelope, run.options["fail_on"]))
+    return Output(envelope, text, site.dex._failure(envelope, run.options["fail_on"]))
+
+
+def _render(site: Site, run: Run, envelope: dict[str, Any], result: Result) -> str:
+    form, findings = run.options["format"], envelope["findings"]
+    if form in ("sarif", "github"):
+        for note in envelope["notes"]:
+            progress(note)
+        write = ci.sarif if form == "sarif" else ci.annotations
+        return write(findings, lambda finding: _locate(site, finding))
+    if form == "text" and result.document is not None:
+        return result.document
+    text: str = site.dex._render(envelope, result.blocks, form)
+    is_comment = form == "markdown" and run.command in ("check", "plan")
+    return ci.fit_comment(text, len(findings)) if is_comment else text
+
+
+def _locate(site: Site, finding: Finding) -> tuple[str, int]:
+    """The finding's file, from the top of the repository, and its line."""
+    node, root = site.project.nodes.get(finding["node"]), site.root.resolve()
+    path = root / (node.path if node and (root / node.path).exists() else "dbt_project.yml")
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return path.relative_to(top).as_posix(), finding.get("line") or 1
 
 
 def gate(
@@ -47,11 +69,9 @@ def gate(
     run = Run(**site.dex._start(command, given, scopes))
     module = CAPABILITIES[command].partition(":")[0]
     pkgutil.resolve_name(f"{module}:gate")(site, run, node_id)
-    envelope = site.dex._envelope(run, {})
-    site.refuse_secrets(envelope)
-    if run.cost["left_out"]:
-        raise DexError(f"Give this test a `budget` of {run.cost['estimate']} cells or more.")
-    return [finding for finding in envelope["findings"] if not finding["waived"]]
+    findings: list[Finding] = site.dex._gate_findings(run)
+    site.refuse_secrets(findings)
+    return findings
 
 
 def error_envelope(command: str, message: str) -> str:

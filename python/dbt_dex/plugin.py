@@ -30,16 +30,20 @@ def _expose(adapter_class: Any, enabled: bool) -> None:
 
 
 def _operation(
-    adapter: Any, command: str, options: dict[str, Any], show: Callable[[str], object]
-) -> None:
+    adapter: Any, command: str, options: dict[str, Any], show: Callable[[str], object] | None
+) -> object:
+    """Show a command's output and fail as it asks. With no `show`, return its envelope."""
     from dbt_dex.commands import execute
     from dbt_dex.errors import DexError
 
     with _site(adapter) as site:
         output = execute(site, command, options)
+        if not show:
+            return output.envelope
         show(output.text)
         if output.failure:
             raise DexError(output.failure)
+    return None
 
 
 def _gate(adapter: Any, *arguments: Any) -> object:

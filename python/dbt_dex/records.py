@@ -1,7 +1,7 @@
 """The records that capabilities share. They are plain dicts, as macros and JSON need them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -19,6 +19,7 @@ class Finding(TypedDict):
     fix: str
     exact: bool
     waived: str | None
+    line: NotRequired[int | None]
 
 
 class Flag(TypedDict):

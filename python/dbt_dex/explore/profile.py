@@ -25,6 +25,13 @@ def profile(site: Site, run: Run) -> Result:
     return _result(site, run, objects)
 
 
+def gate(site: Site, run: Run, node_id: str) -> None:
+    """The check behind the generic test `dex.no_unreviewed_pii`."""
+    objects = site.dex._objects_of(run, node_id)
+    profile_all(site, run, objects)
+    site.dex._report_objects(run, objects)
+
+
 def profile_all(site: Site, run: Run, objects: list[Object]) -> None:
     """Profile in place, within the budget. An object that fails gains only an `error`."""
     readable = site.dex._affordable_profiles(run, objects)

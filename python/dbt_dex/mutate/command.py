@@ -139,6 +139,7 @@ def _report_survivor(run: Run, node: str, mutant: dict[str, Any]) -> None:
         text += " A test downstream does fail."
     visible = mutant["equivalence"] != "same_on_this_data"
     run.report("surviving_mutant", "warn" if visible else "info", node, text, fix)
+    run.findings[-1]["line"] = mutant["line"]
 
 
 def _require_score(site: Site, run: Run, score: float | None, models: list[dict[str, Any]]) -> None:

@@ -39,8 +39,8 @@ def declared_grains(project: Project) -> dict[str, list[list[str]]]:
         if entity["type"] == "primary":
             declare(node_id, column)
     for test in project.of_kind("test"):
-        given = test.arguments.get("combination_of_columns") or test.arguments.get("column_name")
-        unique = test.test_name in ("unique", "unique_combination_of_columns")
+        given = _first(test, "combination_of_columns", "columns", "column_name")
+        unique = test.test_name in ("unique", "unique_combination_of_columns", "grain")
         if unique and not test.config.get("where") and (subject := project.subject(test)):
             declare(subject.id, given)
     for node in project.of_kind("model"):
@@ -48,6 +48,10 @@ def declared_grains(project: Project) -> dict[str, list[list[str]]]:
         if node.config.get("incremental_strategy") not in ("insert_overwrite", "microbatch"):
             declare(node.id, node.config.get("unique_key"))
     return dict(grains)
+
+
+def _first(test: Node, *names: str) -> Any:
+    return next(filter(None, map(test.arguments.get, names)), None)
 
 
 def column_names(given: Any) -> list[str]:
@@ -62,16 +66,18 @@ def declared_joins(project: Project) -> list[DeclaredJoin]:
 
 def _relationships(project: Project) -> Iterator[DeclaredJoin]:
     for test in project.of_kind("test"):
-        if test.test_name in ("relationships", "relationships_where"):
+        if test.test_name in ("relationships", "relationships_where", "join_integrity"):
             arguments, child = test.arguments, project.subject(test)
             parent = project.resolve(str(arguments.get("to")), test.parents)
             yield DeclaredJoin(
                 child.id if child else test.id,
-                column_names(arguments.get("column_name")),
+                column_names(_first(test, "columns", "column_name")),
                 parent.id if parent else str(arguments.get("to")),
-                column_names(arguments.get("field")),
+                column_names(_first(test, "field", "to_columns", "columns", "column_name")),
                 "relationships test",
-                partial=bool(test.config.get("where")) or test.test_name != "relationships",
+                partial=bool(
+                    test.config.get("where") or _first(test, "from_condition", "tolerance")
+                ),
             )
 
 

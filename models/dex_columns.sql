@@ -1,0 +1,3 @@
+{{ config(enabled=dex._models_enabled(), materialized='table', schema='dex') }}
+
+{{ dex._table_sql('columns', ref('dex', 'dex_measurements')) }}
