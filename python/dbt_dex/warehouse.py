@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -22,9 +23,19 @@ class Warehouse(Protocol):
         """Close every connection for a while, so that a child process may connect."""
 
 
+class DocsSite(NamedTuple):
+    index_html: str
+    manifest: dict[str, Any]
+    """All of manifest.json, uncompiled."""
+    assets: list[Path]
+
+
 class Dbt(Protocol):
     def compile(self, node_id: str, incremental: bool = False) -> str:
         """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
 
     def manifest_rest(self) -> dict[str, Any]:
         """The `metadata` and `macros` of manifest.json, which `graph` lacks."""
+
+    def docs_site(self) -> DocsSite:
+        """The parts of dbt's docs site that need no warehouse."""

@@ -9,6 +9,7 @@ from dbt.compilation import Compiler
 from dbt_common.exceptions import DbtBaseException
 
 from dbt_dex.errors import CompileError
+from dbt_dex.warehouse import DocsSite
 
 
 class _InMemory(Compiler):  # type: ignore[misc]
@@ -29,6 +30,11 @@ class DbtCompiler:
     def manifest_rest(self) -> dict[str, Any]:
         macros = {key: macro.to_dict() for key, macro in self.manifest.macros.items()}
         return {"metadata": self.manifest.metadata.to_dict(), "macros": macros}
+
+    def docs_site(self) -> DocsSite:
+        from dbt_dex.dbt.docs_site import docs_site
+
+        return docs_site(self.manifest, self.adapter.config)
 
     def compile_node(self, node: Any, context: dict[str, Any], manifest: Any = None) -> Any:
         try:

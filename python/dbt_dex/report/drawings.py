@@ -1,0 +1,175 @@
+"""ER diagrams and column lineage as SVG, laid out by Graphviz."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from functools import cache
+from html import escape
+from typing import NamedTuple
+from urllib.parse import quote
+
+from pygraphviz import AGraph
+
+from dbt_dex.records import Join
+from dbt_dex.report.graph import Edge
+from dbt_dex.report.pages import Book, Page
+
+MAX_TABLES = 40
+"""More boxes than this cannot be read, and take Graphviz seconds to place."""
+MAX_COLUMN_EDGES = 400
+_CHARACTER_WIDTH = 7
+
+
+class Drawing(NamedTuple):
+    svg: str
+    note: str
+
+
+def link(node: str, column: str | None = None) -> str:
+    parts = [node, column.lower()] if column else [node]
+    return "#/node/" + "/".join(quote(part, safe="") for part in parts)
+
+
+class Drawings:
+    def __init__(self, book: Book) -> None:
+        self.book = book
+        self.pages = {page.object_id: page for page in book.pages.values() if page.object_id}
+        self.into: dict[str, list[Edge]] = defaultdict(list)
+        self.readers: dict[str, list[str]] = defaultdict(list)
+        for edge in book.edges:
+            self.into[edge.target].append(edge)
+            if edge.kind == "table":
+                self.readers[edge.source].append(edge.target)
+
+    def joins(self, centre: str | None = None) -> Drawing | None:
+        """The joins of one object, or else of the best-connected ones."""
+        joins = [
+            join
+            for join in self.book.joins
+            if {join["child"], join["parent"]} & ({centre} if centre else self.pages.keys())
+        ]
+        if not joins:
+            return None
+        degree = Counter(end for join in joins for end in (join["child"], join["parent"]))
+        ranked = sorted(degree, key=lambda key: (key != centre, -degree[key], key))
+        drawn = set(ranked[:MAX_TABLES])
+        joins = [join for join in joins if {join["child"], join["parent"]} <= drawn]
+        canvas = _Canvas()
+        for key in sorted(drawn):
+            grain, page = self.book.objects[key]["grain"] or [], self.pages.get(key)
+            names = grain + [name for join in joins for name in _columns_at(join, key)]
+            rows = {name: f"{name} (grain)" if name in grain else name for name in names}
+            canvas.box(key, self.book.names[key], rows, page, key == centre)
+        for join in joins:
+            canvas.arrow(
+                (join["child"], join["columns"][0]),
+                (join["parent"], join["parent_columns"][0]),
+                style="solid" if join["kind"] == "declared" else "dashed",
+                color="#c0362c" if join["orphan_fraction"] else "#7b8794",
+                tooltip=join["kind"],
+            )
+        note = f"The {MAX_TABLES} best-connected of {len(ranked)} relations are drawn."
+        return Drawing(canvas.svg(), note if len(ranked) > MAX_TABLES else "")
+
+    def lineage(self, page: Page) -> Drawing | None:
+        """The columns that feed a node, and the nodes that read it."""
+        parents = [edge.source for edge in self.into[page.id] if edge.kind == "table"]
+        readers = self.readers[page.id]
+        if not parents and not readers:
+            return None
+        near = parents[:MAX_TABLES]
+        edges = [e for e in self.into[page.id] if e.source_column and e.source in near]
+        hidden = max(0, len(edges) - MAX_COLUMN_EDGES)
+        hidden += sum(max(0, len(each) - MAX_TABLES) for each in (parents, readers))
+        edges, canvas = edges[:MAX_COLUMN_EDGES], _Canvas()
+        own = [*page.columns, *(edge.target_column for edge in edges if edge.target_column)]
+        canvas.box(page.id, page.name, {name: name for name in own}, page, True)
+        for key in near:
+            read = {e.source_column: e.source_column for e in edges if e.source == key}
+            rows = {name: name for name in read if name}
+            canvas.box(key, self.book.names[key], rows, self.book.pages.get(key))
+            if not rows:
+                canvas.arrow((key, None), (page.id, None))
+        for edge in edges:
+            ends = (edge.source, edge.source_column), (edge.target, edge.target_column)
+            canvas.arrow(*ends, style="solid" if edge.kind == "value" else "dotted")
+        for key in readers[:MAX_TABLES]:
+            canvas.box(key, self.book.names[key], {}, self.book.pages.get(key))
+            canvas.arrow((page.id, None), (key, None))
+        note = f"{hidden} more arrows are not drawn. Choose a column to list all of its own."
+        return Drawing(canvas.svg(), note if hidden else "")
+
+
+def _columns_at(join: Join, key: str) -> list[str]:
+    child = join["columns"] if join["child"] == key else []
+    return child + (join["parent_columns"] if join["parent"] == key else [])
+
+
+class _Canvas:
+    """Boxes and ports are numbered, so that a name only ever stands in an escaped label."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._ports: dict[tuple[str, str | None], str] = {}
+
+    def box(
+        self, key: str, title: str, rows: dict[str, str], page: Page | None, centre: bool = False
+    ) -> None:
+        node, cells = f"n{len(self._lines)}", []
+        width = _CHARACTER_WIDTH * max(map(len, [title, *rows.values()])) + 16
+        entries: list[tuple[str | None, str]] = [(None, title), *rows.items()]
+        for number, (name, text) in enumerate(entries):
+            port = (key, name and name.lower())
+            if port in self._ports:
+                continue
+            self._ports[port] = f"{node}:p{number}"
+            facts = page and page.columns.get(name or "")
+            fill = "#fdf0d5" if facts and facts.pii else "#ffffff"
+            fill = fill if name else "#b5e3e0" if centre else "#e4e9ee"
+            target = f' href="{link(page.id, name)}" tooltip="Open"' if page else ""
+            cells.append(
+                f'<tr><td port="p{number}" id="{node}p{number}" width="{width}" align="left"'
+                f' bgcolor="{fill}"{target}>{_label(text)}</td></tr>'
+            )
+        table = '<table border="0" cellborder="1" cellspacing="0" cellpadding="3" color="#c5ced6">'
+        self._lines.append(f"{node} [label=<{table}{''.join(cells)}</table>>]")
+
+    def arrow(
+        self, tail: tuple[str, str | None], head: tuple[str, str | None], **style: str
+    ) -> None:
+        start, end = (self._ports[key, name and name.lower()] for key, name in (tail, head))
+        style["class"] = f"{start} {end}".replace(":", "")
+        attributes = " ".join(f'{name}="{value}"' for name, value in style.items())
+        self._lines.append(f"{start}:e -> {end}:w [{attributes}]")
+
+    def svg(self) -> str:
+        _load_fonts()
+        svg = _render(
+            "digraph { rankdir=LR ranksep=1.1 nodesep=0.2 bgcolor=transparent"
+            ' node [shape=plain fontname="monospace" fontsize=11]'
+            ' edge [color="#7b8794" arrowsize=0.6] ' + "\n".join(self._lines) + "}"
+        )
+        return re.sub(r"(?s)<!--.*?-->\n?|<title>.*?</title>\n?", "", svg[svg.index("<svg") :])
+
+
+def _label(text: str) -> str:
+    printable = "".join(c if c.isprintable() else " " for c in text) or " "
+    # Graphviz expands sequences such as \N in a label.
+    return escape(printable).replace("\\", "\\\\")
+
+
+def _render(dot: str) -> str:
+    return str(AGraph(string=dot).draw(format="svg", prog="dot").decode())
+
+
+@cache
+def _load_fonts() -> None:
+    """The wheel's Fontconfig warns, once, about a system configuration newer than itself."""
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+            _render("digraph { a }")
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
