@@ -19,10 +19,10 @@ install: $(STAMP)
 parsers: $(PARSERS)
 
 test: $(STAMP)
-	$(PYTEST) -m "not postgres and not node"
+	$(PYTEST) -m "not postgres and not node and not browser"
 
 test-marked: $(STAMP) $(PARSERS)
-	scripts/with-postgres $(PYTEST) -m "postgres or node"
+	scripts/with-postgres $(PYTEST) -m "postgres or node or browser"
 
 test-all: test test-marked
 
