@@ -11,8 +11,8 @@ demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
 	cd integration_tests && ../.venv/bin/dbt build --quiet
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_profile
-	cd integration_tests && ../.venv/bin/dbt run-operation dex_rows --args '{fail_on: never}'
-	cd integration_tests && ../.venv/bin/dbt run-operation dex_mutate --args '{select: orders}'
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_check --args '{fail_on: never}'
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_mutate --args '{select: orders, suggest_tests: target/suggested}'
 
 install: $(STAMP)
 

@@ -24,7 +24,7 @@
     'mutate': {
       'help': 'Plant one defect at a time, and see which tests complain.',
       'fail_on': 'error', 'options': ['select', 'exclude', 'engine', 'downstream', 'min_score', 'max_mutants',
-                                      'shard', 'report', 'allow_production', 'budget']},
+                                      'shard', 'report', 'suggest_tests', 'allow_production', 'budget']},
     'plan': {
       'help': 'Tell what a change will break or destroy, with no warehouse.',
       'fail_on': 'warn', 'options': ['state', 'against', 'acknowledge', 'ignore_models'], 'static': 'manifest'},
@@ -67,6 +67,7 @@
     'max_mutants': {'kind': 'count', 'help': 'The most mutants to try, spread over the operators.'},
     'shard': {'kind': 'text', 'help': 'Try only part k of n, written k/n.'},
     'report': {'kind': 'text', 'help': "Write a JSON report for Stryker's viewers to this file."},
+    'suggest_tests': {'kind': 'text', 'help': 'Write tests that kill the survivors into this folder of the project.'},
     'allow_production': {'kind': 'flag', 'help': 'Run on a target that is named like production.'},
     'state': {'kind': 'text', 'help': "The folder of the baseline's manifest.json. Default: .dex/baseline."},
     'against': {'kind': 'text', 'help': 'A git ref to compile as the baseline.'},

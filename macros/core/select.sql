@@ -24,7 +24,7 @@
 
 {% macro _matched_nothing(run, option, term, candidates, nodes) %}
   {% set message = '`' ~ option ~ ': ' ~ term ~ '` matches nothing that dex_' ~ run.command ~ ' reads.' %}
-  {% if run.settings.get('part_of_check') %}
+  {% if run.settings is defined and run.settings.get('part_of_check') %}
     {# `check` has tried the term on everything that its parts read. #}
   {% elif option == 'exclude' or nodes or 'state:' in term %}
     {% do run.notes.append(message) %}

@@ -35,6 +35,7 @@
     'estimate_tolerance': ['fraction', 0.005],
     'mutant_timeout': ['number', 20],
     'mutants_per_build': ['count', 200],
+    'suggest_patience': ['count', 90],
     'models': ['flag', false],
     'budget': ['number', none],
     'ignore_models': ['list', []],

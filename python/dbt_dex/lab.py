@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 CONTRACT = "contract"
 """Stands among a trial's tests for the model's enforced contract."""
@@ -48,6 +48,18 @@ class Lab(Protocol):
 
     def unit_sql(self, test: str) -> str:
         """The tested model over a unit test's fixtures. Raises CompileError."""
+
+    def column_types(self, name: str) -> dict[str, str]:
+        """A scratch table's columns, with types that a value can be cast to."""
+
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        """The rows of a query that reads only the invented tables in `over`."""
+
+    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
+        """Make a unit test, given as its YAML, known to the lab. Returns its unique id."""
+
+    def run_unit_test(self, model: str, test: str, sql: str) -> str:
+        """Its status under dbt's own runner, with `sql` in place of `unit_sql`."""
 
     def needs_build(self, baseline: Trial) -> str | None:
         """Why `query` cannot judge this model exactly as dbt would. Its table must exist."""

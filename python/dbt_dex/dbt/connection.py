@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 from dbt.adapters.events.types import SQLQuery
@@ -14,6 +15,8 @@ from dbt_common.events.functions import fire_event
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.sql.guard import require_scratch, require_select
 from dbt_dex.warehouse import Item, Outcome
+
+_require_select_once = lru_cache(4096)(require_select)
 
 
 class Connection:
@@ -28,18 +31,31 @@ class Connection:
         require_select(sql, self.dialect)
         return self._transact(sql, self.traits["read_only"], "rollback")
 
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        """A query over named ones. Each part passes the gate by itself, and so only once."""
+        for part in (sql, *over.values()):
+            _require_select_once(part, self.dialect)
+        tables = ", ".join(f"{name} as (\n{text}\n)" for name, text in over.items())
+        whole = f"{tables and 'with '}{tables} select * from (\n{sql}\n) dex_result"
+        rows = self._transact(whole, self.traits["read_only"], "rollback", invented=True)
+        return [dict(row) for row in rows]
+
     def write(self, sql: str, scratch_schema: str) -> None:
         require_scratch(sql, scratch_schema, self.dialect)
         self._transact(sql, self.traits["read_only"] and "begin", "commit")
 
-    def _transact(self, sql: str, begin: str | None, end: str) -> list[list[Any]]:
-        fire_event(SQLQuery(conn_name="dex", sql=sql))
+    def _transact(
+        self, sql: str, begin: str | None, end: str, invented: bool = False
+    ) -> list[list[Any]]:
+        """Queries over invented rows come by the thousand, unlogged, and get named cells."""
+        if not invented:
+            fire_event(SQLQuery(conn_name="dex", sql=sql))
         if not begin:
-            return self._send(sql)
+            return self._send(sql, invented)
         self.adapter.connections.rollback_if_open()  # a model that queries as it compiles opens one
         try:
             self._send(begin)
-            rows = self._send(sql)
+            rows = self._send(sql, invented)
             self._send(end)
         except QueryError:
             self.reset()
@@ -133,12 +149,14 @@ class Connection:
                 " and close any other program that holds a database file open."
             ) from None
 
-    def _send(self, sql: str) -> list[list[Any]]:
+    def _send(self, sql: str, named: bool = False) -> list[list[Any]]:
         handle = self.connect()
         try:
             cursor = handle.cursor()
             cursor.execute(sql)
-            return [list(row) for row in cursor.fetchall()] if cursor.description else []
+            names = [column[0] for column in cursor.description or []]
+            rows = cursor.fetchall() if names else []
+            return [list(zip(names, row, strict=True) if named else row) for row in rows]
         except Exception as error:
             raise QueryError(_kind(error)) from None
 

@@ -1,13 +1,16 @@
 """Scratch tables and the `query` engine, which calls dbt's own compiler and test macros."""
 
+import re
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from copy import copy
+from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any, NoReturn
 
 from dbt.context.providers import generate_runtime_model_context
+from dbt.contracts.graph.nodes import UnitTestDefinition
 from dbt.flags import get_flags
 from dbt.parser.unit_tests import UnitTestManifestLoader
 from dbt.task.test import TestRunner
@@ -21,6 +24,9 @@ from dbt_dex.dbt.scratch import scratch_schema
 from dbt_dex.errors import CompileError, QueryError
 from dbt_dex.lab import CONTRACT, Outcome, Trial
 from dbt_dex.sql.guard import require_select
+
+FIXTURE_SECONDS = 5
+"""No query over a handful of invented rows takes this long unless it runs away."""
 
 
 class _QueriesWhileCompiling(BaseException):
@@ -83,6 +89,34 @@ class DbtLab:
         except DbtBaseException:
             raise CompileError("dbt cannot load it") from None
         return str(self._compiler.compile_node(manifest.nodes[test], {}, manifest).compiled_code)
+
+    def column_types(self, name: str) -> dict[str, str]:
+        columns = self._adapter.get_columns_in_relation(self._table(name))
+        # An enum's labels are values, and dbt gives unbounded text a length.
+        as_text = re.compile(r"(?i)enum\(|user-defined|character varying")
+        text = self._macros["dbt"]["type_string"]().strip()
+        return {c.name: text if as_text.search(c.data_type) else c.data_type for c in columns}
+
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        with self._connection.deadline(FIXTURE_SECONDS):
+            return self._connection.evaluate(sql, over)
+
+    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
+        node = self._clones.manifest.nodes[model]
+        key = f"unit_test.{node.package_name}.{node.name}.{definition['name']}"
+        place = {
+            "package_name": node.package_name,
+            "path": "dex.yml",
+            "original_file_path": "dex.yml",
+        }
+        place |= {"unique_id": key, "fqn": key.split(".")[1:], "resource_type": "unit_test"}
+        fields = {**deepcopy(definition), **place, "depends_on": {"nodes": [model]}}
+        self._clones.manifest.unit_tests[key] = UnitTestDefinition.from_dict(fields)
+        return key
+
+    def run_unit_test(self, model: str, test: str, sql: str) -> str:
+        name = f"dex_check_{uuid.uuid4().hex[:12]}"
+        return self._unit_test(Trial(name, model, sql, [], {test: sql}, FIXTURE_SECONDS), test)
 
     def needs_build(self, baseline: Trial) -> str | None:
         model = self._clones.model(baseline)

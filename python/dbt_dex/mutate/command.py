@@ -11,6 +11,7 @@ from dbt_dex import store
 from dbt_dex.errors import DexError
 from dbt_dex.mutate.experiment import Experiment
 from dbt_dex.mutate.subject import Mutant, Subject, read_subject, source_text
+from dbt_dex.mutate.suggest.command import suggest
 from dbt_dex.records import Result
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.run import Run, Site, now, progress, selected
@@ -28,9 +29,11 @@ def mutate(site: Site, run: Run) -> Result:
     progress("finding the places for defects")
     subjects = [read_subject(site, node) for node in selected(site, run, "model")]
     _narrow(site, run, subjects, shard)
+    suggested = None
     if ready := [subject for subject in _affordable(site, run, subjects) if subject.mutants]:
         with site.open_lab(run.notes) as lab:
             Experiment(site, run, lab).conduct(ready)
+            suggested = suggest(site, run, lab, ready) if run.options["suggest_tests"] else None
 
     models = [_finish(run, subject) for subject in subjects]
     models.sort(key=lambda model: (model["score"] is None, model["score"], model["node"]))
@@ -41,6 +44,7 @@ def mutate(site: Site, run: Run) -> Result:
         "score": _score(mutants),
         "counts": {name: counts[name] for name in ("killed", "survived", "rejected", "timeout")},
         "models": models,
+        "suggested": suggested,
     }
     _require_score(site, run, _score(mutants), models)
     if run.options["report"]:
@@ -133,6 +137,10 @@ def _report_survivor(run: Run, node: str, mutant: dict[str, Any]) -> None:
     elif found := mutant["comparison"]:
         changed = max(found["only_in_model"], found["only_in_mutant"])
         text += f" It changes {changed:,} of today's rows."
+    if test := mutant.get("suggested_test"):
+        fix = f"Check and keep the suggested test {test}."
+    elif reason := mutant.get("not_killed_because"):
+        text += f" No test is suggested: {reason}."
     if mutant["warned_by"]:
         text += f" Only a warning comes, from {mutant['warned_by'][0].split('.')[2]}."
     if mutant["killed_downstream_by"]:

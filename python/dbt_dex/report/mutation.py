@@ -1,5 +1,6 @@
 """Mutation results as a report, and in the JSON that Stryker's viewers read."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -33,7 +34,31 @@ def mutation_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
     if plain:
         names = dex._some([dex._short_name(model["node"]) for model in plain])
         text += f" No logic to mutate in: {names}."
-    return [{"text": text}, {"table": rows}] if len(rows) > 1 else [{"text": text}]
+    table = [{"table": rows}] if len(rows) > 1 else []
+    return [{"text": text}, *table, *(_suggestion_blocks(dex, data) if data["suggested"] else [])]
+
+
+def _suggestion_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
+    found, counts = data["suggested"], data["counts"]
+    judged = counts["killed"] + counts["survived"]
+    after = (counts["killed"] + found["killed"]) / judged if judged else None
+    text = (
+        f"Wrote {dex._plural(found['tests'], 'unit test')} in"
+        f" {dex._plural(len(found['files']), 'file')}, which kill {found['killed']:,} of"
+        f" {dex._plural(counts['survived'], 'survivor')}. With them the score goes from"
+        f" {dex._percent(data['score'])} to {dex._percent(after)}."
+    )
+    lines = [
+        f"To the data_tests of {dex._short_name(model['node'])}, add {test['test']} with"
+        f" {json.dumps(test['arguments'])}: it kills {len(test['kills'])} on today's rows."
+        for model in data["models"]
+        for test in model.get("suggested_data_tests", [])
+    ]
+    return [
+        {"heading": "Suggested tests"},
+        {"text": text},
+        *([{"bullets": lines}] if lines else []),
+    ]
 
 
 def stryker_report(models: list[dict[str, Any]], sources: dict[str, str]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Write the unit tests that kill surviving mutants."""

@@ -1,0 +1,74 @@
+"""Suggested tests, judged by a real `dbt build` and the build engine."""
+
+import yaml
+
+from harness import Project
+
+FILES = {
+    "models/s.yml": """
+sources:
+  - name: main
+    tables:
+      - name: sales
+        columns:
+          - {name: id, data_tests: [unique, not_null]}
+          - {name: kind, data_tests: [{accepted_values: {arguments: {values: [web, shop]}}}]}
+      - {name: people}
+""",
+    "models/big.sql": "{{ config(materialized='ephemeral') }}"
+    "select id, person_id, amount from {{ source('main', 'sales') }} where amount >= 100 and kind = 'web'",
+    "models/totals.sql": "select p.id, coalesce(sum(b.amount), 0) as total, current_date as as_of, random() as r"
+    " from {{ source('main', 'people') }} p left join {{ ref('big') }} b on b.person_id = p.id group by 1",
+    "models/log.sql": "{{ config(materialized='incremental', unique_key='id') }}"
+    "select id, amount from {{ source('main', 'sales') }}"
+    " {% if is_incremental() %} where id > (select max(t.id) from {{ this }} t) {% endif %}",
+    "models/by_kind.sql": "select kind, sum(amount) as amount from {{ source('main', 'sales') }} group by 1",
+}
+DATA = """
+create table sales as select 7712300 + i as id, 7712300 + i % 5 as person_id, 77123 + i as amount,
+    ['web', 'shop'][i % 2 + 1] as kind, 'zq_marker' as memo from range(20) t(i);
+create table people as select 7712300 + i as id, 'zq_marker' as memo from range(6) t(i);
+"""
+
+
+def survivors(outcome):
+    return [
+        m for model in outcome.data["models"] for m in model["mutants"] if m["status"] == "survived"
+    ]
+
+
+def test_suggested_tests_pass_and_kill(tmp_path, engine):
+    project = Project(tmp_path, engine, FILES).load(DATA).build()
+    first = project.cli("mutate", "--suggest-tests", "models/suggested")
+    texts = {path.name: path.read_text() for path in (tmp_path / "models/suggested").iterdir()}
+    assert len(survivors(first)) >= 12 and first.data["suggested"]["remaining"] == 0
+    assert not any(marker in text for text in texts.values() for marker in ("zq_marker", "77123"))
+
+    tests = [test for text in texts.values() for test in yaml.safe_load(text)["unit_tests"]]
+    assert not {"as_of", "r"} & {
+        name for test in tests for row in test["expect"]["rows"] for name in row
+    }
+    for rows in (g["rows"] for test in tests for g in test["given"] if "'sales'" in g["input"]):
+        assert len({row["id"] for row in rows} - {None}) == len(rows) <= 6
+        assert {row.get("kind") for row in rows} <= {"web", "shop", None}
+    listed = {
+        t["test"] for model in first.data["models"] for t in model.get("suggested_data_tests", [])
+    }
+    assert "dex.reconciles" in listed
+
+    project.build()
+    assert survivors(project.cli("mutate", "--engine", "build")) == []
+
+
+def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):
+    project = Project(tmp_path, files=FILES).load(DATA).build()
+    options = ["mutate", "--select", "big", "--suggest-tests"]
+    project.cli(*options, "one")
+    project.cli(*options, "two")
+    path = tmp_path / "two/dex_big.yml"
+    assert path.read_text() == (tmp_path / "one/dex_big.yml").read_text()
+
+    path.write_text(edited := path.read_text() + "# checked\n")
+    again = project.cli(*options, "two")
+    assert path.read_text() == edited
+    assert "has been edited" in survivors(again)[0]["not_killed_because"]
