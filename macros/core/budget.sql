@@ -29,10 +29,11 @@
 {% endmacro %}
 
 
-{#- The objects whose profile fits the budget. A profile reads each cell up to about three times. -#}
+{#- The objects whose profile fits the budget. A profile reads each cell up to about three times,
+    and twice more where its slices, for shapes and for keys, are billed as whole columns. -#}
 {% macro _affordable_profiles(run, objects) %}
-  {% set kept = [] %}
-  {% for object in objects if not object.error and dex._afford(run, object.id, 3 * dex._cells(run, object, object.column_count)) %}
+  {% set kept, passes = [], 5 if dex._warehouse().bills_whole_slices else 3 %}
+  {% for object in objects if not object.error and dex._afford(run, object.id, passes * dex._cells(run, object, object.column_count)) %}
     {% do kept.append(object) %}
   {% endfor %}
   {% do return(kept) %}

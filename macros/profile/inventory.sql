@@ -29,10 +29,9 @@
   {% set patterns = dex._pii_patterns(run.settings) %}
   {% set objects = {} %}
   {% for database, schemas in dex._scope(run, managed).items() %}
-    {% set literals = [] %}
-    {% for schema in schemas %}{% do literals.append(dex._literal(schema)) %}{% endfor %}
     {% do dex._progress('reading the catalog of ' ~ (database or 'the warehouse')) %}
-    {% set rows = dex._query(adapter.dispatch('dex_catalog', 'dex')(database, literals | join(', '))) %}
+    {% set listing = adapter.dispatch('dex_catalog', 'dex')(database, schemas) %}
+    {% set rows = dex._query(listing) if listing is string else listing %}
     {% for schema, name, kind, estimate, readable, column, data_type in rows %}
       {% set key = (database, schema, name) %}
       {% if key not in objects %}
@@ -57,7 +56,8 @@
     'columns': [], 'score': 0, 'grain': none, 'grain_source': none, 'declared_grains': [],
     'candidate_keys': [], 'key_evidence': [], 'key_defect': none,
     'key_search': {'outcome': 'never_probed', 'summary': 'Keys were never probed.'},
-    'profiled_at': none, 'error': none if readable | int else 'permission denied, or not populated',
+    'profiled_at': none,
+    'error': {0: 'permission denied, or not populated', -1: 'it requires a partition filter'}.get(readable | int),
   }) %}
 {% endmacro %}
 
@@ -93,15 +93,16 @@
 {#- {database: [lower-case schema]}. A bare name in `schemas` means that schema wherever the
     project uses it, or else in the target's database. -#}
 {% macro _scope(run, managed) %}
-  {% set used = [(target.database, target.schema | lower)] %}
+  {% set home = target.database or none %}
+  {% set used = [(home, target.schema | lower)] %}
   {% for nodes in managed.values() %}{% do used.append((nodes[0].database, nodes[0].schema | lower)) %}{% endfor %}
   {% set wanted = [] if run.options.schemas else used %}
   {% for name in run.options.schemas %}
     {% set database, _, schema = name.rpartition('.') %}
     {% do wanted.extend([(database, schema | lower)] if database
-      else used | selectattr(1, '==', schema | lower) | list or [(target.database, schema | lower)]) %}
+      else used | selectattr(1, '==', schema | lower) | list or [(home, schema | lower)]) %}
   {% endfor %}
-  {% set scope, spelling = {}, {target.database | lower: target.database} %}
+  {% set scope, spelling = {}, {home | lower: home} %}
   {% for database, schema in wanted | unique %}
     {% set schemas = scope.setdefault(spelling.setdefault(database | lower, database), []) %}
     {% if schema not in schemas %}{% do schemas.append(schema) %}{% endif %}
@@ -115,12 +116,12 @@
     {% set named_database, _, schema = name.rpartition('.') %}
     {# Some adapters raise when they are asked about another database. #}
     {% if schema | lower in schemas and (named_database or database) | lower == database | lower
-        and (database | lower != target.database | lower or not adapter.check_schema_exists(database, schema)) %}
-      {% do dex._fail('There is no schema `' ~ schema ~ '` with any object in ' ~ database ~ '. Check `schemas` and the target.') %}
+        and (database | lower != (target.database or none) | lower or not adapter.check_schema_exists(database, schema)) %}
+      {% do dex._fail('There is no schema `' ~ schema ~ '` with any object in ' ~ (database or 'the warehouse') ~ '. Check `schemas` and the target.') %}
     {% endif %}
   {% endfor %}
   {% if schemas %}
-    {% do run.notes.append('No objects were found in these schemas of ' ~ database ~ ': ' ~ dex._some(schemas) ~ '.') %}
+    {% do run.notes.append('No objects were found in these schemas of ' ~ (database or 'the warehouse') ~ ': ' ~ dex._some(schemas) ~ '.') %}
   {% endif %}
 {% endmacro %}
 

@@ -91,7 +91,7 @@
 {% macro _luhn_share(warehouse, name, source) %}
   {% set terms = [] %}
   {% for place in range(1, 20) %}
-    {% do terms.append(dbt.position('substr(digits, ' ~ place ~ ', 1)',
+    {% do terms.append(dbt.position('substring(digits, ' ~ place ~ ', 1)',
       "'0123456789'" if place is odd else "'0516273849'") | trim ~ ' - 1') %}
   {% endfor %}
   {% set counts = dex._measure(

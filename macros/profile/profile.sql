@@ -9,7 +9,9 @@
 
 
 {% macro _profile(run, object) %}
-  {% set relation, settings = dex._relation(object), run.settings %}
+  {# BigQuery reads a column that is named like its table as the whole row, unless the table has an alias. #}
+  {% set alias = ' dex_object' if object.name | lower in object.columns | map(attribute='name') | map('lower') else '' %}
+  {% set relation, settings = dex._relation(object) ~ alias, run.settings %}
   {% if not dex._warehouse().matches %}
     {% do run.notes.append('dbt-dex knows no regular expressions for this warehouse, so PII was judged by name alone'
       ~ ' and the shapes of string keys were not checked.') %}

@@ -11,12 +11,15 @@
   {% do return({
     'dialect': none,
     'metered': false,
+    'bills_whole_slices': false,
     'read_only': none,
     'quote': '"',
     'escaped_quote': '""',
     'backslash_escapes': false,
+    'folds_to_upper': false,
     'quoted_text': '(?<![eE])\'[^\']*\'|"[^"]*"',
     'as_text': 'cast({} as ' ~ dbt.type_string() ~ ')',
+    'comparable_text': none,
     'approx_distinct': none,
     'distinct_tuples': none,
     'bitmap_distinct': none,
@@ -30,7 +33,8 @@
 
 
 {#- One row for each column, in column order: schema, object, kind, row estimate or null, whether
-    it may be read (1 or 0), column, type. `schemas` is a SQL list of lower-case literals. -#}
+    it may be read (1, 0, or -1 for only with a partition filter), column, type. `schemas` holds
+    lower-case names. Gives the SQL, or the rows themselves where one query cannot. -#}
 {% macro default__dex_catalog(database, schemas) %}
   {% set catalog = (dex._quote(database) ~ '.' if database else '') ~ 'information_schema' %}
   select t.table_schema, t.table_name,
@@ -38,7 +42,7 @@
     cast(null as {{ dbt.type_int() }}) as row_estimate, 1 as readable, c.column_name, c.data_type
   from {{ catalog }}.tables t
   join {{ catalog }}.columns c on c.table_schema = t.table_schema and c.table_name = t.table_name
-  where lower(t.table_schema) in ({{ schemas }})
+  where lower(t.table_schema) in ({{ dex._literals(schemas) }})
   order by t.table_schema, t.table_name, c.ordinal_position
 {% endmacro %}
 
@@ -49,15 +53,31 @@
 {% endmacro %}
 
 
+{#- A database is named as the project spells it, not as the catalog does, so it may need folding. -#}
+{% macro _quote_database(name, warehouse=none) %}
+  {% set warehouse = warehouse or dex._warehouse() %}
+  {% set folds = warehouse.folds_to_upper and not (adapter.config is defined and adapter.config.quoting.get('database')) %}
+  {% do return(dex._quote((name[1:-1] if name.startswith('"') else name | upper) if folds else name, warehouse)) %}
+{% endmacro %}
+
+
+{% macro _literals(texts) %}
+  {% set literals = [] %}
+  {% for text in texts %}{% do literals.append(dex._literal(text)) %}{% endfor %}
+  {% do return(literals | join(', ')) %}
+{% endmacro %}
+
+
 {% macro _literal(text) %}
-  {% do return("'" ~ (text | replace('\\', '\\\\') | replace("'", "\\'") if dex._warehouse().backslash_escapes
-    else text | replace("'", "''")) ~ "'") %}
+  {% do return("'" ~ (text | replace('\\', '\\\\') | replace("'", "\\'") | replace('\n', '\\n') | replace('\r', '\\r')
+    if dex._warehouse().backslash_escapes else text | replace("'", "''")) ~ "'") %}
 {% endmacro %}
 
 
 {% macro _relation(object) %}
   {% set warehouse, parts = dex._warehouse(), [] %}
-  {% for part in [object.database, object.schema, object.name] if part %}
+  {% if object.database %}{% do parts.append(dex._quote_database(object.database, warehouse)) %}{% endif %}
+  {% for part in [object.schema, object.name] if part %}
     {% do parts.append(dex._quote(part, warehouse)) %}
   {% endfor %}
   {% do return(parts | join('.')) %}

@@ -24,6 +24,6 @@
   left join duckdb_tables() t
     on t.database_name = c.database_name and t.schema_name = c.schema_name and t.table_name = c.table_name
   where not c.internal and lower(c.database_name) = {{ dex._literal(database | lower) }}
-    and lower(c.schema_name) in ({{ schemas }})
+    and lower(c.schema_name) in ({{ dex._literals(schemas) }})
   order by c.schema_name, c.table_name, c.column_index
 {% endmacro %}

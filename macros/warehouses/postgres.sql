@@ -39,6 +39,6 @@
   left join pg_catalog.pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
   left join pg_catalog.pg_type t on t.oid = a.atttypid
   where c.relkind in ('r', 'p', 'v', 'm', 'f') and not c.relispartition
-    and current_database() = {{ dex._literal(database) }} and lower(n.nspname) in ({{ schemas }})
+    and current_database() = {{ dex._literal(database) }} and lower(n.nspname) in ({{ dex._literals(schemas) }})
   order by n.nspname, c.relname, a.attnum
 {% endmacro %}

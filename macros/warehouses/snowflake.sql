@@ -1,3 +1,35 @@
+{#- NaN sorts above every number, so one comparison rules out all three non-finite values.
+    Values are compared by their hash, since a cast to text rounds times and floats. -#}
 {% macro snowflake__dex_traits() %}
-  {% do return({'dialect': 'snowflake', 'metered': true, 'backslash_escapes': true}) %}
+  {% do return({
+    'dialect': 'snowflake',
+    'metered': true,
+    'backslash_escapes': true,
+    'quoted_text': '\'[^\'\\\\]*\'|"[^"]*"',
+    'folds_to_upper': true,
+    'as_text': 'cast({} as varchar)',
+    'comparable_text': 'cast(hash({}) as varchar)',
+    'approx_distinct': 'approx_count_distinct({})',
+    'distinct_tuples': 'count(distinct {})',
+    'matches': "regexp_like({}, '({})')",
+    'has_values': true,
+    'hash64': 'hash({})',
+    'is_finite': "abs({}) < cast('inf' as float)",
+  }) %}
+{% endmacro %}
+
+
+{#- Every integer is a NUMBER, which only its scale tells from a decimal. -#}
+{% macro snowflake__dex_catalog(database, schemas) %}
+  {% set catalog = dex._quote_database(database) ~ '.information_schema' %}
+  select t.table_schema, t.table_name,
+    case t.table_type when 'VIEW' then 'view' when 'MATERIALIZED VIEW' then 'materialized_view'
+      when 'EXTERNAL TABLE' then 'external' else 'table' end as kind,
+    t.row_count, 1 as readable, c.column_name,
+    case when c.data_type = 'NUMBER' then 'NUMBER(' || c.numeric_precision || ',' || c.numeric_scale || ')'
+      else c.data_type end as data_type
+  from {{ catalog }}.tables t
+  join {{ catalog }}.columns c on c.table_schema = t.table_schema and c.table_name = t.table_name
+  where lower(t.table_schema) in ({{ dex._literals(schemas) }}) and t.table_type <> 'TEMPORARY TABLE'
+  order by t.table_schema, t.table_name, c.ordinal_position
 {% endmacro %}

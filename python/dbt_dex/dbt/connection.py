@@ -12,6 +12,7 @@ from typing import Any
 from dbt.adapters.events.types import SQLQuery
 from dbt_common.events.functions import fire_event
 
+from dbt_dex.dbt import bigquery
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.sql.guard import require_scratch, require_select
 from dbt_dex.warehouse import Item, Outcome
@@ -52,6 +53,7 @@ class Connection:
             fire_event(SQLQuery(conn_name="dex", sql=sql))
         if not begin:
             return self._send(sql, invented)
+        self.connect()
         self.adapter.connections.rollback_if_open()  # a model that queries as it compiles opens one
         try:
             self._send(begin)
@@ -152,7 +154,10 @@ class Connection:
     def _send(self, sql: str, named: bool = False) -> list[list[Any]]:
         handle = self.connect()
         try:
-            cursor = handle.cursor()
+            if self.dialect == "bigquery":
+                cursor: Any = bigquery.Cursor(handle, self.adapter.config.credentials)
+            else:
+                cursor = handle.cursor()
             cursor.execute(sql)
             names = [column[0] for column in cursor.description or []]
             rows = cursor.fetchall() if names else []
@@ -164,7 +169,7 @@ class Connection:
 def interrupt(adapter: Any, connection: Any) -> None:
     """Cancel another thread's statement, keeping its connection where the driver can."""
     with suppress(Exception):  # the statement may just have ended
-        if connection.state == "open":
+        if connection.state == "open" and not bigquery.cancel(connection.handle):
             getattr(connection.handle, "cancel", lambda: adapter.connections.cancel(connection))()
 
 

@@ -20,7 +20,8 @@ def compare(site: Site, columns: list[str], model: str, mutant: str) -> Comparis
     traits = site.dex._warehouse()
     as_text = traits["as_text"].format
     # Each value is led by its length, so that no value can pass for a separator or for a null.
-    texts = (as_text(site.dex._quote(name)) for name in columns)
+    comparable = (traits["comparable_text"] or traits["as_text"]).format
+    texts = (comparable(site.dex._quote(name)) for name in columns)
     parts = [f"coalesce({as_text(f'length({text})')} || ':' || {text}, '-')" for text in texts]
     while len(parts) > 1:  # a balanced tree, since engines limit the depth of an expression
         parts = [f"({' || '.join(parts[n : n + 20])})" for n in range(0, len(parts), 20)]

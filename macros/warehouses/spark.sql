@@ -1,0 +1,35 @@
+{#- NaN sorts above every number, so one comparison rules out all three non-finite values. -#}
+{% macro spark__dex_traits() %}
+  {% do return({
+    'dialect': 'spark',
+    'quote': '`',
+    'escaped_quote': '``',
+    'backslash_escapes': true,
+    'quoted_text': '\'[^\'\\\\]*\'|`[^`\\\\]*`',
+    'as_text': 'cast({} as string)',
+    'approx_distinct': 'approx_count_distinct({})',
+    'distinct_tuples': 'count(distinct {})',
+    'matches': "{} rlike '^({})$'",
+    'has_values': true,
+    'hash64': 'xxhash64({})',
+    'schema_has_database': false,
+    'is_finite': "abs({}) < cast('infinity' as double)",
+  }) %}
+{% endmacro %}
+
+
+{#- Spark has no catalog to select from, so the adapter describes each object. -#}
+{% macro spark__dex_catalog(database, schemas) %}
+  {% set rows = [] %}
+  {% for schema in schemas if adapter.check_schema_exists(database, schema) %}
+    {% set listed = adapter.execute('show tables in ' ~ dex._relation({'database': database, 'schema': schema}), fetch=true)[1] %}
+    {% for _, name, is_temporary in listed.rows if not is_temporary %}
+      {% set relation = adapter.get_relation(database, schema, name) %}
+      {% for column in (adapter.get_columns_in_relation(relation) if relation else []) %}
+        {% do rows.append([schema, name, 'view' if relation.is_view else 'table',
+          (column.table_stats or {}).get('stats:rows:value'), 1, column.name, column.dtype]) %}
+      {% endfor %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(rows) %}
+{% endmacro %}

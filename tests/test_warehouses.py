@@ -1,0 +1,242 @@
+"""Each warehouse's SQL is rendered, parsed in its dialect and gated. None of it is run."""
+
+import datetime
+import re
+import sys
+from functools import cache
+from types import SimpleNamespace as Stub
+
+import pytest
+import pytz
+from sqlglot import exp
+
+from dbt_dex.dbt.connection import Connection, interrupt
+from dbt_dex.errors import DexError, QueryError
+from dbt_dex.explore import verify
+from dbt_dex.explore.edges import Edge
+from dbt_dex.macros import Macros, sources
+from dbt_dex.mutate.compare import compare
+from dbt_dex.run import Run
+from dbt_dex.sql.guard import require_scratch, require_select
+from dbt_dex.sql.joins import join_sites
+from dbt_dex.sql.parse import parse, qualified
+from dbt_dex.sql.probes import probe_sql
+
+CLOUD = ["snowflake", "bigquery", "redshift", "databricks", "trino", "athena", "spark"]
+PARENTS = {"redshift": ["postgres"], "databricks": ["spark"]}
+ROWS = 50_000
+TABLES = {
+    "lines": {"order_id": "bigint", "line_no": "int", "price": "double", "tags": "array<int>"},
+    "orders": {"order_id": "varchar", "select": "date", "orders": "decimal(9,2)"},
+}
+
+
+class Recorder:
+    """An adapter and a warehouse that gate each statement and answer with plausible counts."""
+
+    def __init__(self, name, quote_database=False, readable=1):
+        self.name, self.readable, self.statements = name, readable, []
+        self.config = Stub(quoting={"database": quote_database})
+        position = "strpos({1}, {0})" if name == "bigquery" else "position({} in {})"
+        context = {
+            "adapter": self,
+            "dbt": Stub(
+                type_string=lambda: "text", type_int=lambda: "int", position=position.format
+            ),
+            "target": {"schema": "shop"} | ({} if name == "spark" else {"database": "wh"}),
+            "graph": {"nodes": {}, "sources": {}},
+            "execute": False,
+            "modules": Stub(re=re, datetime=datetime, pytz=pytz),
+        }
+        self.dex = Macros(context, _query=self.query, _progress=lambda message: None)
+        traits = self.dex._warehouse()
+        self.dex._warehouse = lambda: traits
+        self.dialect, self.warehouse = traits["dialect"], self
+
+    def start(self, **options):
+        return Run(**self.dex._start("profile", options, []))
+
+    def dispatch(self, macro, namespace):
+        names = (f"{each}__{macro}" for each in [self.name, *PARENTS.get(self.name, []), "default"])
+        return getattr(self.dex, next(name for name in names if name in sources()))
+
+    def list_schemas(self, database):
+        return ["Shop", "other"]
+
+    def check_schema_exists(self, database, schema):
+        return schema == "shop"
+
+    def execute(self, sql, fetch):
+        assert re.fullmatch(r"show tables in (`\w+`\.)?`shop`", sql)
+        return None, Stub(rows=[("shop", name, False) for name in TABLES] + [("", "temp", True)])
+
+    def get_relation(self, database, schema, identifier):
+        return Stub(identifier=identifier, is_view=False)
+
+    def get_columns_in_relation(self, relation):
+        columns = TABLES[relation.identifier].items()
+        return [Stub(name=name, dtype=kind, table_stats=None) for name, kind in columns]
+
+    def each(self, work, items):
+        return list(map(work, items))
+
+    def query(self, sql):
+        require_select(sql, self.dialect)
+        self.dex._refuse_writes(sql)
+        self.statements.append(sql)
+        query = parse(sql, self.dialect)
+        columns = [(table, *column) for table in TABLES for column in TABLES[table].items()]
+        if "pg_class" in sql:
+            rows = [["shop", table, ROWS] for table in TABLES]
+        elif "svv_all_columns" in sql:
+            rows = [["shop", table, "table", *column, None, None] for table, *column in columns]
+        elif "information_schema" in sql.lower():
+            rows = [["shop", t, "table", ROWS, self.readable, *column] for t, *column in columns]
+        else:
+            rows = [[self.count(item.unalias(), sql) for item in query.selects]]
+        assert len(rows[0]) == len(query.selects)
+        return rows
+
+    def count(self, item, sql):
+        if isinstance(item, exp.Sub | exp.Subquery):
+            return 0
+        if item.find(exp.Min, exp.Max):
+            return 32
+        if item.find(exp.Distinct, exp.ApproxDistinct):
+            return ROWS if "orders" in sql and "order_id" in item.sql() else 1000
+        if "dex_slice" in sql:
+            return 1000
+        return 0 if item.find(exp.Case) else ROWS
+
+
+@cache
+def profiled(name):
+    site = Recorder(name)
+    run = site.start()
+    objects = site.dex._inventory(run)
+    site.dex._profile_all(run, objects)
+    return site, run, {obj["name"]: obj for obj in objects}
+
+
+@pytest.mark.parametrize("name", CLOUD)
+def test_each_warehouse_has_its_own_macros_and_only_known_traits(name):
+    dex = Recorder(name).dex
+    assert {f"{name}__dex_traits", f"{name}__dex_catalog"} <= set(sources())
+    assert set(dex._warehouse()) == set(dex.default__dex_traits())
+    assert dex._warehouse()["dialect"] == name
+
+
+@pytest.mark.parametrize("name", [*CLOUD, "unknown"])
+def test_inventory_and_profile(name):
+    site, run, objects = profiled(name)
+    assert objects["orders"]["grain"] == ["order_id"]
+    assert objects["lines"]["grain"] == ["order_id", "line_no"]
+    assert ("no regular expressions" in "".join(run.notes)) == (name == "unknown")
+    if name != "unknown":
+        for part in ("dex_slice", "dex_digits", "approx", "[0-9a-fA-F]{8,}", "dex_object"):
+            assert any(part in sql for sql in site.statements), part
+
+
+@pytest.mark.parametrize("name", [*CLOUD, "unknown"])
+def test_joins_rows_and_mutants(name):
+    site, _, objects = profiled(name)
+    lines, orders = objects["lines"], objects["orders"]
+    edge = Edge(lines["id"], ("order_id",), orders["id"], ("order_id",))
+    by_id = {obj["id"]: obj for obj in objects.values()}
+    assert edge in verify.measure(site, site.start(budget=10**9), by_id, [edge])
+
+    child, parent = site.dex._relation(lines), site.dex._relation(orders)
+    model = f"""with l as (select * from {child}) select l.line_no from l
+        left join {parent} o on l.order_id = o.order_id cross join {parent} p where o.orders > 0"""
+    query = qualified(parse(model, site.dialect), site.dialect, lambda key: None)
+    site.query(probe_sql(query, join_sites(query)[1], site.dialect))
+
+    compare(site, list(TABLES["lines"]), child, parent)
+    site.query(site.dex._measurements_sql())
+    table = site.dex._relation({**lines, "schema": "dex_scratch_1"})
+    for sql in (f"create table {table} as (\n{model}\n)", f"drop table if exists {table}"):
+        require_scratch(sql, "dex_scratch_1", site.dialect)
+
+
+@pytest.mark.parametrize("name", CLOUD)
+def test_names_and_literals_survive_quoting(name):
+    dex, text, column = Recorder(name).dex, "it's a \\ and\na line", 'a "b" `c` d'
+    [item] = parse(f"select {dex._literal(text)} as {dex._quote(column)}", name).selects
+    assert (item.this.name, item.alias) == (text, column)
+
+
+@pytest.mark.parametrize("name", ["snowflake", "bigquery", "redshift", "databricks", "spark"])
+def test_an_escaped_quote_hides_no_write_from_the_lexical_gate(name):
+    with pytest.raises(DexError, match="Refused"):
+        Recorder(name).dex._refuse_writes("select '\\''; drop table t; select '\\''")
+
+
+def test_snowflake_folds_the_database_unless_the_project_quotes_it():
+    table = {"database": "wh", "schema": "Shop", "name": "t"}
+    assert Recorder("snowflake").dex._relation(table) == '"WH"."Shop"."t"'
+    assert Recorder("snowflake", quote_database=True).dex._relation(table) == '"wh"."Shop"."t"'
+
+
+def test_the_hive_metastore_is_described_without_an_information_schema():
+    site = Recorder("databricks")
+    assert len(site.dex.databricks__dex_catalog("hive_metastore", ["shop", "absent"])) == 7
+    assert not site.statements
+
+
+def test_a_table_that_requires_a_partition_filter_is_one_finding_and_is_never_read():
+    site = Recorder("bigquery", readable=-1)
+    run = site.start(budget=10**9)
+    objects = site.dex._inventory(run)
+    assert site.dex._affordable_profiles(run, objects) == []
+    site.dex._report_objects(run, objects)
+    assert ["partition filter" in each["message"] for each in run.findings] == [True, True]
+    assert [set(re.findall(r"`wh`\.`(\w+)`", sql)) for sql in site.statements] == [{"Shop"}]
+
+
+@pytest.mark.parametrize(("name", "passes"), [("snowflake", 3), ("bigquery", 5), ("athena", 5)])
+def test_slices_are_priced_where_a_limit_saves_nothing(name, passes):
+    site = Recorder(name)
+    run = site.start()
+    assert site.dex._affordable_profiles(run, site.dex._inventory(run)) == []
+    assert run.cost["estimate"] == passes * 7 * ROWS
+
+
+class BadRequest(Exception):
+    pass
+
+
+class Rows(list):
+    schema = (Stub(name="n"),)
+
+
+def test_bigquery_runs_jobs_within_the_profiles_limits(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.cloud.bigquery", Stub(QueryJobConfig=dict))
+    configs, cancelled = [], []
+
+    def submit(sql, job_config):
+        def result():
+            if "slow" in sql:
+                interrupt(adapter, opened)
+                raise BadRequest("Bad int64 value: a cell")
+            return Rows([Stub(values=lambda: (1,))])
+
+        configs.append(job_config)
+        return Stub(result=result, cancel=lambda: cancelled.append(sql))
+
+    opened = Stub(handle=Stub(query=submit), state="open")
+    profile = Stub(maximum_bytes_billed=9, job_execution_timeout_seconds=2, priority="batch")
+    adapter = Stub(
+        connections=Stub(get_thread_connection=lambda: opened), config=Stub(credentials=profile)
+    )
+    connection = Connection(adapter, Recorder("bigquery").dex._warehouse())
+    assert connection.query("select 1 as n") == [[1]]
+    assert connection.evaluate("select 1 as n", {}) == [{"n": 1}]
+    assert configs[0] == {
+        "use_legacy_sql": False,
+        "maximum_bytes_billed": 9,
+        "job_timeout_ms": 2000,
+        "priority": "BATCH",
+    }
+    with pytest.raises(QueryError, match=r"^bad request$"):
+        connection.query("select slow")
+    assert cancelled == ["select slow"]
