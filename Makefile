@@ -1,11 +1,12 @@
 PYTHON ?= python3
 STAMP := .venv/.installed
 PARSERS := tests/node/node_modules/.installed
+SPARK := .venv-spark
 PYTEST := .venv/bin/pytest -n 2 --dist loadfile
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo install parsers test test-marked test-all lint types
+.PHONY: demo install parsers test test-marked test-spark test-all lint types
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -19,12 +20,15 @@ install: $(STAMP)
 parsers: $(PARSERS)
 
 test: $(STAMP)
-	$(PYTEST) -m "not postgres and not node and not browser"
+	$(PYTEST) -m "not postgres and not node and not browser and not spark"
 
 test-marked: $(STAMP) $(PARSERS)
 	scripts/with-postgres $(PYTEST) -m "postgres or node or browser"
 
-test-all: test test-marked
+test-spark: $(STAMP) $(SPARK)/.installed
+	PYTHONPATH=$(abspath $(SPARK)) .venv/bin/pytest tests/test_spark.py
+
+test-all: test test-marked test-spark
 
 lint: $(STAMP)
 	.venv/bin/ruff check .
@@ -37,6 +41,11 @@ $(STAMP): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(SPARK)/.installed: tests/spark-requirements.txt | $(STAMP)
+	@command -v java >/dev/null || { echo "Java 17 or later is needed." >&2; exit 1; }
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(SPARK) -r $<
 	touch $@
 
 $(PARSERS): tests/node/package.json
