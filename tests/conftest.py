@@ -1,11 +1,15 @@
+import gc
 import os
 
 import pytest
+from dbt_common.tests import enable_test_caching
 from hypothesis import settings
 
 from harness import AWKWARD, Project
 
 os.environ["DO_NOT_TRACK"] = "1"
+enable_test_caching()  # dbt then parses its own macros once, not once for each project
+gc.set_threshold(200_000, 20, 50)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -12,6 +12,8 @@ create table flights as select i as id, 'A' || i % 7 as origin, i % 9 + 1 as gat
 create table listings as select i // 5 as shop_id, i % 5 as item_id from range(50) t(i)
     where i <> 7;
 create table stock as select i as id, i % 50 // 5 as shop_id, i % 5 as item_id from range(100) t(i);
+create table summary as select 'x' as tenant, 9 as n;
+create table visits as select i as id, 'x' as tenant from range(9) t(i);
 create table raw_vendors as select i as vendor_id from range(9) t(i);
 create table stg_vendors as select * from raw_vendors;
 """ + "".join(

@@ -49,7 +49,8 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
         name for test in tests for row in test["expect"]["rows"] for name in row
     }
     for rows in (g["rows"] for test in tests for g in test["given"] if "'sales'" in g["input"]):
-        assert len({row["id"] for row in rows} - {None}) == len(rows) <= 6
+        ids = [row["id"] for row in rows if "id" in row]
+        assert len(set(ids) - {None}) == len(ids) <= len(rows) <= 6
         assert {row.get("kind") for row in rows} <= {"web", "shop", None}
     listed = {
         t["test"] for model in first.data["models"] for t in model.get("suggested_data_tests", [])

@@ -3,7 +3,8 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from urllib.parse import quote
 from typing_extensions import TypedDict
 
 from dbt_dex.errors import DexError
-from dbt_dex.run import Site
+from dbt_dex.run import Site, progress
 
 FORMAT_VERSION = 1
 Stored = TypeVar("Stored")
@@ -27,6 +28,28 @@ def cache_folder(root: Path) -> Path:
 
 def cache_path(site: Site, name: str) -> Path:
     return site.root / ".dex" / quote(site.target or "default", safe="") / f"{name}.json"
+
+
+@contextmanager
+def locked(site: Site, name: str) -> Iterator[None]:
+    """Make a second run wait from its read of a stored file to its write, so neither is lost."""
+    from filelock import FileLock, Timeout
+
+    path = cache_path(site, name).with_suffix(".lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            progress(f"waiting for another run of `{name}` on this target")
+            lock.acquire()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def save(site: Site, path: Path, data: Mapping[str, Any]) -> None:
@@ -48,8 +71,9 @@ def load_models(site: Site, name: str) -> list[dict[str, Any]]:
 
 
 def update(site: Site, name: str, models: list[dict[str, Any]]) -> None:
-    merged = {model["node"]: model for model in load_models(site, name) + models}
-    save(site, cache_path(site, name), {"models": [merged[node] for node in sorted(merged)]})
+    with locked(site, name):
+        merged = {model["node"]: model for model in load_models(site, name) + models}
+        save(site, cache_path(site, name), {"models": [merged[node] for node in sorted(merged)]})
 
 
 def load(path: Path, shape: type[Stored], remedy: str) -> Stored | None:
@@ -88,7 +112,11 @@ def write_atomically(path: Path, text: str) -> None:
                 os.fsync(file.fileno())
             draft.replace(path.resolve())
     except OSError as error:
-        raise DexError(
-            f"Cannot write {path}: {error.strerror}. Free some space or fix the folder's"
-            " permissions. What was there is unchanged."
-        ) from None
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> DexError:
+    return DexError(
+        f"Cannot write {path}: {error.strerror}. Free some space or fix the folder's"
+        " permissions. What was there is unchanged."
+    )

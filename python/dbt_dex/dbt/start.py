@@ -9,6 +9,7 @@ from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
+from dbt_common.exceptions import DbtBaseException
 
 from dbt_dex.dbt.session import open_site
 from dbt_dex.errors import DexError
@@ -40,5 +41,10 @@ def start(root: Path, flags: list[str]) -> Iterator[Site]:
     try:
         with adapter.connection_named("dex"):
             yield open_site(adapter)
+    except DbtBaseException as error:
+        raise DexError(
+            f"dbt failed with {type(error).__name__}. Check the target with `dbt debug`; the"
+            " details are in dbt's log."
+        ) from None
     finally:
         adapter.cleanup_connections()

@@ -12,7 +12,7 @@ from dbt_dex.docs import sentences
 from dbt_dex.explore import stored
 from dbt_dex.lineage.edges import edges_into
 from dbt_dex.lineage.pii import propagate
-from dbt_dex.mutate.command import _report_survivor
+from dbt_dex.mutate.command import report_survivor
 from dbt_dex.mutate.subject import source_text
 from dbt_dex.project.lineage import Lineage
 from dbt_dex.project.manifest import RELATIONS, Node, Project
@@ -89,7 +89,7 @@ class Gatherer:
         kept = [f for f in self.check["findings"] if f["rule"] != "surviving_mutant"]
         for node in self.mutated:
             for mutant in self._survivors(node):
-                _report_survivor(replace(self.run, findings=kept), node, mutant)
+                report_survivor(replace(self.run, findings=kept), node, mutant)
         findings: list[Finding] = [
             {**f, "waived": self.dex._waived(self.run, f["rule"], f["node"], f["column"])}
             for f in kept

@@ -38,6 +38,8 @@ class Keys:
 
     def _add(self, table: Table, field: Field) -> None:
         own = field.column["role"] in ("own_id", "own_code", "surrogate")
+        if not own and field.column["distinct_count"] == 1:
+            return  # every column of a table with one row is unique
         if field.stem and field.name not in ("name", "title", "label", "value"):
             self.by_name[field.name].append((table, field))
             if own:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from dbt_dex import store
 from dbt_dex.explore import declared, joins, stored, verify
 from dbt_dex.explore.edges import Candidate, Edge, Measurement
 from dbt_dex.explore.profile import profile_all
@@ -11,6 +12,11 @@ from dbt_dex.run import Run, Site, now
 
 
 def map_warehouse(site: Site, run: Run) -> Result:
+    with store.locked(site, "map"):
+        return _remap(site, run)
+
+
+def _remap(site: Site, run: Run) -> Result:
     dex, earlier = site.dex, stored.load(site)
     known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
     catalog: list[Object] = dex._catalog(run)

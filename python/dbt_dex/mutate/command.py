@@ -125,11 +125,11 @@ def _finish(run: Run, subject: Subject) -> dict[str, Any]:
         if record[key]:
             run.notes.append(f"{lead} in {node}: {record[key]}.")
     for mutant in (each for each in mutants if each["status"] == "survived"):
-        _report_survivor(run, node, mutant)
+        report_survivor(run, node, mutant)
     return record
 
 
-def _report_survivor(run: Run, node: str, mutant: dict[str, Any]) -> None:
+def report_survivor(run: Run, node: str, mutant: dict[str, Any]) -> None:
     line = f" (line {mutant['line']})" if mutant["line"] else ""
     text, fix = f"No test fails when {mutant['description']}{line}.", f"Add {mutant['caught_by']}."
     if mutant["equivalence"] == "same_on_this_data":

@@ -1,6 +1,7 @@
 """Parse a model's SQL, and tie each column to the relation that it comes from."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from sqlglot.schema import MappingSchema
 
 # sqlglot warns about syntax that it does not know. Callers report that in their own words.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+# The parser takes about 25 frames for each level of parentheses, so this allows 200 levels.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 5000))
 
 INLINED = "__dbt__cte__"
 """How the CTE of an ephemeral model begins."""
@@ -27,9 +30,9 @@ def parse(sql: str, dialect: str | None) -> exp.Query:
         raise NotUnderstood(f"its SQL is longer than {MAX_SQL_CHARACTERS:,} characters")
     try:
         parsed = sqlglot.parse(sql, dialect=dialect)
-    except RecursionError:
-        raise NotUnderstood("its SQL is nested too deeply") from None
-    except sqlglot.errors.SqlglotError as error:
+    except (sqlglot.errors.SqlglotError, RecursionError) as error:
+        if isinstance(error.__cause__ or error, RecursionError):
+            raise NotUnderstood("its SQL is nested too deeply") from None
         where = "".join(f" at line {e['line']}" for e in getattr(error, "errors", [])[:1])
         raise NotUnderstood(f"its compiled SQL does not parse{where}") from None
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]

@@ -33,6 +33,8 @@ def suggest(site: Site, run: Run, lab: Lab, subjects: list[Subject]) -> dict[str
         path = folder / f"dex_{node.id.split('.', 2)[2].replace('.', '_')}.yml"
         earlier, tests = files.earlier_tests(path), []
         reason = "no invented fixture told it from the model; it may be equivalent"
+        if not node.parents:
+            reason = "it reads no input that a fixture could make small"
         if earlier is None:
             reason = f"{path.name} has been edited, so it is left alone"
         elif owner not in (None, node.package):
