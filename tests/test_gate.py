@@ -46,7 +46,11 @@ def gate(project, python=True, **settings):
 def test_the_gate_fails_until_each_defect_is_fixed_or_waived(tmp_path, engine):
     project = Project.shop(tmp_path, engine)
     project.cli("mutate", "--select", "stg_shipments")
-    statuses = gate(project, waivers=WAIVERS)
+    with project.statements() as statements:
+        statuses = gate(project, waivers=WAIVERS)
+    assert sum("dex_site" in sql and "dex_measurements" not in sql for sql in statements) <= 15, (
+        "it measures once"
+    )
     assert (statuses["dex_no_unwaived_errors"], statuses["dex_no_unwaived_warnings"]) == (
         "fail",
         "warn",

@@ -44,9 +44,10 @@
   {# The first row gives every column its type. #}
   {% set nothing = warehouse.as_text.format('null') %}
   {% do rows.append([nothing] * names | length) %}
-  {% for record in (dex._records(dex._measure_project()) if execute and flags.WHICH in ['build', 'run', 'retry'] else []) %}
+  {% set building = execute and dex_in_memory is not defined and flags.WHICH in ['build', 'run', 'retry'] %}
+  {% for record in (dex._records(dex._measure_project()) if building else []) %}
     {% set cells = [] %}
-    {% for value in record %}{% do cells.append(nothing if value is none else dex._literal(value | string)) %}{% endfor %}
+    {% for value in record %}{% do cells.append(nothing if value is none else dex._literal(value | string, warehouse)) %}{% endfor %}
     {% do rows.append(cells + [nothing] * (names | length - cells | length)) %}
   {% endfor %}
 

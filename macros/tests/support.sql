@@ -2,7 +2,7 @@
 {% macro _is_testing() %}
   {# Tells mutation testing that this test's SQL depends on the data. #}
   {% if dex_is_compiling_only is defined %}{% do dex_is_compiling_only() %}{% endif %}
-  {% do return(execute and flags.WHICH in ['build', 'test', 'retry']) %}
+  {% do return(execute and dex_in_memory is not defined and flags.WHICH in ['build', 'test', 'retry']) %}
 {% endmacro %}
 
 

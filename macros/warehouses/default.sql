@@ -68,9 +68,10 @@
 {% endmacro %}
 
 
-{% macro _literal(text) %}
+{% macro _literal(text, warehouse=none) %}
+  {% set warehouse = warehouse or dex._warehouse() %}
   {% do return("'" ~ (text | replace('\\', '\\\\') | replace("'", "\\'") | replace('\n', '\\n') | replace('\r', '\\r')
-    if dex._warehouse().backslash_escapes else text | replace("'", "''")) ~ "'") %}
+    if warehouse.backslash_escapes else text | replace("'", "''")) ~ "'") %}
 {% endmacro %}
 
 

@@ -24,7 +24,8 @@ class DbtCompiler:
         self.manifest = private_copy(adapter.get_macro_resolver())
 
     def compile(self, node_id: str, incremental: bool = False) -> str:
-        context = {"is_incremental": lambda: incremental}
+        # dex's own models and tests measure as they compile, which here would never end.
+        context = {"is_incremental": lambda: incremental, "dex_in_memory": True}
         return str(self.compile_node(self.manifest.nodes[node_id], context).compiled_code)
 
     def manifest_rest(self) -> dict[str, Any]:

@@ -117,12 +117,16 @@ class _Selector:
         try:
             self._selector = self._selector or self._build()
             with task_contextvars(project_root=config.project_root):
-                direct, _ = self._selector.select_nodes_recursively(
-                    parse_union([term], False), warn_on_no_nodes=False
-                )
+                direct = self._select(parse_union([term], False))
         except DbtRuntimeError as error:
             raise DexError(f"dbt cannot read the selector `{term}`: {error.msg}") from None
         return sorted(direct)
+
+    def _select(self, spec: Any) -> set[str]:
+        """Criterion by criterion, since dbt's own walk warns of an empty match on stdout."""
+        if not hasattr(spec, "components"):
+            return set(self._selector.get_nodes_from_criteria(spec)[0])
+        return set(spec.combined([self._select(part) for part in spec]))
 
     def _build(self) -> Any:
         from dbt.compilation import Linker
