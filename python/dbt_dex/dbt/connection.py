@@ -54,7 +54,8 @@ class Connection:
         if not begin:
             return self._send(sql, invented)
         self.connect()
-        self.adapter.connections.rollback_if_open()  # a model that queries as it compiles opens one
+        if self.adapter.connections.get_thread_connection().transaction_open:
+            self.reset()  # a model or fixture that queries as it compiles leaves one open
         try:
             self._send(begin)
             rows = self._send(sql, invented)
