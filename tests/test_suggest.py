@@ -22,6 +22,8 @@ sources:
     "models/log.sql": "{{ config(materialized='incremental', unique_key='id') }}"
     "select id, amount from {{ source('main', 'sales') }}"
     " {% if is_incremental() %} where id > (select max(t.id) from {{ this }} t) {% endif %}",
+    "models/latest.sql": "select id from (select id, row_number() over (partition by person_id"
+    " order by amount desc) as n from {{ source('main', 'sales') }}) r where n = 1",
     "models/by_kind.sql": "select kind, sum(amount) as amount from {{ source('main', 'sales') }} group by 1",
 }
 DATA = """
@@ -52,6 +54,9 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
         ids = [row["id"] for row in rows if "id" in row]
         assert len(set(ids) - {None}) == len(ids) <= len(rows) <= 6
         assert {row.get("kind") for row in rows} <= {"web", "shop", None}
+    for test in (test for test in tests if test["model"] == "latest"):
+        places = [(row.get("person_id"), row.get("amount")) for row in test["given"][0]["rows"]]
+        assert len(set(places)) == len(places), "a tie would make the test flaky"
     listed = {
         t["test"] for model in first.data["models"] for t in model.get("suggested_data_tests", [])
     }

@@ -26,6 +26,7 @@ class Connection:
     def __init__(self, adapter: Any, traits: dict[str, Any]) -> None:
         self.adapter = adapter
         self.traits = traits
+        self._interrupted = threading.Event()
         self.dialect: str | None = traits["dialect"]
 
     def query(self, sql: str) -> list[list[Any]]:
@@ -49,6 +50,8 @@ class Connection:
         self, sql: str, begin: str | None, end: str, invented: bool = False
     ) -> list[list[Any]]:
         """Queries over invented rows come by the thousand, unlogged, and get named cells."""
+        if self._interrupted.is_set():  # so that a worker does not go on to its next statement
+            raise KeyboardInterrupt
         if not invented:
             fire_event(SQLQuery(conn_name="dex", sql=sql))
         if not begin:
@@ -135,11 +138,13 @@ class Connection:
                     future.result()
             except KeyboardInterrupt:
                 stop.set()
+                self._interrupted.set()
                 own = self.adapter.connections.get_if_exists()
                 while wait(workers, timeout=0.1).not_done:
                     for other in list(self.adapter.connections.thread_connections.values()):
                         if other is not own:
                             interrupt(self.adapter, other)
+                self._interrupted.clear()
                 raise
         return [outcomes[index] for index in sorted(outcomes)]
 

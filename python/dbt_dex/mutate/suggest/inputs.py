@@ -112,8 +112,12 @@ def call_of(node: Node, model: Node) -> str:
     return f"ref({package}{node.name!r}{version})"
 
 
-def over_fixtures(sql: str, inputs: list[Input], dialect: str | None, later: bool = False) -> str:
-    """The SQL reading `dex_input_<n>` for each input. With `later`, its clock reads years ahead."""
+def over_fixtures(sql: str, inputs: list[Input], dialect: str | None, shaken: bool = False) -> str:
+    """The SQL reading `dex_input_<n>` for each input.
+
+    With `shaken`, its clock reads years ahead and tied rows share a row number. A result that this
+    changes is not one to expect.
+    """
     query, numbers = parse(sql, dialect), {each.key: n for n, each in enumerate(inputs)}
     for cte in [each for each in query.ctes if each.alias.lower().startswith(INLINED)]:
         cte.pop()
@@ -128,7 +132,7 @@ def over_fixtures(sql: str, inputs: list[Input], dialect: str | None, later: boo
             )
         elif key not in own and not isinstance(table.this, exp.GenerateSeries | exp.Unnest):
             raise NotUnderstood("it reads something that is no `ref` or `source`")
-    for node in list(query.find_all(*_CLOCKS, exp.Anonymous)) if later else []:
+    for node in list(query.find_all(*_CLOCKS, exp.Anonymous)) if shaken else []:
         if isinstance(node, _CLOCKS) or node.name.lower() in ("now", "getdate", "sysdate", "today"):
             kind = "date" if isinstance(node, exp.CurrentDate) else "timestamp"
             node.replace(
@@ -137,4 +141,7 @@ def over_fixtures(sql: str, inputs: list[Input], dialect: str | None, later: boo
                     kind,
                 )
             )
+    for window in list(query.find_all(exp.Window)) if shaken else []:
+        if isinstance(window.this, exp.RowNumber) and window.find(exp.Column):
+            window.set("this", exp.Rank())
     return query.sql(dialect, copy=False)

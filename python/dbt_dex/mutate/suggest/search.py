@@ -32,8 +32,8 @@ class Search:
     def __init__(self, site: Site, lab: Lab, inputs: list[Input], mutants: list[Mutant]) -> None:
         self.site, self.lab, self.inputs = site, lab, inputs
         sql, dialect = mutants[0].variant.sql, site.warehouse.dialect
-        self.model, self.later = (
-            over_fixtures(sql, inputs, dialect, later) for later in (False, True)
+        self.model, self.shaken = (
+            over_fixtures(sql, inputs, dialect, shaken) for shaken in (False, True)
         )
         self.mutants = {
             m: over_fixtures(m.variant.mutated(m.defect), inputs, dialect) for m in mutants
@@ -68,7 +68,7 @@ class Search:
         if not rows or len(rows) > 12:
             return None
         others = [self._run(self.model, [each[::-1] for each in fixture]) or []]
-        others += [self._run(self.later, fixture) or []] if self.later != self.model else []
+        others += [self._run(self.shaken, fixture) or []] if self.shaken != self.model else []
         columns = [
             name
             for name in rows[0]
