@@ -6,7 +6,7 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from dbt_dex.project.manifest import Node, Project
-from dbt_dex.sql.parse import INLINED
+from dbt_dex.project.relations import compiled_name
 
 
 class Branches(NamedTuple):
@@ -30,8 +30,7 @@ def branches(project: Project, node: Node) -> Branches | None:
             found = project.resolve(f"{function}({', '.join(arguments)})", node.parents)
             if not found:
                 raise LookupError(names)
-            inlined = found.materialized == "ephemeral"
-            return INLINED + found.raw["alias"] if inlined else str(found.raw["relation_name"])
+            return compiled_name(found)
 
         return call
 

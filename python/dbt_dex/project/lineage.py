@@ -10,6 +10,7 @@ from sqlglot import Dialect, exp
 
 from dbt_dex.project.files import seed_header
 from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.relations import node_key
 from dbt_dex.sql.columns import Resolver
 from dbt_dex.sql.parse import INLINED, NotUnderstood, parse, relation_key
 from dbt_dex.sql.shape import Field, Origin, Shape, Usage
@@ -102,10 +103,10 @@ class Lineage:
 
     def analyse(self, node: Node, sql: str, this: tuple[Field, ...] | None = None) -> Resolved:
         """Resolve SQL as `node` would run it. `this` is what its own relation holds so far."""
-        shapes = {self._key(node): _shape(node, this)} if node.raw.get("relation_name") else {}
+        shapes = {node_key(node): _shape(node, this)} if node.raw.get("relation_name") else {}
         for parent in (self.project.nodes.get(key) for key in node.parents):
             if parent and parent.kind in RELATIONS:
-                shapes[self._key(parent)] = _shape(parent, self.stored(parent))
+                shapes[node_key(parent)] = _shape(parent, self.stored(parent))
         resolver = Resolver(self.dialect, lambda table: shapes.get(relation_key(table)))
         try:
             query = _parse(sql, self.dialect)
@@ -129,11 +130,6 @@ class Lineage:
         else:
             return Resolved(shape.fields, None, resolver.usage, read=True)
         return Resolved(None, reason, resolver.usage, read=True)
-
-    def _key(self, node: Node) -> str:
-        if node.materialized == "ephemeral":
-            return f"{INLINED}{node.raw['alias']}".lower()
-        return str(node.raw["relation_name"] or "").replace('"', "").replace("`", "").lower()
 
 
 def _shape(node: Node, fields: tuple[Field, ...] | None) -> Shape:

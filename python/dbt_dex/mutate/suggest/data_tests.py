@@ -12,6 +12,7 @@ from sqlglot.optimizer.scope import build_scope
 from dbt_dex.errors import QueryError
 from dbt_dex.mutate.subject import Mutant, Subject
 from dbt_dex.mutate.suggest.inputs import call_of
+from dbt_dex.project.relations import node_key
 from dbt_dex.run import Run, Site
 from dbt_dex.sql.chain import follow
 from dbt_dex.sql.parse import relation_key
@@ -77,7 +78,7 @@ def _proposals(site: Site, subject: Subject) -> Iterator[Proposal]:
     table = follow(build_scope(query)).table
     for parent in (site.project.nodes[key] for key in subject.node.parents):
         relation = parent.raw.get("relation_name") or ""
-        if table and relation.replace('"', "").replace("`", "").lower() == relation_key(table):
+        if table and node_key(parent) == relation_key(table):
             same = f"(select count(*) from {{}}) = (select count(*) from {relation})"
             yield "dex.row_population", {"parent": call_of(parent, subject.node)}, same
     for total in query.find_all(exp.Sum):

@@ -1,6 +1,5 @@
 """A model's inputs, with what the project declares of them, and its SQL over invented rows."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from sqlglot import exp
 from dbt_dex.lab import Lab
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.relations import node_key
 from dbt_dex.run import Site
 from dbt_dex.sql.parse import INLINED, NotUnderstood, parse, relation_key
 
@@ -50,13 +50,7 @@ def read_inputs(site: Site, lab: Lab, model: Node, incremental: bool, scratch: s
     nodes = [site.project.nodes[key] for key in model.parents] + [model] * incremental
     grains, by_key = declared_grains(site.project), dict[str, list[Node]]()
     for node in nodes:
-        inlined = node.materialized == "ephemeral"
-        name = (
-            INLINED + node.raw["alias"]
-            if inlined
-            else re.sub('["`]', "", node.raw["relation_name"])
-        )
-        by_key.setdefault(name.lower(), []).append(node)
+        by_key.setdefault(node_key(node), []).append(node)
 
     inputs = []
     for number, (key, same) in enumerate(by_key.items()):
