@@ -1,10 +1,13 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
+from dbt_dex.dbt.scratch import is_abandoned, scratch_name
 from harness import Project
 
 HOOK = "create table main.hook_ran as select 1 as a"
@@ -144,6 +147,60 @@ def test_shards_caps_scores_and_the_report(project, result, tmp_path):
     capped = project.cli("mutate", "-s", "kept", "--max-mutants", 3)
     assert len({m["operator"] for m in capped.data["models"][0]["mutants"]}) == 3
     assert "left out 1 mutant" in capped.notes
+
+
+def test_shards_add_up_in_the_stored_result(project, result):
+    def stored():
+        [kept] = [m for m in json.loads(path.read_text())["models"] if m["node"].endswith("kept")]
+        return [(m["id"], m["status"]) for m in kept["mutants"]], kept["score"], kept["left_out"]
+
+    path = project.root / ".dex" / "dev" / "mutate.json"
+    project.cli("mutate", "-s", "kept")
+    whole = stored()
+    project.cli("mutate", "-s", "kept", "--shard", "2/2")
+    assert stored() == whole
+
+    project.write({"models/kept.sql": FILES["models/kept.sql"] + " -- edited"})
+    project.cli("mutate", "-s", "kept", "--shard", "2/2")
+    assert (stored()[0], stored()[2]) == (whole[0][2:], 2)
+    project.cli("mutate", "-s", "kept", "--shard", "1/2")
+    project.write({"models/kept.sql": FILES["models/kept.sql"]})
+    assert stored() == whole
+
+
+def test_a_live_scratch_schema_is_not_swept(monkeypatch):
+    name = scratch_name()
+    with monkeypatch.context() as later:
+        later.setattr(time, "time", lambda: 9e9)
+        assert not is_abandoned(name)
+
+    container = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run(" ".join([*container, "true"]), shell=True).returncode:
+        pytest.skip("no process namespaces here")
+    code = f"from dbt_dex.dbt.scratch import is_abandoned; print(is_abandoned({name!r}))"
+    assert subprocess.check_output([*container, sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_child_dbt_ends_with_a_killed_parent(tmp_path):
+    spin = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    files = {
+        "macros/m.sql": f"{{% macro spin() %}}{{{{ print('spinning') }}}}{spin}{{% endmacro %}}"
+    }
+    project = Project(tmp_path, files=files, package=False)
+    code = """
+import sys, dbt_dex.child as c
+with c.started(c.DBT, *sys.argv[1:]) as child:
+    print(any("spinning" in line for line in child.stdout) and child.pid, flush=True)
+"""
+    command = [sys.executable, "-c", code, "run-operation", "spin", *project.flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as parent:
+        child = int(parent.stdout.readline())
+        parent.kill()
+        try:
+            parent.communicate(timeout=60)  # the child shares stderr, which closes when it ends
+        except subprocess.TimeoutExpired:
+            os.kill(child, signal.SIGKILL)
+            raise
 
 
 def test_state_selects_what_was_edited(project):

@@ -66,6 +66,43 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
     assert survivors(project.cli("mutate", "--engine", "build")) == []
 
 
+def test_a_function_as_parent_and_jinja_in_accepted_values(tmp_path, engine):
+    files = {
+        "functions/twice.sql": "select n * 2",
+        "functions/f.yml": "functions: [{name: twice, arguments: [{name: n, data_type: bigint}],"
+        " returns: {data_type: bigint}}]",
+        "models/s.yml": """
+sources:
+  - name: main
+    tables:
+      - name: sales
+        columns:
+          - name: kind
+            data_tests: [{accepted_values: {arguments: {values: "{{ var('kinds', ['web']) }}"}}}]
+          - name: memo
+            data_tests: [{accepted_values: {arguments: {values: ["{{ var('memo', 'hi') }}"]}}}]
+""",
+        "models/doubled.sql": "select id, {{ function('twice') }}(amount) as more"
+        " from {{ source('main', 'sales') }} where amount > 7 and kind || memo <> 'x'",
+    }
+    project = Project(tmp_path, engine, files, package=False).load(DATA)
+    project.sql(
+        "create macro twice(n) as n * 2"
+        if engine == "duckdb"
+        else "create function twice(n bigint) returns bigint return n * 2"
+    )
+    settings = {"metered": True, "suggest_patience": 12}
+    assert project.cli("mutate", settings=settings).data["cost"]["left_out"]
+    outcome = project.cli(
+        "mutate", "--suggest-tests", "models/new", settings={"suggest_patience": 12}
+    )
+    tests = yaml.safe_load((tmp_path / "models/new/dex_doubled.yml").read_text())["unit_tests"]
+    rows = [row for test in tests for row in test["given"][0]["rows"]]
+    assert {row.get(name) for row in rows for name in ("kind", "memo")} - {None} == {"web", "hi"}
+    assert outcome.data["suggested"]["killed"] >= 3
+    assert project.dbt("test", "--select", "test_type:unit").code == 0
+
+
 def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):
     project = Project(tmp_path, files=FILES).load(DATA).build()
     options = ["mutate", "--select", "big", "--suggest-tests"]

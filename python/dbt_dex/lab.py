@@ -1,6 +1,7 @@
 """What mutation testing needs from dbt: scratch space, and two engines that try a variant."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -45,6 +46,12 @@ class Lab(Protocol):
 
     def columns(self, name: str) -> dict[str, str]:
         """A scratch table's column names and types."""
+
+    def unlogged(self) -> AbstractContextManager[None]:
+        """Keeps this thread's statements out of dbt's log."""
+
+    def test_arguments(self, test: str) -> dict[str, Any]:
+        """A generic test's arguments as rendered, or none if that fails or needs the warehouse."""
 
     def unit_sql(self, test: str) -> str:
         """The tested model over a unit test's fixtures. Raises CompileError."""

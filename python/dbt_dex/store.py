@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,9 +70,18 @@ def load_models(site: Site, name: str) -> list[dict[str, Any]]:
     return [m for m in found["models"] if m.get("node") in site.project.nodes] if found else []
 
 
-def update(site: Site, name: str, models: list[dict[str, Any]]) -> None:
+def update(
+    site: Site,
+    name: str,
+    models: list[dict[str, Any]],
+    merge: Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]] = lambda old, new: new,
+) -> None:
+    """Store these models' results. `merge` says what becomes of one that is already there."""
     with locked(site, name):
-        merged = {model["node"]: model for model in load_models(site, name) + models}
+        merged = {model["node"]: model for model in load_models(site, name)}
+        for model in models:
+            old = merged.get(model["node"])
+            merged[model["node"]] = merge(old, model) if old else model
         save(site, cache_path(site, name), {"models": [merged[node] for node in sorted(merged)]})
 
 

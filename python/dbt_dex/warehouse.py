@@ -43,6 +43,15 @@ class Dbt(Protocol):
     def compile(self, node_id: str, incremental: bool = False) -> str:
         """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
 
+    def fetched(self, node_id: str) -> set[str]:
+        """The names and literals in a model's SQL that a macro may have read from the warehouse.
+
+        It covers the compilations made so far. No output may hold one. Raises CompileError.
+        """
+
+    def inherits_fetched(self, node_id: str) -> bool:
+        """Whether a model upstream may have named a column after a value."""
+
     def manifest_rest(self) -> dict[str, Any]:
         """The `metadata` and `macros` of manifest.json, which `graph` lacks."""
 

@@ -8,7 +8,6 @@ import gc
 import json
 import os
 import re
-import subprocess
 import sys
 import threading
 import time
@@ -19,9 +18,10 @@ from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
-from dbt.compilation import Linker
+from dbt.compilation import Compiler, Linker
 
-from dbt_dex.dbt.clones import TAG, Clones
+from dbt_dex.child import started
+from dbt_dex.dbt.clones import TAG, Clones, Place
 from dbt_dex.dbt.connection import interrupt
 from dbt_dex.dbt.session import dbt_flags
 from dbt_dex.dbt.start import parse_project
@@ -34,27 +34,18 @@ _CHANGES_WHAT_IS_BUILT = re.compile(
 
 
 def in_child(
-    config: Any, schema: str, folder: str, trials: list[Trial], progress: Callable[[str], None]
+    config: Any, place: Place, folder: str, trials: list[Trial], progress: Callable[[str], None]
 ) -> list[Outcome]:
     flags = dbt_flags(config)
     work, answer = Path(folder, "work.json"), Path(folder, "answer.json")
-    job = {"root": config.project_root, "flags": flags, "threads": config.threads, "schema": schema}
-    job |= {"database": config.credentials.database, "trials": [asdict(t) for t in trials]}
+    job = {"root": config.project_root, "flags": flags, "threads": config.threads, "place": place}
+    job |= {"trials": [asdict(t) for t in trials]}
     work.write_text(json.dumps(job), "utf-8")
     answer.unlink(missing_ok=True)
-    command = [sys.executable, "-m", __name__, str(work), str(answer)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as child:
-        try:
-            for line in child.stdout or []:
-                if line.startswith("built "):
-                    progress(line.strip())
-        except BaseException:
-            child.kill()
-            child.wait()
-            raise
-        child.wait()
+    with started(f"{__name__}:main", str(work), str(answer)) as child:
+        for line in child.stdout or []:
+            if line.startswith("built "):
+                progress(line.strip())
     if not answer.exists():
         raise DexError(
             "The `dbt build` that tries the mutants stopped early. Check that `dbt build` works"
@@ -97,7 +88,7 @@ class _Watchdog:
 
 def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
     unlogged = [*job["flags"], "--log-level-file=none"]
-    clones = Clones(parse_project(Path(job["root"]), unlogged), job["database"], job["schema"])
+    clones = Clones(parse_project(Path(job["root"]), unlogged), Place(*job["place"]))
     plans = []
     limits: dict[str, float] = {}
     for trial in (Trial(**each) for each in job["trials"]):
@@ -116,6 +107,7 @@ def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
     manifest.unit_tests = {key: test for key, test in manifest.unit_tests.items() if key in limits}
     manifest.build_flat_graph()
     Linker.add_test_edges = lambda *_: None  # or a failing test would skip those downstream of it
+    _finish_with(clones.keep_names)
     watchdog = _Watchdog(manifest.metadata.adapter_type, limits, {model for model, _ in plans})
     words = ["build", f"--select=tag:{TAG}", f"--project-dir={job['root']}", *unlogged]
     words += [f"--target-path={folder / 'target'}", f"--threads={job['threads']}"]
@@ -140,14 +132,19 @@ def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
     return outcomes
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)  # returns when the parent's end of the pipe closes
-    os._exit(1)
+def _finish_with(edit: Callable[[Any], None]) -> None:
+    render = Compiler._compile_code
+
+    def finished(*args: Any, **kwargs: Any) -> Any:
+        node = render(*args, **kwargs)
+        edit(node)
+        return node
+
+    Compiler._compile_code = finished
 
 
-if __name__ == "__main__":
+def main() -> None:
     gc.set_threshold(200_000, 20, 50)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
     for variable in list(filter(_CHANGES_WHAT_IS_BUILT.fullmatch, os.environ)):
         del os.environ[variable]
     work_file, answer_file = map(Path, sys.argv[1:])

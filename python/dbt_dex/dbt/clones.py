@@ -5,20 +5,28 @@ A clone has no hooks, grants, indexes or stored failures, and lives in the scrat
 
 import re
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbt.artifacts.resources.v1.components import DependsOn
 
 from dbt_dex.dbt.compiler import private_copy, uncompiled
 from dbt_dex.lab import CONTRACT, Trial
+from dbt_dex.sql.parse import INLINED
+from dbt_dex.sql.renamed import keeping_names
 
 TAG = "dex_trial"
 
 
+class Place(NamedTuple):
+    database: str | None
+    schema: str
+    dialect: str | None
+
+
 class Clones:
-    def __init__(self, manifest: Any, database: str | None, schema: str) -> None:
+    def __init__(self, manifest: Any, place: Place) -> None:
         self.manifest = private_copy(manifest)
-        self._place = database, schema
+        self.place = place
         self._redirects: dict[str, dict[str, Any]] = {}
         resolve = self.manifest.resolve_ref
 
@@ -67,6 +75,17 @@ class Clones:
             ]
         return {key: clones[key] for key in trial.tests}
 
+    def keep_names(self, node: Any) -> None:
+        """Edit a clone's compiled SQL, so that `orders.id` still works on a trial of `orders`."""
+        originals = {}
+        for key, clone in self._redirects.get(node.unique_id, {}).items():
+            if clone.unique_id in node.depends_on.nodes:
+                original = self.manifest.nodes[key]
+                name = f"{INLINED * clone.is_ephemeral_model}{clone.alias}".lower()
+                originals[name] = original.relation_name or f"{INLINED}{original.alias}"
+        if originals:
+            node.compiled_code = keeping_names(node.compiled_code, originals, self.place.dialect)
+
     def unit_test(self, trial: Trial, key: str) -> Any:
         """The fixtures are already inlined, so the test runs on a host model with no inputs."""
         name = f"{trial.name}_u{list(trial.units).index(key)}"
@@ -101,7 +120,7 @@ class Clones:
     def _clone(self, original: Any, name: str) -> Any:
         node = uncompiled(original)
         node.unique_id = f"{original.unique_id}__{name}"
-        node.database, node.schema = self._place
+        node.database, node.schema = self.place.database, self.place.schema
         node.relation_name = None
         node.tags = node.config.tags = [TAG]
         self.manifest.nodes[node.unique_id] = node

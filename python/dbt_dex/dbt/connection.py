@@ -8,11 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-from dbt.adapters.events.types import SQLQuery
-from dbt_common.events.functions import fire_event
-
 from dbt_dex.dbt import bigquery
 from dbt_dex.dbt.duckdb import MemoryCap
+from dbt_dex.dbt.log import StatementLog
 from dbt_dex.dbt.meter import Meter
 from dbt_dex.errors import DexError, OverCap, QueryError
 from dbt_dex.sql.guard import require_parts, require_scratch, require_select
@@ -27,6 +25,7 @@ class Connection:
         self.traits = traits
         self._interrupted = threading.Event()
         self._meter = Meter()
+        self.log = StatementLog()
         self._cap = MemoryCap(self._send)
         self.dialect: str | None = traits["dialect"]
 
@@ -55,7 +54,7 @@ class Connection:
             with suppress(QueryError):
                 require_select(sql, self.dialect)
                 statement = self.traits["statistics"].format(sql)
-                fire_event(SQLQuery(conn_name="dex", sql=statement))
+                self.log.write(statement)
                 rows: float | None = dict(self._send(statement, named=True)[-1])["row_count"]
                 return rows
             return None
@@ -81,7 +80,7 @@ class Connection:
         if self._interrupted.is_set():  # so that a worker does not go on to its next statement
             raise KeyboardInterrupt
         if not invented:
-            fire_event(SQLQuery(conn_name="dex", sql=sql))
+            self.log.write(sql)
         if not begin:
             return self._send(sql, invented)
         self.connect()

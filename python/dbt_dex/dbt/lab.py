@@ -4,11 +4,12 @@ import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any, NoReturn
 
+from dbt.clients.jinja import GENERIC_TEST_KWARGS_NAME, add_rendered_test_kwargs
 from dbt.context.providers import generate_runtime_model_context
 from dbt.contracts.graph.nodes import UnitTestDefinition
 from dbt.flags import get_flags
@@ -16,10 +17,11 @@ from dbt.parser.unit_tests import UnitTestManifestLoader
 from dbt.task.test import TestRunner
 from dbt_common.exceptions import DbtBaseException
 
-from dbt_dex.dbt import build
-from dbt_dex.dbt.clones import Clones
+from dbt_dex.dbt import build, log
+from dbt_dex.dbt.clones import Clones, Place
 from dbt_dex.dbt.compiler import DbtCompiler
 from dbt_dex.dbt.connection import Connection
+from dbt_dex.dbt.fetched import WatchedAdapter, reads
 from dbt_dex.dbt.scratch import ddl_name, scratch_schema
 from dbt_dex.errors import CompileError, QueryError
 from dbt_dex.lab import CONTRACT, Outcome, Trial
@@ -53,7 +55,7 @@ class DbtLab:
         self._config = copy(self._adapter.config)
         self._config.target_path = folder  # dbt writes what it runs; not to the user's target/
         self._database = self._config.credentials.database
-        self._clones = Clones(compiler.manifest, self._database, schema)
+        self._clones = Clones(compiler.manifest, Place(self._database, schema, connection.dialect))
         self._tests: dict[str, dict[str, tuple[str, bool] | None]] = {}
         self._contracts: dict[str, tuple[Any, str | None]] = {}
 
@@ -86,12 +88,29 @@ class DbtLab:
             return {name.partition(".")[0]: kind for name, kind in types.items()}
         return types
 
+    def unlogged(self) -> AbstractContextManager[None]:
+        return log.unlogged()
+
+    @log.unlogged()
+    def test_arguments(self, test: str) -> dict[str, Any]:
+        node = deepcopy(self._clones.manifest.nodes[test])
+        context = generate_runtime_model_context(node, self._config, self._clones.manifest)
+        adapter = context["adapter"] = WatchedAdapter(context["adapter"])
+        try:
+            add_rendered_test_kwargs(context, node)
+        except DbtBaseException:
+            return {}
+        return {} if reads(adapter) else dict(context[GENERIC_TEST_KWARGS_NAME])
+
+    @log.unlogged()
     def unit_sql(self, test: str) -> str:
+        command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
         try:
             manifest = UnitTestManifestLoader(self._clones.manifest, self._config, {test}).load()
         except DbtBaseException:
-            raise CompileError("dbt cannot load it") from None
-        return str(self._compiler.compile_node(manifest.nodes[test], {}, manifest).compiled_code)
+            raise CompileError(f"dbt cannot load it; `{command}` says why") from None
+        node = self._compiler.compile_node(manifest.nodes[test], {}, manifest, command=command)
+        return str(node.compiled_code)
 
     def column_types(self, name: str) -> dict[str, str]:
         columns = self._adapter.get_columns_in_relation(self._table(name))
@@ -151,7 +170,10 @@ class DbtLab:
             "run_query": _refuse_to_query,
             "dex_is_compiling_only": _refuse_to_query,
         }
-        sql = self._compiler.compile_node(test, stand_ins, self._clones.manifest).compiled_code
+        clones = self._clones
+        sql = self._compiler.compile_node(
+            test, stand_ins, clones.manifest, clones.keep_names
+        ).compiled_code
         config, macros = test.config, self._macros
         limited = f"select * from (\n{sql}\n) dex_limited limit {config.limit}"
         sql = sql if config.limit is None else limited
@@ -194,6 +216,7 @@ class DbtLab:
             return "fail"
         return "warn" if warn else "pass"
 
+    @log.unlogged()  # dbt casts fixtures to the warehouse's types, and an enum's lists its labels
     def _unit_test(self, trial: Trial, key: str) -> str:
         test = self._clones.unit_test(trial, key)
         runner = TestRunner(self._config, self._adapter, test, 1, 1)
@@ -206,6 +229,7 @@ class DbtLab:
         finally:
             self._clones.forget(trial)
 
+    @log.unlogged()
     def _contract(self, trial: Trial, context: Any, columns: str | None) -> str:
         name = f"{trial.name}_{CONTRACT}"
         try:
@@ -226,4 +250,4 @@ class DbtLab:
             if trial.history:
                 self.create(trial.name, f"select * from {self.relation(trial.history)}")
         with self._connection.released():
-            return build.in_child(self._config, self._schema, self._folder, trials, progress)
+            return build.in_child(self._config, self._clones.place, self._folder, trials, progress)

@@ -7,13 +7,13 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from dbt_dex.dbt.connection import Connection
 from dbt_dex.errors import DexError, QueryError
 
 _NAME = re.compile(r"(?i)dex_scratch_(?P<time>\d{10})_(?P<host>[0-9a-f]{6})_(?P<pid>\d+)")
-_HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
 ABANDONED_AFTER = 24 * 3600
 """Seconds after which another machine's schema is swept. Before that it may be a live shard's."""
 
@@ -36,10 +36,10 @@ def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
 
     connection.connect()
     for old in adapter.list_schemas(database):
-        if _is_abandoned(old):
+        if is_abandoned(old):
             notes.append(f"Swept the scratch schema {old}, which a killed run had left.")
             drop(old)
-    schema = f"dex_scratch_{int(time.time())}_{_HOST}_{os.getpid()}"
+    schema = scratch_name()
     try:
         try:
             send(connection.traits["create_scratch"], schema)
@@ -59,12 +59,27 @@ def ddl_name(relation: Any) -> str:
     return str(getattr(relation, "render_hive", relation.render)())
 
 
-def _is_abandoned(schema: str) -> bool:
-    match: Any = _NAME.fullmatch(schema)
-    if match and match["host"].lower() == _HOST and os.name == "posix":
+def scratch_name() -> str:
+    return f"dex_scratch_{int(time.time())}_{_host()}_{os.getpid()}"
+
+
+def is_abandoned(schema: str) -> bool:
+    if not (match := _NAME.fullmatch(schema)):
+        return False
+    if match["host"].lower() != _host() or os.name != "posix":
+        return time.time() - int(match["time"]) > ABANDONED_AFTER
+    try:
         with suppress(PermissionError):
-            try:
-                os.kill(int(match["pid"]), 0)
-            except (ProcessLookupError, OverflowError):
-                return True
-    return bool(match) and time.time() - int(match["time"]) > ABANDONED_AFTER
+            os.kill(int(match["pid"]), 0)
+    except (ProcessLookupError, OverflowError):
+        return True
+    return False
+
+
+def _host() -> str:
+    """Where a process id means one process. Containers can share a host name but not their ids."""
+    parts = [socket.gethostname()]
+    with suppress(OSError):  # only Linux has these
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text("ascii"))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]

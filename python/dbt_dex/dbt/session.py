@@ -36,7 +36,7 @@ def open_site(adapter: Any) -> Site:
     vars(dex).update(_query=connection.query, _warehouse=lambda: traits)
     vars(dex).update(_attempt=_attempt, _planned_rows=connection.planned_rows)
     vars(dex).update(_listing=cache(dex._listing))
-    compiler = DbtCompiler(adapter)
+    compiler = DbtCompiler(connection)
 
     def open_lab(notes: list[str]) -> Any:
         from dbt_dex.dbt import lab

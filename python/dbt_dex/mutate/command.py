@@ -10,7 +10,7 @@ from typing import Any
 from dbt_dex import store
 from dbt_dex.errors import DexError
 from dbt_dex.mutate.experiment import Experiment
-from dbt_dex.mutate.subject import Mutant, Subject, read_subject, source_text
+from dbt_dex.mutate.subject import Mutant, Subject, parents_of, read_subject, source_text
 from dbt_dex.mutate.suggest.command import suggest
 from dbt_dex.records import Result
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
@@ -28,6 +28,7 @@ def mutate(site: Site, run: Run) -> Result:
     store.load_models(site, "mutate")  # a damaged file should stop the run now, not at its end
     progress("finding the places for defects")
     subjects = [read_subject(site, node) for node in selected(site, run, "model")]
+    ids = [mutant.id for subject in subjects for mutant in subject.mutants]
     _narrow(site, run, subjects, shard)
     suggested = None
     if ready := [subject for subject in _affordable(site, run, subjects) if subject.mutants]:
@@ -39,7 +40,8 @@ def mutate(site: Site, run: Run) -> Result:
 
     models = [_finish(run, subject) for subject in subjects]
     models.sort(key=lambda model: (model["score"] is None, model["score"], model["node"]))
-    store.update(site, "mutate", [m for m in models if m["mutants"] or not m["left_out"]])
+    measured = [model for model in models if model["mutants"] or not model["left_out"]]
+    store.update(site, "mutate", measured, lambda old, new: _completed(new, old, ids))
     mutants = [mutant for model in models for mutant in model["mutants"]]
     counts = Counter(mutant["status"] for mutant in mutants)
     data = {
@@ -55,6 +57,22 @@ def mutate(site: Site, run: Run) -> Result:
         site.refuse_secrets(report)
         store.write_atomically(Path(run.options["report"]), json.dumps(report, indent=1) + "\n")
     return Result(data, mutation_blocks(site.dex, data))
+
+
+def _completed(new: dict[str, Any], old: dict[str, Any], ids: list[str]) -> dict[str, Any]:
+    """A part of a model's result, with the stored verdicts on the mutants that it left out."""
+    if not new["left_out"] or old.get("basis") != new["basis"]:
+        return new
+    known = {mutant["id"]: mutant for mutant in [*old.get("mutants", []), *new["mutants"]]}
+    mutants = [known[key] for key in ids if key in known]
+    if not (kept := len(mutants) - len(new["mutants"])):
+        return new
+    return new | {
+        "mutants": mutants,
+        "score": _score(mutants),
+        "left_out": new["left_out"] - kept,
+        "measured_at": old.get("measured_at", new["measured_at"]),
+    }
 
 
 def _shard(text: str | None) -> tuple[int, int]:
@@ -92,7 +110,7 @@ def _affordable(site: Site, run: Run, subjects: list[Subject]) -> list[Subject]:
     objects = {node: obj for obj in site.dex._catalog(run) for node in obj["nodes"]}
 
     def cells(node: str, own: bool = False) -> int:
-        obj, parents = objects.get(node), site.project.nodes[node].parents
+        obj, parents = objects.get(node), [p.id for p in parents_of(site, site.project.nodes[node])]
         size = site.dex._cells(run, obj, obj["column_count"]) if obj else 0
         return int(size + (sum(map(cells, parents)) if own or not obj else 0))
 

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dbt_dex.errors import QueryError
 from dbt_dex.lab import Lab, Outcome, Trial
-from dbt_dex.mutate.compare import compare
+from dbt_dex.mutate.compare import Comparison, compare
 from dbt_dex.mutate.subject import Mutant, Subject, data_tests, readers
 from dbt_dex.run import Run, Site, progress
 
@@ -100,8 +100,7 @@ class Experiment:
     def _comparable(self, subject: Subject, name: str) -> list[str] | None:
         types = self.lab.columns(name)
         try:
-            tables = map(self.lab.relation, (f"{name}_original", name))
-            same = not compare(self.site, list(types), *tables).differs
+            same = not self._compared(list(types), f"{name}_original", name).differs
             reason = "two runs of it give different rows, as with a clock, chance or ties"
         except QueryError as error:
             same, reason = False, f"its rows cannot be fingerprinted: {error}"
@@ -112,6 +111,10 @@ class Experiment:
                 "it aggregates floats, so rounding alone can tell rows apart"
             )
         return list(types) if same else None
+
+    def _compared(self, columns: list[str], model: str, mutant: str) -> Comparison:
+        with self.lab.unlogged():  # a pivot names its columns after values
+            return compare(self.site, columns, self.lab.relation(model), self.lab.relation(mutant))
 
     def _choose_engine(self, group: Group) -> None:
         asked = self.run.options["engine"] == "build"
@@ -219,8 +222,7 @@ class Experiment:
 
     def _compare(self, group: Group, mutant: Mutant, trial: Trial, columns: list[str]) -> None:
         try:
-            tables = map(self.lab.relation, (group.baseline.name, trial.name))
-            found = compare(self.site, columns, *tables)
+            found = self._compared(columns, group.baseline.name, trial.name)
         except QueryError as error:
             self.run.notes.append(f"Could not compare the mutant {mutant.id}: {error}.")
             return

@@ -7,10 +7,18 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.sql.chain import is_not_null, is_windowed
+from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, conjuncts
 
-Edits = Iterator[tuple[str, Callable[[Any], object]]]
-"""The defect in words, and a function that plants it in a copy of the node."""
+Plant = Callable[[Any], object]
+Edits = Iterator[tuple[str, Plant] | tuple[str, Plant, exp.Expr]]
+"""The defect in words, and a function that plants it in a copy of the node, or of a given part.
+
+The function takes all that it needs from its argument, which may be from another compilation.
+"""
+FETCHED = "dex_fetched"
+"""In a node's `meta`: its text may be a value from the warehouse."""
+HIDDEN = "?"
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ def operator(*kinds: type[exp.Expr], caught_by: str) -> Callable[[Callable[[Any]
 def quoted(node: exp.Expr) -> str:
     """Short SQL that reads the same whichever relations, or fixtures, the model is compiled for."""
     node = node.copy()
+    for leaf in [each for each in leaves(node) if each.meta.get(FETCHED)]:
+        leaf.set("this", HIDDEN)
     for table in node.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier):
             table.set("this", exp.to_identifier(table.name.removeprefix(INLINED)))
@@ -38,6 +48,10 @@ def quoted(node: exp.Expr) -> str:
             table.set("catalog", None)
     text = " ".join(node.sql(comments=False, copy=False, normalize_functions="lower").split())
     return f"`{text if len(text) <= 80 else text[:77] + '...'}`"
+
+
+def name_of(identifier: exp.Expr) -> str:
+    return HIDDEN if identifier.meta.get(FETCHED) else identifier.name
 
 
 def _becomes(kind: type[exp.Expr]) -> Callable[[Any], object]:
@@ -70,28 +84,24 @@ def boundary(node: exp.Expr) -> Edits:
         yield f"{quoted(node)} {effect} its boundary", _becomes(kind)
 
 
-def _predicates(clause: exp.Expr) -> Iterator[tuple[int, exp.Expr]]:
-    return ((n, each) for n, each in enumerate(conjuncts(clause)) if each.find(exp.Column))
+def _predicates(clause: exp.Expr | None) -> list[exp.Expr]:
+    return [each for each in conjuncts(clause) if each.find(exp.Column)]
 
 
 @operator(exp.Where, exp.Having, exp.Qualify, caught_by="a unit test with a row to filter out")
 def predicate_removed(node: exp.Expr) -> Edits:
-    for place, each in _predicates(node):
-        yield f"the filter {quoted(each)} is missing", _replacing(place, lambda _: exp.true())
+    for each in _predicates(node):
+        yield f"the filter {quoted(each)} is missing", _always_true, each
 
 
 @operator(exp.Where, exp.Having, exp.Qualify, caught_by="a row count, or a unit test")
 def predicate_negated(node: exp.Expr) -> Edits:
-    for place, each in _predicates(node):
-        yield f"the filter {quoted(each)} is inverted", _replacing(place, exp.not_)
+    for each in _predicates(node):
+        yield f"the filter {quoted(each)} is inverted", lambda n: n.replace(exp.not_(n)), each
 
 
-def _replacing(place: int, new: Callable[[exp.Expr], exp.Expr]) -> Callable[[Any], object]:
-    def plant(clause: exp.Expr) -> None:
-        old = conjuncts(clause.args["on"] if isinstance(clause, exp.Join) else clause)[place]
-        old.replace(new(old))
-
-    return plant
+def _always_true(condition: exp.Expr) -> None:
+    condition.replace(exp.true())
 
 
 @operator(exp.And, exp.Or, caught_by="a unit test with a row that meets only one condition")
@@ -138,40 +148,36 @@ def _needs_a_match(join: exp.Join) -> bool:
 
 
 def _joined(join: exp.Join) -> str:
-    return join.alias_or_name.removeprefix(INLINED) or "a subquery"
+    name = (join.this.args.get("alias") or join.this).this
+    hidden = isinstance(name, exp.Expr) and name.meta.get(FETCHED)
+    return HIDDEN if hidden else join.alias_or_name.removeprefix(INLINED) or "a subquery"
 
 
 @operator(exp.Join, caught_by="a unique test, or a unit test with a row that matches in part")
 def join_condition_dropped(node: exp.Join) -> Edits:
-    conditions = list(_predicates(node.args.get("on")))  # type: ignore[arg-type]
-    for place, each in conditions if len(conditions) > 1 else []:
-        text = f"the join to {_joined(node)} lacks {quoted(each)}"
-        yield text, _replacing(place, lambda _: exp.true())
+    conditions = _predicates(node.args.get("on"))
+    for each in conditions if len(conditions) > 1 else []:
+        yield f"the join to {_joined(node)} lacks {quoted(each)}", _always_true, each
     using = node.args.get("using") or []
-    for place, each in enumerate(using if len(using) > 1 else []):
-        yield f"the join to {_joined(node)} lacks {quoted(each)}", _dropping("using", place)
-
-
-def _dropping(key: str, place: int) -> Callable[[Any], object]:
-    return lambda node: node.args[key][place].pop()
+    for each in using if len(using) > 1 else []:
+        yield f"the join to {_joined(node)} lacks {quoted(each)}", lambda n: n.pop(), each
 
 
 @operator(exp.Case, caught_by="a unit test with a row for each branch")
 def case_branch_missing(node: exp.Case) -> Edits:
     branches, default = node.args["ifs"], node.args.get("default") or exp.null()
     for place, branch in enumerate(branches):
-        text = f"the branch {quoted(branch.this)} is missing from its CASE"
-        if all(later.args["true"] == default for later in branches[place:]):
-            continue
-        if len(branches) > 1:
-            yield text, _dropping("ifs", place)
-        else:  # the CASE stays, so that its type does
+        if not all(later.args["true"] == default for later in branches[place:]):
+            yield f"the branch {quoted(branch.this)} is missing from its CASE", _never_taken, branch
 
-            def never(case: exp.Case) -> None:
-                case.set("this", None)
-                case.args["ifs"][0].set("this", exp.false())
 
-            yield text, never
+def _never_taken(branch: Any) -> None:
+    case = branch.parent
+    if len(case.args.get("ifs") or []) > 1:
+        branch.pop()
+    else:  # the CASE stays, so that its type does
+        case.set("this", None)
+        branch.set("this", exp.false())
 
 
 @operator(exp.Div, exp.SafeDivide, caught_by="an accepted range, or a unit test")
@@ -219,19 +225,26 @@ def coalesce_dropped(node: exp.Coalesce) -> Edits:
 @operator(exp.WindowSpec, exp.Lag, exp.Lead, caught_by="a unit test with three rows in one window")
 def window_shifted(node: exp.Expr) -> Edits:
     def one_more(value: exp.Expr | None) -> exp.Expr:
-        return exp.Literal.number(int(value.name) + 1 if value else 2)
+        if value and not value.is_int:
+            return exp.Add(this=exp.paren(value), expression=exp.Literal.number(1))
+        return exp.Literal.number(int(value.to_py()) + 1 if value else 2)
 
     start, end = node.args.get("start"), str(node.args.get("end") or "current row").lower()
     if not isinstance(node, exp.WindowSpec):
         if (offset := node.args.get("offset")) is None or offset.is_int:
             text = f"{quoted(node)} looks one row further"
-            yield text, lambda n: n.set("offset", one_more(offset))
+            yield text, lambda n: n.set("offset", one_more(n.args.get("offset")))
     elif (
         isinstance(start, exp.Expr)
         and start.is_int
         and node.text("start_side").lower() == "preceding"
     ):
-        yield f"the frame {quoted(node)} starts earlier", lambda n: n.set("start", one_more(start))
+
+        def plant(frame: exp.Expr) -> None:
+            if isinstance(rows := frame.args.get("start"), exp.Expr):
+                frame.set("start", one_more(rows))
+
+        yield f"the frame {quoted(node)} starts earlier", plant
     elif node.text("kind").lower() == "rows" and str(start).lower() == "unbounded":
         text = f"the frame of {quoted(node.parent.this if node.parent else node)} ends earlier"
         if end == "current row":
@@ -242,16 +255,15 @@ def window_shifted(node: exp.Expr) -> Edits:
 
 @operator(exp.Window, caught_by="a unit test with rows in two partitions")
 def window_partition(node: exp.Window) -> Edits:
-    for place, each in enumerate(node.args.get("partition_by") or []):
+    for each in node.args.get("partition_by") or []:
         if each.find(exp.Column):
             text = f"{_windowed(node)} is not partitioned by {quoted(each)}"
-            yield text, _dropping("partition_by", place)
+            yield text, lambda n: n.pop(), each
 
 
 @operator(exp.Window, caught_by="a unit test with two rows in one partition")
 def window_order(node: exp.Window) -> Edits:
-    def plant(window: exp.Window) -> None:
-        first = window.args["order"].expressions[0]
+    def plant(first: exp.Expr) -> None:
         first.set("desc", not first.args.get("desc"))
         first.set("nulls_first", not first.args.get("nulls_first"))
 
@@ -260,7 +272,11 @@ def window_order(node: exp.Window) -> Edits:
     if order and not (whole and isinstance(node.this, exp.Sum | exp.Min | exp.Max | exp.Count)):
         key = order.expressions[0].this
         if key.find(exp.Column) and key not in (node.args.get("partition_by") or []):
-            yield f"{_windowed(node)} is ordered by {quoted(key)} the wrong way", plant
+            yield (
+                f"{_windowed(node)} is ordered by {quoted(key)} the wrong way",
+                plant,
+                order.expressions[0],
+            )
 
 
 def _windowed(window: exp.Window) -> str:
@@ -289,7 +305,7 @@ def aggregate_swapped(node: exp.Expr) -> Edits:
 @operator(exp.Count, caught_by="a unit test with a repeated value in one group")
 def count_distinct_dropped(node: exp.Count) -> Edits:
     if isinstance(node.this, exp.Distinct) and len(node.this.expressions) == 1:
-        yield f"{quoted(node)} counts repeats too", lambda n: n.set("this", n.this.expressions[0])
+        yield f"{quoted(node)} counts repeats too", lambda n: n.replace(n.expressions[0]), node.this
 
 
 @operator(exp.Distinct, caught_by="a unique test, or a unit test with a duplicate")

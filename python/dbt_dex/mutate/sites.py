@@ -3,15 +3,17 @@
 import difflib
 import hashlib
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.mutate.operators import OPERATORS, Operator, quoted
-from dbt_dex.sql.parse import INLINED, cte_name, parse
+from dbt_dex.mutate.align import aligned
+from dbt_dex.mutate.operators import FETCHED, OPERATORS, Operator, name_of, quoted
+from dbt_dex.sql.leaves import leaves
+from dbt_dex.sql.parse import INLINED, parse
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +38,18 @@ class Defect:
 class Variant:
     """One compilation of a model: for a full refresh, an incremental run or a unit test."""
 
-    def __init__(self, sql: str, dialect: str | None) -> None:
-        self.original, self.dialect = sql, dialect
+    def __init__(
+        self, sql: str, dialect: str | None, source: str = "", fetched: Collection[str] = ()
+    ) -> None:
+        """`source` is the model's Jinja. No description quotes a text that is in `fetched`."""
+        self.original, self.dialect, self.source = sql, dialect, source
         self.query = parse(sql, dialect)
+        self.fetched = (
+            [leaf for leaf in leaves(self.query) if leaf.name in fetched] if fetched else []
+        )
+        for leaf in self.fetched:
+            leaf.meta[FETCHED] = True
+        self._aligned: dict[Variant, dict[int, exp.Expr]] = {}
 
     @cached_property
     def sql(self) -> str:
@@ -56,22 +67,27 @@ class Variant:
         found, seen = {}, Counter[object]()
         for node in self.query.dfs(prune=is_skipped):
             for operator in (each for each in OPERATORS if isinstance(node, each.kinds)):
-                for text, plant in operator.edits(node):
-                    cte = cte_name(node)
-                    defect = Defect(operator, text, cte, seen[operator, cte, text], node, plant)
+                for edit in operator.edits(node):
+                    text, plant, part = (*edit, node)[:3]
+                    holder = node.find_ancestor(exp.CTE)
+                    cte = name_of(holder.args["alias"].this) if holder else None
+                    defect = Defect(operator, text, cte, seen[operator, cte, text], part, plant)
                     seen[operator, cte, text] += 1
                     found[defect.key] = defect
         return dict(sorted(found.items(), key=lambda item: _line(item[1].node) or 0))
 
-    def counterpart(self, defect: Defect, source: "Variant") -> Defect | None:
-        """The same defect here. A unit test's overrides can change its words but not its place."""
-        if defect.key in self.defects:
-            return self.defects[defect.key]
-        theirs, ours = (
-            [d for d in variant.defects.values() if d.key[:2] == defect.key[:2]]
-            for variant in (source, self)
-        )
-        return ours[theirs.index(defect)] if len(ours) == len(theirs) else None
+    def counterpart(self, defect: Defect, origin: "Variant") -> Defect | None:
+        """The same defect here, unless a unit test's overrides leave its place out."""
+        if origin not in self._aligned:
+            self._aligned[origin] = aligned(origin.query, self.query)
+        node = self._aligned[origin].get(id(defect.node))
+        if node is None:
+            return None
+        # Two texts that both stand in the file are two branches of an `if`, however alike.
+        texts = {_squeezed(each.sql(self.dialect, comments=False)) for each in (defect.node, node)}
+        if len(texts) == 2 and all(text in _squeezed(origin.source) for text in texts):
+            return None
+        return replace(defect, node=node)
 
     def mutated(self, defect: Defect) -> str:
         path, node = [], defect.node
@@ -106,14 +122,20 @@ class Variant:
     def _compiled_line(self, defect: Defect) -> int | None:
         """Only names and literals know their line, so a keyword is looked for just above one."""
         node = defect.node
-        if isinstance(node, exp.Distinct | exp.Union):
+        if isinstance(node, exp.Union) or (
+            isinstance(node, exp.Distinct) and isinstance(node.parent, exp.Select)
+        ):
             after = node.expression if isinstance(node, exp.Union) else node.parent
             line, lines = _line(after.selects[0]) or 0, self.original.lower().splitlines()  # type: ignore[union-attr]
             return next((n for n in range(line, 0, -1) if node.key in lines[n - 1]), None)
-        if isinstance(node, exp.Where | exp.Having | exp.Qualify | exp.Case | exp.Connector):
+        if isinstance(node, exp.Connector):
             parts = (part for part in node.dfs() if part is not node)
             node = next((p for p in parts if _is_quoted_in(p, defect.description)), node)
         return _line(node) or (_line(node.parent) if node.parent else None)
+
+
+def _squeezed(sql: str) -> str:
+    return "".join(sql.lower().split())
 
 
 def _is_quoted_in(node: exp.Expr, description: str) -> bool:

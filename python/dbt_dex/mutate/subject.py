@@ -11,9 +11,10 @@ from dbt_dex.errors import CompileError
 from dbt_dex.lab import Lab, Trial
 from dbt_dex.mutate.sites import Defect, Variant
 from dbt_dex.project.files import model_text
-from dbt_dex.project.manifest import Node
+from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.run import Site
 from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.renamed import keeping_names
 
 
 @dataclass(eq=False)
@@ -47,6 +48,7 @@ class Subject:
             this = exp.to_table(self.node.raw["relation_name"], dialect=variant.dialect)
             whole_name = re.escape(this.sql(variant.dialect)) + r"(?![\w$])"
             sql = lab.relation(name).join(re.split(whole_name, sql))
+            sql = keeping_names(sql, {name: self.node.raw["relation_name"]}, variant.dialect)
         units = {}
         for key, unit in {} if rest.get("downstream") else self.units.items():
             if not defect:
@@ -77,7 +79,8 @@ def read_subject(site: Site, node: Node) -> Subject:
     has_branch &= node.config.get("incremental_strategy") != "microbatch"
     try:
         for incremental in (False, True) if has_branch else (False,):
-            variant = Variant(site.dbt.compile(node.id, incremental), site.warehouse.dialect)
+            sql = site.dbt.compile(node.id, incremental)
+            variant = Variant(sql, site.warehouse.dialect, source, site.dbt.fetched(node.id))
             subject.variants.append(variant)
             line_of = variant.line_finder(source)
             for defect in (each for each in variant.defects.values() if each.key not in seen):
@@ -118,6 +121,12 @@ def _describe(node: Node, defect: Defect, line: int | None, incremental: bool) -
         "equivalence": None,
         "comparison": None,
     }
+
+
+def parents_of(site: Site, node: Node) -> list[Node]:
+    """The parents that hold rows, which a function or a metric does not."""
+    known = (site.project.nodes.get(key) for key in node.parents)
+    return [parent for parent in known if parent and parent.kind in RELATIONS]
 
 
 def data_tests(site: Site, models: list[str]) -> list[str]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import yaml
 
+from dbt_dex import store
 from dbt_dex.errors import CompileError, QueryError
 from dbt_dex.lab import Lab
 from dbt_dex.mutate.sites import Variant
-from dbt_dex.mutate.subject import Mutant, Subject
+from dbt_dex.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.mutate.suggest import files
 from dbt_dex.mutate.suggest.data_tests import data_tests_for
 from dbt_dex.mutate.suggest.inputs import Input, read_inputs
@@ -20,35 +21,35 @@ from dbt_dex.mutate.suggest.invent import Inventor
 from dbt_dex.mutate.suggest.search import Case, Search
 from dbt_dex.project.manifest import Node
 from dbt_dex.run import Run, Site, progress
-from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.leaves import WORD
+from dbt_dex.sql.parse import NotUnderstood, inlined_model
 
 
 def suggest(site: Site, run: Run, lab: Lab, subjects: list[Subject]) -> dict[str, Any]:
     folder = site.root / run.options["suggest_tests"]
-    owner, macros = _project_of(folder), site.dbt.manifest_rest()["macros"]
-    shared = " ".join([str(site.var_scopes), *(macro["macro_sql"] for macro in macros.values())])
+    owner = _project_of(folder)
 
     def work(subject: Subject) -> Path | None:
         node, survivors = subject.node, _survivors(subject)
         path = folder / f"dex_{node.id.split('.', 2)[2].replace('.', '_')}.yml"
-        earlier, tests = files.earlier_tests(path), []
+        tests = []
         reason = "no invented fixture told it from the model; it may be equivalent"
-        if not node.parents:
+        if not parents_of(site, node):
             reason = "it reads no input that a fixture could make small"
-        if earlier is None:
+        if files.earlier_tests(path) is None:
             reason = f"{path.name} has been edited, so it is left alone"
         elif owner not in (None, node.package):
             reason = f"dbt reads a unit test of this model only in the package {node.package}"
         elif re.search(r"run_started_at|invocation_id|modules\.datetime", node.raw["raw_code"]):
             reason = "its SQL changes with each invocation"
+        elif any(not inlined_model(leaf) for v in subject.variants for leaf in v.fetched):
+            reason = "a test would copy what its macros read from the warehouse"
         else:
             progress(f"inventing tests for {site.dex._short_name(node.id)}")
             try:
                 for incremental in (False, True):
                     if mutants := [m for m in survivors if m.incremental == incremental]:
-                        tests += _tests(
-                            site, run, lab, node, mutants, node.raw["raw_code"] + shared
-                        )
+                        tests += _tests(site, run, lab, node, mutants)
             except (NotUnderstood, CompileError) as error:
                 reason = str(error)
             except QueryError as error:
@@ -57,9 +58,9 @@ def suggest(site: Site, run: Run, lab: Lab, subjects: list[Subject]) -> dict[str
         for mutant in (each for each in survivors if not each.record.get("suggested_test")):
             mutant.record.setdefault("not_killed_because", reason)
         if tests:
-            files.write_tests(
-                path, list({t["name"]: t for t in [*(earlier or []), *tests]}.values())
-            )
+            with store.locked(site, "suggest"):  # another shard may be adding to the same file
+                if (earlier := files.earlier_tests(path)) is not None:
+                    files.write_tests(path, list({t["name"]: t for t in earlier + tests}.values()))
         return path if tests else None
 
     written = site.warehouse.each(work, [subject for subject in subjects if _survivors(subject)])
@@ -84,11 +85,13 @@ def _project_of(folder: Path) -> str | None:
 
 
 def _tests(
-    site: Site, run: Run, lab: Lab, node: Node, mutants: list[Mutant], written: str
+    site: Site, run: Run, lab: Lab, node: Node, mutants: list[Mutant]
 ) -> list[dict[str, Any]]:
     incremental, tests = mutants[0].incremental, []
     inputs = read_inputs(site, lab, node, incremental, f"dex_input_{mutants[0].id}")
-    inventor = Inventor(site.dex, mutants[0].variant.query, inputs, written)
+    if site.dbt.inherits_fetched(node.id):
+        inputs = [_written_columns(site, node, each) for each in inputs]
+    inventor = Inventor(site.dex, mutants[0].variant.query, inputs)
     search = Search(site, lab, inputs, mutants)
     for case in search.cases(inventor, Random(node.id), run.settings["suggest_patience"]):
         kills = _confirmed(site, lab, node, _definition(site, node, inputs, case), case.kills)
@@ -99,6 +102,17 @@ def _tests(
             for mutant in kills:
                 mutant.record["suggested_test"] = tests[-1]["name"]
     return tests
+
+
+def _written_columns(site: Site, node: Node, source: Input) -> Input:
+    """The input without the columns that nobody has named, since a value may have named them."""
+    texts = [node.raw["raw_code"], *node.columns]
+    texts += [name for parent in parents_of(site, node) for name in parent.columns]
+    words = set(WORD.findall(" ".join(texts).lower()))
+    types = {n: t for n, t in source.types.items() if words.issuperset(WORD.findall(n.lower()))}
+    if not types:
+        raise NotUnderstood("the columns of an input may be named after values")
+    return replace(source, types=types)
 
 
 def _confirmed(

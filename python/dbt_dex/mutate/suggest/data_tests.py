@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.errors import QueryError
-from dbt_dex.mutate.subject import Mutant, Subject
+from dbt_dex.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.mutate.suggest.inputs import call_of
 from dbt_dex.project.relations import node_key
 from dbt_dex.run import Run, Site
@@ -42,8 +42,12 @@ def data_tests_for(
             return []
         return [bool(flag) for flag in row]
 
+    hidden = {leaf.name for leaf in subject.full.fetched}
     proposals = [
-        each for each in _proposals(site, subject) if passes([each[2]], subject.full.sql) == [True]
+        each
+        for each in _proposals(site, subject)
+        if not any(text in str(each[1]) for text in hidden)
+        and passes([each[2]], subject.full.sql) == [True]
     ]
     found: list[dict[str, Any]] = [
         {"test": t, "arguments": given, "kills": []} for t, given, _ in proposals
@@ -70,14 +74,14 @@ def _proposals(site: Site, subject: Subject) -> Iterator[Proposal]:
         )
 
     table = follow(build_scope(query)).table
-    for parent in (site.project.nodes[key] for key in subject.node.parents):
+    for parent in parents_of(site, subject.node):
         relation = parent.raw.get("relation_name") or ""
         if table and node_key(parent) == relation_key(table):
             same = f"(select count(*) from {{}}) = (select count(*) from {relation})"
             yield "dex.row_population", {"parent": call_of(parent, subject.node)}, same
     for total in query.find_all(exp.Sum):
         alias = total.find_ancestor(exp.Alias)
-        for parent in (site.project.nodes[key] for key in subject.node.parents):
+        for parent in parents_of(site, subject.node):
             relation = parent.raw.get("relation_name")
             if alias and isinstance(total.this, exp.Column) and relation:
                 ours, theirs = alias.args["alias"].sql(dialect), total.this.this.sql(dialect)

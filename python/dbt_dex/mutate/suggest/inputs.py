@@ -6,6 +6,7 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.lab import Lab
+from dbt_dex.mutate.subject import parents_of
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
@@ -47,7 +48,7 @@ class Input:
 
 
 def read_inputs(site: Site, lab: Lab, model: Node, incremental: bool, scratch: str) -> list[Input]:
-    nodes = [site.project.nodes[key] for key in model.parents] + [model] * incremental
+    nodes = parents_of(site, model) + [model] * incremental
     grains, by_key = declared_grains(site.project), dict[str, list[Node]]()
     for node in nodes:
         by_key.setdefault(node_key(node), []).append(node)
@@ -89,13 +90,22 @@ def read_inputs(site: Site, lab: Lab, model: Node, incremental: bool, scratch: s
             | {n for k in keys for n in k}
         )
         accepted = {
-            c: t.arguments["values"]
+            c: values
             for (kind, c), t in tests.items()
-            if kind == "accepted_values" and c
+            if kind == "accepted_values" and c and (values := _accepted(lab.test_arguments(t.id)))
         }
         calls = ["this" if each is model else call_of(each, model) for each in same]
         inputs.append(Input(key, calls, as_sql, types, keys, {n for n in required if n}, accepted))
     return inputs
+
+
+def _accepted(arguments: dict[str, Any]) -> list[Any]:
+    """The values of an `accepted_values` test that a fixture can hold."""
+    given = arguments.get("values")
+    values = list(given) if isinstance(given, list | tuple) else []
+    if not arguments.get("quote", True):  # each is SQL
+        values = [value.strip("'") if isinstance(value, str) else value for value in values]
+    return [v for v in values if isinstance(v, str | int | float) and "{" not in str(v)]
 
 
 def call_of(node: Node, model: Node) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.macros import Macros
+from dbt_dex.mutate.operators import FETCHED
 from dbt_dex.mutate.suggest.inputs import Fixture, Input, Row
 
 _DOMAINS: dict[str, list[Any]] = {
@@ -32,11 +33,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Inventor:
-    def __init__(self, dex: Macros, query: exp.Query, inputs: list[Input], written: str) -> None:
-        """`written` is what people wrote. A string that is not in it may be a queried value."""
+    def __init__(self, dex: Macros, query: exp.Query, inputs: list[Input]) -> None:
         self._inputs = inputs
         named = {each.name.lower() for each in query.find_all(exp.Identifier)}
-        self._literals, self._joined = _literals(query, written), _joined(query)
+        self._literals, self._joined = _literals(query), _joined(query)
         self._families = [
             {
                 n: f
@@ -119,12 +119,12 @@ def _names(node: exp.Expr) -> set[str]:
     return {column.name.lower() for column in node.find_all(exp.Column)}
 
 
-def _literals(query: exp.Query, written: str) -> dict[str, list[str]]:
+def _literals(query: exp.Query) -> dict[str, list[str]]:
     """For each column name, the literals that it, or anything made from it, is compared with."""
     found: dict[str, set[str]] = defaultdict(set)
     for test in query.find_all(exp.Predicate, exp.Case, exp.Nullif):
         subject = test.this if isinstance(test, exp.Case) else test
-        literals = [e for e in test.find_all(exp.Literal) if e.is_number or e.name in written]
+        literals = [e for e in test.find_all(exp.Literal) if not e.meta.get(FETCHED)]
         for name in _names(subject) if subject else ():
             found[name] |= {e.name for e in literals if "{" not in e.name}
     aliases = [(each.alias.lower(), _names(each)) for each in query.find_all(exp.Alias)]

@@ -1,0 +1,54 @@
+"""What a node's Jinja may have read from the warehouse and put into its SQL."""
+
+import re
+from typing import Any
+
+_ASKS_NOTHING = re.compile(
+    r"dispatch|type|config|Relation|Column|quote\w*|convert_type|verify_database|nice_connection_name"
+)
+_READS_CATALOG = re.compile(
+    r"get_relation|get_columns_in_relation|get_column_schema_from_query|get_missing_columns"
+    r"|list_schemas|list_relations\w*|check_schema_exists"
+)
+
+
+class WatchedAdapter:
+    """Jinja's `adapter`. A method that is not known to read less is taken to read rows."""
+
+    def __init__(self, adapter: Any) -> None:
+        self._adapter = adapter
+        self._read: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._adapter, name)
+        if not name.startswith("_") and not _ASKS_NOTHING.fullmatch(name):
+            self._read.add("catalog" if _READS_CATALOG.fullmatch(name) else "rows")
+        return found
+
+
+def reads(adapter: WatchedAdapter) -> set[str]:
+    """Any of `catalog` and `rows`."""
+    return adapter._read
+
+
+def written_for(node: Any, manifest: Any, config: Any) -> str:
+    """The text that people wrote and that the node's SQL is made from."""
+    macros = list(node.depends_on.macros)
+    for key in macros:
+        called = manifest.macros[key].depends_on.macros if key in manifest.macros else []
+        macros += [each for each in called if each not in macros]
+    parents = [manifest.nodes.get(k) or manifest.sources.get(k) for k in node.depends_on.nodes]
+    texts = [node.raw_code, config.cli_vars, config.vars.to_dict(), list(node.columns)]
+    texts += [manifest.macros[key].macro_sql for key in macros if key in manifest.macros]
+    for each in filter(None, [node, *parents]):
+        texts += [each.database, each.schema, each.identifier, f"__dbt__cte__{each.identifier}"]
+    return "\n".join(map(str, texts))
+
+
+def ancestors(node_id: str, manifest: Any) -> list[Any]:
+    """The models upstream of a node."""
+    found = [node_id]
+    for key in found:
+        parents = manifest.nodes[key].depends_on_nodes
+        found += [each for each in parents if each in manifest.nodes and each not in found]
+    return [manifest.nodes[key] for key in found[1:] if key.startswith("model.")]
