@@ -30,9 +30,12 @@ MODELS = {
     "by_macro": f"select id from {BASE} where {{{{ measure() }}}} > 7 or id = 1",
     "by_run": "{{ config(materialized='incremental') }}"
     f"select id from {BASE} where {{% if is_incremental() %}}"
-    " id > (select max(by_run.id) from {{ this }}) and {% endif %} x < {{ var('most', 99) }}",
+    " id > (select max(id) from {{ this }}) and {% endif %} x < {{ var('most', 99) }}",
     "by_branch": f"select id from {BASE} where {{% if var('other', false) %}} x > 7"
     " {% else %} x > 0 {% endif %}",
+    "log": "{{ config(materialized='incremental') }}"
+    f"select id from {BASE} {{% if is_incremental() %}}"
+    " where id > (select max(log.id) from {{ this }}) {% endif %}",
     "orders": f"select id, x from {BASE} where id > 3 and x < 18",
     "reader": "select count(orders.id) as n from {{ ref('orders') }}",
     "broken": f"select id from {BASE} where id > 3",
@@ -71,8 +74,8 @@ EDITS = [
 
 
 @pytest.fixture(scope="module")
-def project(engine, tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("killers"), engine, FILES, package=False)
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("killers"), files=FILES, package=False)
     assert project.dbt("run").code == 0
     return project
 
@@ -114,7 +117,7 @@ def test_a_column_may_be_qualified_by_its_tables_name(models):
     assert mutant(models["orders"], "`x < 18` includes")["killed_downstream_by"] == [
         "test.sample.further"
     ]
-    assert any("incremental run" in each["description"] for each in models["by_run"]["mutants"])
+    assert mutant(models["log"], "boundary")["equivalence"] == "distinguishable"
 
 
 def test_the_hint_names_the_command_that_shows_the_error(project, models):

@@ -59,7 +59,7 @@ def seen(engine, tmp_path_factory):
     outcomes = [
         project.cli("mutate", *options, settings={"suggest_patience": 12}),
         project.cli("mutate", "-s", "looped", "starred", format="text"),
-        project.cli("rows"),
+        project.cli("rows", "-s", "direct", "pivoted"),
     ]
     return project, outcomes
 
@@ -84,7 +84,9 @@ def test_what_people_wrote_stays_readable(seen):
     assert "`amount < ?` includes its boundary" in words["direct"]
     assert len({m["id"] for m in models["pivoted"]}) == len(models["pivoted"])
     assert "read from the warehouse" in models["pivoted"][0]["not_killed_because"]
-    assert all(m["suggested_test"] for m in models["listed"] + models["over_direct"])
+    assert "`id > 2` includes its boundary" in words["listed"]
+    assert "warehouse" not in models["listed"][0]["not_killed_because"]
+    assert all(m["suggested_test"] for m in models["over_direct"])
 
 
 def test_an_id_does_not_depend_on_a_value(seen):

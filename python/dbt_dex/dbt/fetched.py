@@ -40,6 +40,7 @@ def written_for(node: Any, manifest: Any, config: Any) -> str:
     parents = [manifest.nodes.get(k) or manifest.sources.get(k) for k in node.depends_on.nodes]
     texts = [node.raw_code, config.cli_vars, config.vars.to_dict(), list(node.columns)]
     texts += [manifest.macros[key].macro_sql for key in macros if key in manifest.macros]
+    texts += [config.credentials.database, config.credentials.schema]
     for each in filter(None, [node, *parents]):
         texts += [each.database, each.schema, each.identifier, f"__dbt__cte__{each.identifier}"]
     return "\n".join(map(str, texts))
