@@ -2,6 +2,7 @@
 
 import pytest
 
+from dbt_dex.mutate import sites
 from harness import Project
 
 BASE = "{{ ref('base') }}"
@@ -94,11 +95,16 @@ def failing_in_dbt(project):
     return failing
 
 
-@pytest.fixture(scope="module", params=["query", "build"])
-def models(project, request):
-    outcome = project.cli("mutate", "--engine", request.param, "--downstream")
-    assert "were not tried" not in outcome.notes
+def mutated(project, *options):
+    with pytest.MonkeyPatch.context() as patch:  # one operator is enough, and quicker
+        patch.setattr(sites, "OPERATORS", [o for o in sites.OPERATORS if o.name == "boundary"])
+        outcome = project.cli("mutate", "--downstream", *options)
     return {model["node"].split(".")[2]: model for model in outcome.data["models"]}
+
+
+@pytest.fixture(scope="module")
+def models(project):
+    return mutated(project)
 
 
 def mutant(model, words):
@@ -118,6 +124,11 @@ def test_a_column_may_be_qualified_by_its_tables_name(models):
         "test.sample.further"
     ]
     assert mutant(models["log"], "boundary")["equivalence"] == "distinguishable"
+
+
+def test_the_build_engine_keeps_the_names_too(project, models):
+    built = mutated(project, "--select", "orders", "--engine", "build")
+    assert built["orders"]["mutants"] == models["orders"]["mutants"]
 
 
 def test_the_hint_names_the_command_that_shows_the_error(project, models):

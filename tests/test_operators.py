@@ -66,6 +66,16 @@ def test_no_mutant_where_it_could_change_nothing(operator, sql):
     assert planted(sql, operator) == []
 
 
+@pytest.mark.parametrize("operator", [each.name for each in OPERATORS])
+def test_a_defect_keeps_its_place_when_overrides_add_logic(operator):
+    sql, more = CASES[operator], f"select * from ({CASES[operator]}) where coalesce(g, 0) > 1"
+    model = Variant(f"select * from ({sql})", "duckdb")
+    unit = Variant(f"with __dbt__cte__p as ({sql}) {more}", "duckdb")
+    for defect in model.defects.values():
+        found = unit.mutated(unit.counterpart(defect, model))
+        assert found == unit.sql.replace(model.sql, model.mutated(defect))
+
+
 def test_ids_survive_unrelated_edits_and_lines_point_into_the_file():
     source = "\n{{ config(x=1) }}\nselect a\nfrom {{ ref('t') }}\nwhere g = 1\n  and a > 2"
     before = Variant('select a\nfrom "d"."s"."t"\nwhere g = 1\n  and a > 2', "duckdb")

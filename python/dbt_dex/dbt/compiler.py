@@ -106,7 +106,8 @@ class DbtCompiler:
         """`finish` may edit each node's own SQL. `command` is the one that shows a failure."""
 
         def rendered(each: Any, read: set[str]) -> None:
-            self._note_fetched(each, read)
+            if node.resource_type != "unit_test":  # whose fixtures take their models' ids
+                self._note_fetched(each, read)
             finish(each)
 
         try:
