@@ -67,21 +67,17 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
 
 
 def test_a_function_as_parent_and_jinja_in_accepted_values(tmp_path, engine):
+    accepted = {"kind": "{{ var('kinds', ['web']) }}", "memo": ["{{ var('memo', 'hi') }}"]}
+    columns = [
+        {"name": name, "data_tests": [{"accepted_values": {"arguments": {"values": values}}}]}
+        for name, values in accepted.items()
+    ]
+    sales = {"name": "sales", "columns": columns}
     files = {
         "functions/twice.sql": "select n * 2",
         "functions/f.yml": "functions: [{name: twice, arguments: [{name: n, data_type: bigint}],"
         " returns: {data_type: bigint}}]",
-        "models/s.yml": """
-sources:
-  - name: main
-    tables:
-      - name: sales
-        columns:
-          - name: kind
-            data_tests: [{accepted_values: {arguments: {values: "{{ var('kinds', ['web']) }}"}}}]
-          - name: memo
-            data_tests: [{accepted_values: {arguments: {values: ["{{ var('memo', 'hi') }}"]}}}]
-""",
+        "models/s.yml": {"sources": [{"name": "main", "tables": [sales]}]},
         "models/doubled.sql": "select id, {{ function('twice') }}(amount) as more"
         " from {{ source('main', 'sales') }} where amount > 7 and kind || memo <> 'x'",
     }
