@@ -178,12 +178,32 @@ def test_objects_that_share_a_name_stay_apart():
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "line"),
+    [
+        ("_loaded", "varchar(9)[]", "varchar(9)[] _loaded"),
+        ("total", "DECIMAL(12,0)", 'DECIMAL total "DECIMAL(12,0)"'),
+        (
+            "1st try",
+            "double precision",
+            'double_precision column_1st_try "1st try, double precision"',
+        ),
+        ("顧客", "int", 'int column "顧客"'),
+    ],
+)
+def test_what_is_no_word_to_mermaid_is_spelled_in_the_comment(name, kind, line):
+    assert f"    {line}\n" in draw([table("t", column(name, kind))], full=True)[0]
+
+
 @pytest.mark.node
 def test_the_parsers_tell_good_from_bad():
     assert_mermaid(draw([])[0])
     assert_dbml("Table a {\n  id int\n}")
     with pytest.raises(AssertionError, match="1st"):
         assert_mermaid("erDiagram\n  a {\n    int 1st\n  }")
+    for old, attribute in [("11", "DECIMAL(12,0) a"), ("11", "int `a b`"), ("10", "int größe")]:
+        with pytest.raises(AssertionError, match=f"mermaid-{old}"):
+            assert_mermaid(f"erDiagram\n  a {{\n    {attribute}\n  }}")
     with pytest.raises(AssertionError, match="nowhere"):
         assert_dbml("Ref: nowhere.id > nothing.id")
 
@@ -213,7 +233,9 @@ def test_odd_names_are_drawn_as_they_are_spelled():
     texts = [draw([table(n, column(n, n))], [join(n, n, [n])])[0] for n in names]
     for name, drawing in zip(names, drawings(*texts), strict=True):
         shown = [squeezed(label) for label in labels(drawing)]
-        assert shown.count(squeezed(name)) == 3, (name, shown)
+        word = squeezed(name)
+        # A name or type that is no word to Mermaid is spelled in the column's comment.
+        assert shown.count(word) == 3 or {word, f"{word},{word}"} <= set(shown), (name, shown)
         assert squeezed(f"{name}: inferred 0.85, orphans not measured") in shown, (name, shown)
 
 

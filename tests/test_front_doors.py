@@ -10,7 +10,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from dbt_dex import __version__
+from dbt_dex import __version__, commands
 from dbt_dex.capabilities import CAPABILITIES
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros, sources
@@ -47,6 +47,77 @@ def test_a_waiver_on_no_node_is_named(project, python):
     outcome = project.operation("inventory", python, {"waivers": waivers}, select="t")
     assert re.findall("on `(.*?)` waives nothing", outcome.notes) == ["main.tt", "lank"]
     assert "Did you mean `main.t`?" in outcome.notes
+
+
+@pytest.fixture(scope="module")
+def namesakes(tmp_path_factory):
+    sources = [
+        {"name": name, "tables": [{"name": "customers"}, {"name": "leads"}]} for name in "ab"
+    ]
+    files = {"models/s.yml": {"sources": sources}, "models/customers.sql": "select 'x' as email"}
+    project = Project(tmp_path_factory.mktemp("namesakes"), files=files)
+    for schema in "ab":
+        project.sql(f"create schema {schema}")
+        for name in ("customers", "leads", "loose"):
+            project.sql(f"create table {schema}.{name} as select 'x' as email")
+    return project.build()
+
+
+@pytest.mark.parametrize("python", [True, False])
+def test_a_waiver_silences_one_node_and_a_real_column(namesakes, python):
+    names = ["customers", "leads", "loose", "a.leads", "b.loose"]
+    waivers = [{"rule": "pii", "node": name, "reason": name} for name in names]
+    waivers.append({"rule": "pii", "node": "b.leads", "column": "emial", "reason": "Misspelt"})
+    outcome = namesakes.operation("profile", python, {"waivers": waivers})
+    assert {f["node"]: f["waived"] for f in outcome.findings("pii") if f["waived"]} == {
+        "model.sample.customers": "customers",
+        "source.sample.a.leads": "a.leads",
+        "wh.b.loose": "b.loose",
+    }
+    assert re.findall("on `(.*?)` waives nothing", outcome.notes) == ["leads", "loose", "b.leads"]
+    assert "one of: wh.a.loose, wh.b.loose" in outcome.notes
+    assert "no column `emial`" in outcome.notes and "Did you mean `email`?" in outcome.notes
+
+
+def test_a_crash_could_not_run_and_quotes_nothing(project, monkeypatch):
+    monkeypatch.setattr(commands, "perform", lambda site, run: int("zq_" + "cell"))
+    outcome, operation = project.cli("profile"), project.operation("profile")
+    assert (outcome.code, outcome.json["status"], operation.code) == (2, "error", 1)
+    for each in (outcome, operation):
+        assert "unexpected ValueError at commands.py" in each.out + each.err
+        assert "zq_cell" not in each.out + each.err + str(project.written())
+
+
+def test_check_needs_something_built_and_passes_options_to_its_parts(tmp_path):
+    files = {
+        "seeds/s.csv": "id\n1\n2\n",
+        "models/m.sql": "\ufeffselect id from {{ ref('s') }} where id > 1",
+    }
+    project = Project(tmp_path, files=files, package=False)
+    for step in ("seed", "run"):
+        outcome = project.cli("check")
+        assert (outcome.code, outcome.json["status"]) == (2, "error")
+        assert "dbt build" in outcome.err
+        project.dbt(step)
+    project.profile(dev=project.output, prod=project.output)
+    outcome = project.cli("check", "--min-score", 0, "-t", "prod", "--allow-production")
+    assert outcome.code == 0 and outcome.data["mutate"]["models"][0]["mutants"]
+    assert outcome.findings("model_not_checked") == []
+
+
+def test_a_zero_is_kept_in_the_command_that_goes_on():
+    dex = Macros()
+    run = dex._start("mutate", {"min_score": 0, "budget": 0}, [])
+    dex._afford(run, "m", 5)
+    assert """'{"min_score": 0, "budget": 5}'""" in dex._cost_report(run)["command"]
+
+
+def test_dbt_finds_only_macros_and_models_in_the_package():
+    settings = yaml.safe_load((REPO / "dbt_project.yml").read_text())
+    defaults = {"test": "tests", "seed": "seeds", "snapshot": "snapshots", "analysis": "analyses"}
+    for kind, default in (defaults | {"function": "functions", "asset": "assets"}).items():
+        folders = settings.get(f"{kind}-paths") or [default]  # as dbt 2 reads an empty list
+        assert not any((REPO / folder).exists() for folder in folders), kind
 
 
 def test_without_a_catalog_only_a_waiver_on_a_dbt_node_can_be_stray(project):

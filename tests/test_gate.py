@@ -123,6 +123,20 @@ def test_the_generic_tests(tmp_path, engine, python):
 
 
 @pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
+def test_a_tolerance_of_zero_outranks_the_setting(tmp_path):
+    strict = {"dex.row_population": {"name": "strict", "arguments": {"tolerance": 0}}}
+    files = {
+        "seeds/a.csv": "id,b_id\n1,1\n2,1\n3,9\n",
+        "seeds/b.csv": "id\n1\n",
+        "models/m.sql": "select a.id from {{ ref('a') }} a join {{ ref('b') }} b on a.b_id = b.id",
+        "models/m.yml": {"models": [{"name": "m", "data_tests": [strict, "dex.row_population"]}]},
+    }
+    project = Project(tmp_path, files=files)
+    project.dbt("build", "--vars", "{dex_row_tolerance: 0.5}")
+    statuses = {each.node.name: str(each.status) for each in project.last.result}
+    assert (statuses["strict"], statuses["dex_row_population_m_"]) == ("fail", "pass")
+
+
 def test_check_and_its_formats(shop):
     outcome = shop.operation(
         "check", select="order_details raw_shipments", mutate=True, fail_on="never"

@@ -33,6 +33,24 @@ QUERIES = [
     ("select * from a semi join b on a.x = b.id", "a.s", "a.x b.id"),
     ("select * from a unpivot (v for k in (x, y))", "a.x a.y", ""),
     ("unpivot a on x, y into name k value v", "a.x a.y", ""),
+    ("unpivot a on x, y", "a.x a.y", ""),
+    ("unpivot a on columns(* exclude (id, s)) into name k value v", "a.x a.y", ""),
+    ("unpivot a on (x, id) as p, (id, y) as q into name k value v, w", "a.id a.y", ""),
+    ("unpivot a on x as p, y + 1 as q", "a.x a.y", ""),
+    ("with c as (select id, x, y from a) unpivot c on x, y", "a.x a.y", ""),
+    ("pivot a on x in (1, 2) using sum(y) group by id", "a.y", "a.x a.id"),
+    ("pivot a on x in (1), id in (3, 4) using sum(x) as t, max(y) as m", "a.y", "a.x a.id a.s"),
+    ("pivot (from b) on z in ('p', 'q') group by id", "b.None", "b.z b.id"),
+    ("select * from a pivot (sum(y) for x in (1, 2 as two) group by id)", "a.y", "a.x a.id"),
+    ('\ufeffwith c as (\ufeffselect y as "\ufeffy" from a) select * from c', "a.y", ""),
+    ("select #3 as v from a", "a.y", ""),
+    ("select x.abs().greatest(a.y.abs()) as v from a", "a.x a.y", ""),
+    (
+        "with recursive r as (select x as p, 0 as q, 0 as t from a union select 0, p, q from r)"
+        " select * from r",
+        "a.x",
+        "",
+    ),
     ("select s.p, a.s.q from a", "a.s", ""),
     ("select {'m': x, 'n': y} as t from a", "a.x a.y", ""),
     (
@@ -60,7 +78,7 @@ def test_the_engine_agrees_with_duckdb(sql, feeds, decides):
         database.execute(f"create table {name} ({', '.join(map(' '.join, columns.items()))})")
     real = database.sql(f"describe {sql}").fetchall()
     resolver = Resolver("duckdb", shape)
-    found = resolver.query(parse(f"select * from ({sql})", "duckdb"), {})
+    found = resolver.query(parse(sql, "duckdb", pivots=True), {})
 
     assert found.unknown is None
     assert [field.name for field in found.fields] == [name for name, *_ in real]
@@ -211,3 +229,35 @@ def test_real_parsers_accept_odd_text():
     graph = Graph(tables, links, refs)
     assert_dbml(dbml(graph))
     assert_mermaid(table_flowchart(graph), column_flowchart(graph))
+
+
+@pytest.fixture(scope="module")
+def pivots(tmp_path_factory):
+    files = {
+        "seeds/pay.csv": "id,yr,salary\n1,2020,5\n1,2021,6\n",
+        "models/wide.sql": "\ufeff{{ config(materialized='table') }}"
+        " pivot {{ ref('pay') }} on yr using sum(salary) group by id",
+    }
+    project = Project(tmp_path_factory.mktemp("pivots"), files=files, package=False).build()
+    project.before_catalog = project.cli("lineage")
+    project.dbt("docs", "generate")
+    return project
+
+
+def test_a_pivot_is_followed_as_far_as_its_columns_are_known(pivots):
+    def values(outcome):
+        edges = [edge for edge in outcome.data["edges"] if edge["kind"] == "value"]
+        return {(edge["source_column"], edge["target_column"]) for edge in edges}
+
+    assert {("id", "id"), ("salary", None)} <= values(pivots.before_catalog)
+    assert "dbt docs generate" in pivots.before_catalog.notes
+    outcome = pivots.cli("lineage")
+    assert {("id", "id"), ("salary", "2020"), ("salary", "2021")} <= values(outcome)
+    assert {flag["column"] for flag in outcome.data["pii"]["columns"]} == {"salary", "2020", "2021"}
+
+
+@pytest.mark.node
+def test_real_parsers_accept_a_pivot(pivots):
+    results = [pivots.before_catalog.data, pivots.cli("lineage").data]
+    assert_dbml(*(data["dbml"] for data in results))
+    assert_mermaid(*(data["mermaid"] for data in results))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dbt_dex.errors import DexError, QueryError
 from dbt_dex.macros import Macros
 from dbt_dex.sql.guard import require_parts, require_select
-from harness import Project
+from harness import Project, columns
 
 MARKERS = ["zq_marker", "77123456", "1931-07-1"]
 WRITES = [
@@ -54,6 +54,80 @@ def test_markers_stay_in_the_warehouse(tmp_path, engine):
     seen = project.written() + "".join(each.out + each.err for each in outcomes).encode()
     assert b"birth_date" in seen
     assert [marker for marker in MARKERS if marker.encode() in seen] == []
+
+
+PEOPLE = """create table people as select i as id, i % 7 as visits, 771234560 + i // 2 as ssn,
+    i % 2 as side, date '1931-07-10' + i::int % 9 as date_of_birth,
+    '771-23-' || (4560 + i % 9) as memo from range(500) t(i);
+    create table shops as select i as id from range(5) t(i)"""
+SOURCE = "{{ source('main', 'people') }}"
+RENAMED = {
+    "renamed": f"select id, visits, date_of_birth as d, ssn + 0 as n from {SOURCE}",
+    "keyed": f"select ssn as part_id, side as side_id from {SOURCE}",
+    "inlined": "{{ config(materialized='ephemeral') }} select d + 0 as e, visits"
+    " from {{ ref('renamed') }}",
+    "far": "select max(e) as f, max(visits) as v, count(e) as c from {{ ref('inlined') }}",
+    "shaped": f"select replace(memo, '-', '')::bigint as m from {SOURCE}",
+    "unreffed": "select date_of_birth as d from main.people",
+    "unread": f"select min(columns('birth')) as d from {SOURCE}",
+    "turned": "{{ config(materialized='table') }}"
+    f" pivot {SOURCE} on side using max(date_of_birth) group by visits",
+    "stacked": f"select * from (unpivot {SOURCE} on ssn, id)",
+    "later": "{{ config(materialized='incremental') }} select"
+    " {{ 'date_of_birth' if is_incremental() else 'null::date' }} as d from " + SOURCE,
+    "twin": "select d as t from {{ source('main', 'renamed') }} -- {{ ref('renamed') }}",
+    "clean": "select id from {{ source('main', 'shops') }}",
+}
+
+
+@pytest.fixture(scope="module")
+def renamed(tmp_path_factory):
+    tables = [{"name": name} for name in ("people", "shops", "renamed")]
+    files = {f"models/{name}.sql": sql for name, sql in RENAMED.items()}
+    files["models/s.yml"] = {"sources": [{"name": "main", "tables": tables}]}
+    project = Project(tmp_path_factory.mktemp("renamed"), files=files).load(PEOPLE)
+    return project.build().build("--select", "later")
+
+
+def leaks(project, *outcomes):
+    assert all(each.code == 0 for each in outcomes), [each.out + each.err for each in outcomes]
+    seen = project.written() + "".join(each.out + each.err for each in outcomes).encode()
+    seen += b"".join(path.read_bytes() for path in project.root.glob("dex_baseline*"))
+    return [marker for marker in MARKERS if marker.encode() in seen]
+
+
+def shown(outcome):
+    objects = outcome.objects.items()
+    return {f"{n}.{c['name']}" for n, o in objects for c in o["columns"] if c["max"] is not None}
+
+
+def test_no_range_of_a_renamed_column_is_shown_stored_or_logged(renamed):
+    narrow = renamed.cli("profile", "--select", "far", "twin")
+    whole = renamed.cli("check", "--fail-on", "never")
+    rest = [renamed.cli("drift", "--accept"), renamed.cli("map", "--select", "shaped")]
+    assert leaks(renamed, narrow, whole, *rest, renamed.cli("docs")) == []
+    assert shown(narrow) == {"far.v", "far.c"}
+    assert {"renamed.id", "keyed.side_id", "turned.visits", "clean.id"} <= shown(whole)
+    assert columns(whole.objects["far"])["f"]["range_withheld"] and "far.f" in narrow.notes
+
+
+def test_without_python_nothing_below_a_flag_has_a_range(renamed):
+    outcome = renamed.operation("profile", python=False, exclude="unreffed")
+    assert leaks(renamed, outcome) == []
+    assert {name.split(".")[0] for name in shown(outcome)} == {"people", "shops", "clean"}
+
+
+def test_a_waiver_gives_a_range_back_until_it_is_removed(tmp_path):
+    files = {
+        "seeds/people.csv": "salary\n5\n",
+        "models/m.sql": "select salary as s from {{ ref('people') }}",
+    }
+    project = Project(tmp_path, files=files).build()
+    waived = {"waivers": [{"rule": "pii", "node": "people", "reason": "Invented"}]}
+    assert "m.s" in shown(project.operation("profile", False, waived))
+    assert "m.s" in shown(project.cli("map", settings=waived))
+    project.cli("map", "--select", "people")
+    assert '"max": 5' not in (tmp_path / ".dex/dev/map.json").read_text()
 
 
 @pytest.mark.parametrize("sql", WRITES)

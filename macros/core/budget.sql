@@ -100,7 +100,8 @@
   {% endif %}
   {% if cost.left_out %}
     {% set options = {} %}
-    {% for name, spec in dex._option_table(run.command).items() if run.options[name] and run.options[name] != spec.get('default') %}
+    {% for name, spec in dex._option_table(run.command).items()
+        if run.options[name] is not false and run.options[name] not in [none, [], spec.get('default')] %}
       {% do options.update({name: run.options[name]}) %}
     {% endfor %}
     {% do options.update({'budget': cost.estimate}) %}

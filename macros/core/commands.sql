@@ -39,7 +39,8 @@
       'fail_on': 'error', 'options': ['select', 'exclude'], 'static': 'manifest'},
     'check': {
       'help': 'Run map, rows and contracts, and end in one ranked list.',
-      'fail_on': 'error', 'options': ['select', 'exclude', 'schemas', 'state', 'acknowledge', 'mutate', 'min_score', 'budget']},
+      'fail_on': 'error', 'options': ['select', 'exclude', 'schemas', 'state', 'acknowledge', 'ignore_models', 'mutate',
+                                      'engine', 'min_score', 'max_mutants', 'allow_production', 'budget']},
     'docs': {
       'help': "Put the findings into dbt's docs site, and write the HTML report.",
       'fail_on': 'never', 'options': ['select', 'exclude', 'site', 'blocks', 'budget']},

@@ -9,8 +9,9 @@
   {% set run = dex._start(command, given, dex._var_scopes()) %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`') %}{% endif %}
   {% if run.options.format in ['sarif', 'github'] %}{% do dex._needs_python('`format: ' ~ run.options.format ~ '`') %}{% endif %}
-  {% set objects = dex._inventory(run) %}
-  {% if command == 'profile' %}{% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}{% endif %}
+  {% set catalog = dex._catalog(run) %}
+  {% set objects = dex._inventory(run, catalog) %}
+  {% if command == 'profile' %}{% do dex._profile_all(run, dex._affordable_profiles(run, objects), catalog) %}{% endif %}
   {% do dex._report_objects(run, objects) %}
   {% set envelope = dex._envelope(run, {'objects': objects}) %}
   {% do print(dex._render(envelope, dex._object_blocks(run, objects), run.options.format)) %}

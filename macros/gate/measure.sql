@@ -4,8 +4,9 @@
     {% set envelope = adapter.dex('check', {}, none) %}
   {% else %}
     {% set run = dex._start('profile', {}, dex._var_scopes()) %}
-    {% set objects = dex._inventory(run) %}
-    {% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}
+    {% set catalog = dex._catalog(run) %}
+    {% set objects = dex._inventory(run, catalog) %}
+    {% do dex._profile_all(run, dex._affordable_profiles(run, objects), catalog) %}
     {% do dex._report_objects(run, objects) %}
     {% do run.findings.append(dex._finding('not_run', 'info', 'dex', 'Joins, rows, contracts and mutants were not run.',
       'Install the Python layer: pip install ./dbt_packages/dex')) %}

@@ -1,6 +1,6 @@
 {#- The selected objects, best first, from one catalog query for each database. -#}
-{% macro _inventory(run) %}
-  {% do return(dex._rank(run, dex._select_objects(run, dex._catalog(run)))) %}
+{% macro _inventory(run, catalog=none) %}
+  {% do return(dex._rank(run, dex._select_objects(run, dex._catalog(run) if catalog is none else catalog))) %}
 {% endmacro %}
 
 
@@ -46,7 +46,7 @@
     {% endfor %}
     {% do dex._report_empty_schemas(run, database, schemas | reject('in', rows | map('first') | map('lower') | unique | list) | list) %}
   {% endfor %}
-  {% do dex._place_waivers(run, objects.values() | map(attribute='id') | list) %}
+  {% do dex._place_waivers(run, objects.values()) %}
   {% do return(objects.values() | list) %}
 {% endmacro %}
 
@@ -87,7 +87,7 @@
     {% set words, family = dex._words(column.name), dex._family(column.data_type) %}
     {% do column.update({
       'family': family, 'role': dex._role(words, family, entity), 'null_fraction': none, 'non_null_count': none,
-      'distinct_count': none, 'distinct_exact': false, 'min': none, 'max': none,
+      'distinct_count': none, 'distinct_exact': false, 'min': none, 'max': none, 'range_withheld': false,
       'non_finite_count': none, 'key_shapes': none,
     }) %}
     {% do dex._flag(run, object, column, dex._pii_by_name(column, words, entity, patterns)) %}

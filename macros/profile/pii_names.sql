@@ -132,9 +132,3 @@
 {% macro _flag(run, object, column, flag) %}
   {% do column.update({'pii': flag and dict(flag, waived=dex._waived(run, 'pii', object.node or object.id, column.name))}) %}
 {% endmacro %}
-
-
-{% macro _may_show_range(column) %}
-  {% do return(column.family in ['integer', 'decimal', 'float', 'date', 'timestamp', 'time']
-    and (not column.pii or column.pii.waived is not none)) %}
-{% endmacro %}

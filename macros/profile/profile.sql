@@ -1,24 +1,45 @@
 {#- Profile objects in place. Without Python a failing query ends the run, so each object is named
     first. The Python layer has a loop of its own, which uses threads and goes on. -#}
-{% macro _profile_all(run, objects) %}
+{% macro _profile_all(run, objects, catalog=[]) %}
+  {% set slices = {} %}
+  {% for object in objects if object.node %}
+    {% do dex._progress('sampling ' ~ object.schema ~ '.' ~ object.name) %}
+    {% do slices.update({object.id: dex._weigh(run, object)}) %}
+  {% endfor %}
+  {% if slices %}{% do dex._withhold_ranges(run, objects, catalog) %}{% endif %}
   {% for object in objects %}
     {% do dex._progress('profiling ' ~ object.schema ~ '.' ~ object.name ~ ' (' ~ loop.index ~ ' of ' ~ loop.length ~ ')') %}
-    {% do dex._profile(run, object) %}
+    {% do dex._profile(run, object, slices.get(object.id)) %}
   {% endfor %}
 {% endmacro %}
 
 
-{% macro _profile(run, object) %}
-  {# BigQuery reads a column that is named like its table as the whole row, unless the table has an alias. #}
-  {% set alias = ' dex_object' if object.name | lower in object.columns | map(attribute='name') | map('lower') else '' %}
-  {% set relation, settings = dex._relation(object) ~ alias, run.settings %}
+{#- BigQuery reads a column that is named like its table as the whole row, unless the table has an alias. -#}
+{% macro _aliased_relation(object) %}
+  {% do return(dex._relation(object)
+    ~ (' dex_object' if object.name | lower in object.columns | map(attribute='name') | map('lower') else '')) %}
+{% endmacro %}
+
+
+{#- Shapes come first, since a flag decides whether a range is computed at all, here and downstream.
+    Returns the size of the slice for each batch of columns. -#}
+{% macro _weigh(run, object) %}
+  {% set relation, slices = dex._aliased_relation(object), [] %}
+  {% for columns in object.columns | batch(run.settings.columns_per_query) | list or [[]] %}
+    {% do slices.append(dex._weigh_shapes(run, object, relation, columns)) %}
+  {% endfor %}
+  {% do return(slices) %}
+{% endmacro %}
+
+
+{#- `slices` is the result of `_weigh`, if that has run. -#}
+{% macro _profile(run, object, slices=none) %}
+  {% set relation, settings = dex._aliased_relation(object), run.settings %}
   {% if not dex._warehouse().matches %}
     {% do run.notes.append('dbt-dex knows no regular expressions for this warehouse, so PII was judged by name alone'
       ~ ' and the shapes of string keys were not checked.') %}
   {% endif %}
-  {% for columns in object.columns | batch(settings.columns_per_query) | list or [[]] %}
-    {# Shapes come first, since a flag decides whether a range is computed at all. #}
-    {% set sliced = dex._weigh_shapes(run, object, relation, columns) %}
+  {% for columns, sliced in zip(object.columns | batch(settings.columns_per_query) | list or [[]], slices or dex._weigh(run, object)) %}
     {% set known = sliced if sliced is not none and sliced < settings.shape_rows else object.row_count %}
     {% set small = known is not none and known <= settings.exact_below_rows and (known > 0 or not sliced) %}
     {% do dex._aggregate(object, relation, columns, small) %}

@@ -34,7 +34,7 @@
     {% do rows.append([
       column.name, column.data_type | truncate(30, true), dex._percent(column.null_fraction),
       dex._count(column.distinct_count, column.distinct_exact),
-      '' if column.min is none else column.min ~ ' to ' ~ column.max,
+      'withheld' if column.get('range_withheld') else '' if column.min is none else column.min ~ ' to ' ~ column.max,
       column.pii.category ~ ' ' ~ column.pii.confidence ~ (' (waived)' if column.pii.waived else '') if column.pii else '',
     ]) %}
   {% endfor %}

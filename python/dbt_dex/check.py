@@ -6,7 +6,9 @@ from typing import Any
 
 from dbt_dex import store
 from dbt_dex.capabilities import delegate
-from dbt_dex.records import Block, Result
+from dbt_dex.errors import DexError
+from dbt_dex.project.manifest import RELATIONS
+from dbt_dex.records import Block, Object, Result
 from dbt_dex.run import Run, Site, now
 
 
@@ -14,14 +16,13 @@ def check(site: Site, run: Run) -> Result:
     parts: dict[str, dict[str, Any]] = {"map": {"full": True, "verify": True}}
     parts |= {"rows": {}, "contracts": {}}
     parts |= {"plan": {}} if run.options["state"] else {}
-    parts |= {"mutate": {}} if run.options["mutate"] or run.options["min_score"] else {}
+    scored = run.options["min_score"] is not None
+    parts |= {"mutate": {}} if run.options["mutate"] or scored else {}
     # A name that one part does not read, such as a source for `rows`, is no mistake here.
     known = {key: [node.name] for key, node in site.project.nodes.items()}
-    known |= {
-        obj["id"]: [obj["name"], f"{obj['schema']}.{obj['name']}"]
-        for obj in site.dex._bare_catalog(run)
-    }
-    site.dex._selected(run, known)
+    catalog: list[Object] = site.dex._bare_catalog(run)
+    known |= {obj["id"]: [obj["name"], f"{obj['schema']}.{obj['name']}"] for obj in catalog}
+    _require_built(site, run, site.dex._selected(run, known), catalog)
     vetted = replace(run, selectors_vetted=True)
     results = {name: delegate(site, vetted, name, **options) for name, options in parts.items()}
 
@@ -38,6 +39,23 @@ def check(site: Site, run: Run) -> Result:
     kept["left_out"] = sorted({*run.cost["left_out"], *over_cap})
     store.save(site, store.cache_path(site, "check"), kept)
     return Result(data, _summary(site, run, data))
+
+
+def _require_built(site: Site, run: Run, chosen: list[str], catalog: list[Object]) -> None:
+    """A check that has read none of the models must not pass."""
+    if run.options["schemas"]:  # which narrows only the map
+        everywhere = replace(run, options=run.options | {"schemas": []}, notes=[])
+        catalog = catalog + site.dex._bare_catalog(everywhere)
+    nodes = [site.project.nodes[key] for key in chosen if key in site.project.nodes]
+    stored = [node for node in nodes if node.package != "dex" and node.materialized != "ephemeral"]
+    wanted = {node.id for node in stored if node.kind == "model"}
+    wanted = wanted or {node.id for node in stored if node.kind in RELATIONS}
+    built = {node for obj in catalog for node in obj["nodes"]}
+    if not catalog or (wanted and not wanted & built):
+        raise DexError(
+            f"There is nothing to check: what is selected is not built on `{site.target}`. Run"
+            " `dbt build` first, or choose another target."
+        )
 
 
 def _summary(site: Site, run: Run, data: dict[str, Any]) -> list[Block]:

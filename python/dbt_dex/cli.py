@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import click
 
 from dbt_dex import __version__, commands
+from dbt_dex.crashes import explained
 from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros
 from dbt_dex.static import static_site
@@ -75,15 +77,17 @@ def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
     flags = {flag: given[flag] for flag in DBT_FLAGS}
     given = {name: given[name] for name in dex._option_table(command)}
     try:
-        dex._options(command, given)  # refuse a bad option before dbt's slow start
-        output = _execute(command, given, flags, dex._commands()[command].get("static"))
+        with explained():
+            dex._options(command, given)  # refuse a bad option before dbt's slow start
+            output = _execute(command, given, flags, dex._commands()[command].get("static"))
+            with suppress(BrokenPipeError):  # as under `| head`
+                click.echo(output.text)
     except (DexError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
         if given["format"] == "json":
             click.echo(commands.error_envelope(command, message))
         click.echo(f"Error: {message}", err=True)
         sys.exit(2)
-    click.echo(output.text)
     if output.failure:
         click.echo(output.failure, err=True)
         sys.exit(1)

@@ -72,8 +72,8 @@ def gate(
     site: Site, command: str, node_id: str, given: dict[str, Any], settings: dict[str, Any]
 ) -> list[Finding]:
     """What fails a generic test: the unwaived findings of one command on one node."""
-    scopes = [*site.var_scopes, {"dex": {name: value for name, value in settings.items() if value}}]
-    run = _start(site, command, given, scopes)
+    stated = {name: value for name, value in settings.items() if value is not None}
+    run = _start(site, command, given, [*site.var_scopes, {"dex": stated}])
     module = CAPABILITIES[command].partition(":")[0]
     pkgutil.resolve_name(f"{module}:gate")(site, run, node_id)
     findings: list[Finding] = site.dex._gate_findings(run)

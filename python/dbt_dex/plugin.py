@@ -57,10 +57,12 @@ def _gate(adapter: Any, *arguments: Any) -> object:
 def _site(adapter: Any) -> Iterator[Any]:
     from dbt_common.exceptions import DbtRuntimeError
 
+    from dbt_dex.crashes import explained
     from dbt_dex.dbt.session import open_site
     from dbt_dex.errors import DexError
 
     try:
-        yield open_site(adapter)
+        with explained():
+            yield open_site(adapter)
     except DexError as error:
         raise DbtRuntimeError(str(error)) from None

@@ -40,6 +40,8 @@ class Column(TypedDict):
     distinct_exact: bool
     min: int | float | str | None
     max: int | float | str | None
+    range_withheld: NotRequired[bool]
+    """Whether PII upstream may reach it."""
     non_finite_count: int | None
     key_shapes: dict[str, float] | None
     pii: Flag | None

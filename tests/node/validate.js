@@ -1,14 +1,23 @@
 // usage: node validate.js mermaid|drawing|dbml < texts.json
 //
 // Reads a JSON list of texts and prints a list with {value} or {error} for each.
+// `mermaid` parses with the newest Mermaid and with older ones, which many viewers still run.
 // `drawing` renders Mermaid, and its value is the SVG.
 
 import { json } from "node:stream/consumers";
 
 const readers = {
   async mermaid(text) {
-    const { default: mermaid } = await import("mermaid");
-    return (await mermaid.parse(text)).diagramType;
+    // The older versions need a window even to parse.
+    const { JSDOM } = await import("jsdom");
+    globalThis.window ??= new JSDOM().window;
+    for (const version of ["mermaid", "mermaid-11", "mermaid-10"]) {
+      const { default: mermaid } = await import(version);
+      await mermaid.parse(text).catch((error) => {
+        throw new Error(`${version}: ${error}`);
+      });
+    }
+    return "mermaid";
   },
   async drawing(text) {
     const { default: mermaid } = await import("mermaid");

@@ -14,7 +14,7 @@ from dbt_dex.lineage.edges import edges_into
 from dbt_dex.lineage.pii import propagate
 from dbt_dex.mutate.command import report_survivor
 from dbt_dex.mutate.subject import basis, source_text
-from dbt_dex.project.lineage import Lineage
+from dbt_dex.project.lineage import BuiltLineage
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.records import Finding
 from dbt_dex.report.pages import Book, ColumnFacts, Page, level, levels
@@ -57,7 +57,7 @@ class Gatherer:
         mutated = {model["node"]: model for model in store.load_models(site, "mutate")}
         self.outdated = {k for k, model in mutated.items() if model.get("basis") != basis(site, k)}
         self.mutated = {key: model for key, model in mutated.items() if key not in self.outdated}
-        self.lineage = Lineage(project, site.root)
+        self.lineage = BuiltLineage(project, site.root)
         self.pii = propagate(site, run, project, found)
         self.names = {key: self.dex._short_name(key) for key in project.nodes} | {
             key: self.dex._short_name(obj["node"] or key) for key, obj in self.objects.items()

@@ -11,7 +11,8 @@ from dbt_dex.errors import DexError, QueryError
 from dbt_dex.explore import declared, joins, verify
 from dbt_dex.explore.edges import Candidate, Edge
 from dbt_dex.explore.map import in_scope, price_unknown_joins
-from dbt_dex.explore.profile import profile_all
+from dbt_dex.explore.profile import mapped, profile_all
+from dbt_dex.lineage.ranges import Ranges
 from dbt_dex.records import Join, Object, Result, Severity
 from dbt_dex.run import Run, Site
 
@@ -50,7 +51,7 @@ def drift(site: Site, run: Run) -> Result:
     objects: list[Object] = site.dex._rank(run, [catalog[key] for key in chosen if key in catalog])
     dropped = [key for key in chosen if key not in catalog]
 
-    profile_all(site, run, objects)
+    profile_all(site, run, objects, Ranges(site, run, [*catalog.values()], mapped(site, run)))
     declared.apply_grains(site, run, objects)
     found = _measure_joins(site, run, catalog, objects, before)
     site.dex._report_objects(run, [obj for obj in objects if obj["error"]])

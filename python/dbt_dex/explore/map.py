@@ -7,6 +7,7 @@ from dbt_dex import store
 from dbt_dex.explore import declared, joins, stored, verify
 from dbt_dex.explore.edges import Candidate, Edge, Measurement
 from dbt_dex.explore.profile import profile_all
+from dbt_dex.lineage.ranges import Ranges
 from dbt_dex.records import Block, Object, Result
 from dbt_dex.run import Run, Site, now
 
@@ -23,15 +24,19 @@ def _remap(site: Site, run: Run) -> Result:
     selected: list[Object] = dex._rank(run, dex._select_objects(run, catalog))
     everything = run.options["full"] or len(selected) <= run.settings["profile_all_up_to"]
     top = selected if everything else selected[: run.settings["top_objects"]]
-    profile_all(site, run, top)
+    scanned = in_scope(site, run, list(known.values()))
+    elsewhere = [_reflag(site, run, obj) for obj in known.values() if obj["id"] not in scanned]
+    ranges = Ranges(site, run, catalog + elsewhere, list(known.values()))
+    profile_all(site, run, top, ranges)
     outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
 
-    chosen, scanned = {obj["id"] for obj in selected}, in_scope(site, run, list(known.values()))
+    chosen = {obj["id"] for obj in selected}
     objects = [obj for obj in catalog if obj["id"] in chosen or obj["id"] in known]
     kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
     for obj in kept:
         _keep_profile(site, run, obj, known[obj["id"]])
-    objects += [_reflag(site, run, obj) for obj in known.values() if obj["id"] not in scanned]
+    objects += elsewhere
+    ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
     by_id = {obj["id"]: obj for obj in dex._rank(run, objects)}
     declared.apply_grains(site, run, objects)
 

@@ -8,7 +8,7 @@ from dbt_dex.explore.stored import load
 from dbt_dex.lineage.edges import edges_into, follow
 from dbt_dex.lineage.pii import propagate
 from dbt_dex.lineage.tables import ends, refs, tables
-from dbt_dex.project.lineage import Lineage
+from dbt_dex.project.lineage import BuiltLineage, Lineage
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.records import Result
 from dbt_dex.report.dbml import dbml
@@ -20,7 +20,7 @@ from dbt_dex.sql.shape import Origin
 
 def lineage(site: Site, run: Run) -> Result:
     project, stored, column = compiled_project(site), load(site), run.options["column"]
-    resolver = Lineage(project, site.root)
+    resolver = BuiltLineage(project, site.root)
     nodes = [project.nodes[node.id] for node in selected(site, run, *RELATIONS, "exposure")]
     edges = [edge for node in nodes for edge in edges_into(node, resolver)]
     wanted = [Origin(node.id, None) for node in nodes]
@@ -96,5 +96,10 @@ def _hint(word: str, names: list[str]) -> str:
 
 def _note_unknown(run: Run, nodes: list[Node], resolver: Lineage) -> None:
     for node in (each for each in nodes if each.kind in ("model", "snapshot")):
-        if reason := resolver.of(node.id).reason:
+        if resolver.of(node.id).pivot:
+            run.notes.append(
+                f"The columns that the pivot in {node.name} takes from the data are not followed."
+                " Run `dbt docs generate` for a catalog that names them."
+            )
+        elif reason := resolver.of(node.id).reason:
             run.notes.append(f"No column or PII flag is followed into {node.name}: {reason}.")

@@ -36,7 +36,10 @@ def edges_into(node: Node, lineage: Lineage) -> list[Edge]:
         return sorted((each for each in origins if each.node != node.id), key=str)
 
     resolved = lineage.of(node.id)
-    for field in resolved.fields or ():
+    if resolved.pivot:
+        cells = foreign(resolved.pivot.unknown or ())
+        edges += [Edge(*origin, node.id, None, "value") for origin in cells]
+    for field in resolved.pivot.fields if resolved.pivot else resolved.fields or ():
         edges += [Edge(*origin, node.id, field.name, "value") for origin in foreign(field.origins)]
     usage = resolved.usage
     edges += [Edge(*o, node.id, None, "unpack") for o in foreign(usage.unpacked) if o.column]

@@ -1,22 +1,20 @@
 """PII flags, carried along the edges that feed a value."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from dbt_dex.explore.stored import Map
 from dbt_dex.lineage.edges import exposure_reads, relations_read
 from dbt_dex.project.exposures import columns_read
-from dbt_dex.project.lineage import Lineage, Resolved
+from dbt_dex.project.lineage import BuiltLineage
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.records import Flag
 from dbt_dex.run import Run, Site
-from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.parse import parse
 from dbt_dex.sql.shape import Field
 
 Key = tuple[str, str]
@@ -41,7 +39,7 @@ class Pii:
 
 
 def propagate(site: Site, run: Run, project: Project, stored: Map | None) -> Pii:
-    lineage, own = _ValueLineage(project, site.root), _OwnFlags(site, run, project, stored)
+    lineage, own = ValueLineage(project, site.root), _OwnFlags(site, run, project, stored)
     flags: dict[Key, Carried | None] = {}
 
     def settle(node: Node, name: str, field: Field | None = None) -> Carried | None:
@@ -60,8 +58,8 @@ def propagate(site: Site, run: Run, project: Project, stored: Map | None) -> Pii
         return flags[node.id, name.lower()]
 
     for node in _parents_first(project):
-        fields = lineage.of(node.id).fields
-        for field in fields or ():
+        fields, pivot = lineage.of(node.id).fields, lineage.of(node.id).pivot
+        for field in pivot.fields if pivot else fields or ():
             settle(node, field.name, field)
         for name in [*node.columns, *own.mapped_columns(node)] if fields is None else ():
             settle(node, name)
@@ -83,39 +81,45 @@ def _parents_first(project: Project) -> list[Node]:
     return [nodes[key] for key in order.static_order() if key in nodes]
 
 
-class _ValueLineage(Lineage):
+class ValueLineage(BuiltLineage):
     """Lineage without what reveals no value: counts, conditions and the keys of windows."""
 
-    def analyse(self, node: Node, sql: str, this: tuple[Field, ...] | None = None) -> Resolved:
-        with suppress(NotUnderstood, SqlglotError, RecursionError):
-            query = parse(sql, self.dialect)
-            found = query.find_all(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
-            opaque = [each for each in found if not isinstance(each.parent, exp.Pivot)]
-            windows = list(query.find_all(exp.Window))
-            for window in windows:
-                window.set("partition_by", None)
-                window.set("order", None)
-                window.set("spec", None)
-            for each in opaque:
-                outer: exp.Expr = each.parent if isinstance(each.parent, exp.Filter) else each
-                outer = outer.parent if isinstance(outer.parent, exp.Window) else outer
-                condition = isinstance(each, exp.Predicate)
-                outer.replace(exp.false() if condition else exp.cast("0", "bigint"))
-            if opaque or windows:
-                resolved = super().analyse(node, query.sql(self.dialect), this)
-                if resolved.fields is not None:
-                    return resolved
-        return super().analyse(node, sql, this)
+    def tree(self, sql: str) -> exp.Query:
+        query = parse(sql, self.dialect, pivots=True)
+        found = query.find_all(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
+        opaque = [each for each in found if not isinstance(each.parent, exp.Pivot)]
+        for window in list(query.find_all(exp.Window)):
+            window.set("partition_by", None)
+            window.set("order", None)
+            window.set("spec", None)
+        for each in opaque:
+            outer: exp.Expr = each.parent if isinstance(each.parent, exp.Filter) else each
+            outer = outer.parent if isinstance(outer.parent, exp.Window) else outer
+            condition = isinstance(each, exp.Predicate)
+            outer.replace(exp.false() if condition else exp.cast(exp.Literal.number(0), "bigint"))
+        return query
+
+
+class NameFlags:
+    """The flag that a column earns by its name."""
+
+    def __init__(self, site: Site, run: Run) -> None:
+        self._dex, self._patterns = site.dex, site.dex._pii_patterns(run.settings)
+        self._words, self._entity = cache(site.dex._words), cache(site.dex._entity)
+        self._family = cache(site.dex._family)
+
+    def of(self, table: str, name: str, kind: str) -> Any:
+        words, entity, family = self._words(name), self._entity(table), self._family(kind)
+        role = self._dex._role(words, family, entity)
+        column = {"name": name, "data_type": kind, "family": family, "role": role}
+        return self._dex._pii_by_name(column, words, entity, self._patterns)
 
 
 class _OwnFlags:
     """The flag that a column earns by itself: the stored map's, or else by its name."""
 
     def __init__(self, site: Site, run: Run, project: Project, stored: Map | None) -> None:
-        self._dex, self._project = site.dex, project
-        self._patterns = site.dex._pii_patterns(run.settings)
-        self._words, self._entity = cache(site.dex._words), cache(site.dex._entity)
-        self._family = cache(site.dex._family)
+        self._names, self._project = NameFlags(site, run), project
         self._mapped = {
             node: {column["name"].lower(): column for column in obj["columns"]}
             for obj in (stored["objects"] if stored else [])
@@ -147,7 +151,4 @@ class _OwnFlags:
             kind = (
                 field.type.name if field.type.known else _STAND_INS.get(field.type.family or "", "")
             )
-        words, entity, family = self._words(name), self._entity(node.name), self._family(kind)
-        role = self._dex._role(words, family, entity)
-        column = {"name": name, "data_type": kind, "family": family, "role": role}
-        return self._dex._pii_by_name(column, words, entity, self._patterns)
+        return self._names.of(node.name, name, kind)

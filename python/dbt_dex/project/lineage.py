@@ -30,6 +30,8 @@ class Resolved:
     usage: Usage = field(default_factory=Usage)
     read: bool = False
     """Whether the SQL was understood, so that `usage` is whole even if `fields` is unknown."""
+    pivot: Shape | None = None
+    """Where only a pivot leaves `fields` unknown: the other columns, and what feeds its own."""
 
 
 class Lineage:
@@ -102,15 +104,28 @@ class Lineage:
     def _unquoted(self, name: str) -> str:
         return Spelling(self.dialect).name(exp.to_identifier(name))
 
+    def tree(self, sql: str) -> exp.Query:
+        return _parse(sql, self.dialect, pivots=True)
+
+    def stranger(self, table: exp.Table) -> Shape | None:
+        """The columns of a relation that is no parent of the node that reads it."""
+        return None
+
+    def built_columns(self, node: Node) -> list[str]:
+        """The names that stand in for those which a pivot takes from the data."""
+        return []
+
     def analyse(self, node: Node, sql: str, this: tuple[Field, ...] | None = None) -> Resolved:
         """Resolve SQL as `node` would run it. `this` is what its own relation holds so far."""
         shapes = {node_key(node): _shape(node, this)} if node.raw.get("relation_name") else {}
         for parent in (self.project.nodes.get(key) for key in node.parents):
             if parent and parent.kind in RELATIONS:
                 shapes[node_key(parent)] = _shape(parent, self.stored(parent))
-        resolver = Resolver(self.dialect, lambda table: shapes.get(relation_key(table)))
+        resolver = Resolver(
+            self.dialect, lambda table: shapes.get(relation_key(table)) or self.stranger(table)
+        )
         try:
-            query = _parse(sql, self.dialect)
+            query = self.tree(sql)
             # The ephemeral parents of a parent are inlined too, but only it reads them.
             for cte in query.ctes:
                 if cte.alias.lower().startswith(INLINED):
@@ -121,7 +136,15 @@ class Lineage:
         except RecursionError:
             return Resolved(None, "its SQL is nested too deeply")
 
+        by_data = shape.unknown and all(o.column for o in shape.unknown) and query.find(exp.Pivot)
+        if by_data and (built := self.built_columns(node)):
+            known = {resolver.fold(each.name): each for each in shape.fields}
+            cells = (Field(n, signature(node.id, n), shape.unknown or frozenset()) for n in built)
+            shape = Shape(tuple(known.get(resolver.fold(each.name), each) for each in cells))
         counts = Counter(resolver.fold(each.name) for each in shape.fields)
+        if shape.unknown is not None and by_data:
+            reason = "its pivot takes column names from the data"
+            return Resolved(None, reason, resolver.usage, read=True, pivot=shape)
         if shape.unknown is not None:
             reason = "it selects `*` from something whose columns are unknown"
         elif "" in counts:
@@ -131,6 +154,13 @@ class Lineage:
         else:
             return Resolved(shape.fields, None, resolver.usage, read=True)
         return Resolved(None, reason, resolver.usage, read=True)
+
+
+class BuiltLineage(Lineage):
+    """Lineage of the project as it is built, where the catalog names the columns of a pivot."""
+
+    def built_columns(self, node: Node) -> list[str]:
+        return list(self.project.catalog.get(node.id, {}))
 
 
 def _shape(node: Node, fields: tuple[Field, ...] | None) -> Shape:

@@ -18,7 +18,8 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_BARE_WORD = re.compile(r"(?![PFUpfu][Kk]\b)[A-Za-z\xc0-\uffff][\w()\[\],\xc0-\uffff]*", re.ASCII)
+# What Mermaid 10.9 reads as a type or a column's name, and Markdown leaves as it is.
+_BARE_WORD = re.compile(r"(?![PFU]K\b)_*[A-Z](_*[A-Z\d])*(\(\d+\))?(\[\d*\])*", re.A | re.I)
 
 
 def er_diagram(
@@ -98,7 +99,8 @@ def _entity_names(objects: list[Object]) -> dict[str, str]:
 
 
 def _attribute(obj: Object, column: Column, foreign_keys: set[str]) -> str:
-    name, marks, remarks = column["name"], [], []
+    name, kind, marks = column["name"], column["data_type"] or "unknown", []
+    remarks = [_text(text) for text in (name, kind) if not _BARE_WORD.fullmatch(text)]
     in_grain = name in (obj["grain"] or [])
     if in_grain and obj["grain_source"] == "declared":
         remarks.append("declared grain")
@@ -115,7 +117,8 @@ def _attribute(obj: Object, column: Column, foreign_keys: set[str]) -> str:
         waived = " (waived)" if flag["waived"] else ""
         remarks.append(f"PII {_text(flag['category'])} {flag['confidence']:.2f}{waived}")
     comment = f'"{", ".join(remarks)}"' if remarks else ""
-    parts = [_word(column["data_type"] or "unknown"), _word(name), ", ".join(marks), comment]
+    base = kind if _BARE_WORD.fullmatch(kind) else kind.partition("(")[0]
+    parts = [_word(base, "type"), _word(name, "column"), ", ".join(marks), comment]
     return " ".join(filter(None, parts))
 
 
@@ -156,10 +159,12 @@ def _text(text: str) -> str:
     return "".join(escaped) or "#32;"
 
 
-def _word(text: str) -> str:
-    """A type or column name. Only recent Mermaid reads backticks, so they are the last resort."""
-    escaped = _text(text)
-    return escaped if _BARE_WORD.fullmatch(escaped) else f"`{escaped}`"
+def _word(text: str, stand_in: str) -> str:
+    """As much of a type or name as every Mermaid reads. The comment then gives all of it."""
+    if _BARE_WORD.fullmatch(text):
+        return text
+    plain = "_".join(re.findall("[A-Za-z0-9]+", text))
+    return plain if _BARE_WORD.fullmatch(plain) else f"{stand_in}_{plain}".rstrip("_")
 
 
 def _count(number: int, noun: str) -> str:

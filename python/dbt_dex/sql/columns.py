@@ -50,7 +50,7 @@ class Resolver(Spelling):
             return self._select(node, ctes, outer)
         names = Namespace(self.fold, self.usage, outer)
         if isinstance(node, exp.Pivot):
-            return pivoted(node, self._source(node.this, ctes, names), self, self.usage)
+            return self._pivoted(node, node.this, self._source(node.this, ctes, names), ctes)
         return self._source(node, ctes, names)
 
     def _with(self, node: exp.Expr, ctes: Ctes, outer: Namespace | None) -> Ctes:
@@ -61,6 +61,11 @@ class Resolver(Spelling):
                 continue
             if clause and clause.args.get("recursive") and isinstance(cte.this, exp.Union):
                 ctes = {**ctes, name: self._renamed(self.query(cte.this.this, ctes, outer), cte)}
+                for _ in ctes[name].fields[1:]:  # each round can move a value to another column
+                    before = [each.origins for each in ctes[name].fields]
+                    ctes[name] = self._renamed(self.query(cte.this, ctes, outer), cte)
+                    if before == [each.origins for each in ctes[name].fields]:
+                        break
             ctes = {**ctes, name: self._renamed(self.query(cte.this, ctes, outer), cte)}
         return ctes
 
@@ -101,8 +106,20 @@ class Resolver(Spelling):
             shape = Shape(unknown=origins)
         shape = self._renamed(shape, node)
         for pivot in node.args.get("pivots") or []:
-            shape = pivoted(pivot, shape, self, self.usage)
+            shape = self._pivoted(pivot, node, shape, ctes)
         return shape
+
+    def _pivoted(self, node: exp.Pivot, source: exp.Expr, shape: Shape, ctes: Ctes) -> Shape:
+        names = Namespace(self.fold, self.usage)
+        names.add(self.name(exp.to_identifier(source.alias_or_name)), shape, [], False)
+
+        def read(each: exp.Expr) -> list[Field] | None:
+            if not each.is_star and not each.find(exp.Columns):
+                return [self._projection(each, ctes, names)]
+            found = self._star(each, ctes, names)
+            return list(found.fields) if found.unknown is None else None
+
+        return pivoted(node, shape, self, self.usage, read)
 
     def _select(self, node: exp.Select, ctes: Ctes, outer: Namespace | None) -> Shape:
         names, start = Namespace(self.fold, self.usage, outer), node.args.get("from_")
@@ -243,6 +260,12 @@ class Resolver(Spelling):
                 shape = self.query(each, ctes, names)
                 leaves[id(each)] = merged("", list(shape.fields))
                 self.usage.computed_on |= leaves[id(each)].origins
+            elif isinstance(each, exp.PositionalColumn):
+                place = int(each.name) - 1
+                known = merged("", names.star[place : place + 1]).origins
+                origins |= known if names.unknown is None else rows_of(names.tables)
+            elif isinstance(each, exp.Dot) and isinstance(each.expression, exp.Func):
+                origins |= self._receiver(each.this, names)
             elif each.is_star or (isinstance(each, exp.Count) and not each.find(exp.Column)):
                 origins |= rows_of(names.tables)
         if id(node.unnest()) in leaves:
@@ -260,6 +283,14 @@ class Resolver(Spelling):
             always_null=isinstance(inner, exp.Null)
             or (id(inner) in leaves and leaves[id(inner)].always_null),
         )
+
+    def _receiver(self, node: exp.Expr, names: Namespace) -> frozenset[Origin]:
+        """DuckDB reads `a.f()` as `f(a)`, unless `a` is the function's schema."""
+        if self.dialect != "duckdb" or node.find(exp.Func, exp.Column):
+            return frozenset()
+        parts = [self.name(each) for each in node.find_all(exp.Identifier, bfs=False)]
+        found = (names.find_in(shape, part) for part in parts for _, shape in names.sources)
+        return merged("", [each for each in found if each]).origins
 
     def _note_use(self, column: exp.Column, found: Field) -> None:
         user = column.parent

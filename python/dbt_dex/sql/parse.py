@@ -25,20 +25,41 @@ class NotUnderstood(Exception):
     """The SQL cannot be analysed. The message says why."""
 
 
-def parse(sql: str, dialect: str | None) -> exp.Query:
+def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
+    """`pivots` admits DuckDB's PIVOT and UNPIVOT statements, which sqlglot's scopes cannot read."""
     if len(sql) > MAX_SQL_CHARACTERS:
         raise NotUnderstood(f"its SQL is longer than {MAX_SQL_CHARACTERS:,} characters")
     try:
-        parsed = sqlglot.parse(sql, dialect=dialect)
+        parsed = sqlglot.parse(_unmarked(sql, dialect), dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError) as error:
         if isinstance(error.__cause__ or error, RecursionError):
             raise NotUnderstood("its SQL is nested too deeply") from None
         where = "".join(f" at line {e['line']}" for e in getattr(error, "errors", [])[:1])
         raise NotUnderstood(f"its compiled SQL does not parse{where}") from None
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
+    if pivots:
+        statements = [_selected(s) if isinstance(s, exp.Pivot) else s for s in statements]
     if len(statements) != 1 or not isinstance(statements[0], exp.Query):
         raise NotUnderstood("its SQL is not a single SELECT")
     return statements[0]
+
+
+def _unmarked(sql: str, dialect: str | None) -> str:
+    """With a space for each byte-order mark outside quotes. dbt can inline one anywhere."""
+    if "\ufeff" not in sql:
+        return sql
+    characters = list(sql.replace("\ufeff", " "))
+    for token in sqlglot.tokenize("".join(characters), dialect):
+        characters[token.start : token.end + 1] = sql[token.start : token.end + 1]
+    return "".join(characters)
+
+
+def _selected(pivot: exp.Pivot) -> exp.Select:
+    """DuckDB's PIVOT or UNPIVOT statement, as the SELECT that means the same."""
+    ctes = pivot.args.get("with_")
+    pivot.set("with_", None)
+    source = exp.Subquery(this=pivot, alias=exp.TableAlias(this=exp.to_identifier("dex_pivot")))
+    return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source), with_=ctes)
 
 
 def stored_name(name: str, dialect: str | None) -> str:
@@ -67,7 +88,8 @@ def qualified(
     schema = MappingSchema(mapping, dialect=dialect, normalize=False)
     try:
         return qualify(query, dialect=dialect, schema=schema, validate_qualify_columns=False)
-    except (sqlglot.errors.SqlglotError, RecursionError):
+    # sqlglot asserts that a subquery is no PIVOT statement.
+    except (sqlglot.errors.SqlglotError, RecursionError, AssertionError):
         raise NotUnderstood("its columns cannot be resolved against the catalog") from None
 
 

@@ -1,43 +1,91 @@
-"""The columns of a PIVOT or UNPIVOT."""
+"""The columns of a PIVOT or UNPIVOT, as a clause or as DuckDB's statement."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 
 from sqlglot import exp
 
-from dbt_dex.sql.namespace import Namespace, Spelling
+from dbt_dex.sql.namespace import Spelling
 from dbt_dex.sql.shape import Field, Shape, Usage, merged, rows_of
-from dbt_dex.sql.types import named
+from dbt_dex.sql.types import named, signature
+
+Reader = Callable[[exp.Expr], list[Field] | None]
+"""The fields that an expression over the pivot's input gives, or None if they are unknown."""
 
 
-def pivoted(node: exp.Pivot, shape: Shape, spelling: Spelling, usage: Usage) -> Shape:
-    names = Namespace(spelling.fold, usage)
-    names.add("", shape, [], False)
-    lists, into = node.args.get("fields") or [], node.args.get("into")
-    read = [e for each in lists for e in each.expressions] if lists else node.expressions
-    if not node.args.get("unpivot"):
-        read = [
-            *node.expressions,
-            *(each.this for each in lists),
-            *(node.args.get("using") or []),
-        ]
-    columns = [column for each in read for column in each.find_all(exp.Column)]
-    used = [names.find(spelling.name(column.this)) for column in columns]
-    kept = [each for each in shape.fields if each not in used]
-    label, values = (
-        (into.this, into.expressions)
-        if into
-        else (lists[0].this, node.expressions)
-        if lists
-        else (None, [])
+def pivoted(node: exp.Pivot, shape: Shape, spelling: Spelling, usage: Usage, read: Reader) -> Shape:
+    turn = _unpivot if node.args.get("unpivot") else _pivot
+    return turn(node, shape, spelling, usage, read) or Shape(
+        (), shape.tables, merged("", list(shape.fields)).origins | (shape.unknown or set())
     )
-    simple = label and len(values) == 1 and label.name and values[0].name
-    if not node.args.get("unpivot") or not simple or len(columns) != len(read) or not used:
-        return Shape(tuple(kept), shape.tables, merged("", used).origins | (shape.unknown or set()))
-    assert label
-    value = merged(spelling.name(values[0].find(exp.Identifier)), used)
-    usage.computed_on |= value.origins
+
+
+def _pivot(
+    node: exp.Pivot, shape: Shape, spelling: Spelling, usage: Usage, read: Reader
+) -> Shape | None:
+    clause, group = node.args.get("fields"), node.args.get("group")
+    keys = clause or node.expressions
+    totals = node.expressions if clause else node.args.get("using") or []
+    headings = [each.this if isinstance(each, exp.In) else each for each in keys]
+    values = [merged(each.alias, read(each.unalias()) or []) for each in totals]
+    kept = _without(shape, [*headings, *totals], spelling)
+    if group:
+        kept = [field for each in group.expressions for field in read(each) or []]
+    if any(each.find(exp.Columns) for each in [*keys, *totals, *([group] if group else [])]):
+        return None
+    deciding = merged("", [field for each in headings for field in read(each) or []]).origins
+    usage.row_origins |= deciding | merged("", kept).origins
+    rest = None if group else shape.unknown
+
+    lists = [each.expressions if isinstance(each, exp.In) else [] for each in keys]
+    labels = [[each.alias or each.name for each in listed] for listed in lists]
+    plain = all(isinstance(e, exp.Literal) or e.alias for listed in lists for e in listed)
+    named_totals = len(values) <= 1 or all(each.name for each in values)
+    if spelling.dialect != "duckdb" or not (lists and all(lists) and plain and named_totals):
+        cells = merged("", values).origins | deciding
+        return Shape(tuple(kept), shape.tables, cells | (rest or set()))
+    added = [
+        Field("_".join(filter(None, [*label, v.name])), signature(node.sql(), v.name), v.origins)
+        for label in product(*labels)
+        for v in values or [Field("", signature("count"), rows_of(shape.tables))]
+    ]
+    return Shape((*kept, *added), shape.tables, rest)
+
+
+def _unpivot(
+    node: exp.Pivot, shape: Shape, spelling: Spelling, usage: Usage, read: Reader
+) -> Shape | None:
+    clause, into = node.args.get("fields"), node.args.get("into")
+    entries = clause[0].expressions if clause else node.expressions
+    label = clause[0].this if clause else into.this if into else exp.to_identifier("name")
+    targets = node.expressions if clause else into.expressions if into else []
+    names = [spelling.name(each) for t in targets for each in t.find_all(exp.Identifier)]
+    names = names or ["value"]
+
+    rows: list[list[Field]] = []
+    gone: list[Field] = []
+    for entry in (each.this if isinstance(each, exp.Alias) else each for each in entries):
+        parts = entry.expressions if isinstance(entry, exp.Tuple) else [entry.unnest()]
+        found = [read(part) for part in parts]
+        if None in found:
+            return None
+        fields = [field for each in found for field in each or []]
+        many = isinstance(entry, exp.Columns) or entry.is_star
+        rows += [[each] for each in fields] if many else [fields]
+        gone += fields if many else [f for c in entry.find_all(exp.Column) for f in read(c) or []]
+    if not rows or any(len(row) != len(names) for row in rows):
+        return None
+
+    values = [merged(name, [row[place] for row in rows]) for place, name in enumerate(names)]
+    usage.computed_on |= merged("", values).origins
     title = Field(
         spelling.name(label.find(exp.Identifier)), named("text", None), rows_of(shape.tables)
     )
-    added = (value, title) if spelling.dialect == "bigquery" else (title, value)
-    return replace(shape, fields=(*kept, *added))
+    added = (*values, title) if spelling.dialect == "bigquery" else (title, *values)
+    return replace(shape, fields=(*(each for each in shape.fields if each not in gone), *added))
+
+
+def _without(shape: Shape, used: list[exp.Expr], spelling: Spelling) -> list[Field]:
+    names = {spelling.fold(spelling.name(c.this)) for e in used for c in e.find_all(exp.Column)}
+    return [each for each in shape.fields if spelling.fold(each.name) not in names]
