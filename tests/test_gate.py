@@ -122,7 +122,6 @@ def test_the_generic_tests(tmp_path, engine, python):
     assert "memo" in str(stored["bad_pii"]) and "zq" not in str(stored)
 
 
-@pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
 def test_a_tolerance_of_zero_outranks_the_setting(tmp_path):
     strict = {"dex.row_population": {"name": "strict", "arguments": {"tolerance": 0}}}
     files = {
@@ -137,6 +136,7 @@ def test_a_tolerance_of_zero_outranks_the_setting(tmp_path):
     assert (statuses["strict"], statuses["dex_row_population_m_"]) == ("fail", "pass")
 
 
+@pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
 def test_check_and_its_formats(shop):
     outcome = shop.operation(
         "check", select="order_details raw_shipments", mutate=True, fail_on="never"

@@ -36,14 +36,15 @@ def edges_into(node: Node, lineage: Lineage) -> list[Edge]:
         return sorted((each for each in origins if each.node != node.id), key=str)
 
     resolved = lineage.of(node.id)
-    if resolved.pivot:
-        cells = foreign(resolved.pivot.unknown or ())
-        edges += [Edge(*origin, node.id, None, "value") for origin in cells]
+    cells = set(resolved.pivot.unknown or ()) if resolved.pivot else set()
+    edges += [Edge(*origin, node.id, None, "value") for origin in foreign(cells)]
     for field in resolved.pivot.fields if resolved.pivot else resolved.fields or ():
         edges += [Edge(*origin, node.id, field.name, "value") for origin in foreign(field.origins)]
     usage = resolved.usage
-    edges += [Edge(*o, node.id, None, "unpack") for o in foreign(usage.unpacked) if o.column]
-    deciding = foreign(usage.row_origins - usage.unpacked)
+    edges += [
+        Edge(*o, node.id, None, "unpack") for o in foreign(usage.unpacked - cells) if o.column
+    ]
+    deciding = foreign(usage.row_origins - usage.unpacked - cells)
     return edges + [Edge(*o, node.id, None, "rows") for o in deciding if o.column]
 
 

@@ -51,7 +51,7 @@ class Ranges(ValueLineage):
             if column["pii"]
         } | self._flagged_before
         waiting = [spot for spot in seen if spot in flagged or self._is_suspect(spot)]
-        reached = set()
+        reached: set[Spot] = set()
         while waiting:
             fresh = readers[waiting.pop()] - reached
             reached |= fresh

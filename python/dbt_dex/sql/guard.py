@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from dbt_dex.errors import QueryError
-from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.parse import NotUnderstood, parse, unmarked
 
 SCRATCH_PREFIX = "dex_scratch_"
 _WRITING_CLAUSES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.NextValueFor)
@@ -51,7 +51,7 @@ def require_parts(parts: Iterable[str], dialect: str | None) -> None:
 def require_scratch(sql: str, schema: str, dialect: str | None) -> None:
     """The second gate: only what creates, fills or drops an object of one scratch schema."""
     try:
-        [statement] = sqlglot.parse(sql, dialect=dialect)
+        [statement] = sqlglot.parse(unmarked(sql, dialect), dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
         raise QueryError("refused, since it is not a single statement that can be parsed") from None
     if not isinstance(statement, exp.Create | exp.Drop | exp.Insert):

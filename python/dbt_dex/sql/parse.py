@@ -30,7 +30,7 @@ def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
     if len(sql) > MAX_SQL_CHARACTERS:
         raise NotUnderstood(f"its SQL is longer than {MAX_SQL_CHARACTERS:,} characters")
     try:
-        parsed = sqlglot.parse(_unmarked(sql, dialect), dialect=dialect)
+        parsed = sqlglot.parse(unmarked(sql, dialect), dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError) as error:
         if isinstance(error.__cause__ or error, RecursionError):
             raise NotUnderstood("its SQL is nested too deeply") from None
@@ -44,7 +44,7 @@ def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
     return statements[0]
 
 
-def _unmarked(sql: str, dialect: str | None) -> str:
+def unmarked(sql: str, dialect: str | None) -> str:
     """With a space for each byte-order mark outside quotes. dbt can inline one anywhere."""
     if "\ufeff" not in sql:
         return sql
