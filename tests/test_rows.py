@@ -53,7 +53,7 @@ DEFECTS = {
         "with j as (select o.day, o.amount as total from {orders} o left join {items} i"
         " on o.order_id = i.order_id) select day, sum(total) as revenue from j group by 1",
         "row_fanout",
-        "to i in the CTE j,.* repeats 900 .* total is then added up",
+        "to i in the CTE j,.* repeats 900 .* amount is then added up",
     ),
     "grain": (
         "select o.order_id, s.label from {orders} o left join {shops} s on o.shop_id = s.shop_id",

@@ -3,14 +3,13 @@
 from functools import cache
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.errors import CompileError
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.records import Object
 from dbt_dex.run import Run, Site
-from dbt_dex.sql.chain import follow
-from dbt_dex.sql.parse import NotUnderstood, parse, qualified, relation_key
+from dbt_dex.sql.parse import NotUnderstood, relation_key
+from dbt_dex.sql.spelling import plain_joins
 
 
 class Catalog:
@@ -25,7 +24,7 @@ class Catalog:
     def _query(self, node_id: str) -> exp.Query:
         """A model's freshly compiled SQL, as a full refresh would run it."""
         dialect = self._site.warehouse.dialect
-        return qualified(parse(self._site.dbt.compile(node_id), dialect), dialect, self._columns)
+        return plain_joins(self._site.dbt.compile(node_id), dialect, self._columns)
 
     def _columns(self, key: str) -> list[str] | None:
         obj = self._by_key.get(key)
@@ -38,20 +37,21 @@ class Catalog:
         obj, given = self.find(table), {name.lower() for name in names}
         if not obj:
             return False
-        keys = [key for node in obj["nodes"] for key in self.grains.get(node, [])] or [
+        keys = self.declared_keys(table) or [
             [column["name"]] for column in obj["columns"] if column["role"].startswith("own")
         ]
         return any({name.lower() for name in key} <= given for key in keys)
 
-    def is_id(self, name: str) -> bool:
-        role = self._site.dex._role(self._site.dex._words(name), "string", [])
-        return role in ("own_id", "surrogate", "id", "code")
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        nodes = obj["nodes"] if (obj := self.find(table)) else []
+        keys = (key for node in nodes for key in self.grains.get(node, []))
+        return [[name.lower() for name in key] for key in keys]
 
-    def is_filtered(self, table: exp.Table) -> bool:
+    def model_query(self, table: exp.Table) -> exp.Query | None:
         obj = self.find(table)
         if not obj or not (obj["node"] or "").startswith("model."):
-            return False
+            return None
         try:
-            return follow(build_scope(self.query(obj["node"]))).filtered
+            return self.query(obj["node"])
         except (NotUnderstood, CompileError):
-            return False
+            return None

@@ -51,7 +51,7 @@ def check_models(site: Site, run: Run, nodes: list[Node]) -> list[dict[str, Any]
                 skip(node, "not_checked", str(error))
     if site.dex._is_limited(run):
         for check in sorted(checks, key=lambda check: not check.joins):
-            cells = check.cells()
+            cells = check.reserve()
             check.affordable = not cells or site.dex._afford(run, check.node.id, cells)
 
     def work(check: ModelCheck) -> None:

@@ -1,6 +1,8 @@
 """Check one model: each of its joins, then the whole against its driving parent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from sqlglot import exp
@@ -9,12 +11,16 @@ from dbt_dex.errors import QueryError
 from dbt_dex.project.manifest import Node
 from dbt_dex.records import Object
 from dbt_dex.rows.catalog import Catalog
-from dbt_dex.rows.verdict import Defect, Knowledge, judge, plainly_meant
+from dbt_dex.rows.evidence import Evidence, Unproven
+from dbt_dex.rows.verdict import Defect, judge, multiplies_by_design, plainly_meant
 from dbt_dex.run import Run, Site
 from dbt_dex.sql.chain import Chain
-from dbt_dex.sql.joins import JoinSite, join_sites
+from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import cte_name, inlined_model, relation_key
 from dbt_dex.sql.probes import Counts, probe_sql
+
+FURTHER_PROBES = 2
+"""For each join, under a budget: one to test a loss, and one to follow its repeats."""
 
 
 @dataclass
@@ -25,6 +31,8 @@ class ModelCheck:
     node: Node
     query: exp.Query
     affordable: bool = True
+    spare_probes: int | None = None
+    """How many further probes are paid for, where there is a budget."""
     record: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -32,6 +40,7 @@ class ModelCheck:
         self.chain, sites = join_sites(self.query)
         # An inlined model's joins are its own affair, except where they shape this model's rows.
         self.joins = [s for s in sites if not inlined_model(s.select) or self._drives(s)]
+        self.strays = [j for j in stray_joins(self.query, sites) if not inlined_model(j)]
         self.intent = self.site.dex._meta(self.node.raw, self.node.id)
         self.built = self.catalog.by_node.get(self.node.id)
         self.parent = self.catalog.find(self.chain.table)
@@ -42,12 +51,13 @@ class ModelCheck:
         elif not self.parent:
             self.reason = self.reason or "its driving parent is not in the catalog"
 
-    def cells(self) -> int:
-        """Each probe may read everything that the model reads."""
+    def reserve(self) -> int:
+        """The cells to pay for. Each probe may read everything that the model reads."""
+        self.spare_probes = FURTHER_PROBES * len(self.joins)
         tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
         read = [obj for table in tables.values() if (obj := self.catalog.find(table))]
         whole = sum(self.site.dex._cells(self.run, obj, obj["column_count"]) for obj in read)
-        return int(whole * (len(self.joins) + (not self.reason)))
+        return int(whole * (len(self.joins) + self.spare_probes + (not self.reason)))
 
     def check(self) -> dict[str, Any]:
         measured = self._measure([s for s in self.joins if not s.obstacle and self.affordable])
@@ -59,7 +69,8 @@ class ModelCheck:
             "status": "not_compared",
             "reason": self.reason,
             "driving_parent": self.parent and (self.parent["node"] or self.parent["id"]),
-            "joins": [entry for s, entry in entries.items() if not inlined_model(s.select)],
+            "joins": [entry for s, entry in entries.items() if not inlined_model(s.select)]
+            + [_stray(join) for join in self.strays],
         }
         if self.built and self.parent and not self.reason:
             driving = {s: entry for s, entry in entries.items() if self._drives(s)}
@@ -88,16 +99,18 @@ class ModelCheck:
         on = " and ".join(each.sql(identify=False, comments=False) for each in join.conditions)
         entry: dict[str, Any] = {
             "cte": cte_name(join.select),
-            "kind": join.kind,
+            "kind": join.written_kind,
             "relation": join.alias,
             "keys": [[_plain(left), _plain(right)] for left, right in join.keys],
             "on": on.replace('"', ""),
             "defects": [],
         }
         if isinstance(counts, str):
-            return {**entry, **dict.fromkeys(Counts._fields), "measured": False, "note": counts}
-
-        defects, note = judge(join, counts, self._knowledge())
+            return entry | _unmeasured(counts)
+        try:
+            defects, note = judge(join, counts, self._evidence(join))
+        except Unproven as error:
+            return entry | _unmeasured(str(error)) | counts._asdict()
         for defect in defects:
             if self._is_expected(defect, counts.rows_in):
                 note = "expected by the model's meta"
@@ -107,18 +120,24 @@ class ModelCheck:
             if inlined := inlined_model(join.select):
                 where = f" in the ephemeral model {inlined}"
             if not inlined or not self.reason or defect.rule == "row_fanout":
-                text = f"The {join.kind} join to {join.alias}{where}, on {entry['on']}, "
+                text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
                 self._report(defect, f"{text}{defect.what}.")
         return {**entry, **counts._asdict(), "measured": True, "note": note}
 
-    def _knowledge(self) -> Knowledge:
-        return Knowledge(
-            is_key=self.catalog.is_key,
-            is_id=self.catalog.is_id,
-            is_filtered=self.catalog.is_filtered,
-            grains=[[n.lower() for n in key] for key in self.catalog.grains.get(self.node.id, [])],
-            grain_breaks=self._grain_breaks,
-        )
+    def _evidence(self, join: JoinSite) -> Evidence:
+        grains = [[n.lower() for n in key] for key in self.catalog.grains.get(self.node.id, [])]
+        dialect = self.site.warehouse.dialect
+        return Evidence(join, dialect, cache(self._ask), self.catalog, grains, self._grain_breaks)
+
+    def _ask(self, sql: str) -> Sequence[Any]:
+        if self.spare_probes is not None:
+            if not self.spare_probes:
+                raise Unproven("its verdict needs more probes than a budget pays for")
+            self.spare_probes -= 1
+        try:
+            return self.site.warehouse.query(sql)[0]
+        except QueryError as error:
+            raise Unproven(f"its probe failed: {error}") from None
 
     def _grain_breaks(self, grain: list[str]) -> bool:
         names = [self.site.dex._quote(n) for n in self.query.named_selects if n.lower() in grain]
@@ -143,7 +162,11 @@ class ModelCheck:
         slack = 0 if exact else self.run.settings["estimate_tolerance"] * wanted
         if abs(rows - wanted) <= slack or changed:
             return
-        suspects = [s for s, e in joins.items() if not e["measured"] and not plainly_meant(s)]
+        suspects = [
+            s
+            for s, e in joins.items()
+            if not e["measured"] and not (plainly_meant(s) or multiplies_by_design(s))
+        ]
         name = self.site.dex._short_name(self.record["driving_parent"])
         text = f"It has {rows:,} rows, but its driving parent {name} has {wanted:,}."
         if not joins and not exact:
@@ -179,6 +202,22 @@ class ModelCheck:
         self.record |= {"status": "stale", "reason": "it was built from other SQL or other data"}
         fix = "Rebuild it with `dbt build`, then check again."
         self.run.report("stale_model", "info", self.node.id, text, fix, exact=self.affordable)
+
+
+def _unmeasured(why: str) -> dict[str, Any]:
+    return {**dict.fromkeys(Counts._fields), "measured": False, "note": why}
+
+
+def _stray(join: exp.Join) -> dict[str, Any]:
+    on = join.args.get("on")
+    return {
+        "cte": cte_name(join),
+        "kind": (join.side or join.kind or "inner").lower(),
+        "relation": join.this.alias_or_name,
+        "keys": [],
+        "on": _plain(on) if on else "",
+        "defects": [],
+    } | _unmeasured("it is in a clause whose columns cannot be traced")
 
 
 def _plain(expression: exp.Expr) -> str:

@@ -1,31 +1,24 @@
-"""Judge one measured join: a defect, or plainly meant?"""
+"""Judge one measured join: a defect, or meant, as its structure or its data shows?"""
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, build_scope
 
 from dbt_dex.records import Severity
+from dbt_dex.rows.evidence import Evidence, Unproven
 from dbt_dex.sql.chain import definition, follow, is_not_null
+from dbt_dex.sql.flow import Total
 from dbt_dex.sql.joins import JoinSite
+from dbt_dex.sql.parse import cte_name, relation_key
 from dbt_dex.sql.probes import Counts
 
-NEARLY_A_LOOKUP = 0.25
+USUALLY_SEVERAL = 0.25
 """When fewer matched rows than this find several partners, several is the exception."""
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What the project and the warehouse know beyond the model's own SQL."""
-
-    is_key: Callable[[exp.Table, list[str]], bool]
-    """Whether these columns are declared, or named, as the relation's key."""
-    is_id: Callable[[str], bool]
-    is_filtered: Callable[[exp.Table], bool]
-    grains: list[list[str]]
-    """The model's declared keys, in lower case."""
-    grain_breaks: Callable[[list[str]], bool]
+NEARLY_A_LOOKUP = 0.5
+"""When rows share their matches and fewer than this find several, the join is a lookup."""
+ONE_TO_MANY = "one-to-many join"
 
 
 @dataclass(frozen=True)
@@ -38,109 +31,255 @@ class Defect:
 
 
 def plainly_meant(site: JoinSite) -> str | None:
-    """Why the SQL alone shows that this join is there to change the rows."""
-    if site.kind not in ("inner", "left", "full"):
+    """Why the SQL alone shows that whatever this join does to the rows is no defect."""
+    if site.kind in ("semi", "anti", "positional", "right"):
         return f"{site.kind} join"
-    if site.is_range:
-        return "range join"
+    if site.is_recursive_step:
+        return "step of a recursion"
     if site.kind == "left" and any(map(_is_null, site.right_filters)) and _tests_its_key(site):
         return "anti join"
-    start = follow(site.scope)
-    names = " ".join([*site.left_aliases, start.table.name if start.table else ""])
-    generated = any(scope.expression.find(exp.GenerateSeries) for scope in start.scopes[1:])
-    if site.index == 0 and (generated or re.search(r"(?i)spine|calendar", names)):
-        return "date spine"
+    if cte_name(site.select) in site.readers.unread:
+        return "nothing reads its CTE"
     return None
 
 
-def judge(site: JoinSite, counts: Counts, known: Knowledge) -> tuple[list[Defect], str | None]:
+def multiplies_by_design(site: JoinSite) -> str | None:
+    """The kind of join, if it is one that pairs a row with many and not with its own."""
+    if site.kind == "cross" or (site.kind == "lateral" and not site.matches):
+        return f"{site.kind} join"
+    return "range join" if site.is_range and not (site.keys and site.is_interval) else None
+
+
+def judge(site: JoinSite, counts: Counts, evidence: Evidence) -> tuple[list[Defect], str | None]:
     """The defects of a join, and why any other change to the rows is taken as meant."""
     if meant := plainly_meant(site):
         return [], meant
-    fanout = _fanout(site, counts, known) if counts.multiplied else None
-    if isinstance(fanout, str) and fanout.startswith("one-to-many") and site.kind == "inner":
-        return [], fanout
-    verdicts = [_loss(site, counts, known), fanout]
-    reasons = [each for each in verdicts if isinstance(each, str)]
-    return [each for each in verdicts if isinstance(each, Defect)], "; ".join(reasons) or None
+    case = _Case(site, counts, evidence)
+    fanout = case.fanout()
+    has_children = isinstance(fanout, str) and fanout.startswith(ONE_TO_MANY)
+    loss = None if has_children and not site.keeps_unmatched else case.loss()
+    verdicts = [loss, case.joined_side_added_up(fanout)]
+    reasons = dict.fromkeys(each for each in verdicts if isinstance(each, str))
+    defects = [each for each in verdicts if isinstance(each, Defect)]
+    return defects, "; ".join(reasons) or multiplies_by_design(site)
 
 
-def _loss(site: JoinSite, counts: Counts, known: Knowledge) -> Defect | str | None:
-    lost = counts.unmatched if site.kind == "inner" else counts.unmatched_dropped
-    if not lost:
-        return None
-    what = f"drops {lost:,} of {counts.rows_in:,} rows that find no match"
-    what += f", {counts.null_keys:,} of them with a null key"
-    if site.kind != "inner":
-        if all(is_not_null(each) for each in site.right_filters) and _tests_its_key(site):
+@dataclass(frozen=True)
+class _Case:
+    site: JoinSite
+    counts: Counts
+    evidence: Evidence
+
+    def loss(self) -> Defect | str | None:
+        site, counts = self.site, self.counts
+        if not site.matches:
+            missing = counts.rows_in - counts.rows_out
+            empty = site.kind == "cross" and not counts.rows_out and not site.conditions
+            unfiltered = not site.right_filters and (empty or site.kind == "asof")
+            return self._lost(missing) if missing > 0 and unfiltered else None
+        lost = counts.unmatched_dropped if site.keeps_unmatched else counts.unmatched
+        if not lost:
+            return None
+        if site.is_range and not site.keys:
+            return "range join"
+        if site.keeps_unmatched:
+            if all(is_not_null(each) for each in site.right_filters) and _tests_its_key(site):
+                return "semi join"
+            fix = "Move that condition into the ON clause, or let it accept nulls."
+            return self._lost(lost, ": a WHERE on the joined side turns it into an inner join", fix)
+        return self._inner_loss(lost)
+
+    def _inner_loss(self, lost: int) -> Defect | str:
+        site = self.site
+        only_filters = not site.uses_right_columns
+        if only_filters and any(_lists_keys(scope.expression) for scope in site.right.scopes):
             return "semi join"
-        what += ": a WHERE on the joined side turns it into an inner join"
-        fix = "Move that condition into the ON clause, or let it accept nulls."
-        return Defect("row_loss", "error", lost, what, fix)
+        if only_filters and (table := site.right.table):
+            query = self.evidence.relations.model_query(table)
+            if query and follow(build_scope(query)).filtered:
+                return "join to a filtered relation"
+        extremes = [each for each in site.conditions if _picks_extreme(site, each)]
+        identifying = [
+            each
+            for each in site.conditions
+            if site.links(each)
+            and each not in extremes
+            and (site.is_interval or not site.is_inequality(each))
+        ]
+        before = lost
+        if site.right.scopes or identifying != site.conditions:
+            before = self.evidence.unfiltered_loss(identifying)
+        if not before or (only_filters and before < lost):
+            return "de-duplication" if extremes else "join to a filtered relation"
+        if self.evidence.is_spine():
+            return "date spine"
+        return self._lost(before, ", even before the joined side is filtered" * (before < lost))
 
-    table = site.right.table
-    if (
-        site.right.filtered
-        or any(site.sides(each) == {"right"} and not is_not_null(each) for each in site.conditions)
-        or (table and not site.uses_right_columns and known.is_filtered(table))
-    ):
-        return "join to a filtered relation"
-    if not site.uses_right_columns and any(
-        scope.expression.args.get("distinct") for scope in site.right.scopes
-    ):
-        return "semi join"
-    if _picks_extreme(site):
-        return "de-duplication"
-    fix = "Use a left join, or load the missing rows. If it is meant, set `expect_row_loss`."
-    return Defect("row_loss", "error", lost, what, fix)
+    def _lost(self, rows: int, why: str = "", fix: str = "") -> Defect:
+        what = f"drops {rows:,} of {self.counts.rows_in:,} rows that find no match"
+        if self.site.keys and self.counts.null_keys is not None:
+            what += f", {min(rows, self.counts.null_keys):,} of them with a null key"
+        usual = "Use a left join, or load the missing rows. If it is meant, set `expect_row_loss`."
+        return Defect("row_loss", "error", rows, what + why, fix or usual)
 
+    def fanout(self) -> Defect | str | None:
+        site, counts = self.site, self.counts
+        if not (counts.multiplied if site.matches else counts.rows_out > counts.rows_in):
+            return None
+        if defect := self._driving_side_added_up():
+            return defect
+        if site.flow.pivoted:
+            raise Unproven("it repeats rows, and a pivot then reads them")
+        path, outputs = site.flow.path, site.flow.outputs
+        shown = "*" in outputs or any("left" in origin.sides for origin in outputs.values())
+        if not path or not shown or not self.evidence.in_result(path):
+            merged = f"{ONE_TO_MANY} that is aggregated"
+            return self._by_design or ("de-duplication" if self._is_lookup else merged)
+        sides = {name.lower(): origin.sides for name, origin in outputs.items()}
+        for grain in self.evidence.grains:
+            if all(sides.get(n) == {"left"} for n in grain) and self.evidence.grain_breaks(grain):
+                return self._repeated(
+                    "error", f", and the declared grain {' + '.join(grain)} breaks"
+                )
+        if any("right" in sides.get(name, ()) for grain in self.evidence.grains for name in grain):
+            return self._by_design or ONE_TO_MANY
+        if site.kind == "cross" and any(map(_compares_columns, site.conditions)):
+            return self._repeated("warn", ": its ON clause does not tie the two sides together")
+        return self._by_design or self._one_to_many() or self._repeated("warn")
 
-def _fanout(site: JoinSite, counts: Counts, known: Knowledge) -> Defect | str:
-    flow, rows = site.flow, counts.multiplied or 0
-    what = f"repeats {rows:,} of {counts.rows_in:,} rows, so that {counts.rows_out:,} leave it"
-    fix = "Reduce the joined side to one row for each key first, or complete the ON clause."
+    def _driving_side_added_up(self) -> Defect | None:
+        totals, evidence = self.site.flow.totals, self.evidence
+        for total in sorted(totals, key=lambda each: (each.side != "left", _counts(each))):
+            if total.side == "left":
+                then = f", and {total.name} is then {'counted' if _counts(total) else 'added up'}"
+                then += " once for each repeat"
+                if _counts(total) and self._by_design:
+                    continue
+                if evidence.in_total(total, "left").repeated:
+                    return self._repeated("warn" if _counts(total) else "error", then)
+                across = total.groups and not self._by_design and not _counts(total)
+                if across and evidence.in_total(total, "left", by_group=False).repeated:
+                    return self._repeated("error", f"{then}, in different groups")
+            elif not total.side and self._is_lookup:
+                if evidence.in_total(total, "left", by_group=False).repeated:
+                    return self._repeated("warn", ", and an aggregate then takes in each repeat")
+        return None
 
-    def defect(severity: Severity, then: str = "") -> Defect:
+    def joined_side_added_up(self, otherwise: Defect | str | None) -> Defect | str | None:
+        """Where the many side comes first, it is the joined row that is repeated."""
+        site, counts = self.site, self.counts
+        shared = counts.sharing or (site.kind == "cross" and counts.rows_in > 1)
+        if isinstance(otherwise, Defect) or not shared:
+            return otherwise
+        for total in site.flow.totals:
+            if total.side == "right" and isinstance(total.function, exp.Sum):
+                found = self.evidence.in_total(total, "right")
+                # A price list: a few joined rows, each used in several of many groups.
+                if found.repeated and not found.placings > found.rows <= found.groups:
+                    what = f"repeats rows of {site.alias} that match several driving rows, and"
+                    what += f" {total.name} is then added up once for each repeat"
+                    fix = "Add it up before the join. If it is meant, set `expect_row_fanout`."
+                    return Defect(
+                        "row_fanout", "error", counts.sharing or counts.rows_in, what, fix
+                    )
+        return otherwise
+
+    def _one_to_many(self) -> str | None:
+        """The result is about the joined rows, if it takes what tells them apart."""
+        site, outputs = self.site, self.site.flow.outputs
+        if self._is_lookup:
+            return None
+        if site.flow.grouped:
+            return f"{ONE_TO_MANY} that is aggregated"
+        keys = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
+        taken = {name for origin in outputs.values() for name in origin.copies} - keys
+        declared = (
+            self.evidence.relations.declared_keys(site.right.table) if site.right.table else []
+        )
+        if any(set(key) <= {name.lower() for name in taken | keys} for key in declared):
+            return ONE_TO_MANY
+        if self.counts.sharing:
+            return None
+        usual = self._several >= USUALLY_SEVERAL
+        onward = any(
+            column.table == site.alias
+            for join in site.select.args["joins"][site.index + 1 :]
+            for column in join.find_all(exp.Column)
+        )
+        if "*" in outputs or (onward and not taken):
+            return ONE_TO_MANY if usual else None
+        if taken and (usual or site.kind == "lateral" or self.evidence.any_unique(taken)):
+            return ONE_TO_MANY
+        return "date spine" if taken and self.evidence.is_spine() else None
+
+    def _repeated(self, severity: Severity, then: str = "") -> Defect:
+        counts = self.counts
+        rows = counts.multiplied or counts.rows_in
+        what = f"repeats {rows:,} of {counts.rows_in:,} rows, so that {counts.rows_out:,} leave it"
+        if counts.multiplied is None:
+            what = f"turns {counts.rows_in:,} rows into {counts.rows_out:,}"
+        fix = "Reduce the joined side to one row for each key first, or complete the ON clause."
         return Defect("row_fanout", severity, rows, what + then, fix)
 
-    if flow.summed:
-        return defect("error", f", and {flow.summed} is then added up once for each repeat")
-    lookup = _is_lookup(site, known)
-    if not flow.outputs:
-        return defect("warn") if lookup and flow.counted else _collapsed(lookup)
+    @property
+    def _several(self) -> float:
+        """The share of matched rows that find several partners."""
+        matched = self.counts.rows_in - (self.counts.unmatched or 0)
+        return (self.counts.multiplied or 0) / max(matched, 1)
 
-    outputs = {name.lower(): sides for name, sides in flow.outputs.items()}
-    for grain in known.grains:
-        if all(outputs.get(name) == {"left"} for name in grain) and known.grain_breaks(grain):
-            return defect("error", f", and the declared grain {' + '.join(grain)} breaks")
-    if any("right" in outputs.get(name, ()) for grain in known.grains for name in grain):
-        return "one-to-many join"
-    keys = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
-    taken = [name for name, sides in flow.outputs.items() if "right" in sides and name not in keys]
-    usual = rows >= NEARLY_A_LOOKUP * (counts.rows_in - (counts.unmatched or 0))
-    if not lookup and (any(map(known.is_id, taken)) or (usual and (taken or "*" in outputs))):
-        return "one-to-many join"
-    return defect("warn")
+    @cached_property
+    def _by_design(self) -> str | None:
+        return None if self._is_lookup else multiplies_by_design(self.site)
 
-
-def _collapsed(lookup: bool) -> str:
-    return "de-duplication" if lookup else "one-to-many join that is aggregated"
-
-
-def _is_lookup(site: JoinSite, known: Knowledge) -> bool:
-    """Whether the join is on what should be the key of the joined relation."""
-    columns = [column for _, key in site.keys for column in key.find_all(exp.Column)]
-    origins = [definition(site.scope, column) for column in columns]
-    table = site.right.table
-    names = [value.name for source, value in origins if source is table]
-    return bool(table and names and known.is_key(table, names))
+    @cached_property
+    def _is_lookup(self) -> bool:
+        """Whether each driving row should find one row: by a key, an interval or the data."""
+        site, table = self.site, self.site.right.table
+        if site.is_interval:
+            several = NEARLY_A_LOOKUP if site.keys else USUALLY_SEVERAL
+            if self._several < several and not self.evidence.is_spine():
+                return True
+        columns = [column for _, key in site.keys for column in key.find_all(exp.Column)]
+        origins = [definition(site.scope, column) for column in columns]
+        names = [value.name for source, value in origins if source is table]
+        if table and names and self.evidence.relations.is_key(table, names):
+            return True
+        return bool(self.counts.sharing) and not site.is_range and self._several < NEARLY_A_LOOKUP
 
 
-def _picks_extreme(site: JoinSite) -> bool:
-    """`join (select id, max(at) ...)` on both columns keeps the latest row of each id."""
-    columns = (column for _, key in site.keys for column in key.find_all(exp.Column))
-    values = (definition(site.scope, column)[1] for column in columns)
-    return any(value.find(exp.Max, exp.Min) for value in values)
+def _counts(total: Total) -> bool:
+    return isinstance(total.function, exp.Count | exp.CountIf)
+
+
+def _compares_columns(condition: exp.Expr) -> bool:
+    equal = isinstance(condition, exp.EQ)
+    return equal and all(each.find(exp.Column) for each in condition.iter_expressions())
+
+
+def _lists_keys(query: exp.Expr) -> bool:
+    merges = query.args.get("distinct") or query.args.get("group")
+    return bool(merges) and not any(each.find(exp.AggFunc) for each in query.expressions)
+
+
+def _picks_extreme(site: JoinSite, condition: exp.Expr) -> bool:
+    """Whether it sets a column equal to the `min` or `max` of that same column."""
+    for left, right in site.keys:
+        if left.parent is condition and isinstance(right, exp.Column):
+            source, value = definition(site.scope, right)
+            extreme = value.this if isinstance(value, exp.Filter | exp.Window) else value
+            if isinstance(source, Scope) and isinstance(extreme, exp.Max | exp.Min):
+                return _roots(source, extreme.this) == _roots(site.scope, left)
+    return False
+
+
+def _roots(scope: Scope, value: exp.Expr) -> set[tuple[object, exp.Expr | str]]:
+    found = (definition(scope, column) for column in value.find_all(exp.Column))
+    return {
+        (relation_key(source), root.name)
+        if isinstance(source, exp.Table)
+        else (source, root.name if isinstance(root, exp.Column) else root)
+        for source, root in found
+    }
 
 
 def _tests_its_key(site: JoinSite) -> bool:

@@ -1,106 +1,206 @@
 """What the rest of a query does with the rows that leave one of its joins."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope
 
-from dbt_dex.sql.chain import aggregates, is_windowed, picks_one_row
-from dbt_dex.sql.parse import conjuncts, own_nodes
+from dbt_dex.sql.chain import aggregates, definition, is_windowed
+from dbt_dex.sql.parse import own_nodes
+from dbt_dex.sql.readers import Readers, names_in, outputs_of
 
-Readers = dict[int, list[tuple[Scope, str | None]]]
-"""For each query, by `id`: the scopes that read it, and under which alias (None in a union)."""
-Sides = Callable[[exp.Column], set[str]]
-"""Where a column's value comes from: `left` or `right` of the join, or `other`."""
+Amounts = dict[frozenset[str], str]
+"""The terms that a value adds up: for each, the sides of its factors and a column's name."""
+_OTHER = frozenset({"other"})
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a value comes from. A side is `left` or `right` of the join, or `other`."""
+
+    sides: frozenset[str] = _OTHER
+    amounts: Amounts = field(default_factory=lambda: {_OTHER: ""})
+    copies: frozenset[str] = frozenset()
+    """The columns of the joined side that go into it."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way that the join's rows take to a scope."""
+
+    scope: Scope
+    alias: str | None = None
+    """Under which `scope` reads them."""
+    before: "Path | None" = None
+
+
+@dataclass(frozen=True)
+class Total:
+    """An aggregate that grows with repeated rows."""
+
+    path: Path
+    function: exp.Expr
+    groups: list[exp.Expr]
+    side: str | None
+    """The side whose values it adds up on their own, if any."""
+    name: str = ""
+    value: exp.Expr | None = None
+    """What a row adds for that side."""
 
 
 @dataclass
 class Flow:
-    summed: str | None = None
-    """A column of the driving side that is added up after the join."""
-    counted: bool = False
-    """Whether any later aggregate grows with repeated rows."""
-    outputs: dict[str, set[str]] = field(default_factory=dict)
-    """The sides of each output column. Empty if the rows are grouped or de-duplicated first."""
+    totals: list[Total] = field(default_factory=list)
+    outputs: dict[str, Origin] = field(default_factory=dict)
+    """The columns of the result. Empty if repeats cannot reach it."""
+    path: Path | None = None
+    """To the result."""
+    grouped: bool = False
+    """Whether aggregates are taken on the way."""
+    pivoted: bool = False
 
 
-def readers_of(scopes: list[Scope]) -> Readers:
-    readers: Readers = defaultdict(list)
-    for scope in scopes:
-        for alias, (_, source) in scope.selected_sources.items():
-            if isinstance(source, Scope):
-                readers[id(source.expression)].append((scope, alias))
-        if isinstance(scope.expression, exp.SetOperation):
-            for branch in (scope.expression.this, scope.expression.expression):
-                readers[id(branch.unnest())].append((scope, None))
-    return readers
+Origins = Callable[[exp.Column], Origin]
 
 
-def trace(scope: Scope, sides: Sides, readers: Readers, flow: Flow | None = None) -> Flow:
-    flow, select = flow or Flow(), scope.expression
-    assert isinstance(select, exp.Select)
-    if any(picks_one_row(scope, each) for each in conjuncts(select.args.get("where"))):
-        return flow
-    for function in (node for each in select.selects for node in own_nodes(each)):
-        additive = isinstance(function, exp.Sum | exp.Avg | exp.Count)
-        if additive and not isinstance(function.this, exp.Distinct):
-            flow.counted |= not is_windowed(function)
-            values = [c for c in function.find_all(exp.Column) if not _in_condition(c, function)]
-            measure = not isinstance(function, exp.Count) and values
-            if measure and _sides_of(function, sides) == {"left"}:
-                flow.summed = flow.summed or values[0].name
-    if not (aggregates(select) or select.args.get("distinct") or select.args.get("qualify")):
-        outputs = {each.alias_or_name: _sides_of(each, sides) for each in select.selects}
-        _pass_on(scope, outputs, readers, flow)
+def trace(start: Scope, origins: Origins, readers: Readers) -> Flow:
+    """Visits each scope once, however many ways lead to it."""
+    flow = Flow()
+    arrived: dict[Scope, dict[str | None, tuple[Path, dict[str, Origin]]]] = {}
+    for scope in readers.scopes:
+        if scope is not start and scope not in arrived:
+            continue
+        inputs, query = arrived.get(scope, {}), scope.expression
+        paths = {alias: path for alias, (path, _) in inputs.items()}
+        path = next(iter(paths.values()), Path(start))
+        values = _Values(scope, origins if scope is start else _reading(inputs))
+        outputs = {name: values.origin(value) for name, value in outputs_of(scope).items()}
+        if isinstance(query, exp.Select):
+            flow.totals += _totals(query, values, paths, path)
+            if aggregates(query):
+                flow.grouped |= any(each.find(exp.AggFunc) for each in query.selects)
+                if not any(values.origin(key).sides - {"left"} for key in group_keys(query)):
+                    continue
+        flow.pivoted |= scope in readers.pivoted
+        if scope.is_root:
+            flow.outputs, flow.path = outputs, path
+        for reader, alias in readers.of(scope):
+            renamed = {new: outputs[old] for old, new in names_in(reader, scope).items()}
+            arrived.setdefault(reader, {}).setdefault(alias, (Path(reader, alias, path), renamed))
     return flow
 
 
-def _pass_on(scope: Scope, outputs: dict[str, set[str]], readers: Readers, flow: Flow) -> None:
-    if scope.is_root:
-        flow.outputs = outputs
-    for reader, alias in readers[id(scope.expression)]:
-        query = reader.expression
-        if isinstance(query, exp.SetOperation) and not query.args.get("distinct"):
-            by_position = dict(zip(query.named_selects, outputs.values(), strict=False))
-            _pass_on(reader, outputs if query.args.get("by_name") else by_position, readers, flow)
-        elif isinstance(query, exp.Select):
-
-            def sides(column: exp.Column, alias: str | None = alias) -> set[str]:
-                return outputs.get(column.name, {"other"}) if column.table == alias else {"other"}
-
-            trace(reader, sides, readers, flow)
+def group_keys(select: exp.Expr) -> list[exp.Expr]:
+    group = select.args.get("group")
+    if group and group.args.get("all"):
+        values = (each.unalias() for each in select.expressions)
+        return [value for value in values if not value.find(exp.AggFunc, exp.Window)]
+    keys, pending = [], list(group.iter_expressions()) if group else []
+    for key in pending:
+        if isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
+            pending += key.expressions
+        elif key.find(exp.Column):
+            keys.append(key)
+    return keys
 
 
-def _sides_of(expression: exp.Expr, sides: Sides) -> set[str]:
-    found = {side for column in expression.find_all(exp.Column) for side in sides(column)}
-    return found | {"other"} if expression.find(exp.Window) else found
+def _reading(inputs: dict[str | None, tuple[Path, dict[str, Origin]]]) -> Origins:
+    def origins(column: exp.Column) -> Origin:
+        arrival = inputs.get(column.table or None)
+        return arrival[1].get(column.name, Origin()) if arrival else Origin()
+
+    return origins
 
 
-def _in_condition(node: exp.Expr, top: exp.Expr) -> bool:
-    while node is not top and node.parent:
-        if isinstance(node.parent, exp.If | exp.Case) and node.arg_key == "this":
-            return True
-        node = node.parent
-    return False
+@dataclass(frozen=True)
+class _Values:
+    scope: Scope
+    origins: Origins
+
+    def origin(self, value: exp.Expr) -> Origin:
+        parts = [self.origins(column) for column in value.find_all(exp.Column)]
+        sides = frozenset(side for part in parts for side in part.sides)
+        copies = frozenset(name for part in parts for name in part.copies)
+        return Origin(
+            sides | _OTHER if value.find(exp.Window) else sides, self.amounts(value), copies
+        )
+
+    def amounts(self, value: exp.Expr) -> Amounts:
+        if isinstance(value, exp.Column):
+            return self.origins(value).amounts
+        if isinstance(value, exp.Predicate | exp.Connector | exp.Not):
+            return {}
+        if isinstance(value, exp.Window | exp.Query | exp.Sum | exp.Avg | exp.Count):
+            return {_OTHER: ""}
+        if terms := _terms(value):
+            return {k: v for term in reversed(terms) for k, v in self.amounts(term).items()}
+        if isinstance(value, exp.Div) and self._is_count(value.expression):
+            return {_OTHER: ""}
+        product: Amounts = {}
+        for factor in filter(None, map(self.amounts, value.iter_expressions())):
+            product = {a | b: name for a, name in product.items() for b in factor} or factor
+        return product
+
+    def share(self, value: exp.Expr, side: str) -> exp.Expr:
+        """`value` with a zero for each term that is not of this side alone."""
+        holder = exp.paren(value)
+        pending = [holder.this]
+        for each in pending:
+            if frozenset({side}) not in self.amounts(each):
+                each.replace(
+                    exp.paren(each) * 0 if each.find(exp.Column) else exp.Literal.number(0)
+                )
+            else:
+                pending += _terms(each)
+        return holder
+
+    def _is_count(self, value: exp.Expr) -> bool:
+        """Dividing by a count shares an amount out among the repeats."""
+        columns = value.find_all(exp.Column)
+        return any(definition(self.scope, column)[1].find(exp.Count) for column in columns)
 
 
-def later_filters(scope: Scope, readers: Readers) -> list[exp.Expr]:
-    """The filters that the only reader of a query applies, in terms of that query's own sources."""
-    select, found = scope.expression, []
-    if len(readers[id(select)]) != 1 or not isinstance(select, exp.Select):
-        return []
-    [(reader, alias)] = readers[id(select)]
-    values = {each.alias_or_name: each.unalias() for each in select.selects}
-    for condition in conjuncts(reader.expression.args.get("where")) + later_filters(
-        reader, readers
-    ):
-        columns = list(condition.find_all(exp.Column))
-        if columns and all(c.table == alias and c.name in values for c in columns):
-            rewritten = condition.transform(
-                lambda node: exp.paren(values[node.name]) if isinstance(node, exp.Column) else node
-            )
-            if not rewritten.find(exp.AggFunc, exp.Window):
-                found.append(rewritten)
-    return found
+def _terms(value: exp.Expr) -> list[exp.Expr]:
+    """The parts that a value adds together, or chooses between."""
+    if isinstance(value, exp.Case):
+        parts = [*(each.args["true"] for each in value.args["ifs"]), value.args.get("default")]
+    elif isinstance(value, exp.If):
+        parts = [value.args.get("true"), value.args.get("false")]
+    elif isinstance(value, exp.Add | exp.Sub | exp.Coalesce | exp.Paren):
+        parts = list(value.iter_expressions())
+    else:
+        parts = []
+    return [part for part in parts if part]
+
+
+def _totals(
+    select: exp.Select, values: _Values, paths: dict[str | None, Path], main: Path
+) -> Iterator[Total]:
+    grouped = aggregates(select)
+    for function in own_nodes(select):
+        if not isinstance(function, exp.Sum | exp.Avg | exp.Count | exp.CountIf):
+            continue
+        windowed, value = is_windowed(function), function.this
+        if isinstance(value, exp.Distinct) or (windowed and grouped):
+            continue
+        if windowed and not isinstance(function, exp.Sum | exp.Avg):
+            continue
+        groups = _partition(select, function) if windowed else group_keys(select)
+        read = (paths.get(column.table) for column in function.find_all(exp.Column))
+        path = next(filter(None, read), main)
+        amounts = values.amounts(value) if value else {}
+        for side in ("left", "right"):
+            if name := amounts.get(frozenset({side})):
+                counts = isinstance(function, exp.Count | exp.CountIf)
+                share = value if counts else values.share(value, side)
+                yield Total(path, function, groups, side, name, share)
+        if not windowed:
+            yield Total(path, function, groups, None)
+
+
+def _partition(select: exp.Select, function: exp.Expr) -> list[exp.Expr]:
+    window = function.find_ancestor(exp.Window)
+    assert window
+    bases = [each for each in select.args.get("windows") or [] if each.name == window.alias]
+    return [key for each in (window, *bases) for key in each.args.get("partition_by") or []]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_dex.sql.joins import JoinSite
+from dbt_dex.sql.spelling import columns_from, joins_of
 
-MATCHED_KINDS = ("inner", "left", "right", "full", "semi", "anti")
+ROW_NUMBER = "row_number() over (order by (select 1))"
 
 
 class Counts(NamedTuple):
@@ -21,73 +22,111 @@ class Counts(NamedTuple):
     """Rows that leave the join more than once."""
     unmatched_dropped: int | None
     """Unmatched rows that a filter on the joined side then removes."""
+    sharing: int | None
+    """Rows with a match that another row has too, so that the joined row is repeated."""
 
 
 def probe_sql(query: exp.Query, sites: list[JoinSite], dialect: str | None) -> str:
     """One statement with a row for each site: its position in `sites`, then its Counts."""
     probes = [
-        f"select {number} as dex_site, dex_probe.* from ({_scoped(site, query, dialect)}) dex_probe"
+        f"select {number} as dex_site, dex_probe.* from"
+        f" ({_nested(_probe(site, dialect), site.select, dialect)}) dex_probe"
         for number, site in enumerate(sites)
     ]
+    return _ctes(query, dialect) + "\nunion all\n".join(probes)
+
+
+def statement(sql: str, select: exp.Expr, dialect: str | None) -> str:
+    """`sql` with every CTE that `select` can see."""
+    return _ctes(select.root(), dialect) + _nested(sql, select, dialect)
+
+
+def _ctes(query: exp.Expr, dialect: str | None) -> str:
     ctes = query.args.get("with_")
-    return f"{ctes.sql(dialect) if ctes else ''}\n" + "\nunion all\n".join(probes)
+    return f"{ctes.sql(dialect)}\n" if ctes else ""
 
 
-def _scoped(site: JoinSite, query: exp.Query, dialect: str | None) -> str:
-    """The probe inside every nested WITH that its join can see."""
-    sql, node = _probe(site, dialect), site.select
-    while node is not query and node.parent:
-        if ctes := node.args.get("with_"):
-            sql = f"{ctes.sql(dialect)} select * from ({sql}) dex_nested"
+def _nested(sql: str, node: exp.Expr, dialect: str | None) -> str:
+    while node.parent:
+        if ctes := _ctes(node, dialect):
+            sql = f"select * from ({ctes}select * from ({sql}) dex_inner) dex_nested"
         node = node.parent
     return sql
 
 
+def _all_of(parts: list[exp.Expr], dialect: str | None) -> str:
+    return " and ".join(f"({part.sql(dialect)})" for part in parts) or "1 = 1"
+
+
+def _rows(site: JoinSite, joins: int, filters: list[exp.Expr], dialect: str | None) -> str:
+    items = [site.select.args["from_"], *joins_of(site.select)[:joins]]
+    return f"{' '.join(item.sql(dialect) for item in items)} where {_all_of(filters, dialect)}"
+
+
 def _probe(site: JoinSite, dialect: str | None) -> str:
-    def text(parts: list[exp.Expr]) -> str:
-        return " and ".join(f"({part.sql(dialect)})" for part in parts) or "1 = 1"
-
-    def rows(joins: int) -> str:
-        items = [site.select.args["from_"], *site.select.args["joins"][:joins]]
-        return f"{' '.join(i.sql(dialect) for i in items)} where {text(site.left_filters)}"
-
-    left, both = rows(site.index), f"(select count(*) {rows(site.index + 1)})"
-    if site.kind not in MATCHED_KINDS:
-        unknown = ", ".join(f"cast(null as int) as u{n}" for n in range(4))
+    after = site.left_filters + ([] if site.matches else site.right_filters)
+    after += [each for each in site.conditions if not each.find_ancestor(exp.Join)]
+    both = f"(select count(*) {_rows(site, site.index + 1, after, dialect)})"
+    if not site.matches:
+        left = _rows(site, site.index, site.left_filters, dialect)
+        unknown = ", ".join(f"cast(null as int) as u{n}" for n in range(len(Counts._fields) - 2))
         return f"select (select count(*) {left}) as rows_in, {both} as rows_out, {unknown}"
-
-    # The driving side may be several relations, so it becomes one, numbered and with plain names.
-    carried: dict[str, str] = {}
-
-    def carry(node: exp.Expr) -> exp.Expr:
-        if isinstance(node, exp.Column) and node.table in site.left_aliases:
-            name = carried.setdefault(node.sql(dialect), f"k{len(carried)}")
-            return exp.column(name, "dex_left")
-        return node
-
-    on, passes = (
-        text([each.transform(carry) for each in part])
-        for part in (site.conditions, site.right_filters)
-    )
-    present = text([exp.paren(key.transform(carry)).is_(exp.null()).not_() for key, _ in site.keys])
-    columns = "".join(f", {column} as {name}" for column, name in carried.items())
-    alias = exp.to_identifier(site.alias, quoted=True).sql(dialect)
-    hit = f"{alias}.dex_hit"
     rows_out = {
-        "inner": "sum(case when hits > 0 then kept else 0 end)",
-        "left": "sum(kept)",
         "semi": "count(case when hits > 0 then 1 end)",
         "anti": "count(case when hits = 0 then 1 end)",
-    }.get(site.kind, both)
+        "right": both,
+        "full": both,
+    }.get(
+        site.kind, "sum(kept)" if site.keeps_unmatched else "sum(case when hits > 0 then kept end)"
+    )
     return f"""select count(*) as rows_in, coalesce({rows_out}, 0) as rows_out,
   count(case when hits = 0 then 1 end) as unmatched,
   count(case when hits = 0 and keyed = 0 then 1 end) as null_keys,
   count(case when kept > 1 then 1 end) as multiplied,
-  count(case when hits = 0 and kept = 0 then 1 end) as unmatched_dropped
-from (
-  select count({hit}) as hits, count(case when {passes} then 1 end) as kept,
-    count(case when {present} then 1 end) as keyed
-  from (select row_number() over (order by (select 1)) as dex_row{columns} {left}) dex_left
-  left join (select *, 1 as dex_hit from {site.join.this.sql(dialect)}) {alias} on {on}
-  group by dex_left.dex_row
-) dex_rows"""
+  count(case when hits = 0 and kept = 0 then 1 end) as unmatched_dropped,
+  count(case when sharers > 1 then 1 end) as sharing
+from ({matches_sql(site, site.join.this, site.conditions, dialect)}) dex_rows"""
+
+
+def matches_sql(
+    site: JoinSite, source: exp.Expr, conditions: list[exp.Expr], dialect: str | None
+) -> str:
+    """A row for each driving row, with the numbers of its matches in `source`."""
+    # The driving side may be several relations, so it becomes one, numbered and with plain names.
+    carried: dict[str, str] = {}
+
+    def carry(node: exp.Expr) -> exp.Expr:
+        holder = exp.Paren(this=node.copy())
+        for column in list(columns_from(holder, site.left_aliases)):
+            name = carried.setdefault(column.sql(dialect), f"k{len(carried)}")
+            column.replace(exp.column(name, "dex_left"))
+        return holder.args["this"]  # type: ignore[no-any-return]
+
+    on, passes, present = (
+        _all_of([carry(each) for each in part], dialect)
+        for part in (
+            conditions,
+            site.right_filters,
+            [exp.paren(key).is_(exp.null()).not_() for key, _ in site.keys],
+        )
+    )
+    alias = exp.to_identifier(site.alias, quoted=True).sql(dialect)
+    if site.kind == "lateral":
+        source = carry(source)
+        if isinstance(source, exp.Lateral):
+            source = exp.Subquery(this=source.this.unnest(), alias=source.args.get("alias"))
+        joined, sharers = f"lateral (select *, 1 as dex_hit from {source.sql(dialect)})", "0"
+    else:
+        joined = f"(select *, {ROW_NUMBER} as dex_hit from {source.sql(dialect)})"
+        sharers = "sum(passes) over (partition by hit)"
+    columns = "".join(f", {column} as {name}" for column, name in carried.items())
+    left = _rows(site, site.index, site.left_filters, dialect)
+    return f"""select count(hit) as hits, sum(passes) as kept, max(keyed) as keyed,
+  max(case when hit is not null and passes = 1 then sharers end) as sharers
+from (select dex_pairs.*, {sharers} as sharers from (
+  select dex_left.dex_row, {alias}.dex_hit as hit, case when {passes} then 1 else 0 end as passes,
+    case when {present} then 1 else 0 end as keyed
+  from (select {ROW_NUMBER} as dex_row{columns} {left}) dex_left
+  left join {joined} {alias} on {on}
+) dex_pairs) dex_shared
+group by dex_row"""

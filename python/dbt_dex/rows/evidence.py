@@ -1,0 +1,105 @@
+"""What the project and the data can say about one join, beyond its counts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from dbt_dex.sql import proofs
+from dbt_dex.sql.chain import definition, follow
+from dbt_dex.sql.flow import Path, Total
+from dbt_dex.sql.joins import JoinSite
+from dbt_dex.sql.proofs import Repeats
+from dbt_dex.sql.spelling import columns_from
+
+_STEPS = [timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)]
+
+
+class Unproven(Exception):
+    """A verdict needs a fact that cannot be had. The message says why."""
+
+
+class Relations(Protocol):
+    def is_key(self, table: exp.Table, names: list[str]) -> bool:
+        """Whether these columns are declared, or named, as the relation's key."""
+
+    def declared_keys(self, table: exp.Table) -> list[list[str]]: ...
+
+    def model_query(self, table: exp.Table) -> exp.Query | None: ...
+
+
+@dataclass(frozen=True)
+class Evidence:
+    site: JoinSite
+    dialect: str | None
+    ask: Callable[[str], Sequence[Any]]
+    """The one row of a query."""
+    relations: Relations
+    grains: list[list[str]]
+    """The model's declared keys, in lower case."""
+    grain_breaks: Callable[[list[str]], bool]
+
+    def unfiltered_loss(self, conditions: list[exp.Expr]) -> int:
+        return int(self.ask(proofs.unfiltered_loss_sql(self.site, conditions, self.dialect))[0])
+
+    def in_total(self, total: Total, side: str, by_group: bool = True) -> Repeats:
+        sql = proofs.total_repeats_sql(self.site, total, side, by_group, self.dialect)
+        return Repeats._make(map(int, self.ask(sql)))
+
+    def in_result(self, path: Path) -> int:
+        return int(self.ask(proofs.result_repeats_sql(self.site, path, self.dialect))[0])
+
+    def any_unique(self, names: set[str]) -> bool:
+        """Whether one of these columns tells all rows of the joined side apart."""
+        columns = [exp.column(name, self.site.alias, quoted=True) for name in sorted(names)]
+        rows, *distinct = self._values(self.site.alias, list(map(_distinct, columns)))
+        return rows in distinct
+
+    def is_spine(self) -> bool:
+        """Whether the join is on a gapless run of dates, from a relation that holds no more."""
+        site = self.site
+        compared = (c for each in site.conditions for c in columns_from(each, site.left_aliases))
+        for column in dict.fromkeys(compared):
+            if self._is_all_there_is(column):
+                ends = [exp.Min(this=column.copy()), exp.Max(this=column.copy())]
+                rows, dates, first, last = self._values(column.table, [_distinct(column), *ends])
+                if rows == dates and isinstance(first, date) and _gapless(first, last, int(rows)):
+                    return True
+        return False
+
+    def _is_all_there_is(self, column: exp.Column) -> bool:
+        """Whether each column that the query takes from its source is computed from this one."""
+        source, value = definition(self.site.scope, column)
+        chain = follow(self.site.scope.sources.get(column.table))
+        used = set(columns_from(self.site.select, {column.table}))
+        queries = [scope.expression for scope in chain.scopes]
+        if isinstance(source, exp.Table) and (query := self.relations.model_query(source)):
+            queries.append(query)
+        return used == {column} or any(
+            _all_from(query, value.name or column.name) for query in queries
+        )
+
+    def _values(self, alias: str, measures: list[exp.Expr]) -> Sequence[Any]:
+        measures = [exp.Count(this=exp.Star()), *measures]
+        return self.ask(proofs.values_sql(self.site, alias, measures, self.dialect))
+
+
+def _all_from(query: exp.Expr, name: str) -> bool:
+    """Whether a query passes one column on as `name`, and computes all its others from it."""
+    selects = query.selects if isinstance(query, exp.Select) else []
+    value = next((each.unalias() for each in selects if each.alias_or_name == name), None)
+    value = value.this if isinstance(value, exp.Cast) else value
+    read = {column for each in selects for column in each.find_all(exp.Column)}
+    return read == {value}
+
+
+def _distinct(column: exp.Column) -> exp.Expr:
+    return exp.Count(this=exp.Distinct(expressions=[column.copy()]))
+
+
+def _gapless(first: date, last: date, count: int) -> bool:
+    months = 12 * (last.year - first.year) + last.month - first.month
+    by_month = first.day == last.day and months in (count - 1, 3 * (count - 1), 12 * (count - 1))
+    return count > 1 and (by_month or any(last - first == (count - 1) * step for step in _STEPS))
