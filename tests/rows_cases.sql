@@ -416,3 +416,225 @@ s join {customers} c using (customer_id)
 -- anti_of_cte: row_loss
 with j as (select o.order_id from {orders} o join {customers} c on o.customer_id = c.customer_id)
 select p.* from {payments} p left join j using (order_id) where j.order_id is null
+
+-- nested_using: row_loss
+select payment_id, c.region, amount from {payments} p left join ({orders} o join {customers} c using
+(customer_id)) using (order_id)
+
+-- comma_then_using: row_loss
+select o.order_id, c.region, r.rate from (select max(rate) as rate, 1 as customer_id from {rates})
+r, {orders} o join {customers} c using (customer_id)
+
+-- three_right_ok:
+select p.payment_id, c.region from {customers} c right join {orders} o using (customer_id) right
+join {payments} p using (order_id)
+
+-- unequal_fan: row_fanout
+with d as (select customer_id + 0 as k, rep_id, region from {dim_customers}) select o.order_id,
+d.region from {orders} o left join d on d.k = o.customer_id and d.rep_id <> o.amount
+
+-- later_orders_ok:
+select c.customer_id, o.order_id from {customers} c join {orders} o on o.customer_id = c.customer_id
+and o.ordered_on > c.joined_on
+
+-- copies: row_fanout
+with s as (select order_id, 'ups' as carrier from {payments}) select o.order_id, s.carrier from
+{orders} o left join s using (order_id)
+
+-- takes_nothing: row_fanout
+select o.* from {orders} o left join {payments} p on p.order_id = o.order_id
+
+-- numbers_ok:
+select n.i, c.region from range(9) n(i) join {customers} c on c.customer_id = n.i
+
+-- month_spine_ok:
+with m as (select distinct date_trunc('month', day) as month from (select
+unnest(generate_series(date '2023-11-01', date '2024-03-01', interval 1 day)) as day)), t as (select
+date_trunc('month', ordered_on) as month, sum(amount) as n from {orders} group by 1) select m.month,
+t.n from m join t using (month)
+
+-- spine_left_rows_ok:
+select s.day, p.paid from {dates} s left join (select date '2024-01-01' + order_id as day, paid from
+{payments}) p using (day)
+
+-- sum_interval: row_fanout
+select sum(to_days(o.amount)) as n from {orders} o left join {payments} p on p.order_id = o.order_id
+
+-- sum_cast: row_fanout
+select sum(cast(coalesce(o.amount, 0) as decimal(9, 2)) / 100) as n from {orders} o left join
+{payments} p on p.order_id = o.order_id
+
+-- sum_if: row_fanout
+select sum(if(p.paid > 0, o.amount, 0)) as n from {orders} o left join {payments} p on p.order_id =
+o.order_id
+
+-- sum_one_match_ok:
+select sum(case when p.payment_id in (1, 4, 7) then o.amount end) as n from {orders} o left join
+{payments} p on p.order_id = o.order_id
+
+-- sum_distinct_rows_ok:
+with a as (select distinct o.order_id, o.amount from {orders} o left join {payments} p on p.order_id
+= o.order_id) select sum(amount) as n from a
+
+-- sum_after_qualify_ok:
+with a as (select o.amount from {orders} o left join {payments} p on p.order_id = o.order_id qualify
+row_number() over (partition by o.order_id order by p.paid) = 1) select sum(amount) as n from a
+
+-- sum_before_qualify: row_fanout
+select o.order_id, sum(o.amount) over () as n from {orders} o left join {payments} p on p.order_id =
+o.order_id qualify row_number() over (partition by o.order_id order by p.paid) = 1
+
+-- sum_named_window: row_fanout
+select p.payment_id, sum(o.amount) over w as n from {orders} o left join {payments} p on p.order_id
+= o.order_id window w as (partition by o.status)
+
+-- sum_rollup: row_fanout
+select o.status, sum(o.amount) as n from {orders} o left join {payments} p on p.order_id =
+o.order_id group by rollup (o.status)
+
+-- sum_second_reader: row_fanout
+with j as (select o.order_id, o.amount, p.payment_id from {orders} o left join {payments} p on
+p.order_id = o.order_id) select j.*, (select sum(amount) from j) as n from j
+
+-- sum_joined_cte: row_fanout
+with j as (select o.customer_id, o.amount from {orders} o left join {payments} p on p.order_id =
+o.order_id) select c.region, sum(j.amount) as n from {customers} c left join j using (customer_id)
+group by 1
+
+-- sum_preaggregated_ok:
+select sum(o.amount) as a, sum(t.n) as b from {orders} o left join (select order_id, sum(paid) as n
+from {payments} group by 1) t using (order_id)
+
+-- sum_total_repeated: row_fanout
+select sum(t.n) as b from {orders} o left join (select customer_id, sum(amount) as n from {orders}
+group by 1) t using (customer_id)
+
+-- share_of_total_ok:
+select o.status, sum(o.amount / t.n) as b from {orders} o left join (select customer_id, sum(amount)
+as n from {orders} group by 1) t using (customer_id) group by 1
+
+-- avg_fan: row_fanout
+select avg(o.amount) as n from {orders} o left join {payments} p on p.order_id = o.order_id
+
+-- reversed_having: row_fanout
+select o.status from {payments} p left join {orders} o on p.order_id = o.order_id group by 1 having
+sum(o.amount) > 10
+
+-- reversed_window: row_fanout
+select p.payment_id, sum(o.amount) over (partition by o.status) as n from {payments} p left join
+{orders} o on p.order_id = o.order_id
+
+-- reversed_max_ok:
+select p.order_id, max(o.amount) - sum(p.paid) as due from {payments} p left join {orders} o on
+p.order_id = o.order_id group by 1
+
+-- reversed_by_kind: row_fanout
+select p.paid > 10 as large, sum(o.amount) as n from {payments} p left join {orders} o on p.order_id
+= o.order_id group by 1
+
+-- count_star_lookup: row_fanout
+select count(*) as n from {orders} o left join {dim_customers} d on o.customer_id = d.customer_id
+
+-- max_only_ok:
+select max(o.amount) as n, count(distinct d.region) as m from {orders} o left join {dim_customers} d
+on o.customer_id = d.customer_id
+
+-- qualify_other: row_fanout
+select o.order_id, d.region from {orders} o left join {dim_customers} d on o.customer_id =
+d.customer_id qualify count(*) over () > 0
+
+-- group_fake: row_fanout
+select o.order_id, d.region, max(o.amount) as n from {orders} o left join {dim_customers} d on
+o.customer_id = d.customer_id group by 1, 2
+
+-- dedup_first_loss: row_loss
+select o.order_id, c.region from {orders} o join (select * from {customers} qualify row_number()
+over (partition by customer_id order by legacy_id) = 1) c using (customer_id)
+
+-- dedup_first_fake: row_fanout
+select o.order_id, d.region from {orders} o left join (select distinct customer_id, region from
+{dim_customers}) d using (customer_id)
+
+-- first_orders_ok:
+with r as (select order_id, row_number() over (partition by customer_id order by ordered_on) as n
+from {orders}) select o.*, r.n from {orders} o join r on r.order_id = o.order_id and r.n = 1
+
+-- max_ties: row_fanout
+select c.customer_id, d.region from {customers} c join (select customer_id, max(rate) as rate from
+{dim_customers} group by 1) m using (customer_id) left join {dim_customers} d on d.customer_id =
+c.customer_id and d.rate = m.rate where c.customer_id < 5
+
+-- or_join_loss: row_loss
+select o.order_id, c.region from {orders} o join {customers} c on o.customer_id = c.customer_id or
+o.customer_id = c.legacy_id
+
+-- on_subquery_loss: row_loss
+select o.order_id, c.region from {orders} o join {customers} c on o.customer_id = c.customer_id and
+c.legacy_id = (select max(legacy_id) from {customers} x where x.customer_id = o.customer_id)
+
+-- on_true_loss: row_loss
+select o.order_id, c.region from {orders} o join {customers} c on true where c.customer_id =
+o.customer_id
+
+-- implicit_lateral_ok:
+select o.order_id, l.n from {orders} o, (select count(*) as n from {payments} p where p.order_id =
+o.order_id) l
+
+-- values_loss: row_loss
+select o.order_id, v.label from {orders} o join (values ('paid', 'Paid')) v(status, label) using
+(status)
+
+-- left_then_inner: row_loss
+select o.order_id, r.rate from {orders} o left join {customers} c using (customer_id) join {rates} r
+on r.region = c.region and r.yr = 2024
+
+-- split_readers_ok:
+with j as (select o.order_id, c.region from {orders} o left join {customers} c using (customer_id))
+select * from j where region = 'EU' union all select * from j where region is distinct from 'EU'
+
+-- one_reader_filters: row_loss
+with j as (select o.order_id from {orders} o join {customers} c on o.customer_id = c.customer_id)
+select * from j where order_id < 8 union all select * from j
+
+-- exists_loss: row_loss
+select * from {rates} where exists (select 1 from {orders} o join {customers} c on o.customer_id =
+c.customer_id)
+
+-- except_loss: row_loss
+select order_id from {orders} except select o.order_id from {orders} o join {customers} c on
+o.customer_id = c.customer_id
+
+-- recursive_lookup: row_loss
+with recursive r(id, region) as (select 1, 'EU' union all select o.order_id, c.region from r join
+{orders} o on o.order_id = r.id + 1 join {customers} c on c.customer_id = o.customer_id) select *
+from r
+
+-- nested_with_sum: row_fanout
+select sum(v) as n from (with a as (select * from {orders}), b as (select o.amount as v from a o
+left join {payments} p using (order_id)) select * from b) x
+
+-- cte_columns_sum: row_fanout
+with a(x, y) as (select o.amount, p.paid from {orders} o left join {payments} p on p.order_id =
+o.order_id) select sum(z.u) as n from a z(u, w)
+
+-- struct_sum: row_fanout
+select sum(s.a) as n from (select struct_pack(a := o.amount) as s from {orders} o left join
+{payments} p on p.order_id = o.order_id)
+
+-- bands_ok:
+select o.order_id, b.name from {orders} o join (values ('low', 0, 50), ('high', 51, 999)) b(name,
+lo, hi) on o.amount between b.lo and b.hi
+
+-- bands_overlap: row_fanout
+select o.order_id, b.name from {orders} o join (values ('low', 0, 50), ('high', 50, 999)) b(name,
+lo, hi) on o.amount between b.lo and b.hi
+
+-- self_manager_loss: row_loss
+select a.order_id, b.amount from {orders} a join {orders} b on b.order_id = a.customer_id
+
+-- positional_ok:
+select o.order_id, c.region from {orders} o positional join {customers} c
+
+-- quoted_alias_loss: row_loss
+select "My O".order_id, "C c".region from {orders} "My O" join (select * from {customers} where
+legacy_id > 101) "C c" on "My O".customer_id = "C c".customer_id

@@ -1,8 +1,9 @@
 """What the project and the data can say about one join, beyond its counts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from decimal import Decimal
 from typing import Any, Protocol
 
 from sqlglot import exp
@@ -46,10 +47,22 @@ class Evidence:
 
     def in_total(self, total: Total, side: str, by_group: bool = True) -> Repeats:
         sql = proofs.total_repeats_sql(self.site, total, side, by_group, self.dialect)
-        return Repeats._make(map(int, self.ask(sql)))
+        try:
+            return Repeats._make(map(int, self.ask(sql)))
+        except Unproven:
+            if not total.numeric:
+                raise
+        # An interval or an amount of money can be added up, but not compared with 0.
+        return self.in_total(replace(total, numeric=False), side, by_group)
 
     def in_result(self, path: Path) -> int:
         return int(self.ask(proofs.result_repeats_sql(self.site, path, self.dialect))[0])
+
+    def vary(self, names: set[str]) -> bool:
+        """Whether these columns of the joined side ever differ between the matches of a row."""
+        if not self.site.keys or self.site.kind == "lateral":
+            return True
+        return bool(self.ask(proofs.variety_sql(self.site, names, self.dialect))[0])
 
     def any_unique(self, names: set[str]) -> bool:
         """Whether one of these columns tells all rows of the joined side apart."""
@@ -58,14 +71,19 @@ class Evidence:
         return rows in distinct
 
     def is_spine(self) -> bool:
-        """Whether the join is on a gapless run of dates, from a relation that holds no more."""
+        """Whether the join is on a gapless run of dates or generated numbers, and no more."""
         site = self.site
         compared = (c for each in site.conditions for c in columns_from(each, site.left_aliases))
         for column in dict.fromkeys(compared):
             if self._is_all_there_is(column):
                 ends = [exp.Min(this=column.copy()), exp.Max(this=column.copy())]
                 rows, dates, first, last = self._values(column.table, [_distinct(column), *ends])
-                if rows == dates and isinstance(first, date) and _gapless(first, last, int(rows)):
+                if rows != dates or rows < 2:
+                    continue
+                if isinstance(first, date) and _gapless(first, last, int(rows)):
+                    return True
+                generated = not follow(site.scope.sources.get(column.table)).table
+                if generated and isinstance(first, int | Decimal) and last - first == rows - 1:
                     return True
         return False
 
@@ -90,7 +108,8 @@ def _all_from(query: exp.Expr, name: str) -> bool:
     """Whether a query passes one column on as `name`, and computes all its others from it."""
     selects = query.selects if isinstance(query, exp.Select) else []
     value = next((each.unalias() for each in selects if each.alias_or_name == name), None)
-    value = value.this if isinstance(value, exp.Cast) else value
+    while isinstance(value, exp.Cast | exp.DateTrunc | exp.TimestampTrunc):
+        value = value.this
     read = {column for each in selects for column in each.find_all(exp.Column)}
     return read == {value}
 
@@ -102,4 +121,4 @@ def _distinct(column: exp.Column) -> exp.Expr:
 def _gapless(first: date, last: date, count: int) -> bool:
     months = 12 * (last.year - first.year) + last.month - first.month
     by_month = first.day == last.day and months in (count - 1, 3 * (count - 1), 12 * (count - 1))
-    return count > 1 and (by_month or any(last - first == (count - 1) * step for step in _STEPS))
+    return by_month or any(last - first == (count - 1) * step for step in _STEPS)

@@ -107,13 +107,10 @@ class ModelCheck:
         }
         if isinstance(counts, str):
             return entry | _unmeasured(counts)
-        try:
-            defects, note = judge(join, counts, self._evidence(join))
-        except Unproven as error:
-            return entry | _unmeasured(str(error)) | counts._asdict()
+        defects, note, complete = judge(join, counts, self._evidence(join))
         for defect in defects:
             if self._is_expected(defect, counts.rows_in):
-                note = "expected by the model's meta"
+                note = "expected by the model's meta" if complete else note
                 continue
             entry["defects"].append(defect.rule)
             where = f" in the CTE {entry['cte']}" if entry["cte"] else ""
@@ -122,7 +119,7 @@ class ModelCheck:
             if not inlined or not self.reason or defect.rule == "row_fanout":
                 text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
                 self._report(defect, f"{text}{defect.what}.")
-        return {**entry, **counts._asdict(), "measured": True, "note": note}
+        return {**entry, **counts._asdict(), "measured": complete, "note": note}
 
     def _evidence(self, join: JoinSite) -> Evidence:
         grains = [[n.lower() for n in key] for key in self.catalog.grains.get(self.node.id, [])]

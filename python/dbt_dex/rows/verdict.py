@@ -1,7 +1,9 @@
 """Judge one measured join: a defect, or meant, as its structure or its data shows?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, build_scope
@@ -11,7 +13,7 @@ from dbt_dex.rows.evidence import Evidence, Unproven
 from dbt_dex.sql.chain import definition, follow, is_not_null
 from dbt_dex.sql.flow import Total
 from dbt_dex.sql.joins import JoinSite
-from dbt_dex.sql.parse import cte_name, relation_key
+from dbt_dex.sql.parse import relation_key
 from dbt_dex.sql.probes import Counts
 
 USUALLY_SEVERAL = 0.25
@@ -19,6 +21,7 @@ USUALLY_SEVERAL = 0.25
 NEARLY_A_LOOKUP = 0.5
 """When rows share their matches and fewer than this find several, the join is a lookup."""
 ONE_TO_MANY = "one-to-many join"
+RANGE = "range join"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def plainly_meant(site: JoinSite) -> str | None:
         return "step of a recursion"
     if site.kind == "left" and any(map(_is_null, site.right_filters)) and _tests_its_key(site):
         return "anti join"
-    if cte_name(site.select) in site.readers.unread:
+    if site.readers.is_unread(site.select):
         return "nothing reads its CTE"
     return None
 
@@ -47,21 +50,39 @@ def multiplies_by_design(site: JoinSite) -> str | None:
     """The kind of join, if it is one that pairs a row with many and not with its own."""
     if site.kind == "cross" or (site.kind == "lateral" and not site.matches):
         return f"{site.kind} join"
-    return "range join" if site.is_range and not (site.keys and site.is_interval) else None
+    return RANGE if site.is_range and not (site.keys and site.is_interval) else None
 
 
-def judge(site: JoinSite, counts: Counts, evidence: Evidence) -> tuple[list[Defect], str | None]:
-    """The defects of a join, and why any other change to the rows is taken as meant."""
+class Verdict(NamedTuple):
+    defects: list[Defect]
+    note: str | None
+    """Why any other change to the rows is taken as meant, or why the verdict is not complete."""
+    complete: bool = True
+
+
+def judge(site: JoinSite, counts: Counts, evidence: Evidence) -> Verdict:
     if meant := plainly_meant(site):
-        return [], meant
+        return Verdict([], meant)
     case = _Case(site, counts, evidence)
-    fanout = case.fanout()
-    has_children = isinstance(fanout, str) and fanout.startswith(ONE_TO_MANY)
-    loss = None if has_children and not site.keeps_unmatched else case.loss()
-    verdicts = [loss, case.joined_side_added_up(fanout)]
-    reasons = dict.fromkeys(each for each in verdicts if isinstance(each, str))
-    defects = [each for each in verdicts if isinstance(each, Defect)]
-    return defects, "; ".join(reasons) or multiplies_by_design(site)
+    fanout = _attempt(case.fanout)
+    # Of parents joined to their children, an inner join is meant to keep those that have any.
+    parents = fanout == RANGE and not counts.sharing
+    parents |= isinstance(fanout, str) and fanout.startswith(ONE_TO_MANY)
+    loss = None if parents and not site.keeps_unmatched else _attempt(case.loss)
+    if not isinstance(fanout, Defect):
+        fanout = _attempt(case.joined_side_added_up) or fanout
+    defects = [each for each in (loss, fanout) if isinstance(each, Defect)]
+    if gaps := [str(each) for each in (loss, fanout) if isinstance(each, Unproven)]:
+        return Verdict(defects, gaps[0], complete=False)
+    reasons = dict.fromkeys(each for each in (loss, fanout) if isinstance(each, str))
+    return Verdict(defects, "; ".join(reasons) or (None if defects else multiplies_by_design(site)))
+
+
+def _attempt(question: Callable[[], Defect | str | None]) -> Defect | str | Unproven | None:
+    try:
+        return question()
+    except Unproven as gap:
+        return gap
 
 
 @dataclass(frozen=True)
@@ -81,7 +102,7 @@ class _Case:
         if not lost:
             return None
         if site.is_range and not site.keys:
-            return "range join"
+            return RANGE
         if site.keeps_unmatched:
             if all(is_not_null(each) for each in site.right_filters) and _tests_its_key(site):
                 return "semi join"
@@ -108,7 +129,7 @@ class _Case:
         ]
         before = lost
         if site.right.scopes or identifying != site.conditions:
-            before = self.evidence.unfiltered_loss(identifying)
+            before = min(lost, self.evidence.unfiltered_loss(identifying))
         if not before or (only_filters and before < lost):
             return "de-duplication" if extremes else "join to a filtered relation"
         if self.evidence.is_spine():
@@ -165,12 +186,12 @@ class _Case:
                     return self._repeated("warn", ", and an aggregate then takes in each repeat")
         return None
 
-    def joined_side_added_up(self, otherwise: Defect | str | None) -> Defect | str | None:
+    def joined_side_added_up(self) -> Defect | None:
         """Where the many side comes first, it is the joined row that is repeated."""
         site, counts = self.site, self.counts
         shared = counts.sharing or (site.kind == "cross" and counts.rows_in > 1)
-        if isinstance(otherwise, Defect) or not shared:
-            return otherwise
+        if not shared:
+            return None
         for total in site.flow.totals:
             if total.side == "right" and isinstance(total.function, exp.Sum):
                 found = self.evidence.in_total(total, "right")
@@ -182,7 +203,7 @@ class _Case:
                     return Defect(
                         "row_fanout", "error", counts.sharing or counts.rows_in, what, fix
                     )
-        return otherwise
+        return None
 
     def _one_to_many(self) -> str | None:
         """The result is about the joined rows, if it takes what tells them apart."""
@@ -208,7 +229,9 @@ class _Case:
         )
         if "*" in outputs or (onward and not taken):
             return ONE_TO_MANY if usual else None
-        if taken and (usual or site.kind == "lateral" or self.evidence.any_unique(taken)):
+        if taken and (usual or site.kind == "lateral"):
+            return ONE_TO_MANY if onward or self.evidence.vary(taken) else None
+        if taken and self.evidence.any_unique(taken):
             return ONE_TO_MANY
         return "date spine" if taken and self.evidence.is_spine() else None
 

@@ -47,6 +47,8 @@ class Total:
     name: str = ""
     value: exp.Expr | None = None
     """What a row adds for that side."""
+    numeric: bool = False
+    """Whether a zero adds nothing."""
 
 
 @dataclass
@@ -194,7 +196,7 @@ def _totals(
             if name := amounts.get(frozenset({side})):
                 counts = isinstance(function, exp.Count | exp.CountIf)
                 share = value if counts else values.share(value, side)
-                yield Total(path, function, groups, side, name, share)
+                yield Total(path, function, groups, side, name, share, not counts)
         if not windowed:
             yield Total(path, function, groups, None)
 

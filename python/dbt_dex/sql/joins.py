@@ -8,7 +8,7 @@ from sqlglot.optimizer.scope import Scope
 
 from dbt_dex.sql.chain import Chain, definition, follow
 from dbt_dex.sql.flow import Flow, Origin, trace
-from dbt_dex.sql.parse import conjuncts
+from dbt_dex.sql.parse import conjuncts, relation_key
 from dbt_dex.sql.readers import Readers
 from dbt_dex.sql.spelling import MIRRORED, columns_from, is_lateral, joins_of, sources_of
 
@@ -110,9 +110,15 @@ class JoinSite:
     def is_inequality(self, condition: exp.Expr) -> bool:
         return any(map(self.links, condition.find_all(*_RANGES)))
 
-    @property
+    @cached_property
     def is_range(self) -> bool:
-        return any(map(self.is_inequality, self.conditions + self.right_filters))
+        """Beside a key, `<>` only sets a few matches aside, unless it pairs a source's own rows."""
+        tests = (
+            t for each in self.conditions + self.right_filters for t in each.find_all(*_RANGES)
+        )
+        tables = {t and relation_key(t) for t in (self.right.table, follow(self.scope).table)}
+        pairs = not self.keys or len(tables) == 1
+        return any(self.links(t) and (pairs or not isinstance(t, exp.NEQ)) for t in tests)
 
     @cached_property
     def is_interval(self) -> bool:

@@ -34,6 +34,7 @@ def unfiltered_loss_sql(site: JoinSite, conditions: list[exp.Expr], dialect: str
         select = scope.expression.copy()
         for clause in ("having", "qualify", "limit", "offset", "distinct", "order"):
             select.set(clause, None)
+        select.set("joins", [j for j in joins_of(select) if not j.is_semi_or_anti_join])
         # A condition between two sources is a join or a correlation, and no filter.
         links = [each for each in conjuncts(select.args.get("where")) if _is_link(each)]
         select.set("where", exp.Where(this=exp.and_(*links)) if links else None)
@@ -51,6 +52,17 @@ def values_sql(site: JoinSite, alias: str, measures: list[exp.Expr], dialect: st
     source = next(each for each in sources_of(site.select) if each.alias_or_name == alias)
     listed = ", ".join(f"{each.sql(dialect)} as n{n}" for n, each in enumerate(measures))
     return statement(f"select {listed} from {source.sql(dialect)}", site.select, dialect)
+
+
+def variety_sql(site: JoinSite, names: set[str], dialect: str | None) -> str:
+    """Count the keys of the joined side that come with several values of these columns."""
+    keys = [key.as_(f"k{n}") for n, (_, key) in enumerate(site.keys)]
+    values = [exp.column(name, site.alias, quoted=True) for name in sorted(names)]
+    values = [value.as_(f"v{n}") for n, value in enumerate(values)]
+    rows = exp.select(*keys, *values).distinct().from_(site.join.this.copy()).sql(dialect)
+    groups = f"({rows}) dex_values group by {', '.join(key.alias for key in keys)}"
+    sql = f"select count(*) as n from (select 1 as one from {groups} having count(*) > 1) dex_keys"
+    return statement(sql, site.select, dialect)
 
 
 def result_repeats_sql(site: JoinSite, path: Path, dialect: str | None) -> str:
@@ -71,9 +83,8 @@ def total_repeats_sql(
     picks = [key.as_(name) for key, name in zip(total.groups, groups, strict=False)]
     adds = []
     if total.value:
-        counts = isinstance(total.function, exp.Count)
         value = exp.paren(total.value)
-        adds.append(value.is_(exp.null()).not_() if counts else value.neq(0))
+        adds.append(value.neq(0) if total.numeric else value.is_(exp.null()).not_())
     if isinstance(total.function.parent, exp.Filter):
         adds.append(total.function.parent.expression.this)
 

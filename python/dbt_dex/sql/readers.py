@@ -40,9 +40,14 @@ class Readers:
     def of(self, scope: Scope) -> list[Reading]:
         return self._readings[id(scope.expression)]
 
+    def is_unread(self, select: exp.Expr) -> bool:
+        """Whether it is in a CTE that the result does not depend on."""
+        while select.parent and select.parent is not self.query.args.get("with_"):
+            select = select.parent
+        return isinstance(select, exp.CTE) and select.alias in self._unread
+
     @cached_property
-    def unread(self) -> set[str]:
-        """The CTEs that the result does not depend on."""
+    def _unread(self) -> set[str]:
         unread = {cte.alias: cte for cte in self.query.ctes}
         pending = [n for n in self.query.iter_expressions() if not isinstance(n, exp.With)]
         for node in pending:

@@ -17,9 +17,13 @@ def plain_joins(
     query = parse(sql, dialect)
     while isinstance(query, exp.Subquery) and query.is_wrapper:
         query = query.this.pop()
-    for select in list(query.find_all(exp.Select)):
+    pending = list(query.find_all(exp.Select))
+    for select in pending:
         _flatten(select)
         _bind_before_commas(select)
+        # sqlglot cannot tell which columns USING means where a side is itself a join.
+        if any(map(_by_names, select.find_all(exp.Join))):
+            pending += _enclose_nested(select, whole=True)
     query = qualified(query, dialect, columns_of)
     pending = list(query.find_all(exp.Select))
     for select in pending:
@@ -66,20 +70,24 @@ def enclose_first(select: exp.Expr, count: int) -> exp.Select:
 
 
 def _enclose(
-    select: exp.Expr, holder: exp.Expr, first: exp.Expr, joins: list[exp.Join]
+    select: exp.Expr, holder: exp.Expr, first: exp.Expr, joins: list[exp.Join], whole: bool = False
 ) -> exp.Select:
+    """With `whole`, unqualified columns are passed on too."""
     holder.set("this", None)
-    inner = exp.Select(from_=exp.From(this=first), joins=joins)
+    inner = exp.Select(from_=exp.From(this=first), joins=joins, expressions=[exp.Star()] * whole)
     aliases = [source.alias_or_name for source in sources_of(inner)]
     alias, names = "_".join(aliases), dict[tuple[str, str], str]()
     for column in list(columns_from(select, set(aliases))):
         key = column.table, column.name
         if key not in names:
-            taken = column.name in names.values()
+            taken = whole or column.name in names.values()
             names[key] = name = f"{column.table}__{column.name}" if taken else column.name
             value = column.copy()
             inner.append("expressions", value if value.is_star else value.as_(name, quoted=True))
         if not column.is_star:
+            if column.parent is select and column.arg_key == "expressions":
+                output = column.this.copy()
+                column.replace(exp.Alias(alias=output)).set("this", column)
             column.set("this", exp.to_identifier(names[key], True))
         column.set("table", exp.to_identifier(alias, True))
     if not inner.expressions:
@@ -111,6 +119,10 @@ def _is_comma(join: exp.Join) -> bool:
     return not any(join.args.get(part) for part in ("kind", "side", "method", "on", "using"))
 
 
+def _by_names(join: exp.Join) -> bool:
+    return join.method == "NATURAL" or bool(join.args.get("using"))
+
+
 def _bind_before_commas(select: exp.Select) -> None:
     """`a, b right join c` is `a, (b right join c)`. After other joins the grouping is moot."""
     groups: list[list[exp.Join]] = [[]]
@@ -120,7 +132,7 @@ def _bind_before_commas(select: exp.Select) -> None:
         groups[-1].append(join)
     joins = groups[0]
     for comma, *rest in groups[1:]:
-        if any(j.side in ("RIGHT", "FULL") or j.method or j.args.get("using") for j in rest):
+        if any(j.side in ("RIGHT", "FULL") or _by_names(j) for j in rest):
             comma.this.set("joins", rest)
             comma.set("this", exp.Subquery(this=comma.this))
             rest = []
@@ -128,12 +140,12 @@ def _bind_before_commas(select: exp.Select) -> None:
     select.set("joins", joins)
 
 
-def _enclose_nested(select: exp.Select) -> Iterator[exp.Select]:
+def _enclose_nested(select: exp.Select, whole: bool = False) -> Iterator[exp.Select]:
     for join in joins_of(select):
         first, joins = _unwrap(join.this)
         join.set("this", first)
         if joins:
-            yield _enclose(select, join, first, joins)
+            yield _enclose(select, join, first, joins, whole)
 
 
 def _mirror(select: exp.Select) -> Iterator[exp.Select]:
