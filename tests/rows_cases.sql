@@ -638,3 +638,10 @@ select o.order_id, c.region from {orders} o positional join {customers} c
 -- quoted_alias_loss: row_loss
 select "My O".order_id, "C c".region from {orders} "My O" join (select * from {customers} where
 legacy_id > 101) "C c" on "My O".customer_id = "C c".customer_id
+
+-- only_lookup_columns: row_fanout
+select d.region from {orders} o left join {dim_customers} d on o.customer_id = d.customer_id
+
+-- listed_values_ok:
+select distinct d.region from {orders} o left join {dim_customers} d on o.customer_id =
+d.customer_id

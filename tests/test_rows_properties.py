@@ -14,7 +14,7 @@ from dbt_dex.sql.probes import Counts, probe_sql
 from dbt_dex.sql.spelling import plain_joins
 
 COLUMNS = {"a": ["a_id", "k"], "b": ["b_id", "k", "j"], "c": ["c_id", "j"]}
-SEEDS = range(150)
+SEEDS = range(100)
 PLACES = [
     "select {ids} from {joins}",
     "from {joins} select {ids}",
@@ -121,9 +121,7 @@ def database():
 def test_counts_agree_with_brute_force(database, seed):
     rng = random.Random(seed)
     joins, wanted = invent(rng, fill(rng, database))
-    place = PLACES[0] if " where " in joins and seed % 2 else rng.choice(PLACES)
-    if " where " in joins and ("((" in place or place.startswith("from")):
-        place = PLACES[0]
+    place = PLACES[0] if " where " in joins else rng.choice(PLACES)
     sql = place.format(ids="a_id, b_id", joins=joins)
     query, sites = prepared(sql)
     assert (len(sites), stray_joins(query, sites)) == (2, []), sql

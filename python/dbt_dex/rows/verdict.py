@@ -153,12 +153,14 @@ class _Case:
             raise Unproven("it repeats rows, and a pivot then reads them")
         path, outputs = site.flow.path, site.flow.outputs
         shown = "*" in outputs or any("left" in origin.sides for origin in outputs.values())
-        if not path or not shown or not self.evidence.in_result(path):
+        if not path or (site.flow.merged and not shown) or not self.evidence.in_result(path):
             merged = f"{ONE_TO_MANY} that is aggregated"
             return self._by_design or ("de-duplication" if self._is_lookup else merged)
         sides = {name.lower(): origin.sides for name, origin in outputs.items()}
         for grain in self.evidence.grains:
-            if all(sides.get(n) == {"left"} for n in grain) and self.evidence.grain_breaks(grain):
+            if all(
+                sides.get(n) == frozenset({"left"}) for n in grain
+            ) and self.evidence.grain_breaks(grain):
                 return self._repeated(
                     "error", f", and the declared grain {' + '.join(grain)} breaks"
                 )
@@ -179,12 +181,14 @@ class _Case:
                 if evidence.in_total(total, "left").repeated:
                     return self._repeated("warn" if _counts(total) else "error", then)
                 across = total.groups and not self._by_design and not _counts(total)
-                if across and evidence.in_total(total, "left", by_group=False).repeated:
+                if across and self._anywhere(total):
                     return self._repeated("error", f"{then}, in different groups")
-            elif not total.side and self._is_lookup:
-                if evidence.in_total(total, "left", by_group=False).repeated:
-                    return self._repeated("warn", ", and an aggregate then takes in each repeat")
+            elif not total.side and self._is_lookup and self._anywhere(total):
+                return self._repeated("warn", ", and an aggregate then takes in each repeat")
         return None
+
+    def _anywhere(self, total: Total) -> bool:
+        return bool(self.evidence.in_total(total, "left", by_group=False).repeated)
 
     def joined_side_added_up(self) -> Defect | None:
         """Where the many side comes first, it is the joined row that is repeated."""

@@ -60,6 +60,8 @@ class Flow:
     """To the result."""
     grouped: bool = False
     """Whether aggregates are taken on the way."""
+    merged: bool = False
+    """Whether there is a GROUP BY or a DISTINCT on the way."""
     pivoted: bool = False
 
 
@@ -84,11 +86,12 @@ def trace(start: Scope, origins: Origins, readers: Readers) -> Flow:
                 flow.grouped |= any(each.find(exp.AggFunc) for each in query.selects)
                 if not any(values.origin(key).sides - {"left"} for key in group_keys(query)):
                     continue
+        flow.merged |= bool(query.args.get("group") or query.args.get("distinct"))
         flow.pivoted |= scope in readers.pivoted
         if scope.is_root:
             flow.outputs, flow.path = outputs, path
         for reader, alias in readers.of(scope):
-            renamed = {new: outputs[old] for old, new in names_in(reader, scope).items()}
+            renamed = {new: outputs[old] for old, new in names_in(reader, alias, scope).items()}
             arrived.setdefault(reader, {}).setdefault(alias, (Path(reader, alias, path), renamed))
     return flow
 

@@ -57,8 +57,8 @@ def values_sql(site: JoinSite, alias: str, measures: list[exp.Expr], dialect: st
 def variety_sql(site: JoinSite, names: set[str], dialect: str | None) -> str:
     """Count the keys of the joined side that come with several values of these columns."""
     keys = [key.as_(f"k{n}") for n, (_, key) in enumerate(site.keys)]
-    values = [exp.column(name, site.alias, quoted=True) for name in sorted(names)]
-    values = [value.as_(f"v{n}") for n, value in enumerate(values)]
+    columns = [exp.column(name, site.alias, quoted=True) for name in sorted(names)]
+    values = [value.as_(f"v{n}") for n, value in enumerate(columns)]
     rows = exp.select(*keys, *values).distinct().from_(site.join.this.copy()).sql(dialect)
     groups = f"({rows}) dex_values group by {', '.join(key.alias for key in keys)}"
     sql = f"select count(*) as n from (select 1 as one from {groups} having count(*) > 1) dex_keys"
@@ -133,7 +133,7 @@ def _arriving(
         inner, names = _marked(select, ids, f"dex_{depth}")
         query, alias = step.scope.expression, step.alias or "dex_branch"
         if isinstance(query, exp.SetOperation):
-            renames = names_in(step.scope, steps[depth].scope).items()
+            renames = names_in(step.scope, None, steps[depth].scope).items()
             picks = [exp.column(old, quoted=True).as_(new, quoted=True) for old, new in renames]
             select = exp.select(*picks).from_(named(inner, alias), copy=False)
             select.distinct(distinct=bool(query.args.get("distinct")), copy=False)

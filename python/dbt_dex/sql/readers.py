@@ -49,7 +49,8 @@ class Readers:
     @cached_property
     def _unread(self) -> set[str]:
         unread = {cte.alias: cte for cte in self.query.ctes}
-        pending = [n for n in self.query.iter_expressions() if not isinstance(n, exp.With)]
+        parts: list[exp.Expr] = list(self.query.iter_expressions())
+        pending = [n for n in parts if not isinstance(n, exp.With)]
         for node in pending:
             names = {table.name.lower() for table in node.find_all(exp.Table) if not table.db}
             pending += [unread.pop(name) for name in list(unread) if name.lower() in names]
@@ -84,11 +85,14 @@ def outputs_of(scope: Scope) -> dict[str, exp.Expr]:
     return {each.alias_or_name: each.unalias() for each in selects}
 
 
-def names_in(reader: Scope, scope: Scope) -> dict[str, str]:
+def names_in(reader: Scope, alias: str | None, scope: Scope) -> dict[str, str]:
     """The name that each column of `scope` has in `reader`."""
     names, query = list(outputs_of(scope)), reader.expression
-    by_position = isinstance(query, exp.SetOperation) and not query.args.get("by_name")
-    return dict(zip(names, outputs_of(reader) if by_position else names, strict=False))
+    if isinstance(query, exp.SetOperation) and not query.args.get("by_name"):
+        return dict(zip(names, outputs_of(reader), strict=False))
+    sources = (source for source in sources_of(query) if source.alias_or_name == alias)
+    listed = [name for source in sources for name in source.alias_column_names]
+    return dict(zip(names, listed + names[len(listed) :], strict=False))
 
 
 def _scopes_behind(scope: Scope, item: exp.Expr) -> list[Scope]:
@@ -107,7 +111,7 @@ def _pushed(scope: Scope, reading: Reading, found: dict[Scope, list[exp.Expr]]) 
     if _may_be_absent(reader.expression, alias):
         return []
     outputs = outputs_of(scope)
-    values = {new: outputs[old] for old, new in names_in(reader, scope).items()}
+    values = {new: outputs[old] for old, new in names_in(reader, alias, scope).items()}
     aliases = {source.alias_or_name for source in sources_of(reader.expression)} | {""}
     pushed = []
     for condition in conjuncts(reader.expression.args.get("where")) + found.get(reader, []):
