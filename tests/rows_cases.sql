@@ -645,3 +645,10 @@ select d.region from {orders} o left join {dim_customers} d on o.customer_id = d
 -- listed_values_ok:
 select distinct d.region from {orders} o left join {dim_customers} d on o.customer_id =
 d.customer_id
+
+-- reversed_avg: row_fanout
+select avg(o.amount) as n from {payments} p left join {orders} o on p.order_id = o.order_id
+
+-- reversed_cast_flag_ok:
+select c.region, sum(c.active::int) as n from {orders} o left join {customers} c using (customer_id)
+group by 1

@@ -191,22 +191,28 @@ class _Case:
         return bool(self.evidence.in_total(total, "left", by_group=False).repeated)
 
     def joined_side_added_up(self) -> Defect | None:
-        """Where the many side comes first, it is the joined row that is repeated."""
+        """Where the many side comes first, it is the joined row that is repeated.
+
+        That is meant of a price list: a few rows, each used in several of many groups.
+        """
         site, counts = self.site, self.counts
         shared = counts.sharing or (site.kind == "cross" and counts.rows_in > 1)
         if not shared:
             return None
-        for total in site.flow.totals:
-            if total.side == "right" and isinstance(total.function, exp.Sum):
-                found = self.evidence.in_total(total, "right")
-                # A price list: a few joined rows, each used in several of many groups.
-                if found.repeated and not found.placings > found.rows <= found.groups:
-                    what = f"repeats rows of {site.alias} that match several driving rows, and"
-                    what += f" {total.name} is then added up once for each repeat"
-                    fix = "Add it up before the join. If it is meant, set `expect_row_fanout`."
-                    return Defect(
-                        "row_fanout", "error", counts.sharing or counts.rows_in, what, fix
-                    )
+        for total in sorted(site.flow.totals, key=lambda each: isinstance(each.function, exp.Avg)):
+            if total.side != "right" or _counts(total):
+                continue
+            found, sums = (
+                self.evidence.in_total(total, "right"),
+                isinstance(total.function, exp.Sum),
+            )
+            price_list = found.placings > found.rows and (found.groups >= found.rows or not sums)
+            if found.repeated and not price_list:
+                what = f"repeats rows of {site.alias} that match several driving rows, and"
+                what += f" {total.name} is then added up once for each repeat"
+                fix = "Aggregate it before the join. If it is meant, set `expect_row_fanout`."
+                rows = counts.sharing or counts.rows_in
+                return Defect("row_fanout", "error" if sums else "warn", rows, what, fix)
         return None
 
     def _one_to_many(self) -> str | None:

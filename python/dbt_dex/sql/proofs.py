@@ -85,6 +85,9 @@ def total_repeats_sql(
     if total.value:
         value = exp.paren(total.value)
         adds.append(value.neq(0) if total.numeric else value.is_(exp.null()).not_())
+        if total.numeric and side == "right":
+            # Adding up a flag of the joined row counts driving rows.
+            adds.append(value.neq(1))
     if isinstance(total.function.parent, exp.Filter):
         adds.append(total.function.parent.expression.this)
 
