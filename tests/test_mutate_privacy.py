@@ -37,6 +37,8 @@ unit_tests:
     "models/over_direct.sql": "select id from {{ ref('direct') }} where amount >= 5",
     "models/listed.sql": "select {{ adapter.get_columns_in_relation(source('main', 'sales'))"
     f" | map(attribute='name') | join(', ') or 1 }}}} from {SALES} where id > 2",
+    "models/joined.sql": f"select a.id from {SALES} a join {SALES} b on a.id = b.id + 1"
+    " and b.kind <> '{{ values_of('kind') | first }}' and b.amount > {{ values_of('amount') | first }}",
     "models/by_mood.sql": "select id, mood from {{ source('main', 'moods') }} where id >= 1",
 }
 
@@ -59,7 +61,7 @@ def seen(engine, tmp_path_factory):
     outcomes = [
         project.cli("mutate", *options, settings={"suggest_patience": 12}),
         project.cli("mutate", "-s", "looped", "starred", format="text"),
-        project.cli("rows", "-s", "direct", "pivoted"),
+        project.cli("rows"),
     ]
     return project, outcomes
 
@@ -67,7 +69,7 @@ def seen(engine, tmp_path_factory):
 def test_no_marker_is_shown_stored_suggested_or_logged(seen):
     project, outcomes = seen
     assert [outcome.code for outcome in outcomes[:2]] == [0, 0]
-    texts = {f"outcome {n}": each.out + each.err for n, each in enumerate(outcomes[:2])}
+    texts = {f"outcome {n}": each.out + each.err for n, each in enumerate(outcomes)}
     for folder in (".dex", "logs", "target", "suggested"):
         files = (path for path in (project.root / folder).rglob("*") if path.is_file())
         texts |= {path.name: path.read_bytes().decode(errors="replace") for path in files}

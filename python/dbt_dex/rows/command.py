@@ -8,6 +8,7 @@ from dbt_dex.errors import CompileError, QueryError
 from dbt_dex.project.manifest import Node
 from dbt_dex.records import Block, Result
 from dbt_dex.rows.catalog import Catalog
+from dbt_dex.rows.hide import hide
 from dbt_dex.rows.model import ModelCheck
 from dbt_dex.run import Run, Site, now, progress, selected
 from dbt_dex.sql.parse import NotUnderstood
@@ -66,6 +67,9 @@ def check_models(site: Site, run: Run, nodes: list[Node]) -> list[dict[str, Any]
             skip(check.node, "not_checked", "its counts would pass `max_bytes`")
 
     site.warehouse.each(work, checks)
+    for key in (check.node.id for check in checks):
+        findings = [finding for finding in run.findings if finding["node"] == key]
+        hide(site.dbt.fetched(key), {**_EMPTY, **records[key]}["joins"], findings)
     models = [{**_EMPTY, "node": n, "measured_at": now(), **records[n]} for n in sorted(records)]
     for model in models:
         if missed := Counter(join["note"] for join in model["joins"] if not join["measured"]):
