@@ -9,7 +9,8 @@
     'model_removed', 'relation_orphaned', 'stored_schema_change', 'unique_key_change', 'history_config_change',
     'materialization_change', 'seed_header_change', 'broken_reference', 'retyped_input', 'unknown_columns',
     'unseen_branch', 'repointed_ref', 'broken_config', 'broken_contract', 'broken_unit_test', 'broken_exposure',
-    'dbt_macro_change', 'stale_manifest', 'not_run',
+    'dbt_macro_change', 'stale_manifest', 'unrecognised_change', 'relation_change', 'access_change',
+    'incremental_filter_change', 'seed_value_change', 'captured_name', 'not_run',
   ]) %}
 {% endmacro %}
 

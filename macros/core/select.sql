@@ -63,12 +63,19 @@
   {% for part in term.split(',') %}
     {% set at, up, method, value, down = modules.re.fullmatch(
       '(@)?(\\d*\\+)?(?:([\\w.]+):)?(.*?)(\\+\\d*)?', part).groups() %}
-    {% set direct = dex._select_by(method or ('path' if '/' in value else 'fqn'), value, nodes) %}
+    {% set direct = dex._select_state(value) if method == 'state'
+      else dex._select_by(method or ('path' if '/' in value else 'fqn'), value, nodes) %}
     {% set below = dex._reach(direct, children, down or (at and '+')) %}
     {% set above = dex._reach(below if at else direct, parents, up or (at and '+')) %}
     {% set result.ids = {}.fromkeys((below + above) | select('in', result.ids)) %}
   {% endfor %}
   {% do return(result.ids | list) %}
+{% endmacro %}
+
+
+{#- A macro cannot read another manifest. The static commands replace this one. -#}
+{% macro _select_state(value) %}
+  {% do return(dex._select_by('state', value, graph.nodes)) %}
 {% endmacro %}
 
 

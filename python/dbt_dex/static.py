@@ -3,7 +3,7 @@
 import os
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from dbt_dex.errors import DexError
 from dbt_dex.macros import Macros
 from dbt_dex.project.artifacts import load_project
 from dbt_dex.project.manifest import Project
+from dbt_dex.project.state import select_state
 from dbt_dex.run import Site
 
 
@@ -26,12 +27,21 @@ def static_site(root: Path, flags: dict[str, Any], needs_manifest: bool) -> Site
     project = load_project(artifacts, "Run `dbt compile` first.") if needs_manifest else Project({})
     passed = {name: flags[name] for name in ("profile", "target", "vars") if flags[name]}
     passed["profiles-dir"] = _profiles_folder(root, flags).resolve()
+
+    @cache
+    def select(selector: str) -> list[str]:
+        if not flags.get("state"):
+            raise DexError("A `state:` selector needs `--state`, the folder of a manifest.json.")
+        folder, remedy = Path(flags["state"]), "Point `--state` at the artifacts of a dbt run."
+        before = load_project(folder if folder.exists() else root / folder, remedy, compiled=False)
+        return select_state(selector, before, project)
+
     return Site(
         root=root,
         target=flags["target"] or _default_target(root, flags, settings, render),
         artifacts=artifacts,
         dbt_flags=[f"--{name}={value}" for name, value in passed.items()],
-        dex=Macros({"graph": project.manifest, "render": render}),
+        dex=Macros({"graph": project.manifest, "render": render}, _select_state=select),
         project=project,
         var_scopes=scopes,
     )

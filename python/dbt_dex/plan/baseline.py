@@ -10,7 +10,8 @@ from pathlib import Path
 from dbt_dex import store
 from dbt_dex.compiled import compiled_project
 from dbt_dex.errors import DexError
-from dbt_dex.project.artifacts import SEED_HEADERS, load_project
+from dbt_dex.plan.inputs import Variables, given_variables, read_inputs
+from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS, load_project
 from dbt_dex.project.files import seed_header
 from dbt_dex.project.manifest import Project
 from dbt_dex.records import Result
@@ -23,14 +24,28 @@ def state_folder(site: Site, run: Run) -> Path:
     return given if given.exists() else site.root / given
 
 
+def with_inputs(site: Site, project: Project, root: Path) -> Variables:
+    """Record on the project what its manifest lacks."""
+    variables = Variables(root, given_variables(project, site.artifacts, site.dbt_flags))
+    project.inputs = read_inputs(project, root, variables)
+    return variables
+
+
 def snapshot(site: Site, run: Run) -> Result:
     project, folder = compiled_project(site), state_folder(site, run)
     if folder.resolve() == site.artifacts.resolve():
         raise DexError("dbt overwrites its target path, so give the baseline a folder of its own.")
+    if (folder / "manifest.json").exists() and not (folder / SEED_HEADERS).exists():
+        raise DexError(
+            f"{folder} holds a manifest that `snapshot` did not write. Give `state` another"
+            " folder, or delete that file."
+        )
     store.cache_folder(site.root)
+    with_inputs(site, project, site.root)
     catalog = site.artifacts / "catalog.json"
     texts = {
         SEED_HEADERS: json.dumps(_headers(project, site.root), sort_keys=True),
+        INPUTS: json.dumps(project.inputs, sort_keys=True),
         "catalog.json": catalog.read_text("utf-8-sig") if catalog.exists() else "{}",
         "manifest.json": json.dumps(project.manifest, default=str),
     }
@@ -84,6 +99,7 @@ def _compile(site: Site, root: Path, target: Path, what: str) -> Project:
     _dbt(site, "compile", root, target, what, f"--target-path={target}")
     project = load_project(target, "Check that `dbt compile` works.")
     project.seed_headers = _headers(project, root)
+    with_inputs(site, project, root)
     return project
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from dbt_dex.plan.branches import branches, has_branches
 from dbt_dex.plan.edits import Edits, relation
+from dbt_dex.plan.literals import Literals
 from dbt_dex.project.lineage import Lineage, Resolved
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.sql.shape import Field, Problem
@@ -95,8 +95,8 @@ class Change:
 
 
 class Impact:
-    def __init__(self, edits: Edits, root: Path) -> None:
-        self.edits = edits
+    def __init__(self, edits: Edits, literals: Literals, root: Path) -> None:
+        self.edits, self.literals = edits, literals
         self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
         self._stored: dict[str, Fields] = {}
         self.before.stored = lambda node: self._runs(self.before, node, None)[0].fields
@@ -119,9 +119,10 @@ class Impact:
                 yield change
 
     def _change(self, node: Node, edit: str | None, causes: list[Change]) -> Change:
-        old, project = self.edits.old.get(node.id), self.edits.after
+        old = self.edits.old.get(node.id)
         was = self.before.stored(old) if old else None
         keeps = self._keeps_history(node)
+        sides = [(self.edits.now, node), *([(self.edits.was, old)] if old and keeps else [])]
         return Change(
             node,
             old,
@@ -131,7 +132,7 @@ class Impact:
             after=self._runs(self.after, node, was if keeps else self.after.of(node.id).fields),
             stored=Difference(was, self.stored(node)),
             keeps_history=keeps,
-            unseen_branch=has_branches(project, node) and not branches(project, node),
+            unseen_branch=any(side.has_branches(n) and not side.branches(n) for side, n in sides),
             lost_upstream={name: loser for cause in causes for name, loser in cause.lost.items()},
         )
 
@@ -142,15 +143,23 @@ class Impact:
             return False
         return is_cumulative(node)
 
+    def sql(self, lineage: Lineage, node: Node) -> list[str]:
+        """What a full refresh runs, and then what the next run does if that differs."""
+        both = self._branches(lineage, node)
+        return both or [node.raw.get("compiled_code") or ""]
+
+    def _branches(self, lineage: Lineage, node: Node) -> list[str]:
+        side = self.edits.was if lineage is self.before else self.edits.now
+        both = (side.has_branches(node) and side.branches(node)) or ()
+        texts = [self.literals.spelled_out(side.project, node, sql)[0] for sql in both]
+        return texts if is_cumulative(node) else texts[:1]
+
     def _runs(self, lineage: Lineage, node: Node, this: Fields) -> list[Resolved]:
-        plain = lineage.of(node.id)
-        both = has_branches(lineage.project, node) and branches(lineage.project, node)
-        if not both:
+        plain, texts = lineage.of(node.id), self._branches(lineage, node)
+        if not texts:
             return [plain]
-        full = lineage.analyse(node, both.full)
-        if not is_cumulative(node):
-            return [full]
-        return [full, lineage.analyse(node, both.incremental, this or full.fields)]
+        full = lineage.analyse(node, texts[0])
+        return [full, *(lineage.analyse(node, sql, this or full.fields) for sql in texts[1:])]
 
     def stored(self, node: Node) -> Fields:
         if node.id not in self._stored:

@@ -1,54 +1,120 @@
 """`plan`: run the rules on every change, and give the verdict."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from dbt_dex.compiled import compiled_project
 from dbt_dex.errors import DexError
-from dbt_dex.plan import reader_rules, storage_rules  # noqa: F401  (they register their rules)
-from dbt_dex.plan.baseline import compile_both, state_folder
+from dbt_dex.plan import (  # noqa: F401  (they register their rules)
+    contract_rules,
+    increment_rules,
+    reader_rules,
+    storage_rules,
+)
+from dbt_dex.plan.baseline import compile_both, state_folder, with_inputs
 from dbt_dex.plan.change import Impact
-from dbt_dex.plan.edits import BUILT, Edits, relation
-from dbt_dex.plan.risk import RULES, VERDICTS, Risk
+from dbt_dex.plan.edits import BUILT, RECOMPILED, Edits
+from dbt_dex.plan.inputs import Variables, names_read, spoken
+from dbt_dex.plan.literals import Literals
+from dbt_dex.plan.project_rules import project_risks
+from dbt_dex.plan.risk import RULES, VERDICTS, Found, Risk
 from dbt_dex.project.artifacts import load_project
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.files import newer_files
+from dbt_dex.project.lineage import Lineage
 from dbt_dex.project.manifest import Project
+from dbt_dex.project.state import select_state
 from dbt_dex.records import Block, Result
 from dbt_dex.run import Run, Site
-
-Found = tuple[str, Risk, list[str]]
-"""A rule's name, its risk, and the chain of nodes that ends at the damage."""
-_MACHINERY = ("materialization_", "get_incremental_", "snapshot_")
 
 
 def plan(site: Site, run: Run) -> Result:
     before, after = _sides(site, run)
-    edits, modified = Edits(before, after), dict[str, str]()
     accepted = _accepted(site, run, before, after)
-    impact, found = Impact(edits, site.root), list(_project_risks(site, run, edits))
-    for change in impact.changes():
-        modified |= {change.node.id: change.edit} if change.edit else {}
-        for rule in RULES:
-            found += [
-                (rule.__name__, risk, change.chain(risk.column)) for risk in rule(change, impact)
-            ]
+    edits, found = compare(before, after, with_inputs(site, after, site.root), site.root)
+    run.notes.extend(_notes(edits))
 
     verdicts = ["safe"]
-    for name, risk, chain in found:
+    for name, risk, chain in [*found, *_staleness(site, run, after)]:
         reason = accepted.get(chain[-1])
         verdicts += [] if reason == "ignored" else [risk.verdict]
-        _report(site, run, after if chain[-1] in after.nodes else before, name, risk, chain, reason)
-    hops = _hops(after, modified)
-    data = {
-        "verdict": max(verdicts, key=VERDICTS.index),
-        "subgraph": [
-            {"node": key, "hops": count, "change": modified.get(key)}
-            for key, count in hops.items()
-            if after.nodes[key].kind in BUILT
-        ],
-    }
+        project = edits.after if chain[-1] in after.nodes else before
+        _report(site, run, project, name, risk, chain, reason)
+    data = {"verdict": max(verdicts, key=VERDICTS.index), **_selection(before, after, edits)}
     return Result(data, _blocks(site, data))
+
+
+def compare(
+    before: Project, after: Project, variables: Variables, root: Path
+) -> tuple[Edits, list[Found]]:
+    literals = Literals(Lineage(after, root).dialect, before, after)
+    edits = Edits(literals.linked(before), literals.linked(after), variables)
+    impact = Impact(edits, literals, root)
+    changes = list(impact.changes())
+    found = [
+        (rule.__name__, risk, change.chain(risk.column))
+        for change in changes
+        for rule in RULES
+        for risk in rule(change, impact)
+    ]
+    return edits, [*project_risks(edits, changes), *_by_cause(edits, found)]
+
+
+def _by_cause(edits: Edits, found: list[Found]) -> Iterator[Found]:
+    """Name the variable behind a finding, and make one finding of all the guesses of one cause."""
+    guesses: dict[str, list[Found]] = {}
+    for name, risk, chain in found:
+        cause = _variables_behind(edits, chain[0])
+        if risk.guess:
+            guesses.setdefault(cause or f"the edit of {chain[0]}", []).append((name, risk, chain))
+        else:
+            message = risk.message + f" It comes from {cause}." * bool(cause)
+            yield name, replace(risk, message=message), chain
+    for cause, group in guesses.items():
+        name, risk, chain = group[0]
+        others = sorted({edits.after.nodes[each[-1]].name for *_, each in group[1:]})
+        text = f"It computes with this column, whose type {cause} may change."
+        text += f" Also affected: {', '.join(others)}." * bool(others)
+        yield name, replace(risk, message=text), chain
+
+
+def _variables_behind(edits: Edits, key: str) -> str:
+    node = edits.after.nodes[key]
+    if edits.why(node) != RECOMPILED:
+        return ""
+    code = edits.now.code(node)
+    changed = edits.inputs(node.package, code)
+    return spoken(names_read(code)).replace(", ", " or ") if changed is None else spoken(changed)
+
+
+def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:
+    """What `state:modified+` selects, and apart from that what differs and it leaves out."""
+    modified = select_state("modified", before, after)
+    why = {key: edits.why(node) for key, node in edits.after.nodes.items()}
+    labels = dict.fromkeys(modified, "modified") | {key: v for key, v in why.items() if v}
+    selected = _hops(after, modified)
+    reached = _hops(edits.after, filter(why.get, why))
+    missed = {key: count for key, count in reached.items() if key not in selected}
+    return {
+        name: [
+            {"node": key, "hops": count, "change": labels.get(key)}
+            for key, count in hops.items()
+            if key in after.nodes and after.nodes[key].kind in BUILT
+        ]
+        for name, hops in (("subgraph", selected), ("missed", missed))
+    }
+
+
+def _notes(edits: Edits) -> Iterator[str]:
+    if not edits.same_target:
+        yield "The baseline seems to be of another target, so databases and schemas may differ."
+    if edits.before.inputs is None:
+        yield (
+            "The baseline holds no variables, so a change of one shows only in compiled SQL, and"
+            " an edit of a seed over 1 MB not at all. `snapshot` and `against` record both."
+        )
 
 
 def _sides(site: Site, run: Run) -> tuple[Project, Project]:
@@ -89,32 +155,9 @@ def _accepted(site: Site, run: Run, *projects: Project) -> dict[str, str]:
     return reasons
 
 
-def _project_risks(site: Site, run: Run, edits: Edits) -> Iterator[Found]:
-    built = {relation(node) for node in edits.after.of_kind(*BUILT)}
-    for old in edits.before.of_kind(*BUILT):
-        if relation(old) and relation(old) not in built:
-            yield *storage_rules.orphaned(old, edits.after.nodes.get(old.id)), [old.id]
-
-    own = {
-        key.split(".")[2] for key in edits.after.manifest["macros"] if key.startswith("macro.dbt.")
-    }
-    for key in sorted(edits.macros):
-        name = key.split(".")[2]
-        if name.startswith(_MACHINERY) or name.rpartition("__")[2] in own:
-            text = "dbt itself calls this macro, so the edit can change how any model is built."
-            yield "dbt_macro_change", Risk("review", text, "Try a build on a copy."), [key]
-    for node in edits.after.of_kind("operation"):
-        if edits.why(node):
-            yield (
-                "broken_config",
-                Risk("review", "This run hook is new or changed.", "Review it."),
-                [node.id],
-            )
-
+def _staleness(site: Site, run: Run, after: Project) -> Iterator[Found]:
     from_disk = not site.compiler and not run.options["against"]
-    if from_disk and (
-        newer := newer_files(edits.after, site.root, site.artifacts / "manifest.json")
-    ):
+    if from_disk and (newer := newer_files(after, site.root, site.artifacts / "manifest.json")):
         text = f"The manifest is older than {site.dex._some(newer, 3)}."
         yield (
             "stale_manifest",
@@ -160,9 +203,14 @@ def _hops(project: Project, start: Iterable[str]) -> dict[str, int]:
 
 
 def _blocks(site: Site, data: dict[str, Any]) -> list[Block]:
-    rows = [
-        [site.dex._short_name(n["node"]), n["hops"], n["change"] or ""] for n in data["subgraph"]
-    ]
-    text = f"`state:modified+` would build {site.dex._plural(len(rows), 'node')}."
-    table = [{"table": [["node", "hops", "change"], *rows]}] if rows else []
-    return [{"heading": f"Verdict: {data['verdict']}"}, {"text": text}, *table]
+    blocks: list[Block] = [{"heading": f"Verdict: {data['verdict']}"}]
+    texts = {
+        "subgraph": "`state:modified+` would build {}, tests aside.",
+        "missed": "It would miss {} that the change also reaches.",
+    }
+    for name, text in texts.items():
+        rows = [[site.dex._short_name(n["node"]), n["hops"], n["change"] or ""] for n in data[name]]
+        if rows or name == "subgraph":
+            blocks.append({"text": text.format(site.dex._plural(len(rows), "node"))})
+        blocks += [{"table": [["node", "hops", "change"], *rows]}] if rows else []
+    return blocks

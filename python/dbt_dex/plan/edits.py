@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from dbt_dex.plan.allowed import plain
+from dbt_dex.plan.inputs import Variables, changed_inputs, names_read
+from dbt_dex.plan.templates import Templates, is_builtin
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.state import edited_macros
+from dbt_dex.sql.parse import INLINED
 
 BUILT = ("model", "seed", "snapshot")
-_COSMETIC = {"tags", "meta", "docs", "group", "access", "description"}
+RECOMPILED = "compiles differently"
+_COSMETIC = {"tags", "meta", "docs", "group", "access", "description", "schema", "database"}
+_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+]+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 
 
 def relation(node: Node) -> tuple[object, ...] | None:
@@ -16,12 +24,16 @@ def relation(node: Node) -> tuple[object, ...] | None:
     if node.kind not in BUILT or node.materialized == "ephemeral":
         return None
     given = node.raw.get("unrendered_config") or {}
-    places = ("database", "schema", "target_database", "target_schema")
-    return *(given.get(key, node.config.get(key)) for key in places), node.raw["alias"].lower()
+
+    def place(key: str) -> object:
+        return given[key] if "target." in str(given.get(key)) else node.config.get(key) or None
+
+    places = (place(f"target_{key}") or place(key) for key in ("database", "schema"))
+    return *places, node.raw["alias"].lower()
 
 
 class Edits:
-    def __init__(self, before: Project, after: Project) -> None:
+    def __init__(self, before: Project, after: Project, variables: Variables) -> None:
         self.before, self.after = before, after
         builders = {relation(node): node for node in before.of_kind(*BUILT) if relation(node)}
         self.old = {
@@ -30,57 +42,132 @@ class Edits:
             if (old := builders.get(relation(node)) or before.nodes.get(key))
         }
         """For each node, what built its relation in the baseline, or else its own earlier self."""
+        self._inputs = cache(lambda package: changed_inputs(before, after, package))
+        self.was = Templates(before, variables, lambda package: self._inputs(package) or set())
+        self.now = Templates(after, variables, lambda _: set())
+        self.why = cache(self._why)
 
     @cached_property
     def macros(self) -> set[str]:
         """The project's and packages' macros that were added, removed or changed."""
-        old, new = (side.manifest["macros"] for side in (self.before, self.after))
-        return {
-            key
-            for key in old.keys() | new.keys()
-            if key.split(".")[1] not in ("dbt", "dex", f"dbt_{self.after.adapter}")
-            and old.get(key, {}).get("macro_sql") != new.get(key, {}).get("macro_sql")
-        }
+        edited = edited_macros(self.before, self.after)
+        return {key for key in edited if not is_builtin(self.after, key)}
 
-    def why(self, node: Node) -> str | None:
+    @cached_property
+    def same_target(self) -> bool:
+        """Another target moves every model that has no schema of its own, or else every model."""
+        kept = {
+            node: all(old.raw.get(key) == node.raw.get(key) for key in ("database", "schema"))
+            for node in self.after.of_kind("model", "seed")
+            if (old := self.old.get(node.id)) and relation(old) == relation(node)
+        }
+        default = [same for node, same in kept.items() if not node.config.get("schema")]
+        return any(default or kept.values()) or not kept
+
+    @cached_property
+    def _other_command(self) -> bool:
+        return _was_run(self.before) != _was_run(self.after)
+
+    def inputs(self, package: str, text: str) -> set[str] | None:
+        """The variables that Jinja reads and that changed. None if the baseline does not say."""
+        read, changed = names_read(text), self._inputs(package)
+        if changed is None:
+            return None if read else set()
+        return {name for name in changed if {name, f"{name.split()[0]} *"} & read}
+
+    def _why(self, node: Node) -> str | None:
         """How the node itself differs from the baseline, or None."""
         old = self.before.nodes.get(node.id)
         if not old or self.old[node.id] is not old:
             return "new"
-        if old.raw.get("raw_code") != node.raw.get("raw_code") or _data(old) != _data(node):
-            return "edited"
-        if _settings(old) != _settings(node) or relation(old) != relation(node):
-            return "configured"
-        if set(old.parents) != set(node.parents):
-            return "repointed"
-        if self.macros and self.macros & set(self.after.macros_of(node)):
-            return "macro edited"
         if node.kind == "source":
             same = self.before.catalog.get(node.id) == self.after.catalog.get(node.id)
             return None if same else "changed in the catalog"
-        texts = {_compiled(old), _compiled(node)} - {None}
-        # The two manifests may simply hold different sides of is_incremental().
-        branching = "is_incremental" in (node.raw.get("raw_code") or "")
-        if branching and not re.search(r"\b(env_)?var\(", node.raw["raw_code"]):
+        inputs = self.before.inputs
+        if _data(old, inputs) != _data(node, inputs and self.after.inputs):
+            return "edited"
+        if sql := self._sql_edit(old, node):
+            return sql
+        if _settings(old) != _settings(node) or relation(old) != relation(node):
+            return "configured"
+        return "repointed" if set(old.parents) != set(node.parents) else None
+
+    def _sql_edit(self, old: Node, node: Node) -> str | None:
+        code, texts = self.now.code(node), [n.raw.get("compiled_code") for n in (old, node)]
+        written = (
+            "edited"
+            if (old.raw.get("raw_code") or "") != (node.raw.get("raw_code") or "")
+            else "macro edited"
+            if self.macros and self.was.macros(self.was.code(old)) != self.now.macros(code)
+            else RECOMPILED
+            if self.inputs(node.package, code)
+            else None
+        )
+        if not all(texts) or node.raw.get("language", "sql") != "sql":
+            return written
+        was, now = (
+            self._outline(side, str(text), code)
+            for side, text in zip((self.was, self.now), texts, strict=True)
+        )
+        if self.was.has_branches(old) or self.now.has_branches(node):
+            return self._branch_edit(old, node, written, was == now)
+        if "flags.WHICH" in code and (written or self._other_command):
+            return written
+        if was == now:
             return None
-        return "compiles differently" if len(texts) > 1 else None
+        return written or (None if "target." in code and not self.same_target else RECOMPILED)
+
+    def _branch_edit(self, old: Node, node: Node, written: str | None, same: bool) -> str | None:
+        """The two manifests may simply hold different sides of is_incremental()."""
+        code = self.now.code(node)
+        if not written and same and "incremental_code" not in old.raw.keys() & node.raw.keys():
+            return None
+        was, now = self.was.branches(old), self.now.branches(node)
+        if was and now:
+            alike = all(
+                self._outline(self.was, a, code) == self._outline(self.now, b, code)
+                for a, b in zip(was, now, strict=True)
+            )
+            if alike:
+                return None
+            inlines = any(INLINED in sql for sql in now)  # only dbt's rendering holds their SQL
+            return written or (None if inlines or not self.same_target else RECOMPILED)
+        if written or same or self.inputs(node.package, code) is not None:
+            return written
+        # A variable may have changed. The baseline shows it, unless it is just the other branch.
+        sides = {self._holds_increment(side) for side in (old, node)}
+        other_run = "flags.WHICH" in code and self._other_command
+        return RECOMPILED if now or (len(sides) == 1 and not other_run) else None
+
+    @staticmethod
+    def _holds_increment(node: Node) -> bool:
+        return str(node.raw.get("relation_name")) in node.raw["compiled_code"]
+
+    @staticmethod
+    def _outline(side: Templates, sql: str, code: str) -> list[str]:
+        return side.tokens(_MOMENT.sub("", sql) if _CLOCK.search(code) else sql)
 
 
-def _data(node: Node) -> object:
-    fields = ("given", "expect", "identifier", "entities", "dimensions", "measures")
-    checksum = node.raw["checksum"]["checksum"] if node.kind == "seed" else None
-    return checksum, [node.raw.get(name) for name in fields]
+def _was_run(project: Project) -> bool:
+    """Whether the manifest is from `dbt run` or `dbt build`, and not from `dbt compile`."""
+    return any(node.raw.get("build_path") for node in project.of_kind("model"))
+
+
+def _data(node: Node, inputs: Mapping[str, Any] | None) -> object:
+    fields = ("given", "expect", "entities", "dimensions", "measures")
+    if node.kind != "seed":
+        return [node.raw.get(name) or None for name in fields]
+    # dbt takes no checksum of a large seed's contents.
+    return node.raw["checksum"], inputs and inputs["seeds"].get(node.id)
 
 
 def _settings(node: Node) -> object:
-    config: Mapping[str, Any] = {k: v for k, v in node.config.items() if v and k not in _COSMETIC}
-    enforced = (node.config.get("contract") or {}).get("enforced")
-    promised = {name: column.get("data_type") for name, column in node.columns.items() if enforced}
+    config = {k: plain(f"config.{k}", v) for k, v in node.config.items() if k not in _COSMETIC}
+    enforced = (config.pop("contract", None) or {}).get("enforced")
+    terms = ("data_type", "constraints", "quote")
+    promised = enforced and (
+        {name: [each.get(term) or None for term in terms] for name, each in node.columns.items()},
+        node.raw.get("constraints") or None,
+    )
     read = (node.raw.get("meta"), node.config.get("meta")) if node.kind == "exposure" else None
-    return {k: v for k, v in config.items() if k not in ("schema", "database")}, promised, read
-
-
-def _compiled(node: Node) -> str | None:
-    """The compiled SQL without the database and schema of any relation."""
-    sql = node.raw.get("compiled_code")
-    return sql and re.sub(r'(["`])[^"`\n]+\1\.(?=["`])', "", sql)
+    return {k: v for k, v in config.items() if v is not None}, promised or None, read

@@ -1,11 +1,15 @@
 """What a change does to the SQL, configs, tests and exposures that read columns."""
 
-from dbt_dex.plan.change import Change, Impact
+from collections import Counter
+
+from dbt_dex.plan.change import Change, Impact, is_cumulative
+from dbt_dex.plan.hooks import hook_text, hooks
 from dbt_dex.plan.risk import Risk, Risks, mentioned, rule
+from dbt_dex.project.declared import column_names
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.sql.namespace import OUTER
 from dbt_dex.sql.shape import Origin
-from dbt_dex.sql.types import named
 
 _RESTORE = "Keep the column, or change this reader in the same pull request."
 _NAME_THEM = "List the columns of each branch by name."
@@ -23,8 +27,11 @@ _PROBLEMS = {
         "Check the data.",
     ),
 }
-_COLUMN_SETTINGS = ("pre-hook", "post-hook", "unique_key", "updated_at", "check_cols", "event_time")
-_LAYOUT_SETTINGS = ("partition_by", "cluster_by", "indexes", "sort", "dist", "merge_update_columns")
+_COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
+_LAYOUT_SETTINGS = (
+    *("partition_by", "cluster_by", "indexes", "sort", "dist"),
+    *("merge_update_columns", "incremental_predicates"),
+)
 
 
 @rule
@@ -53,9 +60,22 @@ def retyped_input(change: Change, _: Impact) -> Risks:
             same_family = was.type.family is not None and was.type.family == now.type.family
             if not same_family and Origin(cause.node.id, now.name) in used:
                 text = f"It computes with this column, which goes from {was.type} to {now.type}."
-                yield Risk(
-                    "review", text, "Check that the expression takes the new type.", now.name
-                )
+                fix, guess = "Check that the expression takes the new type.", not was.type.known
+                yield Risk("review", text, fix, now.name, guess and not now.type.known)
+
+
+@rule
+def captured_name(change: Change, _: Impact) -> Risks:
+    if not change.before or not all(each.read for each in (*change.before, *change.after)):
+        return
+    old, new = (Counter(side[-1].usage.borrowed) for side in (change.before, change.after))
+    moved = {f.name.lower() for c in change.causes for f in (*c.stored.added, *c.stored.dropped)}
+    broken = {problem.name.lower() for problem in change.problems}
+    for name, meaning in sorted((new - old) + (old - new)):
+        gained = new[name, meaning] > old[name, meaning]
+        if name not in broken and (name in moved or (gained and meaning == OUTER)):
+            text = f"The bare name {'now' if gained else 'no longer'} means {meaning}."
+            yield Risk("review", text, "Qualify the name.", name)
 
 
 @rule
@@ -67,7 +87,7 @@ def unknown_columns(change: Change, _: Impact) -> Risks:
         text = f"Its columns are unknown: {reason or f'in the baseline {earlier}'}."
         yield Risk("review", text, "Review it yourself, or put a catalog.json beside the manifest.")
     elif node.kind == "source" and change.old:
-        yield Risk("review", "The source's relation or columns changed.", "Check its readers.")
+        yield Risk("review", "The source's columns changed.", "Check its readers.")
     elif node.kind == "test" and not change.is_read and change.edit:
         yield Risk("review", f"Its SQL was not checked: {reason}.", "Review it yourself.")
     if node.kind in ("exposure", "unit_test") or (
@@ -108,6 +128,14 @@ def repointed_ref(change: Change, impact: Impact) -> Risks:
         if gone and come:
             text = f"It reads {', '.join(come)} in place of {', '.join(gone)}."
             yield Risk("review", text, "Check that the rows mean the same.")
+        if change.edit:
+            earlier, later = (
+                {name for sql in impact.sql(*side) for name in impact.literals.outside(sql)}
+                for side in ((impact.before, change.old), (impact.after, change.node))
+            )
+            for name in sorted(later - earlier):
+                text = f"It now reads {name}, which is no model or source of the project."
+                yield Risk("review", text, "Check that it exists, or declare it as a source.")
 
 
 def _stored_parents(project: Project, node: Node) -> dict[str, Node]:
@@ -119,61 +147,29 @@ def _stored_parents(project: Project, node: Node) -> dict[str, Node]:
 
 
 @rule
-def broken_config(change: Change, _: Impact) -> Risks:
-    node, old = change.node, change.old
+def broken_config(change: Change, impact: Impact) -> Risks:
+    node = change.node
+    if node.kind not in ("model", "snapshot", "seed"):
+        return
     lost = {each.name.lower() for each in change.columns.dropped}
-    for key in (
-        _COLUMN_SETTINGS + _LAYOUT_SETTINGS if node.kind in ("model", "snapshot", "seed") else ()
-    ):
-        value = node.config.get(key) or []
-        text = " ".join(hook["sql"] for hook in value) if key.endswith("hook") else value
+    scripts = {key: hook_text(impact.edits.now, node, texts) for key, texts in hooks(node).items()}
+    settings = {key: node.config.get(key) or "" for key in _COLUMN_SETTINGS + _LAYOUT_SETTINGS}
+    for key, text in (settings | scripts).items():
         for name in mentioned(sorted(lost), text):
             yield Risk(
                 "breaking", f"Its `{key}` names this column, which is dropped.", _RESTORE, name
             )
-        if key.endswith("hook") and value:
-            retyped = {now.name.lower() for _, now in change.stored.retyped}
-            for name in mentioned(sorted((change.lost_upstream.keys() | retyped) - lost), text):
-                yield Risk(
-                    "review", f"Its `{key}` names this column, which changed.", _RESTORE, name
-                )
-            if not old or old.config.get(key) != value:
-                yield Risk(
-                    "review", f"Its `{key}` is new or changed, and can run any SQL.", "Review it."
-                )
-
-
-@rule
-def broken_contract(change: Change, impact: Impact) -> Risks:
-    node, fields = change.node, change.after[0].fields
-    if not (node.config.get("contract") or {}).get("enforced") or fields is None:
-        return
-    fix, produced = "Make the contract and the SELECT agree.", {f.name.lower(): f for f in fields}
-    earlier = {f.name.lower(): f.type for f in change.stored.old or ()}
-    contracted = change.old and (change.old.config.get("contract") or {}).get("enforced")
-    agreed = (
-        {n.lower(): c["data_type"] for n, c in change.old.columns.items()}
-        if change.old and contracted
-        else {}
-    )
-    for name, column in node.columns.items():
-        found, promised = (
-            produced.pop(name.lower(), None),
-            named(column["data_type"] or "", impact.after.dialect),
-        )
-        if not found:
-            yield Risk("breaking", "The contract promises it, but the SELECT lacks it.", fix, name)
-        elif found.type != promised and (found.type, column["data_type"]) != (
-            earlier.get(name.lower()),
-            agreed.get(name.lower()),
-        ):
-            certain = found.type.known and found.type.base != promised.base
-            text = (
-                f"The contract promises {column['data_type']}, and the SELECT gives {found.type}."
-            )
-            yield Risk("breaking" if certain else "review", text, fix, name)
-    for extra in produced.values():
-        yield Risk("breaking", "The SELECT gives it, but the contract lacks it.", fix, extra.name)
+    retyped = {now.name.lower() for _, now in change.stored.retyped}
+    for key, text in scripts.items():
+        for name in mentioned(sorted((change.lost_upstream.keys() | retyped) - lost), text):
+            yield Risk("review", f"Its `{key}` names this column, which changed.", _RESTORE, name)
+    fields = change.after[-1].fields
+    for key in ("unique_key", "updated_at", "check_cols") if is_cumulative(node) else ():
+        known = {"all", *lost, *(each.name.lower() for each in fields or ())}
+        for name in column_names(node.config.get(key)) if fields else ():
+            earlier = change.old and is_cumulative(change.old) and change.old.config.get(key)
+            if name.isidentifier() and name.lower() not in known and earlier != node.config[key]:
+                yield Risk("breaking", f"Its `{key}` names a column that it lacks.", _RESTORE, name)
 
 
 @rule

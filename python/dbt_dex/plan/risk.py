@@ -15,8 +15,12 @@ class Risk:
     message: str
     fix: str
     column: str | None = None
+    guess: bool = False
+    """Whether it rests on two types that are both unknown."""
 
 
+Found = tuple[str, Risk, list[str]]
+"""A rule's name, its risk, and the chain of nodes that ends at the damage."""
 Risks = Iterator[Risk]
 Rule = Callable[[Change, Impact], Risks]
 RULES: list[Rule] = []

@@ -5,12 +5,20 @@ from dbt_dex.plan.edits import relation
 from dbt_dex.plan.risk import Risk, Risks, rule
 from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.types import is_lossless
+from dbt_dex.project.seeds import RAGGED, misfits
+from dbt_dex.sql.types import is_lossless, named
 
 _REBUILT = ("table", "view", "ephemeral", "seed", "test", "unit_test", "source", "exposure")
+_EVERYWHERE = ("append", "merge", "delete+insert", "microbatch")
+_STRATEGIES = {
+    **dict.fromkeys(("duckdb", "postgres", "redshift"), _EVERYWHERE),
+    "snowflake": (*_EVERYWHERE, "insert_overwrite"),
+    "bigquery": ("merge", "insert_overwrite", "microbatch"),
+    "spark": ("append", "merge", "insert_overwrite", "microbatch"),
+}
 _REFRESH = "Plan a full refresh with the merge, if its history can be rebuilt, or undo the change."
 _BACK_UP = "Keep the column, or copy its history elsewhere first."
-_HISTORY_SETTINGS = (
+HISTORY_SETTINGS = (
     *("incremental_strategy", "incremental_predicates", "partition_by", "event_time"),
     *("merge_update_columns", "merge_exclude_columns", "strategy", "updated_at", "check_cols"),
     *("hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current"),
@@ -97,13 +105,13 @@ def unique_key_change(change: Change, _: Impact) -> Risks:
 @rule
 def history_config_change(change: Change, _: Impact) -> Risks:
     if change.keeps_history and change.old and is_cumulative(change.old):
-        for name in _HISTORY_SETTINGS:
+        for name in HISTORY_SETTINGS:
             if (change.old.config.get(name) or None) != (change.node.config.get(name) or None):
                 yield Risk("review", f"`{name}` changes how new rows meet stored ones.", _REFRESH)
 
 
 @rule
-def materialization_change(change: Change, _: Impact) -> Risks:
+def materialization_change(change: Change, impact: Impact) -> Risks:
     old, node = change.old, change.node
     if old and is_cumulative(old) and relation(old) == relation(node) and old.kind != node.kind:
         yield Risk(
@@ -116,6 +124,16 @@ def materialization_change(change: Change, _: Impact) -> Risks:
         yield Risk(
             "destructive", text, "Copy the table first, unless its parents hold all history."
         )
+    elif old and relation(old) == relation(node) and old.kind != node.kind and node.kind != "model":
+        fails = node.kind == "snapshot" or old.materialized == "view"
+        text = f"A {node.kind} cannot be relied on to take over the {old.materialized} it finds."
+        yield Risk("breaking" if fails else "review", text, "Drop the old relation first.")
+    strategy, adapter = node.config.get("incremental_strategy"), impact.edits.after.adapter
+    used = old and old.materialized == "incremental" and old.config.get("incremental_strategy")
+    valid = (None, used, *_STRATEGIES.get(adapter, ()))
+    if node.materialized == "incremental" and strategy not in valid:
+        text = f"The strategy `{strategy}` is not known to work on {adapter}."
+        yield Risk("review", text, "Run it twice on a copy of the relation.")
     known = {*_REBUILT, "incremental", "snapshot"}
     for each in (n for n in (node, old) if n and n.kind == "model" and n.materialized not in known):
         text = f"What the materialization `{each.materialized}` does with a change is unknown."
@@ -140,6 +158,28 @@ def seed_header_change(change: Change, _: Impact) -> Risks:
         )
     elif change.stored.retyped:
         yield Risk("review", "Its column types changed, but the table keeps the old ones.", fix)
+
+
+@rule
+def seed_value_change(change: Change, impact: Impact) -> Risks:
+    node, old = change.node, change.old
+    if node.kind != "seed" or not old or old.kind != "seed" or change.stored.old is None:
+        return
+    was = (impact.edits.before.inputs or {}).get("seeds", {}).get(old.id)
+    now = (impact.edits.after.inputs or {}).get("seeds", {}).get(node.id)
+    if was is None or now is None:
+        if old.raw["checksum"] != node.raw["checksum"]:
+            text = "It changed, and the types of its values are not known on both sides."
+            yield Risk("review", text, "Save the baseline with `dbt-dex snapshot`.")
+        return
+    rebuilt, fix = node.config.get("full_refresh"), "Load it with `dbt seed --full-refresh`."
+    for name in (name for name in now if name in was):
+        declared = (node.config.get("column_types") or {}).get(name)
+        kind = named(declared, impact.after.dialect) if declared else None
+        odd = misfits(was[name], now[name], kind)
+        if odd and (kind or not rebuilt or impact.edits.after.children[node.id] or RAGGED in odd):
+            text = f"It now holds values that its type may round or refuse: {', '.join(odd)}."
+            yield Risk("review", text, "Correct the value." if rebuilt else fix, name)
 
 
 def orphaned(old: Node, successor: Node | None) -> tuple[str, Risk]:

@@ -12,9 +12,11 @@ MANIFEST_VERSION = 12
 MAX_BYTES = 2**30
 SEED_HEADERS = "dex_seed_headers.json"
 """A manifest holds no seed's header, so `snapshot` saves them beside it."""
+INPUTS = "dex_inputs.json"
+"""Nor does it hold variables, or the kinds of a seed's values."""
 
 
-def load_project(folder: Path, remedy: str) -> Project:
+def load_project(folder: Path, remedy: str, compiled: bool = True) -> Project:
     """The compiled project in `folder`. `remedy` tells how to make one."""
     path = folder if folder.suffix == ".json" else folder / "manifest.json"
     if not path.is_file():
@@ -27,14 +29,14 @@ def load_project(folder: Path, remedy: str) -> Project:
                 f"{path} is not a manifest of version {MANIFEST_VERSION}, which dbt writes from 1.8"
                 f" on. Upgrade the older of dbt and dbt-dex. {remedy}"
             )
-        project = Project(
-            manifest, read_catalog(path.parent), _optional(path.parent / SEED_HEADERS)
-        )
+        headers, inputs = (_optional(path.parent / name) for name in (SEED_HEADERS, INPUTS))
+        project = Project(manifest, read_catalog(path.parent), headers, inputs or None)
+        _ = inputs and [inputs[part].keys() for part in ("variables", "environment", "seeds")]
         models = [node for node in project.of_kind("model") if node.raw["language"] == "sql"]
         _ = project.adapter, manifest["nodes"], manifest["macros"]
     except (LookupError, TypeError, AttributeError):
         raise DexError(f"{path} is not a whole dbt manifest. {remedy}") from None
-    if models and not any(node.raw.get("compiled_code") for node in models):
+    if compiled and models and not any(node.raw.get("compiled_code") for node in models):
         raise DexError(
             f"{path} holds no compiled SQL, as after `dbt parse` or `dbt run-operation`. {remedy}"
         )

@@ -24,6 +24,18 @@ class DeclaredJoin:
 
 def declared_grains(project: Project) -> dict[str, list[list[str]]]:
     """Each node's declared keys, the most deliberate first."""
+    grains = tested_grains(project)
+    for node in project.of_kind("model"):
+        names = column_names(node.config.get("unique_key"))
+        # With these strategies the key names a slice of rows to replace, not one row.
+        sliced = node.config.get("incremental_strategy") in ("insert_overwrite", "microbatch")
+        if names and not sliced and names not in grains.setdefault(node.id, []):
+            grains[node.id].append(names)
+    return grains
+
+
+def tested_grains(project: Project) -> dict[str, list[list[str]]]:
+    """The keys that a constraint, an entity or a test declares."""
     grains: dict[str, list[list[str]]] = defaultdict(list)
 
     def declare(node: str, columns: Any) -> None:
@@ -43,10 +55,6 @@ def declared_grains(project: Project) -> dict[str, list[list[str]]]:
         unique = test.test_name in ("unique", "unique_combination_of_columns", "grain")
         if unique and not test.config.get("where") and (subject := project.subject(test)):
             declare(subject.id, given)
-    for node in project.of_kind("model"):
-        # With these strategies the key names a slice of rows to replace, not one row.
-        if node.config.get("incremental_strategy") not in ("insert_overwrite", "microbatch"):
-            declare(node.id, node.config.get("unique_key"))
     return dict(grains)
 
 

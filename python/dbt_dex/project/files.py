@@ -22,10 +22,14 @@ def matching_text(path: Path, node: Node) -> str | None:
 def seed_header(project: Project, node: Node, root: Path) -> list[str] | None:
     if node.id in project.seed_headers:
         return project.seed_headers[node.id]
+    lines = (seed_text(node, root) or "").splitlines()
+    return next(csv.reader(lines, delimiter=node.config.get("delimiter") or ","), None)
+
+
+def seed_text(node: Node, root: Path) -> str | None:
     for folder in (root, root / (node.raw.get("root_path") or "")):
         if text := matching_text(folder / node.path, node):
-            lines = text.removeprefix("\ufeff").splitlines()
-            return next(csv.reader(lines, delimiter=node.config.get("delimiter") or ","), None)
+            return text.removeprefix("\ufeff")
     return None
 
 

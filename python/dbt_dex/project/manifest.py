@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import Any
 
 GROUPS = ("nodes", "sources", "exposures", "semantic_models", "unit_tests")
+SECTIONS = (*GROUPS, "metrics", "saved_queries", "functions")
+"""The parts of a manifest that hold the nodes of dbt's graph."""
 RELATIONS = ("model", "seed", "snapshot", "source")
 
 
@@ -64,7 +66,10 @@ class Project:
         manifest: Mapping[str, Any],
         catalog: Mapping[str, dict[str, str]] | None = None,
         seed_headers: Mapping[str, list[str]] | None = None,
+        inputs: Mapping[str, Any] | None = None,
     ) -> None:
+        self.inputs = inputs
+        """What plan/inputs.py recorded of variables and seeds, if anything."""
         self.manifest, self.catalog, self.seed_headers = manifest, catalog or {}, seed_headers or {}
 
     @property
@@ -73,7 +78,7 @@ class Project:
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        entries = (raw for group in GROUPS for raw in self.manifest.get(group, {}).values())
+        entries = (raw for group in GROUPS for raw in (self.manifest.get(group) or {}).values())
         return {node.id: node for node in map(Node.read, entries)}
 
     def of_kind(self, *kinds: str) -> list[Node]:
@@ -113,9 +118,9 @@ class Project:
                 return node
         return None
 
-    def macros_of(self, node: Node) -> list[str]:
-        """The unique ids of the macros that a node calls, directly or not."""
-        found = list(node.raw.get("depends_on", {}).get("macros", []))
+    def macros_under(self, entry: Mapping[str, Any]) -> list[str]:
+        """The unique ids of the macros that a manifest's entry calls, directly or not."""
+        found = list(entry.get("depends_on", {}).get("macros", []))
         for key in found:
             called = self.manifest["macros"].get(key, {}).get("depends_on", {}).get("macros", [])
             found += [each for each in called if each not in found]

@@ -8,6 +8,7 @@ from sqlglot import Dialect, exp
 from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged
 from dbt_dex.sql.types import signature
 
+OUTER = "a column of the outer query"
 NOT_COLUMNS = {"current_user", "current_role", "current_schema", "user", "sysdate", "rowid", "ctid"}
 
 
@@ -90,13 +91,20 @@ class Namespace:
         if matches:
             return matches[0]
         if self.fold(name) in self.aliases:
+            self.usage.borrowed.append((name.lower(), "an alias"))
             return self.aliases[self.fold(name)]
         if self.unknown is not None:
             return _assumed(name, self.unknown)
         if row := self.source(name):
+            self.usage.borrowed.append((name.lower(), "a whole row"))
             origins = merged(name, list(row.fields)).origins
             return Field(name, signature("row", [each.type for each in row.fields]), origins)
-        return self.outer.find(name) if self.outer else self.missing(name)
+        if not self.outer:
+            return self.missing(name)
+        found = self.outer.find(name)
+        if self.sources and Problem("missing", name) not in self.usage.problems:
+            self.usage.borrowed.append((name.lower(), OUTER))
+        return found
 
     def find_in(self, shape: Shape, name: str) -> Field | None:
         if matches := self._named(str(id(shape)), shape.fields, name):

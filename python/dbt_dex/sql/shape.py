@@ -54,6 +54,8 @@ class Usage:
     """Columns used in a way that depends on their type."""
     union_pairs: set[tuple[str, str]] = field(default_factory=set)
     """The names that meet by position, in a union or a column list."""
+    borrowed: list[tuple[str, str]] = field(default_factory=list)
+    """Each bare name that no relation of its SELECT has, and what it means instead."""
     problems: set[Problem] = field(default_factory=set)
 
 

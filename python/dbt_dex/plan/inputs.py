@@ -1,0 +1,107 @@
+"""What a build depends on and a manifest lacks: variables, the environment, and seeds' values."""
+
+import hashlib
+import json
+import os
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dbt_dex.project.manifest import Project
+from dbt_dex.project.seeds import seed_columns
+
+_CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
+
+
+def names_read(text: str) -> set[str]:
+    """Such as `var days` and `env_var HOME`. A name that is computed is `*`."""
+    return {f"{function} {name or '*'}" for function, name in _CALL.findall(text)}
+
+
+class Variables:
+    """A project's variables, as dbt ranks them. `given` are those of `--vars`."""
+
+    def __init__(self, root: Path, given: Mapping[str, Any]) -> None:
+        settings = _yaml(root / "dbt_project.yml")
+        installed = root / str(settings.get("packages-install-path") or "dbt_packages")
+        packages = map(_yaml, sorted(installed.glob("*/dbt_project.yml")))
+        self._given = given
+        self._own = settings.get("vars") or _yaml(root / "vars.yml").get("vars") or {}
+        self._defaults = {each.get("name"): each.get("vars") or {} for each in packages}
+        self._packages = {settings.get("name"), *self._defaults}
+
+    def of(self, package: str) -> Mapping[str, Any]:
+        defaults = self._defaults.get(package, {})
+        scopes = (self._given, self._own.get(package), self._own, defaults.get(package), defaults)
+        return ChainMap(*(scope for scope in scopes if isinstance(scope, dict)))
+
+    def digests(self, package: str) -> dict[str, str]:
+        scope = self.of(package)
+
+        def parts(name: str, seen: tuple[str, ...]) -> Iterator[object]:
+            function, _, key = name.partition(" ")
+            yield (value := scope.get(key) if function == "var" else os.environ.get(key))
+            for inner in sorted(names_read(str(value)) - {*seen}):
+                yield from parts(inner, (*seen, inner))
+
+        names = (f"var {key}" for key in scope if key not in (*self._packages, "dex"))
+        return {name: _digest(list(parts(name, ()))) for name in names}
+
+
+def read_inputs(project: Project, root: Path, variables: Variables) -> dict[str, Any]:
+    """The record that lies beside a baseline. It holds digests, never a value."""
+    texts = [macro["macro_sql"] for macro in project.manifest["macros"].values()]
+    texts += [f"{node.raw.get('raw_code')} {node.config}" for node in project.nodes.values()]
+    environment = {
+        name: _digest(os.environ.get(name.removeprefix("env_var ")))
+        for name in names_read("\n".join(texts))
+        if name.startswith("env_var ") and "DBT_ENV_SECRET" not in name
+    }
+    packages = {node.package for node in project.nodes.values()}
+    return {
+        "variables": {package: variables.digests(package) for package in packages},
+        "environment": environment,
+        "seeds": {seed.id: seed_columns(seed, root) for seed in project.of_kind("seed")},
+    }
+
+
+def changed_inputs(before: Project, after: Project, package: str) -> set[str] | None:
+    """The names whose values differ for a package's nodes. None if the baseline does not say."""
+    if before.inputs is None or after.inputs is None:
+        return None
+    old, new = (side["variables"].get(package, {}) for side in (before.inputs, after.inputs))
+    names = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+    was, now = before.inputs["environment"], after.inputs["environment"]
+    return names | {name for name in was.keys() & now.keys() if was[name] != now[name]}
+
+
+def given_variables(project: Project, artifacts: Path, dbt_flags: list[str]) -> dict[str, Any]:
+    """The `--vars` of the dbt command that wrote the manifest, and then our own."""
+    found: dict[str, Any] = {}
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        results = json.loads((artifacts / "run_results.json").read_bytes())
+        if results["metadata"]["invocation_id"] == project.manifest["metadata"]["invocation_id"]:
+            found |= results["args"]["vars"]
+    for flag in dbt_flags:
+        if flag.startswith("--vars="):
+            found |= yaml.safe_load(flag.removeprefix("--vars="))
+    return found
+
+
+def spoken(names: set[str]) -> str:
+    kinds = {"var": "the var", "env_var": "the environment variable"}
+    pairs = (name.split(" ", 1) for name in sorted(names))
+    return ", ".join(f"{kinds[function]} `{name}`" for function, name in pairs)
+
+
+def _yaml(path: Path) -> dict[str, Any]:
+    return (yaml.safe_load(path.read_bytes()) if path.is_file() else None) or {}
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(yaml.safe_dump(value).encode()).hexdigest()[:16]
