@@ -154,7 +154,7 @@ FILES = {
     "models/stg.sql": "select 1 as id, 'a' as label",
     "models/mart.sql": "select * from {{ ref('stg') }}",
     "models/log.sql": "{{ config(materialized='incremental', on_schema_change='sync_all_columns') }}"
-    "select * from {{ ref('mart') }} {% if is_incremental() %} where id > {{ var('n', 0) }} {% endif %}",
+    "select * from {{ ref('mart') }} {% if is_incremental() %} where id > {{ target.threads }} {% endif %}",
     "models/e.yml": """
 exposures:
   - name: board
@@ -240,7 +240,7 @@ def test_the_operation_sees_both_branches_and_against_leaves_the_files_alone(tmp
     git("add", "-A")
     git("commit", "-m", "Start")
     project.operation("snapshot")
-    assert project.operation("plan").data == {"verdict": "safe", "subgraph": []}
+    assert project.operation("plan").data == {"verdict": "safe", "subgraph": [], "missed": []}
     project.write(EDIT)
     outcome = project.operation("plan", fail_on="never")
     assert outcome.data["verdict"] == "destructive" and not outcome.findings("unseen_branch")

@@ -18,7 +18,8 @@ _REASONS = {
     """,
     "It only writes descriptions to the warehouse as comments.": "config.persist_docs",
     "It says where a file lies. What that does to the config is compared there.": """
-        path original_file_path patch_path root_path fqn file_key_name metadata
+        path original_file_path patch_path root_path fqn file_key_name metric:metadata
+        semantic_model:metadata saved_query:metadata
     """,
     "It records one run of dbt.": """
         created_at build_path compiled_path compiled extra_ctes extra_ctes_injected
@@ -26,7 +27,7 @@ _REASONS = {
         manifest:metadata.dbt_schema_version manifest:metadata.generated_at manifest:metadata.env
         manifest:metadata.invocation_id manifest:metadata.invocation_started_at
         manifest:metadata.run_started_at manifest:metadata.user_id manifest:metadata.project_id
-        manifest:metadata.send_anonymous_usage_stats
+        manifest:metadata.send_anonymous_usage_stats operation:index
     """,
     "It is the written form of something whose outcome is compared.": """
         unrendered_config config_call_dict unrendered_config_call_dict unrendered_database

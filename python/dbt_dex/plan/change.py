@@ -121,7 +121,7 @@ class Impact:
     def _change(self, node: Node, edit: str | None, causes: list[Change]) -> Change:
         old = self.edits.old.get(node.id)
         was = self.before.stored(old) if old else None
-        keeps = self._keeps_history(node)
+        keeps = self.keeps_history(node)
         sides = [(self.edits.now, node), *([(self.edits.was, old)] if old and keeps else [])]
         return Change(
             node,
@@ -136,7 +136,7 @@ class Impact:
             lost_upstream={name: loser for cause in causes for name, loser in cause.lost.items()},
         )
 
-    def _keeps_history(self, node: Node) -> bool:
+    def keeps_history(self, node: Node) -> bool:
         """Whether the next run adds to a table that the baseline has built."""
         old = self.edits.old.get(node.id)
         if not old or relation(old) != relation(node) or old.materialized == "view":
@@ -167,7 +167,7 @@ class Impact:
         return self._stored[node.id]
 
     def _after_next_run(self, node: Node) -> Fields:
-        if not self._keeps_history(node):
+        if not self.keeps_history(node):
             return self._runs(self.after, node, None)[0].fields
         old = self.before.stored(self.edits.old[node.id])
         new, policy = (

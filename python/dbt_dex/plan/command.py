@@ -1,6 +1,6 @@
 """`plan`: run the rules on every change, and give the verdict."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,7 @@ def compare(
         for rule in RULES
         for risk in rule(change, impact)
     ]
+    found += increment_rules.recomputed_keys(impact)
     return edits, [*project_risks(edits, changes), *_by_cause(edits, found)]
 
 
@@ -94,8 +95,8 @@ def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:
     modified = select_state("modified", before, after)
     why = {key: edits.why(node) for key, node in edits.after.nodes.items()}
     labels = dict.fromkeys(modified, "modified") | {key: v for key, v in why.items() if v}
-    selected = _hops(after, modified)
-    reached = _hops(edits.after, filter(why.get, why))
+    selected = after.hops(modified)
+    reached = edits.after.hops(filter(why.get, why))
     missed = {key: count for key, count in reached.items() if key not in selected}
     return {
         name: [
@@ -175,7 +176,7 @@ def _report(
     chain: list[str],
     reason: str | None,
 ) -> None:
-    reached = (project.nodes[key] for key in _hops(project, chain[-1:]) if key in project.nodes)
+    reached = (project.nodes[key] for key in project.hops(chain[-1:]) if key in project.nodes)
     exposures = [{"exposure": n.id, "owner": owner(n)} for n in reached if n.kind == "exposure"]
     text = f"{risk.verdict.capitalize()}. {risk.message}"
     if len(chain) > 1:
@@ -189,17 +190,6 @@ def _report(
     run.report(rule, "warn" if review else "error", chain[-1], text, risk.fix, risk.column)
     more: Any = {"verdict": risk.verdict, "chain": chain, "exposures": exposures, "waived": reason}
     run.findings[-1].update(more)
-
-
-def _hops(project: Project, start: Iterable[str]) -> dict[str, int]:
-    """`start` and all below it, nearest first, with the distance."""
-    hops = dict.fromkeys(start, 0)
-    for key in (queue := list(hops)):
-        for child in project.children[key]:
-            if child.id not in hops:
-                hops[child.id] = hops[key] + 1
-                queue.append(child.id)
-    return hops
 
 
 def _blocks(site: Site, data: dict[str, Any]) -> list[Block]:

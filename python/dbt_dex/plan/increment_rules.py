@@ -1,13 +1,17 @@
 """Which rows the next run of an incremental model adds to those that are stored."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 from sqlglot import exp
 
 from dbt_dex.plan.change import Change, Impact, is_cumulative
-from dbt_dex.plan.risk import Risk, Risks, rule
+from dbt_dex.plan.risk import Found, Risk, Risks, rule
 from dbt_dex.project.declared import column_names, tested_grains
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import NotUnderstood, conjuncts, inlined_model, parse, relation_key
+from dbt_dex.sql.shape import Origin
 
 _FIX = "Check that no row is loaded twice or skipped, or plan a full refresh."
 _THIS = "this"
@@ -37,10 +41,45 @@ def incremental_filter_change(change: Change, impact: Impact) -> Risks:
         yield Risk("review", "Its incremental filter changes which rows count as new.", _FIX)
     if is_cumulative(old):
         marks = {column.name.lower() for each in later for column in each.find_all(exp.Column)}
-        for name in sorted(key | marks):
+        for name in sorted(marks - key):
             if _definitions(was[-1], name) != _definitions(now[-1], name):
                 text = "It tells new rows from stored ones, and is now computed in another way."
                 yield Risk("review", text, _FIX, name)
+
+
+def recomputed_keys(impact: Impact) -> Iterator[Found]:
+    """A key that is computed in another way, however far upstream, matches no stored row."""
+    edits = impact.edits
+    below = edits.after.hops(key for key, node in edits.after.nodes.items() if edits.why(node))
+    for node in (edits.after.nodes[key] for key in below):
+        old = edits.old.get(node.id)
+        if old and is_cumulative(old) and impact.keeps_history(node):
+            for name in column_names(node.config.get("unique_key")):
+                if chain := _recomputed(impact, node, name.lower(), set()):
+                    text = "This key is now computed in another way, so stored rows may repeat."
+                    yield "unique_key_change", Risk("review", text, _FIX, name), chain
+
+
+def _recomputed(impact: Impact, node: Node, name: str, seen: set[Origin]) -> list[str] | None:
+    """The chain from the model that computes a column differently down to `node`."""
+    old = impact.edits.old.get(node.id)
+    if old and node.kind in ("model", "snapshot") and impact.edits.why(node):
+        with suppress(NotUnderstood):
+            was = _queries(impact, old, impact.sql(impact.before, old))[-1]
+            now = _queries(impact, node, impact.sql(impact.after, node))[-1]
+            if _definitions(was, name) != _definitions(now, name):
+                return [node.id]
+    fields = impact.after.of(node.id).fields
+    origins = {o for each in fields or () if each.name.lower() == name for o in each.origins}
+    if fields is None:
+        origins = {Origin(parent, name) for parent in node.parents}
+    for origin in sorted(origins - seen, key=str):
+        seen.add(origin)
+        parent = impact.edits.after.nodes.get(origin.node)
+        column = origin.column and origin.column.lower()
+        if parent and column and (chain := _recomputed(impact, parent, column, seen)):
+            return [*chain, node.id]
+    return None
 
 
 def _takes_over(
@@ -109,12 +148,14 @@ def _reads_itself(node: exp.Expr) -> bool:
 
 
 def _definitions(query: exp.Query, name: str) -> set[exp.Expr]:
-    """The expressions behind a column, through any renaming inside the query."""
+    """The computations behind a column. Renaming it, casting it and constants do not count."""
     found: set[exp.Expr] = set()
     aliases = [each for each in query.find_all(exp.Alias) if not inlined_model(each)]
     for wanted in (names := [name]):
         for value in (each.this for each in aliases if each.alias == wanted):
-            if not isinstance(value, exp.Column) or value.name != wanted:
+            while isinstance(value, exp.Cast | exp.Paren):
+                value = value.this
+            if not isinstance(value, exp.Column) and value.find(exp.Column):
                 found.add(value)
             names += {column.name for column in value.find_all(exp.Column)} - {*names}
-    return found
+    return found or {exp.column(names[-1])}

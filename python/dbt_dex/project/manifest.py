@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,6 +91,16 @@ class Project:
             for parent in node.parents:
                 children[parent].append(node)
         return children
+
+    def hops(self, start: Iterable[str]) -> dict[str, int]:
+        """`start` and all below it, nearest first, with the distance."""
+        hops = dict.fromkeys(start, 0)
+        for key in (queue := list(hops)):
+            for child in self.children[key]:
+                if child.id not in hops:
+                    hops[child.id] = hops[key] + 1
+                    queue.append(child.id)
+        return hops
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[Node]]:

@@ -21,9 +21,16 @@ _FIELDS = {
     "saved_query": "query_params description label config group exports tags",
     "unit_test": "checksum",
 }
-_TEST_SETTINGS = (
-    ["severity", "where", "limit", "fail_calc", "warn_if", "error_if", "store_failures", "store_failures_as"]
-)
+_TEST_SETTINGS = [
+    "severity",
+    "where",
+    "limit",
+    "fail_calc",
+    "warn_if",
+    "error_if",
+    "store_failures",
+    "store_failures_as",
+]
 _NEEDS_OLD = ("source", "exposure", "metric", "semantic_model", "saved_query")
 """dbt does not count a new one of these as modified."""
 
