@@ -12,6 +12,7 @@ from dbt.artifacts.schemas.manifest import WritableManifest
 from dbt_dex.plan.allowed import DEFAULTS, reason_allowed
 from dbt_dex.plan.command import compare
 from dbt_dex.plan.inputs import Variables
+from dbt_dex.plan.templates import essence
 from dbt_dex.project import manifest as records
 from dbt_dex.project.state import select_state
 from harness import REPO, Project
@@ -44,7 +45,7 @@ def test_the_recorded_cases_with_variables_and_hooks(tmp_path):
     assert wrong == {}
     fails = {case["name"] for case in CASES if case["truth"] == "build_fails"}
     assert {name for name, verdict in verdicts.items() if verdict == "breaking"} <= fails
-    [dropped] = [f for f in outcome.json["findings"] if "var_drops_column" in f["node"]]
+    [dropped] = outcome.findings("stored_schema_change")
     assert "`var_drops_column_v`" in dropped["message"]
 
 
@@ -157,6 +158,9 @@ def test_state_selectors_agree_with_dbt(built, tmp_path):
     assert "Use one of" in project.cli("contracts", "-s", "state:x", "--state", "prod").err
 
 
+NESTED = ("config", "columns", "depends_on")
+
+
 def entries(manifest):
     """Each type of entry in dbt's schema, its place in the manifest, and its fields."""
     for section, schema in WritableManifest.json_schema()["properties"].items():
@@ -175,11 +179,11 @@ def entries(manifest):
                 manifest[section][key] = {"unique_id": key, "resource_type": kind, "config": {}}
                 manifest[section][key] |= {"name": "bare", "package_name": "cases"}
                 manifest[section][key] |= {"original_file_path": "bare.yml"}
-            paths = [
-                (name,) for name in (*fields, "unheard_of") if name not in ("config", "columns")
-            ]
+            paths = [(name,) for name in (*fields, "unheard_of") if name not in NESTED]
             settings = fields.get("config", {}).get("properties", {})
             paths += [("config", name) for name in (*settings, "unheard_of")]
+            edges = fields.get("depends_on", {}).get("properties", {})
+            paths += [("depends_on", name) for name in (*edges, "unheard_of")]
             if "columns" in fields:
                 column = fields["columns"]["additionalProperties"]["properties"]
                 paths += [("columns", "id", name) for name in (*column, "unheard_of")]
@@ -192,6 +196,14 @@ def changed(value):
     if isinstance(value, bool | int):
         return not value if isinstance(value, bool) else value + 1
     return [*value, "x"] if isinstance(value, list) else f"{value or ''}x"
+
+
+def test_only_comments_layout_and_config_leave_jinja_alike():
+    text = "select {{ a }}, ' x' from t {% if b %} where c {% endif %}"
+    tidied = "{{ config(tags=['a']) }} {# why #} -- what\n" + text.replace("{{ a }}", "\n{{a}}")
+    assert essence(tidied) == essence(text)
+    for old, new in ((" a ", " z "), ("' x'", "'x'"), ("from", "-- from"), ("t {%", "t {%-")):
+        assert essence(text.replace(old, new)) != essence(text)
 
 
 def findings(root, before, after):
@@ -219,7 +231,7 @@ def test_no_field_is_safe_unless_it_is_on_the_allow_list(built, manifest):
             place = entry = deepcopy(manifest[section][key])
             for part in path[:-1]:
                 place = place.setdefault(part, {})
-            place[path[-1]] = changed(place.get(path[-1]))
+            place[path[-1]] = changed(place.get(path[-1], {} if path[-1] == "contract" else None))
             found = findings(
                 built.root, manifest, manifest | {section: manifest[section] | {key: entry}}
             )

@@ -68,6 +68,8 @@ def _by_cause(edits: Edits, found: list[Found]) -> Iterator[Found]:
     guesses: dict[str, list[Found]] = {}
     for name, risk, chain in found:
         cause = _variables_behind(edits, chain[0])
+        if any(edits.incomparable(edits.after.nodes[key]) for key in chain):
+            risk = replace(risk, verdict="review")
         if risk.guess:
             guesses.setdefault(cause or f"the edit of {chain[0]}", []).append((name, risk, chain))
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dbt_dex.plan.allowed import plain
 from dbt_dex.plan.inputs import Variables, changed_inputs, names_read
-from dbt_dex.plan.templates import Templates, is_builtin
+from dbt_dex.plan.templates import Templates, essence, is_builtin
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.state import edited_macros
 from dbt_dex.sql.parse import INLINED
@@ -68,6 +68,10 @@ class Edits:
     def _other_command(self) -> bool:
         return _was_run(self.before) != _was_run(self.after)
 
+    def incomparable(self, node: Node) -> bool:
+        """Whether its SQL can differ only because one manifest is from a build."""
+        return self._other_command and "flags.WHICH" in self.now.code(node)
+
     def inputs(self, package: str, text: str) -> set[str] | None:
         """The variables that Jinja reads and that changed. None if the baseline does not say."""
         read, changed = names_read(text), self._inputs(package)
@@ -94,17 +98,17 @@ class Edits:
 
     def _sql_edit(self, old: Node, node: Node) -> str | None:
         code, texts = self.now.code(node), [n.raw.get("compiled_code") for n in (old, node)]
-        written = (
-            "edited"
-            if (old.raw.get("raw_code") or "") != (node.raw.get("raw_code") or "")
-            else "macro edited"
-            if self.macros and self.was.macros(self.was.code(old)) != self.now.macros(code)
-            else RECOMPILED
-            if self.inputs(node.package, code)
-            else None
-        )
-        if not all(texts) or node.raw.get("language", "sql") != "sql":
-            return written
+        earlier, later = (each.raw.get("raw_code") or "" for each in (old, node))
+        if node.raw.get("language") == "python":
+            return "edited" if earlier != later else None
+        written = RECOMPILED if self.inputs(node.package, code) else None
+        if earlier != later and essence(earlier) != essence(later):
+            written = "edited"
+        elif self.macros and self.was.essences(self.was.code(old)) != self.now.essences(code):
+            written = "macro edited"
+        if not all(texts):
+            lost = texts[0] and node.kind in BUILT and node.materialized != "ephemeral"
+            return written or ("no longer compiled" if lost else None)
         was, now = (
             self._outline(side, str(text), code)
             for side, text in zip((self.was, self.now), texts, strict=True)
@@ -136,8 +140,7 @@ class Edits:
             return written
         # A variable may have changed. The baseline shows it, unless it is just the other branch.
         sides = {self._holds_increment(side) for side in (old, node)}
-        other_run = "flags.WHICH" in code and self._other_command
-        return RECOMPILED if now or (len(sides) == 1 and not other_run) else None
+        return RECOMPILED if now or (len(sides) == 1 and not self.incomparable(node)) else None
 
     @staticmethod
     def _holds_increment(node: Node) -> bool:

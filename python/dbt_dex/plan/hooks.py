@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dbt_dex.plan.edits import RECOMPILED, Edits
 from dbt_dex.plan.inputs import names_read, spoken
 from dbt_dex.plan.risk import Risk, Risks
-from dbt_dex.plan.templates import Templates
+from dbt_dex.plan.templates import Templates, essence
 from dbt_dex.project.manifest import Node
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
@@ -84,9 +84,9 @@ def _difference(edits: Edits, old: Node, node: Node, was: list[str], now: list[s
     renders = _renders(edits.was, old, was), _renders(edits.now, node, now)
     if None not in renders and renders[0] == renders[1]:
         return None
-    if earlier != later:
+    if [*map(essence, was)] != [*map(essence, now)]:
         return "is changed"
-    before, after = edits.was.macros(earlier), edits.now.macros(later)
+    before, after = edits.was.essences(earlier), edits.now.essences(later)
     if edited := sorted({key.split(".")[2] for key, _ in before.items() ^ after.items()}):
         return f"calls {', '.join(edited)}, which changed"
     return None if None in renders or old.id != node.id else "renders differently"
@@ -103,4 +103,4 @@ def _writers(side: Templates, node: Node) -> Iterator[str]:
     texts = [code, *side.macros(code).values()]
     bare = re.sub(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/", "", "\n".join(texts))
     if (found := _WRITES.search(bare)) and (_SENDS.search(bare) or found[0].startswith("adapter")):
-        yield from (" ".join(text.split()) for text in texts)
+        yield from (" ".join(essence(text)) for text in texts)

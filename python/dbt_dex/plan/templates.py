@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Any, NamedTuple, NoReturn
 
-from jinja2 import Template, Undefined
+from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from dbt_dex.plan.inputs import Variables
@@ -53,6 +53,29 @@ def _called(text: str) -> set[str]:
     return set(re.findall(r"\w+", " ".join(_JINJA.findall(text))))
 
 
+@cache
+def essence(text: str) -> tuple[str, ...]:
+    """Jinja without its comments, its layout and `config()`, whose outcome is compared apart."""
+    environment, tags, sql = SandboxedEnvironment(), list[list[str]](), ""
+    try:
+        for _, kind, value in environment.lex(text):
+            if kind == "data":
+                sql += value
+            elif kind in ("variable_begin", "block_begin", "raw_begin", "raw_end"):
+                tags.append([value.strip()])
+            elif kind in ("variable_end", "block_end"):
+                if tags[-1][1:3] == ["config", "("] and tags[-1][-1] == ")":
+                    tags.pop()
+                else:
+                    tags[-1].append(value.strip())
+                    sql += f"_tag{len(tags)}_"
+            elif kind != "whitespace" and not kind.startswith("comment"):
+                tags[-1].append(value)
+    except TemplateError:
+        return (text,)
+    return (*filter(None, _TOKEN.findall(sql)), *(word for tag in tags for word in tag))
+
+
 def is_builtin(project: Project, macro_id: str) -> bool:
     return macro_id.split(".")[1] in ("dbt", "dex", f"dbt_{project.adapter}")
 
@@ -91,6 +114,9 @@ class Templates:
                 found |= fresh
                 queue += fresh.values()
         return found
+
+    def essences(self, text: str) -> dict[str, tuple[str, ...]]:
+        return {key: essence(sql) for key, sql in self.macros(text).items()}
 
     def with_macros(self, text: str) -> str:
         return "\n".join([text, *(sql for _, sql in sorted(self.macros(text).items()))])
