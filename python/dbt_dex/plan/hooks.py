@@ -10,6 +10,8 @@ from dbt_dex.plan.templates import Templates, essence
 from dbt_dex.project.manifest import Node
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
+_READS_NODE = re.compile(r"\b(model|config)\s*(\.\w|\[)")
+_PROPERTIES = ("meta", "tags", "description", "columns")
 _SENDS = re.compile(r"\brun_query\b|\bstatement\s*\(|\badapter\.execute\b")
 _WRITES = re.compile(
     r"(?i)\b(delete\s+from|insert\s+into|merge\s+into|truncate|update\s.+\sset|grant|revoke"
@@ -89,6 +91,10 @@ def _difference(edits: Edits, old: Node, node: Node, was: list[str], now: list[s
     before, after = edits.was.essences(earlier), edits.now.essences(later)
     if edited := sorted({key.split(".")[2] for key, _ in before.items() ^ after.items()}):
         return f"calls {', '.join(edited)}, which changed"
+    if _READS_NODE.search(code) and (
+        read := [name for name in _PROPERTIES if old.raw.get(name) != node.raw.get(name)]
+    ):
+        return f"may read the node's {', '.join(read)}, which changed"
     return None if None in renders or old.id != node.id else "renders differently"
 
 

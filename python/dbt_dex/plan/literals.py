@@ -10,7 +10,7 @@ from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import INLINED, NotUnderstood, inlined_model, parse, relation_key
 
-_CANDIDATE = re.compile(rf"""(?i)({DOTTED})|\b(?:from|join)\s+["`]?(\w+)(?!\w|["`]?\.)""")
+_CANDIDATE = re.compile(rf"""(?i)({DOTTED})|(?:\bfrom\s|\bjoin\s|,)\s*["`]?(\w+)(?!\w|["`]?\.)""")
 
 
 class Literals:

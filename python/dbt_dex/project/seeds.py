@@ -11,7 +11,7 @@ from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.types import Type
 
-RAGGED = "rows of another width"
+RAGGED = "malformed rows"
 _FORMS = {
     "boolean": r"(?i)true|false",
     "decimal": r"-?\d*\.\d+",
@@ -39,6 +39,8 @@ def seed_columns(node: Node, root: Path) -> dict[str, SeedColumn] | None:
     except (csv.Error, TypeError, ValueError):
         return None
     ragged = {RAGGED for row in rows if len(row) != len(header)}
+    if len(set(re.findall(r"\r\n|\n", text.getvalue()))) > 1:  # DuckDB refuses mixed line ends
+        ragged = {RAGGED}
     columns = {}
     for place, name in enumerate(header):
         values = {cell.strip() for row in rows for cell in row[place : place + 1]}
@@ -52,7 +54,7 @@ def misfits(old: SeedColumn, new: SeedColumn, declared: Type | None) -> list[str
     """The new kinds of value that a column made for the old ones does not provably hold."""
     fits = set(old["kinds"]) or {"integer"}
     if declared.family == "text" if declared else "text" in fits:
-        fits = set(new["kinds"]) - {RAGGED}
+        fits |= set(new["kinds"]) - {RAGGED}
     elif declared.base in ("double", "decimal") if declared else "decimal" in fits:
         fits |= {"integer", "big integer", "decimal"}
     elif declared and declared.base == "bigint":
