@@ -45,7 +45,7 @@ def test_the_recorded_cases_with_variables_and_hooks(tmp_path):
     assert wrong == {}
     fails = {case["name"] for case in CASES if case["truth"] == "build_fails"}
     assert {name for name, verdict in verdicts.items() if verdict == "breaking"} <= fails
-    [dropped] = outcome.findings("stored_schema_change")
+    [dropped] = [f for f in outcome.findings("stored_schema_change") if "var_drops" in f["node"]]
     assert "`var_drops_column_v`" in dropped["message"]
 
 

@@ -39,25 +39,30 @@ def incremental_filter_change(change: Change, impact: Impact) -> Risks:
         yield Risk("review", "Its incremental filter is gone, so stored rows load again.", _FIX)
     elif earlier != later and later:
         yield Risk("review", "Its incremental filter changes which rows count as new.", _FIX)
-    if is_cumulative(old):
-        marks = {column.name.lower() for each in later for column in each.find_all(exp.Column)}
-        for name in sorted(marks - key):
-            if _definitions(was[-1], name) != _definitions(now[-1], name):
-                text = "It tells new rows from stored ones, and is now computed in another way."
-                yield Risk("review", text, _FIX, name)
 
 
 def recomputed_keys(impact: Impact) -> Iterator[Found]:
-    """A key that is computed in another way, however far upstream, matches no stored row."""
+    """A key or watermark that is computed anew, however far upstream, fits no stored row."""
     edits = impact.edits
     below = edits.after.hops(key for key, node in edits.after.nodes.items() if edits.why(node))
     for node in (edits.after.nodes[key] for key in below):
         old = edits.old.get(node.id)
         if old and is_cumulative(old) and impact.keeps_history(node):
+            names = dict.fromkeys(_watermarks(impact, node), "incremental_filter_change")
             for name in column_names(node.config.get("unique_key")):
-                if chain := _recomputed(impact, node, name.lower(), set()):
-                    text = "This key is now computed in another way, so stored rows may repeat."
-                    yield "unique_key_change", Risk("review", text, _FIX, name), chain
+                names[name.lower()] = "unique_key_change"
+            for name, found in names.items():
+                if chain := _recomputed(impact, node, name, set()):
+                    text = "It tells new rows from stored ones, and is now computed in another way."
+                    yield found, Risk("review", text, _FIX, name), chain
+
+
+def _watermarks(impact: Impact, node: Node) -> list[str]:
+    try:
+        conditions = _filter(_queries(impact, node, impact.sql(impact.after, node)))
+    except NotUnderstood:
+        return []
+    return sorted({column.name for each in conditions for column in each.find_all(exp.Column)})
 
 
 def _recomputed(impact: Impact, node: Node, name: str, seen: set[Origin]) -> list[str] | None:
