@@ -47,9 +47,9 @@ class _Command(click.Command):
             raise click.NoSuchOption(error.option_name, None, nearest, ctx) from None
 
 
-def _option(name: str, help: str, **settings: Any) -> click.Option:
+def _option(name: str, help: str, writes: bool = False, **settings: Any) -> click.Option:
     flags = ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)])]
-    if name in DBT_FLAGS:
+    if name in DBT_FLAGS and not writes:  # dbt's variables say where to read, never where to write
         settings["envvar"] = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
     return click.Option([*flags, name], help=help, default=None, **settings)
 
@@ -63,6 +63,7 @@ def _command(dex: Macros, name: str, help: str) -> click.Command:
             _option(
                 option,
                 spec["help"] + default,
+                writes=(name, option) == ("snapshot", "state"),
                 is_flag=kind == "flag",
                 multiple=kind in ("list", "selector"),
                 metavar="|".join(kind) if isinstance(kind, list) else kind.upper(),

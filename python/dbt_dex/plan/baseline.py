@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
 from dbt_dex import store
+from dbt_dex.child import run_dbt
 from dbt_dex.compiled import compiled_project
 from dbt_dex.errors import DexError
 from dbt_dex.plan.inputs import Variables, given_variables, read_inputs
@@ -104,22 +104,12 @@ def _compile(site: Site, root: Path, target: Path, what: str) -> Project:
 
 
 def _dbt(site: Site, command: str, root: Path, logs: Path, what: str, *more: str) -> None:
-    words = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", command, "--quiet"]
-    words += [
-        "--no-use-colors",
-        f"--project-dir={root}",
-        f"--log-path={logs}",
-        *more,
-        *site.dbt_flags,
-    ]
-    done = subprocess.run(words, capture_output=True, text=True)
-    if done.returncode:
-        said = (done.stdout + done.stderr).strip()
-        if (
-            "Database Error" in said or "Runtime Error" in said
-        ):  # the warehouse's text can quote a cell
+    places = f"--project-dir={root}", f"--log-path={logs}"
+    code, said = run_dbt(command, "--quiet", "--no-use-colors", *places, *more, *site.dbt_flags)
+    if code:
+        if "Database Error" in said or "Runtime Error" in said:  # its text can quote a cell
             said = f"Run `dbt {command}` there to see why."
-        raise DexError(f"`dbt {command}` fails on {what}.\n{said}")
+        raise DexError(f"`dbt {command}` fails on {what}.\n{said.strip()}")
 
 
 def _git(root: Path, *words: str) -> str:
