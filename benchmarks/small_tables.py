@@ -12,7 +12,7 @@ import scale
 SHARES = """
 import collections, json, time
 from dbt_dex import cli, commands
-from dbt_dex.dbt import connection
+from dbt_dex.backends.dbt_core import connection
 
 spent = collections.Counter()
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from dbt_dex.contracts.constraints import why_unenforced
-from dbt_dex.contracts.rules import RULES
+from dbt_dex.commands.contracts.constraints import why_unenforced
+from dbt_dex.commands.contracts.rules import RULES
 from dbt_dex.project.manifest import Node
 from harness import Project
 

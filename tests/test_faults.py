@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbt_dex.explore import profile
-from dbt_dex.macros import Macros
+from dbt_dex.profiler.host import Macros
 from dbt_dex.sql.parse import NotUnderstood, parse
 from harness import REPO, Project
 

@@ -12,8 +12,8 @@ from packaging.requirements import Requirement
 
 from dbt_dex import __version__, commands
 from dbt_dex.capabilities import CAPABILITIES
-from dbt_dex.errors import DexError
-from dbt_dex.macros import Macros, sources
+from dbt_dex.core.errors import DexError
+from dbt_dex.profiler.host import Macros, sources
 from harness import REPO, Project
 
 WAIVER = {"rule": "empty_object", "node": "main.blank", "reason": "Filled each January"}

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from dbt_dex.macros import Macros
+from dbt_dex.profiler.host import Macros
 from dbt_dex.report.ci import COMMENT_LIMIT, fit_comment
 from harness import REPO, Project
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dbt_dex.macros import Macros
+from dbt_dex.profiler.host import Macros
 from harness import Project, columns
 
 TABLES = """

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from dbt_dex import cli
-from dbt_dex.macros import Macros
+from dbt_dex.profiler.host import Macros
 from harness import REPO
 
 PAGES = [REPO / "README.md", REPO / "integration_tests/README.md", *sorted(REPO.glob("docs/*.md"))]

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from dbt_dex.dbt.scratch import is_abandoned, scratch_name
+from dbt_dex.backends.dbt_core.scratch import is_abandoned, scratch_name
 from harness import Project
 
 HOOK = "create table main.hook_ran as select 1 as a"
@@ -177,7 +177,7 @@ def test_a_live_scratch_schema_is_not_swept(monkeypatch):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if subprocess.run(" ".join([*container, "true"]), shell=True).returncode:
         pytest.skip("no process namespaces here")
-    code = f"from dbt_dex.dbt.scratch import is_abandoned; print(is_abandoned({name!r}))"
+    code = f"from dbt_dex.backends.dbt_core.scratch import is_abandoned; print(is_abandoned({name!r}))"
     assert subprocess.check_output([*container, sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -188,7 +188,7 @@ def test_a_child_dbt_ends_with_a_killed_parent(tmp_path):
     }
     project = Project(tmp_path, files=files, package=False)
     code = """
-import sys, dbt_dex.child as c
+import sys, dbt_dex.core.child as c
 with c.started(c.DBT, *sys.argv[1:]) as child:
     print(any("spinning" in line for line in child.stdout) and child.pid, flush=True)
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt_dex.mutate import sites
+from dbt_dex.commands.mutate import sites
 from harness import Project
 
 BASE = "{{ ref('base') }}"

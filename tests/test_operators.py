@@ -3,9 +3,9 @@
 import duckdb
 import pytest
 
-from dbt_dex.errors import QueryError
-from dbt_dex.mutate.operators import OPERATORS
-from dbt_dex.mutate.sites import Variant
+from dbt_dex.core.errors import QueryError
+from dbt_dex.commands.mutate.operators import OPERATORS
+from dbt_dex.commands.mutate.sites import Variant
 from dbt_dex.sql.guard import require_scratch
 
 ROWS = "create table t as from (values (1, 1, 5), (2, 1, 5), (3, 1, null), (4, 2, 7), (5, 2, 9)) v(a, g, x)"

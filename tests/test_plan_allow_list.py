@@ -9,10 +9,10 @@ from unittest import mock
 import pytest
 from dbt.artifacts.schemas.manifest import WritableManifest
 
-from dbt_dex.plan.allowed import DEFAULTS, reason_allowed
-from dbt_dex.plan.command import compare
-from dbt_dex.plan.inputs import Variables
-from dbt_dex.plan.templates import essence
+from dbt_dex.commands.plan.allowed import DEFAULTS, reason_allowed
+from dbt_dex.commands.plan.command import compare
+from dbt_dex.commands.plan.inputs import Variables
+from dbt_dex.commands.plan.templates import essence
 from dbt_dex.project import manifest as records
 from dbt_dex.project.state import select_state
 from harness import REPO, Project

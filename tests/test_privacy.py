@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_dex.errors import DexError, QueryError
-from dbt_dex.macros import Macros
+from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.profiler.host import Macros
 from dbt_dex.sql.guard import require_parts, require_select
 from harness import Project, columns
 

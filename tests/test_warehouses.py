@@ -12,14 +12,14 @@ import pytz
 from dbt.adapters.base import BaseRelation
 from sqlglot import exp
 
-from dbt_dex.dbt.connection import Connection
-from dbt_dex.dbt.scratch import scratch_schema
-from dbt_dex.errors import DexError
+from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.scratch import scratch_schema
+from dbt_dex.core.errors import DexError
 from dbt_dex.explore import verify
-from dbt_dex.explore.edges import Edge
-from dbt_dex.macros import Macros, sources
-from dbt_dex.mutate.compare import compare
-from dbt_dex.run import Run
+from dbt_dex.analysis.joins.edges import Edge
+from dbt_dex.profiler.host import Macros, sources
+from dbt_dex.commands.mutate.compare import compare
+from dbt_dex.core.run import Run
 from dbt_dex.sql.guard import require_scratch, require_select
 from dbt_dex.sql.joins import join_sites
 from dbt_dex.sql.parse import parse, qualified

@@ -77,17 +77,24 @@
 {% endmacro %}
 
 
-{#- `data.cost`, with notes on what was spent and what was left out. -#}
-{% macro _cost_report(run) %}
+{#- A test that the budget cuts short must not pass. -#}
+{% macro _require_whole(run) %}
+  {% if run.cost.bytes and run.cost.bytes.left_out %}{% do dex._fail('This test needs a higher `max_bytes`.') %}{% endif %}
+  {% if run.cost.left_out %}{% do dex._fail('Give this test a `budget` of ' ~ run.cost.estimate ~ ' cells or more.') %}{% endif %}
+{% endmacro %}
+
+
+{#- `data.cost`, with notes on what was spent and what was left out. `stated` are the options to repeat. -#}
+{% macro _cost_report(run, stated) %}
   {% set cost = run.cost %}
   {% set report = dict(cost, left_out=cost.left_out | unique | list, assumed=cost.assumed | unique | list, command=none) %}
-  {% if cost.estimate %}{% do dex._report_cells(run, report) %}{% endif %}
+  {% if cost.estimate %}{% do dex._report_cells(run, report, stated) %}{% endif %}
   {% if cost.bytes %}{% do dex._report_bytes(run, report) %}{% endif %}
   {% do return(report) %}
 {% endmacro %}
 
 
-{% macro _report_cells(run, cost) %}
+{% macro _report_cells(run, cost, stated) %}
   {% do run.notes.append(('Nothing was scanned, since this warehouse is metered and no `budget` was given.' if cost.budget is none
     else 'Spent an estimated ' ~ dex._thousands(cost.spent) ~ ' of a budget of ' ~ dex._thousands(cost.budget) ~ '.')
     ~ ' All of the work is estimated at ' ~ dex._thousands(cost.estimate) ~ ' cells (rows times columns read).') %}
@@ -99,12 +106,7 @@
     {% do run.notes.append('Counted only until they passed the budget, so the estimate may be too low: ' ~ dex._some(larger) ~ '.') %}
   {% endif %}
   {% if cost.left_out %}
-    {% set options = {} %}
-    {% for name, spec in dex._option_table(run.command).items()
-        if run.options[name] is not false and run.options[name] not in [none, [], spec.get('default')] %}
-      {% do options.update({name: run.options[name]}) %}
-    {% endfor %}
-    {% do options.update({'budget': cost.estimate}) %}
+    {% set options = dict(stated, budget=cost.estimate) %}
     {% do cost.update({'command': 'dbt run-operation dex_' ~ run.command ~ " --args '" ~ tojson(options) | replace("'", "'\\''") ~ "'"}) %}
     {% do run.notes.extend(['Left out for cost: ' ~ dex._some(cost.left_out) ~ '.', 'To go on: ' ~ cost.command]) %}
   {% endif %}

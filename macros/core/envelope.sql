@@ -3,13 +3,13 @@
 {% endmacro %}
 
 
-{#- The result of a command: findings waived and ranked, and everything checked for leaks. -#}
+{#- The result of a command without Python: findings waived and ranked, and everything checked for leaks. -#}
 {% macro _envelope(run, data) %}
-  {% set data = dict(data, cost=dex._cost_report(run)) if run.cost.get('estimate') or run.cost.get('bytes') else data %}
+  {% set data = dict(data, cost=dex._cost_report(run, run.stated)) if run.cost.estimate else data %}
   {% do dex._note_stray_waivers(run) %}
   {% set ranked = [] %}
   {% for finding in run.findings %}
-    {% set reason = finding.waived or dex._waived(run, finding.rule, finding.node, finding.column) %}
+    {% set reason = dex._waived(run, finding.rule, finding.node, finding.column) %}
     {% do ranked.append([
       [reason is not none, ['error', 'warn', 'info'].index(finding.severity), finding.rule, finding.node],
       dict(finding, waived=reason)]) %}
@@ -22,15 +22,6 @@
   } %}
   {% do dex._check_output(envelope.data, envelope) %}
   {% do return(envelope) %}
-{% endmacro %}
-
-
-{#- Why the command fails, or none when no unwaived finding reaches `fail_on`. -#}
-{% macro _failure(envelope, fail_on) %}
-  {% set levels = ['never', 'error', 'warn', 'info'] %}
-  {% set count = envelope.findings | rejectattr('waived')
-    | selectattr('severity', 'in', levels[:levels.index(fail_on) + 1]) | list | length %}
-  {% do return(dex._plural(count, 'finding') ~ ' at or above `fail_on: ' ~ fail_on ~ '`.' if count else none) %}
 {% endmacro %}
 
 

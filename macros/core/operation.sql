@@ -16,8 +16,9 @@
   {% set envelope = dex._envelope(run, {'objects': objects}) %}
   {% do print(dex._render(envelope, dex._object_blocks(run, objects), run.options.format)) %}
 
-  {% set failure = dex._failure(envelope, run.options.fail_on) %}
-  {% if failure %}{% do dex._fail(failure) %}{% endif %}
+  {% set levels = ['never', 'error', 'warn', 'info'] %}
+  {% set failing = envelope.findings | rejectattr('waived') | selectattr('severity', 'in', levels[:levels.index(run.options.fail_on) + 1]) | list %}
+  {% if failing %}{% do dex._fail(dex._plural(failing | length, 'finding') ~ ' at or above `fail_on: ' ~ run.options.fail_on ~ '`.') %}{% endif %}
 {% endmacro %}
 
 

@@ -32,7 +32,7 @@
     {% do return(items | map('trim') | select | list) %}
   {% elif kind == 'entries' and is_list and not value | reject('mapping') | list %}
     {% do return(value | list) %}
-  {% elif kind == 'any' or (kind == 'mapping' and value is mapping) %}
+  {% elif kind == 'mapping' and value is mapping %}
     {% do return(value) %}
   {% endif %}
   {% do dex._fail(what ~ ' must be ' ~ {

@@ -8,7 +8,10 @@
     {% for id, node in graph.get(group, {}).items() %}
       {% for column, holder in [(none, node)] + (node.get('columns') or {}).items() | list
           if 'dex' in (holder.get('meta') or {}) or 'dex' in ((holder.get('config') or {}).get('meta') or {}) %}
-        {% for entry in dex._meta(holder, id).waivers or [] %}
+        {% set where = '`meta.dex` of ' ~ id %}
+        {% set meta = ((holder.get('config') or {}).get('meta') or {}).get('dex') or (holder.get('meta') or {}).get('dex') or {} %}
+        {% do dex._refuse_unknown(dex._coerce(meta, 'mapping', 'The ' ~ where), dex._meta_keys(), 'field of ' ~ where) %}
+        {% for entry in dex._coerce(meta.get('waivers') or [], 'entries', '`waivers` in ' ~ where) %}
           {% do given.append([dict(entry, node=id, column=column or entry.get('column')), 'a waiver on ' ~ id]) %}
         {% endfor %}
       {% endfor %}
@@ -23,7 +26,7 @@
     {% if '*' in waiver.node %}
       {% do dex._fail('Wildcards are not allowed in ' ~ where ~ '. Name one node in each waiver.') %}
     {% endif %}
-    {% do waivers.append(waiver) %}
+    {% do waivers.append(dict(waiver, catalog_read=false, columns=none)) %}
   {% endfor %}
   {% do dex._aim_waivers(waivers) %}
   {% do return(waivers) %}
@@ -136,7 +139,7 @@
         {% do run.notes.append(start ~ 'no column `' ~ waiver.column ~ '` is known there. Correct or remove it.'
           ~ dex._did_you_mean(waiver.column, known)) %}
       {% endif %}
-    {% elif waiver.catalog_read or waiver.rule not in dex._object_rules() %}
+    {% elif waiver.catalog_read or not dex._rules()[waiver.rule].of_objects %}
       {% set names = [] %}
       {% for id, node in nodes.items() if node.get('resource_type') != 'test' %}{% do names.append(dex._short_name(id)) %}{% endfor %}
       {% do run.notes.append(start ~ 'the project' ~ (' and the schemas read have' if waiver.catalog_read else ' has')
@@ -149,7 +152,7 @@
 {#- The columns that a waiver may name, or none if this run cannot tell. Some rules are about columns
     that the warehouse lacks, so theirs are checked only when the rule has findings on the node. -#}
 {% macro _columns_for(waiver, nodes, met) %}
-  {% if waiver.columns and waiver.rule in dex._object_rules() and waiver.rule != 'column_dropped' %}
+  {% if waiver.columns and dex._rules()[waiver.rule].of_objects and waiver.rule != 'column_dropped' %}
     {% do return(waiver.columns) %}
   {% endif %}
   {% set documented = nodes.get(waiver.ids[0], {}).get('columns') if waiver.ids else none %}

@@ -12,7 +12,7 @@
   {% endfor %}
   {% set kept = {}.fromkeys(dex._selected(run, candidates)) %}
   {% set allowed = candidates if not run.options.exclude
-    else {}.fromkeys(dex._selected({'command': run.command, 'options': dict(run.options, select=[]), 'notes': []}, candidates)) %}
+    else {}.fromkeys(dex._selected({'command': run.command, 'options': dict(run.options, select=[]), 'notes': [], 'selectors_vetted': true}, candidates)) %}
   {% set selected = [] %}
   {% for object in objects %}
     {# A seed that is also a source has two ids: either one selects it, and either one excludes it. #}

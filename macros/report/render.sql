@@ -1,4 +1,4 @@
-{#- A report is a list of blocks, each {'heading': text}, {'text': text}, {'code': text}, {'bullets': lines} or
+{#- A report without Python is a list of blocks, each {'heading': text}, {'text': text}, {'bullets': lines} or
     {'table': rows} with the header row first. Findings and notes follow the blocks. -#}
 {% macro _render(envelope, blocks, format) %}
   {% if format == 'json' %}{% do return(tojson(envelope, sort_keys=true)) %}{% endif %}
@@ -44,7 +44,7 @@
   {% elif 'heading' in block %}
     {% do lines.append('== ' ~ dex._one_line(block.heading)) %}
   {% else %}
-    {% do lines.append(block.code if 'code' in block else dex._wrap(block.text)) %}
+    {% do lines.append(dex._wrap(block.text)) %}
   {% endif %}
   {% do return(lines | join('\n')) %}
 {% endmacro %}
@@ -59,9 +59,6 @@
     {% endfor %}
   {% elif 'bullets' in block %}
     {% for line in block.bullets %}{% do lines.append('- ' ~ dex._markdown(line)) %}{% endfor %}
-  {% elif 'code' in block %}
-    {% set fence = '``' ~ (['`'] + modules.re.findall('`+', block.code)) | max %}
-    {% do lines.extend([fence ~ block.get('language', ''), block.code, fence]) %}
   {% else %}
     {% do lines.append('### ' ~ dex._markdown(block.heading) if 'heading' in block else dex._markdown(block.text)) %}
   {% endif %}

@@ -1,5 +1,10 @@
 {#- Fails when `columns` repeat or hold a null. -#}
 {% test grain(model, columns=none, column_name=none) %}
+  {{ return(adapter.dispatch('test_grain', 'dex')(model, columns, column_name)) }}
+{% endtest %}
+
+
+{% macro default__test_grain(model, columns, column_name) %}
   {% set key = dex._test_columns(columns or column_name, '`columns` of dex.grain') %}
   select * from (
     select
@@ -13,4 +18,4 @@
     ) dex_keys
   ) dex_counts
   where repeated_keys > 0 or rows_with_null > 0
-{% endtest %}
+{% endmacro %}

@@ -1,5 +1,10 @@
 {#- Fails when a row finds no parent in `to`, or several. Rows with a null in the key are left out. -#}
 {% test join_integrity(model, to, columns=none, to_columns=none, column_name=none, tolerance=0) %}
+  {{ return(adapter.dispatch('test_join_integrity', 'dex')(model, to, columns, to_columns, column_name, tolerance)) }}
+{% endtest %}
+
+
+{% macro default__test_join_integrity(model, to, columns, to_columns, column_name, tolerance) %}
   {% set ours = dex._test_columns(columns or column_name, '`columns` of dex.join_integrity') %}
   {% set theirs = dex._test_columns(to_columns or ours, '`to_columns` of dex.join_integrity') %}
   {% if ours | length != theirs | length %}
@@ -24,4 +29,4 @@
   ) dex_counts
   where multiplied_rows > 0
     or orphan_rows > {{ dex._coerce(tolerance, 'fraction', '`tolerance` of dex.join_integrity') }} * child_rows
-{% endtest %}
+{% endmacro %}

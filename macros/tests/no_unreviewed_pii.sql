@@ -1,5 +1,10 @@
 {#- Fails for each column that is flagged as PII at blocking confidence and has no waiver. -#}
 {% test no_unreviewed_pii(model, budget=none) %}
+  {{ return(adapter.dispatch('test_no_unreviewed_pii', 'dex')(model, budget)) }}
+{% endtest %}
+
+
+{% macro default__test_no_unreviewed_pii(model, budget) %}
   {% set findings = [] %}
   {% if dex._is_testing() %}
     {% set id = context.model.attached_node or context.model.depends_on.nodes[0] %}
@@ -12,8 +17,9 @@
       {% set objects = dex._objects_of(run, id) %}
       {% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}
       {% do dex._report_objects(run, objects) %}
-      {% do findings.extend(dex._gate_findings(run)) %}
+      {% do dex._require_whole(run) %}
+      {% do findings.extend(dex._envelope(run, {}).findings | rejectattr('waived')) %}
     {% endif %}
   {% endif %}
   {{ dex._findings_sql(findings | selectattr('rule', 'in', ['pii', 'unreadable_object']) | list) }}
-{% endtest %}
+{% endmacro %}

@@ -1,6 +1,11 @@
 {#- Fails when a model has lost or gained rows. With `parent` it compares two counts, in plain SQL.
     Without, the Python layer finds the driving parent and measures each join. -#}
 {% test row_population(model, parent=none, tolerance=none, budget=none) %}
+  {{ return(adapter.dispatch('test_row_population', 'dex')(model, parent, tolerance, budget)) }}
+{% endtest %}
+
+
+{% macro default__test_row_population(model, parent, tolerance, budget) %}
   {% set tolerance = none if tolerance is none else dex._coerce(tolerance, 'fraction', '`tolerance` of dex.row_population') %}
   {% if parent is not none %}
     select model_rows, parent_rows
@@ -14,4 +19,4 @@
   {% else %}
     {{ dex._findings_sql(adapter.dex_gate('rows', context.model.attached_node, {'budget': budget}, {'row_tolerance': tolerance})) }}
   {% endif %}
-{% endtest %}
+{% endmacro %}

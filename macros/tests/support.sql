@@ -30,11 +30,3 @@
   {% for object in dex._catalog(run) if node_id in object.nodes %}{% do return([object]) %}{% endfor %}
   {% do dex._fail(node_id ~ ' has no relation to measure. Build it, or test a model that is not ephemeral.') %}
 {% endmacro %}
-
-
-{#- The unwaived findings of a test's run. A test that the budget cuts short must not pass. -#}
-{% macro _gate_findings(run) %}
-  {% if run.cost.bytes and run.cost.bytes.left_out %}{% do dex._fail('This test needs a higher `max_bytes`.') %}{% endif %}
-  {% if run.cost.left_out %}{% do dex._fail('Give this test a `budget` of ' ~ run.cost.estimate ~ ' cells or more.') %}{% endif %}
-  {% do return(dex._envelope(run, {}).findings | rejectattr('waived') | list) %}
-{% endmacro %}

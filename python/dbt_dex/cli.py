@@ -1,22 +1,22 @@
-"""The `dbt-dex` command line, built from the tables in macros/core/commands.sql."""
+"""The `dbt-dex` command line, built from the commands' declarations."""
 
 import difflib
 import gc
+import json
 import logging
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import click
 
-from dbt_dex import __version__, commands
-from dbt_dex.crashes import explained
-from dbt_dex.errors import DexError
-from dbt_dex.macros import Macros
-from dbt_dex.static import static_site
+from dbt_dex import __version__
+from dbt_dex.commands import COMMANDS
+from dbt_dex.core.command import Command, Option
+from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import FLAG, LIST, SELECTOR, TEXT
 
 DBT_FLAGS = {
     "project_dir": "The dbt project. Default: the nearest one at or above this folder.",
@@ -47,85 +47,49 @@ class _Command(click.Command):
             raise click.NoSuchOption(error.option_name, None, nearest, ctx) from None
 
 
-def _option(name: str, help: str, writes: bool = False, **settings: Any) -> click.Option:
-    flags = ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)])]
-    if name in DBT_FLAGS and not writes:  # dbt's variables say where to read, never where to write
-        settings["envvar"] = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
-    return click.Option([*flags, name], help=help, default=None, **settings)
+def _flag(option: Option[object]) -> click.Option:
+    name, kind = option.name, option.kind
+    variables = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
+    return click.Option(
+        ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)]), name],
+        help=option.help + (f" Default: {option.default}." if option.default else ""),
+        default=None,
+        is_flag=kind is FLAG,
+        multiple=kind in (LIST, SELECTOR),
+        metavar=kind.name if kind.choices else kind.name.upper(),
+        envvar=variables if option.from_environment else None,
+    )
 
 
-def _command(dex: Macros, name: str, help: str) -> click.Command:
-    params: list[click.Parameter] = []
-    for option, spec in dex._option_table(name).items():
-        kind = spec["kind"]
-        default = f" Default: {spec['default']}." if "default" in spec else ""
-        params.append(
-            _option(
-                option,
-                spec["help"] + default,
-                writes=(name, option) == ("snapshot", "state"),
-                is_flag=kind == "flag",
-                multiple=kind in ("list", "selector"),
-                metavar="|".join(kind) if isinstance(kind, list) else kind.upper(),
-            )
-        )
-    own = {param.name for param in params}
-    params += [_option(flag, text) for flag, text in DBT_FLAGS.items() if flag not in own]
-    return _Command(name, params=params, help=help, callback=lambda **given: _run(dex, name, given))
+def _command(command: Command) -> click.Command:
+    shared = (Option(name, TEXT, None, text, True) for name, text in DBT_FLAGS.items())
+    options = [*command.options.values(), *(o for o in shared if o.name not in command.options)]
+    callback = partial(_run, command.name)
+    return _Command(command.name, None, callback, list(map(_flag, options)), command.help)
 
 
-def _run(dex: Macros, command: str, given: dict[str, Any]) -> None:
-    flags = {flag: given[flag] for flag in DBT_FLAGS}
-    given = {name: given[name] for name in dex._option_table(command)}
+def _run(command: str, **given: Any) -> None:
+    from dbt_dex import api
+
     try:
-        with explained():
-            dex._options(command, given)  # refuse a bad option before dbt's slow start
-            output = _execute(command, given, flags, dex._commands()[command].get("static"))
-            with suppress(BrokenPipeError):  # as under `| head`
-                click.echo(output.text)
+        report = api.run(command, **given)
+        with suppress(BrokenPipeError):  # as under `| head`
+            click.echo(report.text)
     except (DexError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
         if given["format"] == "json":
-            click.echo(commands.error_envelope(command, message))
+            envelope = {"schema_version": 1, "command": command, "status": "error", "data": {}}
+            click.echo(json.dumps(envelope | {"findings": [], "notes": [message]}, sort_keys=True))
         click.echo(f"Error: {message}", err=True)
         sys.exit(2)
-    if output.failure:
-        click.echo(output.failure, err=True)
+    if report.failure:
+        click.echo(report.failure, err=True)
         sys.exit(1)
 
 
-def _execute(
-    command: str, given: dict[str, Any], flags: dict[str, Any], static: str | None
-) -> commands.Output:
-    root = _project_root(flags.pop("project_dir"))
-    site = static_site(
-        root, flags, needs_manifest=static == "manifest" and not given.get("against")
-    )
-    if static:
-        return commands.execute(site, command, given)
-    from dbt_dex.dbt.start import start
-
-    state = [f"--state={flags['state']}"] if flags["state"] else []
-    with start(root, site.dbt_flags + state) as connected:
-        return commands.execute(replace(connected, artifacts=site.artifacts), command, given)
-
-
-def _project_root(given: str | None) -> Path:
-    folders = [Path(given).resolve()] if given else [Path.cwd(), *Path.cwd().parents]
-    for folder in folders:
-        if (folder / "dbt_project.yml").is_file():
-            return folder
-    raise DexError(
-        f"There is no dbt_project.yml in {folders[0]}. Run dbt-dex inside a dbt project, or"
-        " point --project-dir at one."
-    )
-
-
 def group() -> click.Group:
-    dex = Macros()
-    cli = click.Group("dbt-dex", help="Find the wrong numbers in a green dbt build.")
-    for name, spec in dex._commands().items():
-        cli.add_command(_command(dex, name, spec["help"]))
+    commands = list(map(_command, COMMANDS.values()))
+    cli = click.Group("dbt-dex", commands, help="Find the wrong numbers in a green dbt build.")
     return click.version_option(__version__, prog_name="dbt-dex")(cli)
 
 

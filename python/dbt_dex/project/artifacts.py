@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dbt_dex.errors import DexError
+from dbt_dex.core.errors import DexError
 from dbt_dex.project.manifest import Project
 
 MANIFEST_VERSION = 12

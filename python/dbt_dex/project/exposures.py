@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dbt_dex.errors import DexError
+from dbt_dex.core.errors import DexError
 from dbt_dex.project.manifest import Node, Project
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dbt_dex.errors import DexError
+from dbt_dex.core.errors import DexError
 from dbt_dex.project.manifest import SECTIONS, Project
 
 Entry = Mapping[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from dbt_dex import __version__
-from dbt_dex.records import Finding
+from dbt_dex.core.records import Finding
 
 COMMENT_LIMIT = 65_000
 """GitHub takes 65,536 characters. The rest is room for a workflow's own heading."""

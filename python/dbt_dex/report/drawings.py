@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pygraphviz import AGraph
 
-from dbt_dex.records import Join
+from dbt_dex.core.records import Join
 from dbt_dex.report.graph import Edge
 from dbt_dex.report.pages import Book, Page
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 
-from dbt_dex.records import Column, Join, Object
+from dbt_dex.core.records import Column, Join, Object
 
 _NAMES_IN_A_NOTE = 5
 _HARMLESS = re.compile(

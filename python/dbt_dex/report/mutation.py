@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from typing import Any
 
-from dbt_dex.macros import Macros
-from dbt_dex.records import Block
+from dbt_dex.core.phrases import percent, plural, short_name, some
+from dbt_dex.core.records import Block
+from dbt_dex.profiler.host import Macros
 
 _STRYKER = {
     "killed": "Killed",
@@ -19,20 +20,20 @@ def mutation_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
     counts = data["counts"]
     text = (
         f"Tests killed {counts['killed']:,} of"
-        f" {dex._plural(counts['killed'] + counts['survived'], 'mutant')}:"
-        f" {dex._percent(data['score'])}. Outside the score: {counts['rejected']:,} rejected by"
+        f" {plural(counts['killed'] + counts['survived'], 'mutant')}:"
+        f" {percent(data['score'])}. Outside the score: {counts['rejected']:,} rejected by"
         f" the warehouse, {counts['timeout']:,} timed out."
     )
     rows: list[list[object]] = [["model", "score", "tests", "killed", "survived", "visible today"]]
     for model in (model for model in data["models"] if model["mutants"]):
         status = Counter(mutant["status"] for mutant in model["mutants"])
         visible = sum(mutant["equivalence"] == "distinguishable" for mutant in model["mutants"])
-        name, score = dex._short_name(model["node"]), dex._percent(model["score"])
+        name, score = short_name(model["node"]), percent(model["score"])
         shown = "?" if model["not_compared"] else visible
         rows.append([name, score, model["tests"], status["killed"], status["survived"], shown])
     plain = [m for m in data["models"] if not (m["mutants"] or m["left_out"] or m["not_mutated"])]
     if plain:
-        names = dex._some([dex._short_name(model["node"]) for model in plain])
+        names = some([short_name(model["node"]) for model in plain])
         text += f" No logic to mutate in: {names}."
     table = [{"table": rows}] if len(rows) > 1 else []
     return [{"text": text}, *table, *(_suggestion_blocks(dex, data) if data["suggested"] else [])]
@@ -43,13 +44,13 @@ def _suggestion_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
     judged = counts["killed"] + counts["survived"]
     after = (counts["killed"] + found["killed"]) / judged if judged else None
     text = (
-        f"Wrote {dex._plural(found['tests'], 'unit test')} in"
-        f" {dex._plural(len(found['files']), 'file')}, which kill {found['killed']:,} of"
-        f" {dex._plural(counts['survived'], 'survivor')}. With them the score goes from"
-        f" {dex._percent(data['score'])} to {dex._percent(after)}."
+        f"Wrote {plural(found['tests'], 'unit test')} in"
+        f" {plural(len(found['files']), 'file')}, which kill {found['killed']:,} of"
+        f" {plural(counts['survived'], 'survivor')}. With them the score goes from"
+        f" {percent(data['score'])} to {percent(after)}."
     )
     lines = [
-        f"To the data_tests of {dex._short_name(model['node'])}, add {test['test']} with"
+        f"To the data_tests of {short_name(model['node'])}, add {test['test']} with"
         f" {json.dumps(test['arguments'])}: it kills {len(test['kills'])} on today's rows."
         for model in data["models"]
         for test in model.get("suggested_data_tests", [])

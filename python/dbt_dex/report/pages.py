@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dbt_dex.records import Finding, Join, Object
+from dbt_dex.core.records import Finding, Join, Object
 from dbt_dex.report.graph import Edge
 
 REPORT = "dex_report.html"

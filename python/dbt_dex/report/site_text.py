@@ -4,7 +4,7 @@ import hashlib
 import re
 from urllib.parse import quote
 
-from dbt_dex.records import Finding
+from dbt_dex.core.records import Finding
 from dbt_dex.report.pages import REPORT, Book, Page, level, when
 
 BLOCKS_HEADER = "<!-- Written by dbt-dex docs, which replaces this file. -->"

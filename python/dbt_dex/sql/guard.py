@@ -7,7 +7,7 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 
-from dbt_dex.errors import QueryError
+from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.parse import NotUnderstood, parse, unmarked
 
 SCRATCH_PREFIX = "dex_scratch_"

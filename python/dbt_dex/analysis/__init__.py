@@ -1,0 +1,1 @@
+"""What is known across the DAG: keys, joins, lineage and PII. Commands share it."""

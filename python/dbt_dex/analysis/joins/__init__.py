@@ -1,0 +1,1 @@
+"""Which relations join: declared, inferred from names and profiles, and verified."""

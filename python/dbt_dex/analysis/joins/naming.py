@@ -1,0 +1,95 @@
+"""The names of tables and key columns, reduced to what can be compared across naming styles."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+from dbt_dex.core.records import Column, Object
+from dbt_dex.profiler.host import Macros
+
+_SUFFIX = re.compile(
+    r"(.*?) ?(?:(?:uu|gu)?id|key|code|number|\b(?:sk|fk|pk|cd|no|nr|num|nbr|ref))(?: \d+)?"
+)
+_ID_FIRST = re.compile(r"(?:id|fk|cod|code) (.+)")
+_NUMBERS = ("integer", "decimal", "float")
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    column: Column
+    name: str
+    """The words of the name run together, without the table's column prefix."""
+    stem: tuple[str, ...]
+    """The singular words before the key suffix, or all of them if there is none."""
+    key_shaped: bool
+    unique: bool
+
+    @property
+    def type(self) -> str:
+        family = self.column["family"]
+        text = family in ("string", "uuid", "enum")
+        return "number" if family in _NUMBERS else "text" if text else family
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    object: Object
+    entity: tuple[str, ...]
+    layer: str
+    """What the name holds besides the entity, such as `stg shop`."""
+    fields: list[Field]
+
+    @property
+    def name(self) -> str:
+        return "".join(self.entity)
+
+    def is_grain(self, field: Field) -> bool:
+        return self.object["candidate_keys"][:1] == [[field.column["name"]]]
+
+
+def read_tables(dex: Macros, objects: list[Object]) -> list[Table]:
+    """The profiled objects. The word rules are the profiler's own macros."""
+    split, singular = cache(dex._words), cache(dex._singular)
+
+    def read(obj: Object) -> Table:
+        names = [split(column["name"]) for column in obj["columns"]]
+        prefix = _column_prefix(names)
+        fields = []
+        for column, words in zip(obj["columns"], names, strict=True):
+            text = " ".join(words[1:] if words[:1] == [prefix] else words)
+            match = _SUFFIX.fullmatch(text) or _ID_FIRST.fullmatch(text)
+            if column["role"] == "plain" and text.endswith(("id", "key")):  # `valid`, `turkey`
+                match = None
+            fields.append(
+                Field(
+                    column,
+                    name=text.replace(" ", ""),
+                    stem=tuple(map(singular, (match[1] if match else text).split())),
+                    key_shaped=bool(match),
+                    unique=[column["name"]] in obj["candidate_keys"],
+                )
+            )
+        entity = tuple(dex._entity(obj["name"]))
+        layer = " ".join(word for word in split(obj["name"]) if singular(word) not in entity)
+        return Table(obj, entity, re.sub(r"^(fct|fact|dim)\b", "", layer), fields)
+
+    return [read(obj) for obj in objects if obj["profiled_at"]]
+
+
+def _column_prefix(names: list[list[str]]) -> str | None:
+    """A short first word that all of a table's columns share, as in `l_orderkey`."""
+    firsts = Counter(words[0] for words in names if len(words) > 1 and len(words[0]) <= 3)
+    return next((word for word, n in firsts.items() if n == len(names) > 1), None)
+
+
+def abbreviates(short: str, entity: tuple[str, ...]) -> bool:
+    """`cust` for customer, or `dept` and `acct`, which drop letters but keep the last."""
+    word = "".join(entity)
+    if short in entity or not (
+        3 <= len(short) <= 6 and len(short) + 2 <= len(word) and short.isalpha()
+    ):
+        return False
+    letters = iter(word)
+    clipped = short[0] == word[0] and short[-1] == word[-1] and all(c in letters for c in short)
+    return word.startswith(short) or (clipped and sum(c in "aeiou" for c in short) <= 1)

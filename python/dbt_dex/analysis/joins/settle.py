@@ -1,0 +1,131 @@
+"""Gather every idea of a join, and settle which of them stand."""
+
+from collections import defaultdict
+from typing import Any
+
+from dbt_dex.analysis.joins.edges import Candidate, Edge, Measurement
+from dbt_dex.analysis.joins.guess import HINTED, guess
+from dbt_dex.analysis.joins.infer import NATURAL, propose
+from dbt_dex.analysis.joins.naming import read_tables
+from dbt_dex.core.phrases import percent, plural, short_name, some
+from dbt_dex.core.records import Join, Object
+from dbt_dex.core.run import Run, Site
+from dbt_dex.explore import declared
+
+
+def gather(site: Site, run: Run, objects: list[Object], verify: bool) -> list[Candidate]:
+    """Declared joins, then inferred ones for the columns that no declaration covers."""
+    stated = declared.candidates(site, run, objects)
+    tables = read_tables(site.dex, objects)
+    covered = {(c.edge.child, frozenset(c.edge.columns)) for c in stated}
+    identities = {c.edge.identity for c in stated}
+    named = [
+        c
+        for c in propose(tables)
+        if c.edge.identity in identities or (c.edge.child, frozenset(c.edge.columns)) not in covered
+    ]
+    guesses, capped = guess(tables, stated + named, run.settings["max_guesses"])
+    if capped and verify:
+        run.notes.append(
+            "Not every parent was tried for the columns that names cannot settle, because of"
+            f" `max_guesses`, in: {some(capped)}."
+        )
+    return stated + named + guesses
+
+
+def settle(
+    run: Run, candidates: list[Candidate], measured: dict[Edge, Measurement]
+) -> tuple[list[Join], list[dict[str, Any]]]:
+    """The joins that stand, one for each inferred column, and the disproved ones with reasons."""
+    joins: dict[object, Join] = {}
+    rivals: dict[object, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        edge = candidate.edge
+        if edge.identity in joins:
+            sources = joins[edge.identity]["sources"]
+            sources[:] = dict.fromkeys([*sources, candidate.source])
+        elif candidate.declared:
+            joins[edge.identity] = _join(candidate, measured.get(edge))
+        elif candidate.source == "name" or edge in measured:
+            rivals[edge.child, edge.columns].append(candidate)
+
+    rejected = []
+    for group in rivals.values():
+        standing = [c for c in group if not _disproved(run, c, measured.get(c.edge))]
+        best = standing[0] if standing else None
+        # When a name points at one table and the data refutes it, a weaker match is chance.
+        if best and best.source == "name" and best.confidence < group[0].confidence - 0.1:
+            best = None
+        if best and not _tied(best, standing):
+            joins[best.edge.identity] = _join(best, measured.get(best.edge))
+        for loser in group[: group.index(best) if best else 1]:
+            if loser.source == "name":
+                counts = measured[loser.edge]
+                reason = f"{counts['orphans']:,} of {counts['rows']:,} rows have no parent"
+                rejected.append({**_join(loser, counts), "confidence": 0.0, "reason": reason})
+    return sorted(joins.values(), key=edge_of), rejected
+
+
+def edge_of(join: Join) -> Edge:
+    return Edge(
+        join["child"], tuple(join["columns"]), join["parent"], tuple(join["parent_columns"])
+    )
+
+
+def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bool:
+    trusted = candidate.source == "name" and candidate.confidence >= NATURAL
+    limit = run.settings["max_orphan_fraction" if trusted else "max_guess_orphan_fraction"]
+    return counts is not None and counts["orphans"] > limit * counts["rows"]
+
+
+def _tied(best: Candidate, standing: list[Candidate]) -> bool:
+    """Values that fit two parents equally well, with no hint in the name, belong to neither."""
+    blind = best.source == "containment" and best.confidence < HINTED
+    return blind and sum(c.confidence == best.confidence for c in standing) > 1
+
+
+def _join(candidate: Candidate, counts: Measurement | None) -> Join:
+    edge, confidence = candidate.edge, candidate.confidence
+    fraction = counts["orphans"] / counts["rows"] if counts and counts["rows"] else None
+    if fraction is not None and not candidate.declared:
+        confidence = round(min((1 + confidence) / 2 * (1 - fraction), 0.99), 2)
+    return Join(
+        child=edge.child,
+        columns=list(edge.columns),
+        parent=edge.parent,
+        parent_columns=list(edge.parent_columns),
+        kind="declared" if candidate.declared else "inferred",
+        sources=[candidate.source],
+        confidence=confidence,
+        orphan_fraction=fraction,
+        orphan_count=counts["orphans"] if counts else None,
+        verified_at=counts["at"] if counts else None,
+    )
+
+
+def report(
+    site: Site, run: Run, objects: list[Object], candidates: list[Candidate], joins: list[Join]
+) -> None:
+    """Findings on the joins of `objects`."""
+    nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+    stated = [c for c in candidates if c.declared]
+    declared.report_disagreements(run, stated, nodes)
+    promised = {c.edge.identity for c in stated if not c.partial}
+    for join in joins:
+        if join["orphan_count"] and join["child"] in nodes:
+            run.report(
+                "orphan_rows",
+                "error" if edge_of(join).identity in promised else "warn",
+                nodes[join["child"]],
+                f"{describe_orphans(site, join)} The join is {join['kind']}.",
+                "Load the missing parents or correct the keys. An inner join drops these rows.",
+                column=", ".join(join["columns"]),
+            )
+
+
+def describe_orphans(site: Site, join: Join) -> str:
+    return (
+        f"No match in {short_name(join['parent'])} ({', '.join(join['parent_columns'])})"
+        f" for {plural(join['orphan_count'], 'row')}"
+        f" ({percent(join['orphan_fraction'])})."
+    )

@@ -1,0 +1,68 @@
+"""Run dbt-dex from Python, with the results that the CLI gives.
+
+    report = dbt_dex.api.run("rows", project_dir="shop", select="orders")
+    report.envelope["findings"], report.text, report.failure
+
+dbt keeps global state, so run one command at a time in a process.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from dbt_dex.backends.artifacts import Artifacts, Flags
+from dbt_dex.backends.protocol import Backend
+from dbt_dex.commands import COMMANDS
+from dbt_dex.core.command import Command
+from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import refuse_unknown
+from dbt_dex.core.records import Envelope, Finding
+from dbt_dex.runner.crashes import explained
+from dbt_dex.runner.execute import Runner
+from dbt_dex.runner.output import Report
+
+__all__ = ["DexError", "Envelope", "Finding", "Report", "run"]
+
+
+def run(
+    command: str,
+    *,
+    project_dir: str | Path | None = None,
+    profiles_dir: str | Path | None = None,
+    profile: str | None = None,
+    target: str | None = None,
+    vars: str | Mapping[str, object] | None = None,
+    target_path: str | Path | None = None,
+    state: str | Path | None = None,
+    **options: object,
+) -> Report:
+    """`options` are the command's own, named as in an operation. Raises DexError for exit 2."""
+    refuse_unknown([command], COMMANDS, "command")
+    declared = COMMANDS[command]
+    options |= {"state": state} if "state" in declared.options else {}
+    options = {name: str(v) if isinstance(v, Path) else v for name, v in options.items()}
+    variables = json.dumps(dict(vars), default=str) if isinstance(vars, Mapping) else vars
+    flags = Flags(project_dir, profiles_dir, profile, target, variables, target_path, state)
+    with explained():
+        declared.read_options(options)  # refuse a bad option before dbt's slow start
+        with _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend:
+            return Runner(backend).execute(command, options)
+
+
+@contextmanager
+def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[Backend]:
+    files = Artifacts(flags, with_manifest=command.reads == "manifest" and not compiles_itself)
+    if command.reads != "warehouse":
+        yield files
+        return
+    if not (find_spec("dbt") and find_spec("dbt.cli")):
+        raise DexError(
+            f"`{command.name}` connects through dbt-core, which is not installed beside dbt-dex."
+            " Install your warehouse's adapter there, such as dbt-duckdb."
+        )
+    from dbt_dex.backends.dbt_core.start import start
+
+    with start(files.workspace, flags.state) as backend:
+        yield backend

@@ -1,0 +1,127 @@
+"""A scratch copy of the project, in memory, where a trial is a model with cloned tests.
+
+A clone has no hooks, grants, indexes or stored failures, and lives in the scratch schema.
+"""
+
+import re
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from dbt.artifacts.resources.v1.components import DependsOn
+
+from dbt_dex.backends.dbt_core.compiler import private_copy, uncompiled
+from dbt_dex.core.lab import CONTRACT, Trial
+from dbt_dex.sql.parse import INLINED
+from dbt_dex.sql.renamed import keeping_names
+
+TAG = "dex_trial"
+
+
+class Place(NamedTuple):
+    database: str | None
+    schema: str
+    dialect: str | None
+
+
+class Clones:
+    def __init__(self, manifest: Any, place: Place) -> None:
+        self.manifest = private_copy(manifest)
+        self.place = place
+        self._redirects: dict[str, dict[str, Any]] = {}
+        resolve = self.manifest.resolve_ref
+
+        def redirected(asker: Any, *args: Any, **kwargs: Any) -> Any:
+            found = resolve(asker, *args, **kwargs)
+            clones = self._redirects.get(asker.unique_id, {})
+            return clones.get(getattr(found, "unique_id", ""), found)
+
+        self.manifest.resolve_ref = redirected
+
+    def model(self, trial: Trial) -> Any:
+        node = self._model(trial.model, trial.name, trial.sql)
+        node.config.materialized = "incremental" if trial.history else "table"
+        return node
+
+    def contract(self, trial: Trial) -> Any:
+        """The same SQL again under the contract, so that a breach differs from a refusal."""
+        node = self._model(trial.model, f"{trial.name}_{CONTRACT}", trial.sql)
+        original = self.manifest.nodes[trial.model]
+        node.config.contract, node.contract = original.config.contract, original.contract
+        node.config.materialized = "view" if original.config.materialized == "view" else "table"
+        # A foreign key would tie scratch space to the user's tables, and names must be unique.
+        for holder in [node, *node.columns.values()]:
+            holder.constraints = [c for c in holder.constraints if c.type != "foreign_key"]
+            for constraint in holder.constraints:
+                constraint.name = None
+        return node
+
+    def data_tests(self, trial: Trial, model: Any) -> dict[str, Any]:
+        """Clones of the trial's tests whose `ref` leads to `model`."""
+        clones = {trial.model: model}
+        for key in trial.downstream + trial.tests:
+            node = clones[key] = self._clone(self.manifest.nodes[key], trial.name)
+            self._redirects[node.unique_id] = clones
+            if key in trial.downstream:
+                node.config.materialized = "ephemeral"
+                # Under the original's name, a clone would be what `ref` finds in other trials.
+                node.name = node.alias = f"{trial.name}_d{len(clones)}"
+            else:
+                node.config.store_failures, node.config.store_failures_as = False, None
+                if getattr(node, "attached_node", None) == trial.model:
+                    node.attached_node = model.unique_id
+        for node in clones.values():
+            node.depends_on.nodes = [
+                clones[p].unique_id if p in clones else p for p in node.depends_on.nodes
+            ]
+        return {key: clones[key] for key in trial.tests}
+
+    def keep_names(self, node: Any) -> None:
+        """Edit a clone's compiled SQL, so that `orders.id` still works on a trial of `orders`."""
+        originals = {}
+        for key, clone in self._redirects.get(node.unique_id, {}).items():
+            if clone.unique_id in node.depends_on.nodes:
+                original = self.manifest.nodes[key]
+                name = f"{INLINED * clone.is_ephemeral_model}{clone.alias}".lower()
+                originals[name] = original.relation_name or f"{INLINED}{original.alias}"
+        if originals:
+            node.compiled_code = keeping_names(node.compiled_code, originals, self.place.dialect)
+
+    def unit_test(self, trial: Trial, key: str) -> Any:
+        """The fixtures are already inlined, so the test runs on a host model with no inputs."""
+        name = f"{trial.name}_u{list(trial.units).index(key)}"
+        host = self._model(trial.model, name, trial.units[key])
+        host.config.materialized, host.version, host.latest_version = "ephemeral", None, None
+        test = deepcopy(self.manifest.unit_tests[key])
+        test.unique_id, test.name, test.model = f"{key}__{name}", name, host.name
+        test.given, test.overrides, test.versions, test.version = [], None, None, None
+        test.depends_on, test.config.tags = DependsOn(nodes=[host.unique_id]), [TAG]
+        test.schema = host.schema
+        self.manifest.unit_tests[test.unique_id] = test
+        return test
+
+    def forget(self, trial: Trial) -> None:
+        for group in (self.manifest.nodes, self.manifest.unit_tests):
+            for key in [key for key in list(group) if f"__{trial.name}_u" in key]:
+                del group[key]
+
+    def _model(self, key: str, name: str, sql: str) -> Any:
+        node = self._clone(self.manifest.nodes[key], name)
+        node.name = node.alias = name
+        node.raw_code = re.sub(r"\{(?=[{%#])", "{{ '{' }}", sql)
+        node.refs, node.sources, node.depends_on.nodes = [], [], []
+        config = node.config
+        config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
+        config.contract.enforced = node.contract.enforced = False
+        config.full_refresh = None
+        for setting in ("indexes", "location", "external_location"):
+            config._extra.pop(setting, None)
+        return node
+
+    def _clone(self, original: Any, name: str) -> Any:
+        node = uncompiled(original)
+        node.unique_id = f"{original.unique_id}__{name}"
+        node.database, node.schema = self.place.database, self.place.schema
+        node.relation_name = None
+        node.tags = node.config.tags = [TAG]
+        self.manifest.nodes[node.unique_id] = node
+        return node

@@ -1,0 +1,137 @@
+"""Compile nodes with dbt's own compiler, in memory."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from dbt.compilation import Compiler
+from dbt_common.exceptions import DbtBaseException
+
+from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
+from dbt_dex.backends.dbt_core.log import unlogged
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.warehouse import DocsSite
+from dbt_dex.sql.leaves import unwritten
+from dbt_dex.sql.parse import NotUnderstood, parse
+
+
+class _InMemory(Compiler):  # type: ignore[misc]
+    def __init__(self, config: Any, rendered: Callable[[Any, set[str]], None]) -> None:
+        """`rendered` gets each node, ephemeral parents too, with what its Jinja has read."""
+        super().__init__(config)
+        self._rendered = rendered
+
+    def _create_node_context(self, *args: Any) -> Any:
+        context = super()._create_node_context(*args)
+        self._adapter = context["adapter"] = WatchedAdapter(context["adapter"])
+        return context
+
+    def _compile_code(self, *args: Any) -> Any:
+        node = super()._compile_code(*args)
+        self._rendered(node, reads(self._adapter))
+        return node
+
+    def _write_node(self, node: Any, split_suffix: str | None = None) -> Any:
+        return node  # dbt writes an ephemeral parent's SQL to target/ even with write=False
+
+
+class DbtCompiler:
+    def __init__(self, connection: Connection) -> None:
+        self.adapter = adapter = connection.adapter
+        self._connection = connection
+        self._fetched: dict[str, set[str]] = {}
+        self._lock = threading.RLock()
+        self.manifest = private_copy(adapter.get_macro_resolver())
+        self._compiled: dict[tuple[str, bool], str] = {}
+
+    def compile(self, node_id: str, incremental: bool = False) -> str:
+        # dex's own models and tests measure as they compile, which here would never end.
+        context = {"is_incremental": lambda: incremental, "dex_in_memory": True}
+        if (node_id, incremental) not in self._compiled:
+            node = self.compile_node(self.manifest.nodes[node_id], context)
+            self._compiled[node_id, incremental] = str(node.compiled_code)
+        return self._compiled[node_id, incremental]
+
+    def fetched(self, node_id: str) -> set[str]:
+        self.compile(node_id)
+        inlined = (n for n in ancestors(node_id, self.manifest) if n.is_ephemeral_model)
+        keys = [node_id, *(node.unique_id for node in inlined)]
+        return set().union(*(self._fetched.get(key, ()) for key in keys))
+
+    def inherits_fetched(self, node_id: str) -> bool:
+        for node in ancestors(node_id, self.manifest):
+            try:
+                sql = self.compile(node.unique_id)
+            except CompileError:
+                return True
+            if self._fetched.get(node.unique_id) or re.search(r"(?i)\bpivot(_wider)?\b", sql):
+                return True
+        return False
+
+    def _note_fetched(self, node: Any, read: set[str]) -> None:
+        found: set[str] = set()
+        if read:
+            with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
+                query = parse(node.compiled_code, self._connection.dialect)
+                found = unwritten(query, written_for(node, self.manifest, self.adapter.config))
+        key = node.unique_id
+        if found and (
+            "rows" in read or key not in self.manifest.nodes or self.inherits_fetched(key)
+        ):
+            self._fetched.setdefault(key, set()).update(found)
+            self._connection.log.withhold(found)
+
+    def manifest_rest(self) -> dict[str, Any]:
+        macros = {key: macro.to_dict() for key, macro in self.manifest.macros.items()}
+        return {"metadata": self.manifest.metadata.to_dict(), "macros": macros}
+
+    def docs_site(self) -> DocsSite:
+        from dbt_dex.backends.dbt_core.docs_site import docs_site
+
+        return docs_site(self.manifest, self.adapter.config)
+
+    def compile_node(
+        self,
+        node: Any,
+        context: dict[str, Any],
+        manifest: Any = None,
+        finish: Callable[[Any], None] = lambda node: None,
+        command: str = "dbt compile",
+    ) -> Any:
+        """`finish` may edit each node's own SQL. `command` is the one that shows a failure."""
+
+        def rendered(each: Any, read: set[str]) -> None:
+            if node.resource_type != "unit_test":  # whose fixtures take their models' ids
+                self._note_fetched(each, read)
+            finish(each)
+
+        try:
+            with self._lock, unlogged():
+                return _InMemory(self.adapter.config, rendered).compile_node(
+                    uncompiled(node), manifest or self.manifest, context, write=False
+                )
+        except DbtBaseException as error:
+            # A model can query the warehouse while it compiles, so the text may quote a cell.
+            kind = type(error).__name__
+            raise CompileError(f"dbt cannot compile it ({kind}); `{command}` says why") from None
+
+
+def private_copy(manifest: Any) -> Any:
+    """Compiling a child also compiles its ephemeral parents in place, so those are copied."""
+    nodes = {
+        key: uncompiled(node) if getattr(node, "is_ephemeral_model", False) else node
+        for key, node in manifest.nodes.items()
+    }
+    return replace(manifest, nodes=nodes, unit_tests=dict(manifest.unit_tests))
+
+
+def uncompiled(node: Any) -> Any:
+    node = deepcopy(node)
+    node.compiled, node.compiled_code, node._pre_injected_sql = False, None, None
+    node.extra_ctes, node.extra_ctes_injected = [], False
+    return node

@@ -1,0 +1,239 @@
+"""The warehouse, reached through the user's dbt adapter."""
+
+import contextvars
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from dbt_dex.backends.dbt_core import bigquery
+from dbt_dex.backends.dbt_core.duckdb import MemoryCap
+from dbt_dex.backends.dbt_core.log import StatementLog
+from dbt_dex.backends.dbt_core.meter import Meter
+from dbt_dex.core.errors import DexError, OverCap, QueryError
+from dbt_dex.core.warehouse import Item, Outcome, Traits
+from dbt_dex.sql.guard import require_parts, require_scratch, require_select
+
+
+class Connection:
+    """Statements go to the driver's cursor, since `adapter.execute` logs an error's text."""
+
+    def __init__(self, adapter: Any, traits: Traits) -> None:
+        self.adapter = adapter
+        self.traits = traits
+        self._interrupted = threading.Event()
+        self._meter = Meter()
+        self.log = StatementLog()
+        self._cap = MemoryCap(self._send)
+        self.dialect: str | None = traits["dialect"]
+
+    def query(self, sql: str, parts: Sequence[str] = ()) -> list[list[Any]]:
+        if parts:
+            require_parts(parts, self.dialect)
+        else:
+            require_select(sql, self.dialect)
+        capped = self._cap.held
+        try:
+            return self._transact(sql, self.traits["read_only"], "rollback")
+        except QueryError as error:
+            if not capped or "out of memory" not in str(error):
+                raise
+        self._cap.lift()
+        return self._transact(sql, self.traits["read_only"], "rollback")
+
+    def meter(self, cap: float | None) -> dict[str, Any] | None:
+        self._meter = Meter(cap)
+        return self._meter.totals if self.traits["dry_runs"] else None
+
+    def planned_rows(self, selects: list[str]) -> list[float | None]:
+        """The planner's row count for each query, from the last row of its statistics."""
+
+        def ask(sql: str) -> float | None:
+            with suppress(QueryError):
+                require_select(sql, self.dialect)
+                statement = self.traits["statistics"].format(sql)
+                self.log.write(statement)
+                rows: float | None = dict(self._send(statement, named=True)[-1])["row_count"]
+                return rows
+            return None
+
+        return self.each(ask, selects) if selects else []
+
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        """A query over named ones. Each part passes the gate by itself, and so only once."""
+        require_parts([sql, *over.values()], self.dialect)
+        tables = ", ".join(f"{name} as (\n{text}\n)" for name, text in over.items())
+        whole = f"{tables and 'with '}{tables} select * from (\n{sql}\n) dex_result"
+        rows = self._transact(whole, self.traits["read_only"], "rollback", invented=True)
+        return [dict(row) for row in rows]
+
+    def write(self, sql: str, scratch_schema: str) -> None:
+        require_scratch(sql, scratch_schema, self.dialect)
+        self._transact(sql, self.traits["read_only"] and "begin", "commit")
+
+    def _transact(
+        self, sql: str, begin: str | None, end: str, invented: bool = False
+    ) -> list[list[Any]]:
+        """Queries over invented rows come by the thousand, unlogged, and get named cells."""
+        if self._interrupted.is_set():  # so that a worker does not go on to its next statement
+            raise KeyboardInterrupt
+        if not invented:
+            self.log.write(sql)
+        if not begin:
+            return self._send(sql, invented)
+        self.connect()
+        if self.adapter.connections.get_thread_connection().transaction_open:
+            self.reset()  # a model or fixture that queries as it compiles leaves one open
+        try:
+            self._send(begin)
+            rows = self._send(sql, invented)
+            self._send(end)
+        except QueryError:
+            self.reset()
+            raise
+        return rows
+
+    def reset(self) -> None:
+        """End whatever transaction a failure has left open, and reconnect if that fails."""
+        if self.traits["read_only"]:
+            try:
+                self._send("rollback")
+            except QueryError:
+                self._reopen_if_lost()
+            self.adapter.connections.get_thread_connection().transaction_open = False
+
+    def _reopen_if_lost(self) -> None:
+        try:
+            self._send("select 1")
+        except QueryError:
+            connection = self.adapter.connections.get_thread_connection()
+            with suppress(Exception):
+                self.adapter.connections.close(connection)
+            self.adapter.connections.clear_thread_connection()
+            self.adapter.acquire_connection(connection.name)
+
+    @contextmanager
+    def deadline(self, seconds: float | None) -> Iterator[None]:
+        """Cancel what this thread runs after so long, and raise TimeoutError."""
+        connection, expired = self.adapter.connections.get_thread_connection(), threading.Event()
+
+        def cancel() -> None:
+            expired.set()
+            interrupt(self.adapter, connection)
+
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, cancel)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            if expired.is_set():
+                self._reopen_if_lost()  # Databricks and Redshift cancel by closing the session
+                raise TimeoutError
+
+    @contextmanager
+    def scanning(self) -> Iterator[None]:
+        self._cap.hold(self.adapter.config)
+        try:
+            yield
+        finally:
+            self._cap.lift()
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let go of the warehouse, since a DuckDB file admits one process at a time."""
+        self.adapter.cleanup_connections()
+        getattr(self.adapter.connections, "close_all_connections", lambda: None)()
+        try:
+            yield
+        finally:
+            self.adapter.acquire_connection("dex")
+
+    def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+        pending = iter(list(enumerate(items)))
+        outcomes: dict[int, Outcome] = {}
+        stop = threading.Event()
+
+        def worker() -> None:
+            try:
+                with self.adapter.connection_named("dex"):
+                    while not stop.is_set() and (entry := next(pending, None)):
+                        outcomes[entry[0]] = work(entry[1])
+            except BaseException:
+                stop.set()
+                raise
+
+        threads = self.adapter.config.threads
+        with ThreadPoolExecutor(threads) as pool:
+            workers = [pool.submit(contextvars.copy_context().run, worker) for _ in range(threads)]
+            try:
+                for future in workers:
+                    future.result()
+            except KeyboardInterrupt:
+                stop.set()
+                self._interrupted.set()
+                own = self.adapter.connections.get_if_exists()
+                while wait(workers, timeout=0.1).not_done:
+                    for other in list(self.adapter.connections.thread_connections.values()):
+                        if other is not own:
+                            interrupt(self.adapter, other)
+                self._interrupted.clear()
+                raise
+        return [outcomes[index] for index in sorted(outcomes)]
+
+    def connect(self) -> Any:
+        try:
+            return self.adapter.connections.get_thread_connection().handle
+        except Exception as error:
+            raise DexError(
+                f"Cannot connect to the warehouse: {error}\nCheck the target with `dbt debug`,"
+                " and close any other program that holds a database file open."
+            ) from None
+
+    def _send(self, sql: str, named: bool = False) -> list[list[Any]]:
+        handle = self.connect()
+        try:
+            cursor = self._execute(handle, sql)
+            names = [column[0] for column in cursor.description or []]
+            rows = cursor.fetchall() if names else []
+            return [list(zip(names, row, strict=True) if named else row) for row in rows]
+        except (OverCap, QueryError):
+            raise
+        except Exception as error:
+            raise QueryError(_kind(error)) from None
+
+    def _execute(self, handle: Any, sql: str) -> Any:
+        if self.dialect == "bigquery":
+            cursor: Any = bigquery.Cursor(handle, self.adapter, self._meter)
+        elif hasattr(handle, "cursor"):
+            cursor = handle.cursor()
+        else:  # dbt-databricks keeps its cursors to itself
+            return handle.execute(sql)
+        cursor.execute(sql)
+        return cursor
+
+
+def interrupt(adapter: Any, connection: Any) -> None:
+    """Cancel another thread's statement, keeping its connection where the driver can."""
+    with suppress(Exception):  # the statement may just have ended
+        if connection.state != "open" or bigquery.cancel(connection.handle):
+            return
+        if hasattr(connection.handle, "cancel"):
+            connection.handle.cancel()
+            return
+        # Snowflake and Redshift cancel by a statement, and a timer's thread has no connection.
+        connected = adapter.connections.get_if_exists()
+        with nullcontext() if connected else adapter.connection_named("dex_cancel"):
+            adapter.connections.cancel(connection)
+
+
+def _kind(error: BaseException) -> str:
+    """The driver's class of error in words, such as `invalid text representation`."""
+    code = getattr(error, "error_name", None)  # Trino has few classes, but names each error
+    if isinstance(code, str) and re.fullmatch("[A-Z_]+", code):
+        return code.replace("_", " ").lower()
+    name = type(error.__cause__ or error).__name__.replace("Exception", "Error")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()

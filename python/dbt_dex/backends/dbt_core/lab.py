@@ -1,0 +1,253 @@
+"""Scratch tables and the `query` engine, which calls dbt's own compiler and test macros."""
+
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import copy, deepcopy
+from functools import cached_property
+from typing import Any, NoReturn
+
+from dbt.clients.jinja import GENERIC_TEST_KWARGS_NAME, add_rendered_test_kwargs
+from dbt.context.providers import generate_runtime_model_context
+from dbt.contracts.graph.nodes import UnitTestDefinition
+from dbt.flags import get_flags
+from dbt.parser.unit_tests import UnitTestManifestLoader
+from dbt.task.test import TestRunner
+from dbt_common.exceptions import DbtBaseException
+
+from dbt_dex.backends.dbt_core import build, log
+from dbt_dex.backends.dbt_core.clones import Clones, Place
+from dbt_dex.backends.dbt_core.compiler import DbtCompiler
+from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, reads
+from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
+from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.lab import CONTRACT, Outcome, Trial
+from dbt_dex.sql.guard import require_select
+
+FIXTURE_SECONDS = 5
+"""No query over a handful of invented rows takes this long unless it runs away."""
+
+
+class _QueriesWhileCompiling(BaseException):
+    """A test's SQL depends on the data, so it must be compiled again for each mutant."""
+
+
+def _refuse_to_query(*args: object, **kwargs: object) -> NoReturn:
+    raise _QueriesWhileCompiling
+
+
+@contextmanager
+def open_lab(connection: Connection, compiler: DbtCompiler, notes: list[str]) -> Iterator["DbtLab"]:
+    with (
+        tempfile.TemporaryDirectory(prefix="dex-") as folder,
+        scratch_schema(connection, notes) as schema,
+    ):
+        yield DbtLab(connection, compiler, schema, folder)
+
+
+class DbtLab:
+    def __init__(self, connection: Connection, compiler: DbtCompiler, schema: str, folder: str):
+        self._connection, self._compiler, self._adapter = connection, compiler, connection.adapter
+        self._schema, self._folder = schema, folder
+        self._config = copy(self._adapter.config)
+        self._config.target_path = folder  # dbt writes what it runs; not to the user's target/
+        self._database = self._config.credentials.database
+        self._clones = Clones(compiler.manifest, Place(self._database, schema, connection.dialect))
+        self._tests: dict[str, dict[str, tuple[str, bool] | None]] = {}
+        self._contracts: dict[str, tuple[Any, str | None]] = {}
+
+    def _table(self, name: str) -> Any:
+        policy = self._config.quoting
+        return self._adapter.Relation.create(
+            self._database, self._schema, name, quote_policy=policy
+        )
+
+    def relation(self, name: str) -> str:
+        return str(self._table(name))
+
+    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
+        with self._connection.deadline(timeout):
+            self._write(f"create table {self.relation(name)} as (\n{sql}\n)")
+
+    def drop(self, name: str) -> None:
+        with suppress(QueryError):  # it goes with the schema at the latest
+            self._write(f"drop table if exists {ddl_name(self._table(name))}")
+
+    def _write(self, sql: str) -> None:
+        self._connection.write(sql, self._schema)
+
+    def columns(self, name: str) -> dict[str, str]:
+        found = self._adapter.get_column_schema_from_query(
+            f"select * from {self.relation(name)} where 1 = 0"
+        )
+        types = {column.name: str(column.dtype) for column in found}
+        if self._connection.dialect == "bigquery":  # which lists a struct field by field
+            return {name.partition(".")[0]: kind for name, kind in types.items()}
+        return types
+
+    def unlogged(self) -> AbstractContextManager[None]:
+        return log.unlogged()
+
+    @log.unlogged()
+    def test_arguments(self, test: str) -> dict[str, Any]:
+        node = deepcopy(self._clones.manifest.nodes[test])
+        context = generate_runtime_model_context(node, self._config, self._clones.manifest)
+        adapter = context["adapter"] = WatchedAdapter(context["adapter"])
+        try:
+            add_rendered_test_kwargs(context, node)
+        except DbtBaseException:
+            return {}
+        return {} if reads(adapter) else dict(context[GENERIC_TEST_KWARGS_NAME])
+
+    @log.unlogged()
+    def unit_sql(self, test: str) -> str:
+        command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
+        try:
+            manifest = UnitTestManifestLoader(self._clones.manifest, self._config, {test}).load()
+        except DbtBaseException:
+            raise CompileError(f"dbt cannot load it; `{command}` says why") from None
+        node = self._compiler.compile_node(manifest.nodes[test], {}, manifest, command=command)
+        return str(node.compiled_code)
+
+    def column_types(self, name: str) -> dict[str, str]:
+        columns = self._adapter.get_columns_in_relation(self._table(name))
+        # An enum's labels are values, and dbt gives unbounded text a length.
+        as_text = re.compile(r"(?i)enum\(|user-defined|character varying")
+        text = self._macros["dbt"]["type_string"]().strip()
+        return {c.name: text if as_text.search(c.data_type) else c.data_type for c in columns}
+
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        with self._connection.deadline(FIXTURE_SECONDS):
+            return self._connection.evaluate(sql, over)
+
+    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
+        node = self._clones.manifest.nodes[model]
+        key = f"unit_test.{node.package_name}.{node.name}.{definition['name']}"
+        place = {
+            "package_name": node.package_name,
+            "path": "dex.yml",
+            "original_file_path": "dex.yml",
+        }
+        place |= {"unique_id": key, "fqn": key.split(".")[1:], "resource_type": "unit_test"}
+        fields = {**deepcopy(definition), **place, "depends_on": {"nodes": [model]}}
+        self._clones.manifest.unit_tests[key] = UnitTestDefinition.from_dict(fields)
+        return key
+
+    def run_unit_test(self, model: str, test: str, sql: str) -> str:
+        name = f"dex_check_{uuid.uuid4().hex[:12]}"
+        return self._unit_test(Trial(name, model, sql, [], {test: sql}, FIXTURE_SECONDS), test)
+
+    def needs_build(self, baseline: Trial) -> str | None:
+        model = self._clones.model(baseline)
+        if baseline.history:
+            return "an incremental run needs its materialization"
+        if model.config.get("sql_header"):
+            return "it has a sql_header"
+        compiled = self._tests[baseline.name] = {}
+        for key, test in self._clones.data_tests(baseline, model).items():
+            try:
+                compiled[key] = self._test_sql(test), str(test.config.severity).lower() == "error"
+            except CompileError:
+                compiled[key] = None
+            except _QueriesWhileCompiling:
+                return f"the test {test.name} runs queries while it compiles"
+            except QueryError:
+                return f"the test {test.name} cannot be parsed"
+        if baseline.contract:
+            node = self._clones.contract(baseline)
+            context = generate_runtime_model_context(node, self._config, self._clones.manifest)
+            stored = node.config.materialized == "table"
+            columns = context["get_table_columns_and_constraints"]() if stored else None
+            self._contracts[baseline.name] = context, columns
+        return None
+
+    def _test_sql(self, test: Any) -> str:
+        stand_ins = {
+            "statement": _refuse_to_query,
+            "run_query": _refuse_to_query,
+            "dex_is_compiling_only": _refuse_to_query,
+        }
+        clones = self._clones
+        sql = self._compiler.compile_node(
+            test, stand_ins, clones.manifest, clones.keep_names
+        ).compiled_code
+        config, macros = test.config, self._macros
+        limited = f"select * from (\n{sql}\n) dex_limited limit {config.limit}"
+        sql = sql if config.limit is None else limited
+        sql = macros["get_test_sql"](sql, config.fail_calc, config.warn_if, config.error_if, None)
+        require_select(sql, self._connection.dialect)
+        return str(sql)
+
+    @cached_property
+    def _macros(self) -> Any:
+        node = next(n for n in self._clones.manifest.nodes.values() if n.resource_type == "model")
+        return generate_runtime_model_context(node, self._config, self._clones.manifest)
+
+    def query(self, trial: Trial, baseline: Trial) -> Outcome:
+        results = {}
+        try:
+            if trial is not baseline:
+                self.create(trial.name, trial.sql, trial.timeout)
+            for key, compiled in self._tests[baseline.name].items():
+                results[key] = self._data_test(trial, baseline, *compiled) if compiled else "error"
+            for key in trial.units:
+                with self._connection.deadline(trial.timeout):
+                    results[key] = self._unit_test(trial, key)
+            if trial.contract:
+                results[CONTRACT] = self._contract(trial, *self._contracts[baseline.name])
+        except TimeoutError:
+            return Outcome("timeout")
+        except QueryError:
+            return Outcome("rejected")
+        return Outcome("built", results)
+
+    def _data_test(self, trial: Trial, baseline: Trial, sql: str, can_fail: bool) -> str:
+        try:
+            with self._connection.deadline(trial.timeout):
+                [(_, warn, fail)] = self._connection.query(sql.replace(baseline.name, trial.name))
+        except (QueryError, ValueError):
+            return "error"
+        if warn is None or fail is None:
+            return "error"
+        if (can_fail and fail) or (warn and get_flags().WARN_ERROR):
+            return "fail"
+        return "warn" if warn else "pass"
+
+    @log.unlogged()  # dbt casts fixtures to the warehouse's types, and an enum's lists its labels
+    def _unit_test(self, trial: Trial, key: str) -> str:
+        test = self._clones.unit_test(trial, key)
+        runner = TestRunner(self._config, self._adapter, test, 1, 1)
+        try:
+            _, result = runner.execute_unit_test(test, self._clones.manifest)
+            return "fail" if result.should_error else "pass"
+        except Exception:  # dbt's runner, too, makes an error of whatever a test raises
+            self._connection.reset()
+            return "error"
+        finally:
+            self._clones.forget(trial)
+
+    @log.unlogged()
+    def _contract(self, trial: Trial, context: Any, columns: str | None) -> str:
+        name = f"{trial.name}_{CONTRACT}"
+        try:
+            context["get_assert_columns_equivalent"](trial.sql)
+            if columns:
+                rows = context["get_select_subquery"](f"select * from {self.relation(trial.name)}")
+                self._write(f"create table {self.relation(name)} {columns}")
+                self._write(f"insert into {self.relation(name)} {rows}")
+        except (DbtBaseException, QueryError):
+            return "fail"
+        finally:
+            self.drop(name)
+        return "pass"
+
+    def build(self, trials: list[Trial], progress: Callable[[str], None]) -> list[Outcome]:
+        for trial in trials:
+            self.drop(trial.name)
+            if trial.history:
+                self.create(trial.name, f"select * from {self.relation(trial.history)}")
+        with self._connection.released():
+            return build.in_child(self._config, self._clones.place, self._folder, trials, progress)

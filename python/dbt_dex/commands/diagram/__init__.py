@@ -1,0 +1,8 @@
+"""`diagram`."""
+
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+
+FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
+_HELP = "Print the stored map as a Mermaid ER diagram."
+DECLARED = [Command("diagram", _HELP, [FULL], reads="results")]

@@ -1,0 +1,19 @@
+"""`lineage`."""
+
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+
+COLUMN = Option("column", TEXT, None, "Follow one column, written model.column.")
+DIRECTION = Option(
+    "direction", choice("both", "upstream", "downstream"), "both", "Which way to follow the column."
+)
+LANGUAGE = Option(
+    "language", choice("dbml", "mermaid"), "dbml", "What the text output is written in."
+)
+QUERY = Option("query", FLAG, False, "Put each model's compiled SQL in the DBML.")
+_HELP = "Write column-level lineage as DBML or Mermaid."
+DECLARED = [
+    Command(
+        "lineage", _HELP, [SELECT, EXCLUDE, COLUMN, DIRECTION, LANGUAGE, QUERY], reads="manifest"
+    )
+]

@@ -1,0 +1,105 @@
+"""`lineage`: the project's column-level lineage, or that of one column."""
+
+from difflib import get_close_matches
+
+from dbt_dex.analysis.edges import edges_into, follow
+from dbt_dex.analysis.lineage import BuiltLineage, Lineage
+from dbt_dex.analysis.pii import propagate
+from dbt_dex.analysis.stored_map import load
+from dbt_dex.commands.lineage.tables import ends, refs, tables
+from dbt_dex.core.errors import DexError
+from dbt_dex.core.records import Result
+from dbt_dex.core.run import Run, Site, selected
+from dbt_dex.project.compiled import compiled_project
+from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.report.dbml import dbml
+from dbt_dex.report.flowchart import MAX_EDGES, column_flowchart, table_flowchart
+from dbt_dex.report.graph import Edge, Graph
+from dbt_dex.sql.shape import Origin
+
+
+def run_lineage(site: Site, run: Run) -> Result:
+    project, stored, column = compiled_project(site), load(site), run.options["column"]
+    resolver = BuiltLineage(project, site.root)
+    nodes = [project.nodes[node.id] for node in selected(site, run, *RELATIONS, "exposure")]
+    edges = [edge for node in nodes for edge in edges_into(node, resolver)]
+    wanted = [Origin(node.id, None) for node in nodes]
+    if column:
+        wanted = [_find(column, resolver, edges)]
+        edges = follow(edges, wanted[0], run.options["direction"])
+
+    pii = propagate(site, run, project, stored)
+    drawn = tables(wanted + ends(edges), resolver, pii, not column, run.options["query"])
+    graph = Graph(drawn, edges, refs(stored, drawn))
+    flowchart = column_flowchart if column else table_flowchart
+    texts = {"dbml": dbml(graph), "mermaid": flowchart(graph)}
+
+    near = [node for node in nodes if node.id in drawn or drawn.keys() & node.parents]
+    _note_unknown(run, near, resolver)
+    if not stored:
+        run.notes.append("There is no stored map, so no Refs, and PII is flagged by name alone.")
+    arrows = len(edges) if column else len({(edge.source, edge.target) for edge in edges})
+    if arrows > MAX_EDGES:
+        run.notes.append(f"Mermaid draws {MAX_EDGES} edges by default. Narrow this with `select`.")
+
+    shown = {(key, name.lower()) for key, table in drawn.items() for name in table.columns}
+    data = {
+        **texts,
+        "edges": [edge._asdict() for edge in edges],
+        "pii": {
+            "columns": [flag for key, flag in sorted(pii.columns.items()) if key in shown],
+            "exposures": {key: flags for key, flags in pii.exposures.items() if key in drawn},
+        },
+    }
+    language = run.options["language"]
+    comment = "//" if language == "dbml" else "%%"
+    remarks = [f"{comment} {' '.join(note.split())}" for note in run.notes]
+    blocks = [{"code": texts[language], "language": language}]
+    return Result(data, blocks, "\n".join([texts[language], *remarks]))
+
+
+def _find(text: str, resolver: Lineage, edges: list[Edge]) -> Origin:
+    """The column that `model.column` names. The model may be any tail of its unique id."""
+    model, _, name = text.lower().rpartition(".")
+    relations = resolver.project.of_kind(*RELATIONS)
+    if not model or not name:
+        raise DexError(f"`column` is written model.column, not `{text}`.")
+    found = [node for node in relations if f".{node.id.lower()}".endswith(f".{model}")]
+    found = [node for node in found if node.kind != "source"] or found
+    found = found or [
+        node
+        for node in relations
+        if node.name.lower() == model and node.raw.get("version") == node.raw.get("latest_version")
+    ]
+    if not found:
+        raise DexError(f"There is no model `{model}`.{_hint(model, [n.name for n in relations])}")
+    if len(found) > 1:
+        raise DexError(f"`{model}` is ambiguous. Write one of: {', '.join(n.id for n in found)}.")
+
+    node, resolved = found[0], resolver.of(found[0].id)
+    read = [e.source_column for e in edges if e.source == node.id and e.source_column]
+    names = [each.name for each in resolved.fields] if resolved.fields else [*read, *node.columns]
+    if spelled := next((each for each in names if each.lower() == name), None):
+        return Origin(node.id, spelled)
+    if resolved.reason:
+        raise DexError(
+            f"The columns of {node.name} are unknown: {resolved.reason}. Run `dbt docs generate`"
+            " for a catalog, or follow a column of a model downstream."
+        )
+    raise DexError(f"{node.name} has no column `{name}`.{_hint(name, names)}")
+
+
+def _hint(word: str, names: list[str]) -> str:
+    close = get_close_matches(word, [name.lower() for name in names], 1)
+    return f" Did you mean `{close[0]}`?" if close else " Check the spelling."
+
+
+def _note_unknown(run: Run, nodes: list[Node], resolver: Lineage) -> None:
+    for node in (each for each in nodes if each.kind in ("model", "snapshot")):
+        if resolver.of(node.id).pivot:
+            run.notes.append(
+                f"The columns that the pivot in {node.name} takes from the data are not followed."
+                " Run `dbt docs generate` for a catalog that names them."
+            )
+        elif reason := resolver.of(node.id).reason:
+            run.notes.append(f"No column or PII flag is followed into {node.name}: {reason}.")

@@ -1,0 +1,9 @@
+"""`map`."""
+
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+
+FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
+VERIFY = Option("verify", FLAG, False, "Measure the orphans of each join.")
+_HELP = "Rank and profile the warehouse, find its joins, and store the map."
+DECLARED = [Command("map", _HELP, [SCHEMAS, SELECT, EXCLUDE, FULL, VERIFY, BUDGET])]

@@ -1,0 +1,39 @@
+"""`mutate`: mutation testing."""
+
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+
+ENGINE = Option(
+    "engine", choice("query", "build"), "query", "Judge on the open connection, or under dbt build."
+)
+DOWNSTREAM = Option(
+    "downstream", FLAG, False, "Also try survivors against the tests of the models downstream."
+)
+MIN_SCORE = Option(
+    "min_score", FRACTION, None, "Fail when a smaller share of all mutants is killed."
+)
+MAX_MUTANTS = Option(
+    "max_mutants", COUNT, None, "The most mutants to try, spread over the operators."
+)
+SHARD = Option("shard", TEXT, None, "Try only part k of n, written k/n.")
+REPORT = Option("report", TEXT, None, "Write a JSON report for Stryker's viewers to this file.")
+SUGGEST_TESTS = Option(
+    "suggest_tests",
+    TEXT,
+    None,
+    "Write tests that kill the survivors into this folder of the project.",
+)
+ALLOW_PRODUCTION = Option(
+    "allow_production", FLAG, False, "Run on a target that is named like production."
+)
+DECLARED = [
+    Command(
+        "mutate",
+        "Plant one defect at a time, and see which tests complain.",
+        [
+            *(SELECT, EXCLUDE, ENGINE, DOWNSTREAM, MIN_SCORE, MAX_MUTANTS),
+            *(SHARD, REPORT, SUGGEST_TESTS, ALLOW_PRODUCTION, BUDGET),
+        ],
+        "error",
+    )
+]

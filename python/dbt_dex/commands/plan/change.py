@@ -1,0 +1,189 @@
+"""Follow edits down the DAG, for as long as they alter what a reader finds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from dbt_dex.analysis.lineage import Lineage, Resolved
+from dbt_dex.commands.plan.edits import Edits, relation
+from dbt_dex.commands.plan.literals import Literals
+from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.sql.shape import Field, Problem
+
+Fields = tuple[Field, ...] | None
+
+
+@dataclass
+class Difference:
+    """Between two lists of columns. All is empty if either is unknown."""
+
+    old: Fields
+    new: Fields
+
+    def __post_init__(self) -> None:
+        known = self.old is not None and self.new is not None
+        old, new = (
+            {f.name.lower(): f for f in side or () if known} for side in (self.old, self.new)
+        )
+        self.added = [each for name, each in new.items() if name not in old]
+        self.dropped = [each for name, each in old.items() if name not in new]
+        self.kept = [(each, new[name]) for name, each in old.items() if name in new]
+        self.retyped = [(was, now) for was, now in self.kept if was.type != now.type]
+
+    @property
+    def is_empty(self) -> bool:
+        outline = [
+            side and [(f.name, f.type, f.always_null) for f in side]
+            for side in (self.old, self.new)
+        ]
+        return outline[0] == outline[1]
+
+
+@dataclass
+class Change:
+    """A node that was edited, or that reads one whose columns differ."""
+
+    node: Node
+    old: Node | None
+    edit: str | None
+    causes: list["Change"]
+    """The parents whose columns differ."""
+    before: list[Resolved]
+    after: list[Resolved]
+    """Each branch of its SQL. The first is a full refresh, and the last is the next run."""
+    stored: Difference
+    """Its relation before and after the next run."""
+    keeps_history: bool
+    unseen_branch: bool
+    lost_upstream: dict[str, "Change"] = field(default_factory=dict)
+    """Lower-case names that a parent has lost, or may have, and the change that lost each."""
+
+    @cached_property
+    def columns(self) -> Difference:
+        """What is stored, against what the next run selects."""
+        return Difference(self.stored.old, self.after[-1].fields)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Only new ones count, so a reference that the baseline built with is never blamed."""
+        old, new = (
+            {p for each in side for p in each.usage.problems} for side in (self.before, self.after)
+        )
+        return sorted(new - old)
+
+    @property
+    def is_read(self) -> bool:
+        return all(each.read for each in self.after)
+
+    @property
+    def lost(self) -> dict[str, "Change"]:
+        own = {each.name.lower(): self for each in self.stored.dropped}
+        return own if self.stored.new is not None else self.lost_upstream | own
+
+    def chain(self, column: str | None = None) -> list[str]:
+        """The nodes from an edit down to this one."""
+        chain, change = [self.node.id], self
+        while change.causes:
+            losers = [c for c in change.causes if (column or "").lower() in c.lost]
+            if change.edit and not losers:
+                break
+            change = (losers or change.causes)[0]
+            chain.insert(0, change.node.id)
+        return chain
+
+
+class Impact:
+    def __init__(self, edits: Edits, literals: Literals, root: Path) -> None:
+        self.edits, self.literals = edits, literals
+        self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
+        self._stored: dict[str, Fields] = {}
+        self.before.stored = lambda node: self._runs(self.before, node, None)[0].fields
+        self.after.stored = self.stored
+
+    def changes(self) -> Iterator[Change]:
+        nodes, rippling = self.edits.after.nodes, dict[str, Change]()
+        for key in TopologicalSorter(
+            {key: node.parents for key, node in nodes.items()}
+        ).static_order():
+            if key not in nodes:
+                continue
+            edit = self.edits.why(nodes[key])
+            causes = [rippling[parent] for parent in nodes[key].parents if parent in rippling]
+            if edit or causes:
+                change = self._change(nodes[key], edit, causes)
+                unknown = change.stored.new is None and nodes[key].kind in RELATIONS
+                if unknown or not change.stored.is_empty:
+                    rippling[key] = change
+                yield change
+
+    def _change(self, node: Node, edit: str | None, causes: list[Change]) -> Change:
+        old = self.edits.old.get(node.id)
+        was = self.before.stored(old) if old else None
+        keeps = self.keeps_history(node)
+        sides = [(self.edits.now, node), *([(self.edits.was, old)] if old and keeps else [])]
+        return Change(
+            node,
+            old,
+            edit,
+            causes,
+            before=self._runs(self.before, old, was) if old else [],
+            after=self._runs(self.after, node, was if keeps else self.after.of(node.id).fields),
+            stored=Difference(was, self.stored(node)),
+            keeps_history=keeps,
+            unseen_branch=any(side.has_branches(n) and not side.branches(n) for side, n in sides),
+            lost_upstream={name: loser for cause in causes for name, loser in cause.lost.items()},
+        )
+
+    def keeps_history(self, node: Node) -> bool:
+        """Whether the next run adds to a table that the baseline has built."""
+        old = self.edits.old.get(node.id)
+        if not old or relation(old) != relation(node) or old.materialized == "view":
+            return False
+        return is_cumulative(node)
+
+    def sql(self, lineage: Lineage, node: Node) -> list[str]:
+        """What a full refresh runs, and then what the next run does if that differs."""
+        both = self._branches(lineage, node)
+        return both or [node.raw.get("compiled_code") or ""]
+
+    def _branches(self, lineage: Lineage, node: Node) -> list[str]:
+        side = self.edits.was if lineage is self.before else self.edits.now
+        both = (side.has_branches(node) and side.branches(node)) or ()
+        texts = [self.literals.spelled_out(side.project, node, sql)[0] for sql in both]
+        return texts if is_cumulative(node) else texts[:1]
+
+    def _runs(self, lineage: Lineage, node: Node, this: Fields) -> list[Resolved]:
+        plain, texts = lineage.of(node.id), self._branches(lineage, node)
+        if not texts:
+            return [plain]
+        full = lineage.analyse(node, texts[0])
+        return [full, *(lineage.analyse(node, sql, this or full.fields) for sql in texts[1:])]
+
+    def stored(self, node: Node) -> Fields:
+        if node.id not in self._stored:
+            self._stored[node.id] = self._after_next_run(node)
+        return self._stored[node.id]
+
+    def _after_next_run(self, node: Node) -> Fields:
+        if not self.keeps_history(node):
+            return self._runs(self.after, node, None)[0].fields
+        old = self.before.stored(self.edits.old[node.id])
+        new, policy = (
+            self._runs(self.after, node, old)[-1].fields,
+            node.config.get("on_schema_change"),
+        )
+        if old is None or new is None:
+            return None
+        difference = Difference(old, new)
+        if node.kind == "snapshot" or policy == "append_new_columns":
+            return (*old, *difference.added)
+        if policy == "sync_all_columns":
+            return (*(now for _, now in difference.kept), *difference.added)
+        return old
+
+
+def is_cumulative(node: Node) -> bool:
+    rebuilt = node.config.get("full_refresh") is True
+    return node.kind == "snapshot" or (node.materialized == "incremental" and not rebuilt)

@@ -1,0 +1,176 @@
+"""Pair each node with its baseline, and tell which ones were edited."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, cached_property
+from typing import Any
+
+from dbt_dex.commands.plan.allowed import plain
+from dbt_dex.commands.plan.inputs import Variables, changed_inputs, names_read
+from dbt_dex.commands.plan.templates import Templates, essence, is_builtin
+from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.state import edited_macros
+from dbt_dex.sql.parse import INLINED
+
+BUILT = ("model", "seed", "snapshot")
+RECOMPILED = "compiles differently"
+_COSMETIC = {"tags", "meta", "docs", "group", "access", "description", "schema", "database"}
+_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+]+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+
+
+def relation(node: Node) -> tuple[object, ...] | None:
+    """Where a node is built, in terms that do not depend on the target."""
+    if node.kind not in BUILT or node.materialized == "ephemeral":
+        return None
+    given = node.raw.get("unrendered_config") or {}
+
+    def place(key: str) -> object:
+        return given[key] if "target." in str(given.get(key)) else node.config.get(key) or None
+
+    places = (place(f"target_{key}") or place(key) for key in ("database", "schema"))
+    return *places, node.raw["alias"].lower()
+
+
+class Edits:
+    def __init__(self, before: Project, after: Project, variables: Variables) -> None:
+        self.before, self.after = before, after
+        builders = {relation(node): node for node in before.of_kind(*BUILT) if relation(node)}
+        self.old = {
+            key: old
+            for key, node in after.nodes.items()
+            if (old := builders.get(relation(node)) or before.nodes.get(key))
+        }
+        """For each node, what built its relation in the baseline, or else its own earlier self."""
+        self._inputs = cache(lambda package: changed_inputs(before, after, package))
+        self.was = Templates(before, variables, lambda package: self._inputs(package) or set())
+        self.now = Templates(after, variables, lambda _: set())
+        self.why = cache(self._why)
+
+    @cached_property
+    def macros(self) -> set[str]:
+        """The project's and packages' macros that were added, removed or changed."""
+        edited = edited_macros(self.before, self.after)
+        return {key for key in edited if not is_builtin(self.after, key)}
+
+    @cached_property
+    def same_target(self) -> bool:
+        """Another target moves every model that has no schema of its own, or else every model."""
+        kept = {
+            node: all(old.raw.get(key) == node.raw.get(key) for key in ("database", "schema"))
+            for node in self.after.of_kind("model", "seed")
+            if (old := self.old.get(node.id)) and relation(old) == relation(node)
+        }
+        default = [same for node, same in kept.items() if not node.config.get("schema")]
+        return any(default or kept.values()) or not kept
+
+    @cached_property
+    def _other_command(self) -> bool:
+        return _was_run(self.before) != _was_run(self.after)
+
+    def incomparable(self, node: Node) -> bool:
+        """Whether its SQL can differ only because one manifest is from a build."""
+        return self._other_command and "flags.WHICH" in self.now.code(node)
+
+    def inputs(self, package: str, text: str) -> set[str] | None:
+        """The variables that Jinja reads and that changed. None if the baseline does not say."""
+        read, changed = names_read(text), self._inputs(package)
+        if changed is None:
+            return None if read else set()
+        return {name for name in changed if {name, f"{name.split()[0]} *"} & read}
+
+    def _why(self, node: Node) -> str | None:
+        """How the node itself differs from the baseline, or None."""
+        old = self.before.nodes.get(node.id)
+        if not old or self.old[node.id] is not old:
+            return "new"
+        if node.kind == "source":
+            same = self.before.catalog.get(node.id) == self.after.catalog.get(node.id)
+            return None if same else "changed in the catalog"
+        inputs = self.before.inputs
+        if _data(old, inputs) != _data(node, inputs and self.after.inputs):
+            return "edited"
+        if sql := self._sql_edit(old, node):
+            return sql
+        if _settings(old) != _settings(node) or relation(old) != relation(node):
+            return "configured"
+        return "repointed" if set(old.parents) != set(node.parents) else None
+
+    def _sql_edit(self, old: Node, node: Node) -> str | None:
+        code, texts = self.now.code(node), [n.raw.get("compiled_code") for n in (old, node)]
+        earlier, later = (each.raw.get("raw_code") or "" for each in (old, node))
+        if node.raw.get("language") == "python":
+            return "edited" if earlier != later else None
+        written = RECOMPILED if self.inputs(node.package, code) else None
+        if earlier != later and essence(earlier) != essence(later):
+            written = "edited"
+        elif self.macros and self.was.essences(self.was.code(old)) != self.now.essences(code):
+            written = "macro edited"
+        if not all(texts):
+            lost = texts[0] and node.kind in BUILT and node.materialized != "ephemeral"
+            return written or ("no longer compiled" if lost else None)
+        was, now = (
+            self._outline(side, str(text), code)
+            for side, text in zip((self.was, self.now), texts, strict=True)
+        )
+        if self.was.has_branches(old) or self.now.has_branches(node):
+            return self._branch_edit(old, node, written, was == now)
+        if "flags.WHICH" in code and (written or self._other_command):
+            return written
+        if was == now:
+            return None
+        return written or (None if "target." in code and not self.same_target else RECOMPILED)
+
+    def _branch_edit(self, old: Node, node: Node, written: str | None, same: bool) -> str | None:
+        """The two manifests may simply hold different sides of is_incremental()."""
+        code = self.now.code(node)
+        if not written and same and "incremental_code" not in old.raw.keys() & node.raw.keys():
+            return None
+        was, now = self.was.branches(old), self.now.branches(node)
+        if was and now:
+            alike = all(
+                self._outline(self.was, a, code) == self._outline(self.now, b, code)
+                for a, b in zip(was, now, strict=True)
+            )
+            if alike:
+                return None
+            inlines = any(INLINED in sql for sql in now)  # only dbt's rendering holds their SQL
+            return written or (None if inlines or not self.same_target else RECOMPILED)
+        if written or same or self.inputs(node.package, code) is not None:
+            return written
+        # A variable may have changed. The baseline shows it, unless it is just the other branch.
+        sides = {self._holds_increment(side) for side in (old, node)}
+        return RECOMPILED if now or (len(sides) == 1 and not self.incomparable(node)) else None
+
+    @staticmethod
+    def _holds_increment(node: Node) -> bool:
+        return str(node.raw.get("relation_name")) in node.raw["compiled_code"]
+
+    @staticmethod
+    def _outline(side: Templates, sql: str, code: str) -> list[str]:
+        return side.tokens(_MOMENT.sub("", sql) if _CLOCK.search(code) else sql)
+
+
+def _was_run(project: Project) -> bool:
+    """Whether the manifest is from `dbt run` or `dbt build`, and not from `dbt compile`."""
+    return any(node.raw.get("build_path") for node in project.of_kind("model"))
+
+
+def _data(node: Node, inputs: Mapping[str, Any] | None) -> object:
+    fields = ("given", "expect", "entities", "dimensions", "measures")
+    if node.kind != "seed":
+        return [node.raw.get(name) or None for name in fields]
+    # dbt takes no checksum of a large seed's contents.
+    return node.raw["checksum"], inputs and inputs["seeds"].get(node.id)
+
+
+def _settings(node: Node) -> object:
+    config = {k: plain(f"config.{k}", v) for k, v in node.config.items() if k not in _COSMETIC}
+    enforced = (config.pop("contract", None) or {}).get("enforced")
+    terms = ("data_type", "constraints", "quote")
+    promised = enforced and (
+        {name: [each.get(term) or None for term in terms] for name, each in node.columns.items()},
+        node.raw.get("constraints") or None,
+    )
+    read = (node.raw.get("meta"), node.config.get("meta")) if node.kind == "exposure" else None
+    return {k: v for k, v in config.items() if v is not None}, promised or None, read

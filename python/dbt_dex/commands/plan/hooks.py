@@ -1,0 +1,112 @@
+"""SQL that runs beside a node's own: hooks, headers, and statements that Jinja sends itself."""
+
+import re
+from collections.abc import Iterator
+
+from dbt_dex.commands.plan.edits import RECOMPILED, Edits
+from dbt_dex.commands.plan.inputs import names_read, spoken
+from dbt_dex.commands.plan.risk import Risk, Risks
+from dbt_dex.commands.plan.templates import Templates, essence
+from dbt_dex.project.manifest import Node
+
+HOOKS = ("pre-hook", "post-hook", "sql_header")
+_READS_NODE = re.compile(r"\b(model|config)\s*(\.\w|\[)")
+_PROPERTIES = ("meta", "tags", "description", "columns")
+_SENDS = re.compile(r"\brun_query\b|\bstatement\s*\(|\badapter\.execute\b")
+_WRITES = re.compile(
+    r"(?i)\b(delete\s+from|insert\s+into|merge\s+into|truncate|update\s.+\sset|grant|revoke"
+    r"|(drop|alter|create|replace)\s+(table|view|schema))\b"
+    r"|\badapter\.(drop|truncate|rename)_"
+)
+
+
+def hooks(node: Node) -> dict[str, list[str]]:
+    """The Jinja of each kind of hook that the node has."""
+    if node.kind == "operation":
+        return {"run hook": [node.raw.get("raw_code") or ""]}
+    given = {key: node.config.get(key) for key in HOOKS}
+    lists = {k: v if isinstance(v, list) else [v] for k, v in given.items() if v}
+    return {
+        k: [str(h.get("sql") if isinstance(h, dict) else h) for h in v] for k, v in lists.items()
+    }
+
+
+def hook_text(side: Templates, node: Node, texts: list[str]) -> str:
+    """What the hooks render to, or else all the Jinja that they may use."""
+    rendered = [side.render(node, text, True) for text in texts]
+    return " ".join(
+        sql or side.with_macros(text) for sql, text in zip(rendered, texts, strict=True)
+    )
+
+
+def hook_risks(edits: Edits, node: Node) -> Risks:
+    old = edits.old.get(node.id)
+    was, now = hooks(old) if old else {}, hooks(node)
+    for key in dict.fromkeys([*now, *was]):
+        if not old or key not in was or key not in now:
+            how: str | None = "is new" if key in now else "is removed"
+        elif _transactions(old, key) != _transactions(node, key):
+            how = "is changed"
+        else:
+            how = _difference(edits, old, node, was[key], now[key])
+        if how:
+            yield Risk("review", f"Its `{key}` {how}, and can run any SQL.", _fix(how))
+    if node.kind in ("model", "snapshot", "test") and (writes := set(_writers(edits.now, node))):
+        changed = edits.inputs(node.package, edits.now.code(node))
+        if not old or changed or writes != set(_writers(edits.was, old)):
+            text = "Its Jinja is new or changed, and may itself send a statement that writes."
+            yield Risk("review", text, "Review it.")
+
+
+def _fix(how: str) -> str:
+    unsaved = how.endswith("does not hold")
+    return (
+        "Save the baseline with `dbt-dex snapshot`, or use `against`." if unsaved else "Review it."
+    )
+
+
+def _transactions(node: Node, key: str) -> list[bool]:
+    given = node.config.get(key)
+    listed = given if isinstance(given, list) else []
+    return [not isinstance(h, dict) or h.get("transaction") is not False for h in listed]
+
+
+def _difference(edits: Edits, old: Node, node: Node, was: list[str], now: list[str]) -> str | None:
+    earlier, later = "\n".join(was), "\n".join(now)
+    code = edits.now.with_macros(later)
+    inputs = edits.inputs(node.package, code)
+    if inputs:
+        return f"reads {spoken(inputs)}, which changed"
+    if inputs is None:
+        texts = [each.raw.get("compiled_code") for each in (old, node)]
+        if node.kind != "operation" or None in texts:
+            return f"reads {spoken(names_read(code))}, whose value the baseline does not hold"
+        if edits.was.tokens(str(texts[0])) != edits.now.tokens(str(texts[1])):
+            return RECOMPILED
+    renders = _renders(edits.was, old, was), _renders(edits.now, node, now)
+    if None not in renders and renders[0] == renders[1]:
+        return None
+    if [*map(essence, was)] != [*map(essence, now)]:
+        return "is changed"
+    before, after = edits.was.essences(earlier), edits.now.essences(later)
+    if edited := sorted({key.split(".")[2] for key, _ in before.items() ^ after.items()}):
+        return f"calls {', '.join(edited)}, which changed"
+    if _READS_NODE.search(code) and (
+        read := [name for name in _PROPERTIES if old.raw.get(name) != node.raw.get(name)]
+    ):
+        return f"may read the node's {', '.join(read)}, which changed"
+    return None if None in renders or old.id != node.id else "renders differently"
+
+
+def _renders(side: Templates, node: Node, texts: list[str]) -> list[list[str]] | None:
+    rendered = [side.render(node, text, on) for text in texts for on in (False, True)]
+    return None if None in rendered else [side.tokens(sql or "") for sql in rendered]
+
+
+def _writers(side: Templates, node: Node) -> Iterator[str]:
+    """All the node's Jinja, if some of it writes."""
+    code = node.raw.get("raw_code") or ""
+    texts = [code, *side.macros(code).values()]
+    bare = re.sub(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/", "", "\n".join(texts))
+    if (found := _WRITES.search(bare)) and (_SENDS.search(bare) or found[0].startswith("adapter")):
+        yield from (" ".join(essence(text)) for text in texts)

@@ -1,0 +1,223 @@
+"""What a change does to the SQL, configs, tests and exposures that read columns."""
+
+from collections import Counter
+
+from dbt_dex.analysis.declared import column_names
+from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
+from dbt_dex.commands.plan.hooks import hook_text, hooks
+from dbt_dex.commands.plan.risk import Risk, Risks, mentioned, rule
+from dbt_dex.project.exposures import columns_read
+from dbt_dex.project.manifest import Node, Project
+from dbt_dex.sql.namespace import OUTER
+from dbt_dex.sql.shape import Origin
+
+_RESTORE = "Keep the column, or change this reader in the same pull request."
+_NAME_THEM = "List the columns of each branch by name."
+_PROBLEMS = {
+    "missing": ("breaking", "It reads `{}`, which is not there.", _RESTORE),
+    "ambiguous": ("breaking", "`{}` is now in two of its relations.", "Qualify the name."),
+    "union_width": ("breaking", "The branches of a union have {} columns.", _NAME_THEM),
+    "union_swap": ("review", "A union now puts {}.", _NAME_THEM),
+    "union_unknown": ("review", "A branch with unknown columns is stacked under {}.", _NAME_THEM),
+    "natural_join": ("review", "A natural join now matches on: {}.", "Write its condition out."),
+    "ungrouped": ("review", "`{}` does not seem to fit its GROUP BY.", "Check the grouping."),
+    "risky_cast": (
+        "review",
+        "The new cast of {} fails on a value that does not fit.",
+        "Check the data.",
+    ),
+}
+_COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
+_LAYOUT_SETTINGS = (
+    *("partition_by", "cluster_by", "indexes", "sort", "dist"),
+    *("merge_update_columns", "incremental_predicates"),
+)
+
+
+@rule
+def broken_reference(change: Change, _: Impact) -> Risks:
+    for kind, name in change.problems:
+        verdict, text, fix = _PROBLEMS[kind]
+        yield Risk(
+            verdict, text.format(name), fix, name if kind in ("missing", "ambiguous") else None
+        )
+    old, new = (
+        {p for each in side for p in each.usage.union_pairs}
+        for side in (change.before, change.after)
+    )
+    if not any(kind.startswith("union") for kind, _ in change.problems):
+        lefts, rights = {left for left, _ in old}, {right for _, right in old}
+        for left, right in sorted(new - old):
+            if left != right and left in lefts and right in rights:
+                yield Risk("review", f"By position, {right} now lands in {left}.", _NAME_THEM, left)
+
+
+@rule
+def retyped_input(change: Change, _: Impact) -> Risks:
+    used = {origin for each in change.after for origin in each.usage.computed_on}
+    for cause in change.causes:
+        for was, now in cause.stored.retyped:
+            same_family = was.type.family is not None and was.type.family == now.type.family
+            if not same_family and Origin(cause.node.id, now.name) in used:
+                text = f"It computes with this column, which goes from {was.type} to {now.type}."
+                fix, guess = "Check that the expression takes the new type.", not was.type.known
+                yield Risk("review", text, fix, now.name, guess and not now.type.known)
+
+
+@rule
+def captured_name(change: Change, _: Impact) -> Risks:
+    if not change.before or not all(each.read for each in (*change.before, *change.after)):
+        return
+    old, new = (Counter(side[-1].usage.borrowed) for side in (change.before, change.after))
+    moved = {f.name.lower() for c in change.causes for f in (*c.stored.added, *c.stored.dropped)}
+    broken = {problem.name.lower() for problem in change.problems}
+    for name, meaning in sorted((new - old) + (old - new)):
+        gained = new[name, meaning] > old[name, meaning]
+        if name not in broken and (name in moved or (gained and meaning == OUTER)):
+            text = f"The bare name {'now' if gained else 'no longer'} means {meaning}."
+            yield Risk("review", text, "Qualify the name.", name)
+
+
+@rule
+def unknown_columns(change: Change, _: Impact) -> Risks:
+    node = change.node
+    reason = next((each.reason for each in change.after if each.fields is None), None)
+    earlier = next((each.reason for each in change.before if each.fields is None), None)
+    if node.kind in ("model", "snapshot") and (reason or earlier):
+        text = f"Its columns are unknown: {reason or f'in the baseline {earlier}'}."
+        yield Risk("review", text, "Review it yourself, or put a catalog.json beside the manifest.")
+    elif node.kind == "source" and change.old:
+        yield Risk("review", "The source's columns changed.", "Check its readers.")
+    elif node.kind == "test" and not change.is_read and change.edit:
+        yield Risk("review", f"Its SQL was not checked: {reason}.", "Review it yourself.")
+    if node.kind in ("exposure", "unit_test") or (
+        change.is_read and all(c.stored.new for c in change.causes)
+    ):
+        return
+    texts = [
+        node.raw.get(key)
+        for key in ("raw_code", "compiled_code", "entities", "dimensions", "measures")
+    ]
+    for name in mentioned(change.lost_upstream, " ".join(map(str, [*texts, node.arguments]))):
+        text = (
+            f"Its text mentions this name, which {change.lost_upstream[name].node.name} has lost."
+        )
+        yield Risk("review", text, _RESTORE, name)
+
+
+@rule
+def unseen_branch(change: Change, _: Impact) -> Risks:
+    if change.unseen_branch:
+        text = "Its manifest holds one side of is_incremental(), and the other needs dbt to render."
+        yield Risk("review", text, "Run `dbt run-operation dex_plan`, which compiles both.")
+
+    if "flags.WHICH" in (change.node.raw.get("raw_code") or "") and change.node.kind == "model":
+        text = "Its SQL depends on flags.WHICH, so `dbt build` may run what `dbt compile` hides."
+        yield Risk("review", text, "Plan with manifests from `dbt build`, or review it yourself.")
+
+
+@rule
+def repointed_ref(change: Change, impact: Impact) -> Risks:
+    if change.old and change.node.kind in ("model", "snapshot"):
+        was = _stored_parents(impact.edits.before, change.old)
+        now = {
+            impact.edits.old.get(key, n).id: n
+            for key, n in _stored_parents(impact.edits.after, change.node).items()
+        }
+        gone, come = sorted(was.keys() - now.keys()), sorted(now.keys() - was.keys())
+        if gone and come:
+            text = f"It reads {', '.join(come)} in place of {', '.join(gone)}."
+            yield Risk("review", text, "Check that the rows mean the same.")
+        if change.edit:
+            earlier, later = (
+                {name for sql in impact.sql(*side) for name in impact.literals.outside(sql)}
+                for side in ((impact.before, change.old), (impact.after, change.node))
+            )
+            for name in sorted(later - earlier):
+                text = f"It now reads {name}, which is no model or source of the project."
+                yield Risk("review", text, "Check that it exists, or declare it as a source.")
+
+
+def _stored_parents(project: Project, node: Node) -> dict[str, Node]:
+    found: dict[str, Node] = {}
+    for parent in (project.nodes[key] for key in node.parents if key in project.nodes):
+        inlined = parent.materialized == "ephemeral"
+        found |= _stored_parents(project, parent) if inlined else {parent.id: parent}
+    return found
+
+
+@rule
+def broken_config(change: Change, impact: Impact) -> Risks:
+    node = change.node
+    if node.kind not in ("model", "snapshot", "seed"):
+        return
+    lost = {each.name.lower() for each in change.columns.dropped}
+    scripts = {key: hook_text(impact.edits.now, node, texts) for key, texts in hooks(node).items()}
+    settings = {key: node.config.get(key) or "" for key in _COLUMN_SETTINGS + _LAYOUT_SETTINGS}
+    for key, text in (settings | scripts).items():
+        for name in mentioned(sorted(lost), text):
+            yield Risk(
+                "breaking", f"Its `{key}` names this column, which is dropped.", _RESTORE, name
+            )
+    retyped = {now.name.lower() for _, now in change.stored.retyped}
+    for key, text in scripts.items():
+        for name in mentioned(sorted((change.lost_upstream.keys() | retyped) - lost), text):
+            yield Risk("review", f"Its `{key}` names this column, which changed.", _RESTORE, name)
+    fields = change.after[-1].fields
+    for key in ("unique_key", "updated_at", "check_cols") if is_cumulative(node) else ():
+        known = {"all", *lost, *(each.name.lower() for each in fields or ())}
+        for name in column_names(node.config.get(key)) if fields else ():
+            earlier = change.old and is_cumulative(change.old) and change.old.config.get(key)
+            if name.isidentifier() and name.lower() not in known and earlier != node.config[key]:
+                yield Risk("breaking", f"Its `{key}` names a column that it lacks.", _RESTORE, name)
+
+
+@rule
+def broken_unit_test(change: Change, impact: Impact) -> Risks:
+    project, test = impact.edits.after, change.node
+    if test.kind == "model":
+        for each in (child for child in project.children[test.id] if child.kind == "unit_test"):
+            yield from _fixtures(each, change, impact)
+    elif test.kind == "unit_test" and change.edit:
+        yield from _fixtures(test, change, impact)
+
+
+def _fixtures(test: Node, change: Change, impact: Impact) -> Risks:
+    project, fix = impact.edits.after, f"Update the unit test {test.name}."
+    model = project.nodes[test.parents[0]]
+    inputs = [(project.resolve(each["input"]) or model, each) for each in test.raw["given"]]
+    for key in sorted(set(model.parents) - {node.id for node, _ in inputs}):
+        yield Risk("breaking", f"The unit test {test.name} has no fixture for {key}.", fix)
+    retyped = {
+        (c.node.id, f.name.lower()) for c in (change, *change.causes) for _, f in c.stored.retyped
+    }
+    for node, fixture in [*inputs, (model, test.raw["expect"])]:
+        fields, rows = impact.stored(node), fixture["rows"]
+        if isinstance(rows, str) and not change.columns.is_empty:
+            yield Risk("review", f"The unit test {test.name} has a fixture in SQL.", fix)
+        names = {name.lower() for row in rows for name in row} if isinstance(rows, list) else set()
+        for name in sorted(names):
+            if fields is not None and name not in {each.name.lower() for each in fields}:
+                text = f"The unit test {test.name} gives {node.name} this column, which it lacks."
+                yield Risk("breaking", text, fix, name)
+            elif (node.id, name) in retyped:
+                text = f"The unit test {test.name} has values for this column, whose type changed."
+                yield Risk("review", text, fix, name)
+
+
+@rule
+def broken_exposure(change: Change, impact: Impact) -> Risks:
+    node, project = change.node, impact.edits.after
+    for parent, name in columns_read(project, node) if node.kind == "exposure" else []:
+        holders = [
+            project.nodes[key]
+            for key in ([parent] if parent else node.parents)
+            if key in project.nodes
+        ]
+        shapes = [impact.stored(holder) for holder in holders]
+        if None not in shapes and not any(
+            f.name.lower() == name.lower() for s in shapes for f in s or ()
+        ):
+            where = ", ".join(holder.name for holder in holders) or parent
+            text = f"The exposure reads this column of {where}, which lacks it."
+            yield Risk("breaking", text, "Keep the column until its owner has moved off it.", name)

@@ -1,0 +1,205 @@
+"""Jinja that a manifest holds unrendered: hooks, and the other side of `is_incremental()`."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any, NamedTuple, NoReturn
+
+from jinja2 import Template, TemplateError, Undefined
+from jinja2.sandbox import SandboxedEnvironment
+
+from dbt_dex.commands.plan.inputs import Variables
+from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.relations import compiled_name
+
+_NAME = r"""(?:"[^"\n]+"|`[^`\n]+`|[\w$]+)"""
+DOTTED = rf"{_NAME}(?:\.{_NAME})+"
+_TOKEN = re.compile(
+    rf"""--[^\n]*|/\*.*?\*/|('(?:\\.|[^'\\])*'|\$\$.*?\$\$|{DOTTED}|{_NAME}|\S)""", re.S
+)
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
+
+
+class Branches(NamedTuple):
+    full: str
+    incremental: str
+
+
+class _Unknown(Undefined):
+    """Even `x is defined` must fail, since dbt may define it."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise LookupError(kwargs.get("name"))
+
+
+class _Returned(BaseException):
+    """Carries a macro's return value."""
+
+
+def _return(value: object) -> NoReturn:
+    raise _Returned(value)
+
+
+@cache
+def _template(text: str) -> Template:
+    extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
+    return SandboxedEnvironment(undefined=_Unknown, extensions=extensions).from_string(text)
+
+
+@cache
+def _called(text: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(_JINJA.findall(text))))
+
+
+@cache
+def essence(text: str) -> tuple[str, ...]:
+    """Jinja without its comments, its layout and `config()`, whose outcome is compared apart."""
+    environment, tags, sql = SandboxedEnvironment(), list[list[str]](), ""
+    try:
+        for _, kind, value in environment.lex(text):
+            if kind == "data":
+                sql += value
+            elif kind in ("variable_begin", "block_begin", "raw_begin", "raw_end"):
+                tags.append([value.strip()])
+            elif kind in ("variable_end", "block_end"):
+                if tags[-1][1:3] == ["config", "("] and tags[-1][-1] == ")":
+                    tags.pop()
+                else:
+                    tags[-1].append(value.strip())
+                    sql += f"_tag{len(tags)}_"
+            elif kind != "whitespace" and not kind.startswith("comment"):
+                tags[-1].append(value)
+    except TemplateError:
+        return (text,)
+    return (*filter(None, _TOKEN.findall(sql)), *(word for tag in tags for word in tag))
+
+
+def is_builtin(project: Project, macro_id: str) -> bool:
+    return macro_id.split(".")[1] in ("dbt", "dex", f"dbt_{project.adapter}")
+
+
+class Templates:
+    """One side's Jinja. `differs` gives the inputs that had another value for a package then."""
+
+    def __init__(
+        self, project: Project, variables: Variables, differs: Callable[[str], set[str]]
+    ) -> None:
+        self.project, self._variables, self._differs = project, variables, differs
+        self.branches = cache(self._branches)
+
+    @cached_property
+    def _macros(self) -> dict[str, dict[str, str]]:
+        """The texts of the project's and packages' macros, under each name that may call them."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for key, macro in self.project.manifest["macros"].items():
+            if not is_builtin(self.project, key):
+                name = key.split(".", 2)[2]
+                for each in {name, name.partition("__")[2] or name}:
+                    found[each][key] = macro["macro_sql"]
+        return dict(found)
+
+    @cached_property
+    def _relations(self) -> dict[str, str]:
+        nodes = self.project.nodes.values()
+        return {node.raw.get("relation_name") or "": node.id for node in nodes}
+
+    def macros(self, text: str) -> dict[str, str]:
+        """The text of each macro that this Jinja may call, however deeply."""
+        found: dict[str, str] = {}
+        for each in (queue := [text]):
+            for name in _called(each) & self._macros.keys():
+                fresh = {k: v for k, v in self._macros[name].items() if k not in found}
+                found |= fresh
+                queue += fresh.values()
+        return found
+
+    def essences(self, text: str) -> dict[str, tuple[str, ...]]:
+        return {key: essence(sql) for key, sql in self.macros(text).items()}
+
+    def with_macros(self, text: str) -> str:
+        return "\n".join([text, *(sql for _, sql in sorted(self.macros(text).items()))])
+
+    def code(self, node: Node) -> str:
+        """All the Jinja behind a node's compiled SQL."""
+        for each in (nodes := [node]):
+            parents = (self.project.nodes.get(key) for key in each.parents)
+            nodes += [p for p in parents if p and p.materialized == "ephemeral" and p not in nodes]
+        return self.with_macros("\n".join(each.raw.get("raw_code") or "" for each in nodes))
+
+    def tokens(self, sql: str) -> list[str]:
+        """SQL without its layout and comments, and with nodes in place of their relations."""
+        return [self._relations.get(each, each) for each in _TOKEN.findall(sql) if each]
+
+    def has_branches(self, node: Node) -> bool:
+        return node.materialized == "incremental" and "is_incremental" in self.code(node)
+
+    def _branches(self, node: Node) -> Branches | None:
+        """None if the model needs dbt itself to render."""
+        if "incremental_code" in node.raw:
+            return Branches(node.raw["compiled_code"], node.raw["incremental_code"])
+        full, incremental = (self.render(node, node.raw["raw_code"], on) for on in (False, True))
+        if full is None or incremental is None:
+            return None
+        # dbt may have seen other variables. It puts ephemeral parents in front of the SQL.
+        compiled = self.tokens(node.raw.get("compiled_code") or "")
+        ends: Iterable[list[str]] = (self.tokens(sql)[1:] for sql in (full, incremental))
+        agrees = not compiled or any(compiled[-len(end) :] == end for end in ends)
+        return Branches(full, incremental) if agrees else None
+
+    def render(self, node: Node, text: str, incremental: bool) -> str | None:
+        """None if it needs the warehouse, the target, or a value that is not known."""
+        try:
+            return _template(text).render(self._context(node, text, incremental))
+        except (Exception, _Returned):  # whatever a user's Jinja raises, it stays unrendered
+            return None
+
+    def _context(self, node: Node, text: str, incremental: bool) -> dict[str, Any]:
+        def relation(function: str) -> Callable[..., str]:
+            def call(*names: str, **version: object) -> str:
+                words = [*map(repr, names), *(f"{key}={each!r}" for key, each in version.items())]
+                found = self.project.resolve(f"{function}({', '.join(words)})", node.parents)
+                if not found:
+                    raise LookupError(names)
+                return compiled_name(found)
+
+            return call
+
+        def lookup(function: str, values: Any) -> Callable[..., object]:
+            def call(name: str, default: object = _Unknown) -> object:
+                value = values.get(name, default)
+                if value is _Unknown or f"{function} {name}" in self._differs(node.package):
+                    raise LookupError(name)
+                return _template(value).render(context) if isinstance(value, str) else value
+
+            return call
+
+        def macro(name: str, sql: str) -> Callable[..., object]:
+            def call(*args: object, **kwargs: object) -> object:
+                body = re.sub(rf"macro\s+{name}\b", "macro body", sql, count=1)
+                try:
+                    return vars(_template(body).make_module(context))["body"](*args, **kwargs)
+                except _Returned as returned:
+                    return returned.args[0]
+
+            return call
+
+        context: dict[str, Any] = {
+            "ref": relation("ref"),
+            "source": relation("source"),
+            "var": lookup("var", self._variables.of(node.package)),
+            "env_var": lookup("env_var", os.environ),
+            "this": node.raw.get("relation_name"),
+            "is_incremental": lambda: incremental,
+            "execute": True,
+            "return": _return,
+            **dict.fromkeys(("config", "log"), lambda *args, **kwargs: ""),
+        }
+        packages: dict[str, dict[str, object]] = defaultdict(dict)
+        for key, sql in self.macros(text).items():
+            _, package, name = key.split(".", 2)
+            packages[package][name] = macro(name, sql)
+        root = self.project.manifest["metadata"].get("project_name")
+        context |= {**packages, **packages.get(root, {}), **packages.get(node.package, {})}
+        return context

@@ -1,0 +1,17 @@
+"""`inventory` and `profile`."""
+
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+
+DECLARED = [
+    Command(
+        "inventory",
+        "List what is in the warehouse, without scanning a table.",
+        [SCHEMAS, SELECT, EXCLUDE],
+    ),
+    Command(
+        "profile",
+        "Measure each table: size, grain, PII and defects.",
+        [SCHEMAS, SELECT, EXCLUDE, BUDGET],
+    ),
+]

@@ -1,0 +1,222 @@
+"""Check one model: each of its joins, then the whole against its driving parent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from sqlglot import exp
+
+from dbt_dex.commands.rows.catalog import Catalog
+from dbt_dex.commands.rows.evidence import Evidence, Unproven
+from dbt_dex.commands.rows.verdict import Defect, judge, multiplies_by_design, plainly_meant
+from dbt_dex.core.errors import QueryError
+from dbt_dex.core.phrases import short_name
+from dbt_dex.core.records import Object
+from dbt_dex.core.run import Run, Site
+from dbt_dex.project.manifest import Node
+from dbt_dex.sql.chain import Chain
+from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
+from dbt_dex.sql.parse import cte_name, inlined_model, relation_key
+from dbt_dex.sql.probes import Counts, probe_sql
+
+FURTHER_PROBES = 2
+"""For each join, under a budget: one to test a loss, and one to follow its repeats."""
+
+
+@dataclass
+class ModelCheck:
+    site: Site
+    run: Run
+    catalog: Catalog
+    node: Node
+    query: exp.Query
+    affordable: bool = True
+    spare_probes: int | None = None
+    """How many further probes are paid for, where there is a budget."""
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.chain: Chain
+        self.chain, sites = join_sites(self.query)
+        # An inlined model's joins are its own affair, except where they shape this model's rows.
+        self.joins = [s for s in sites if not inlined_model(s.select) or self._drives(s)]
+        self.strays = [j for j in stray_joins(self.query, sites) if not inlined_model(j)]
+        self.intent = self.site.dex._meta(self.node.raw, self.node.id)
+        self.built = self.catalog.by_node.get(self.node.id)
+        self.parent = self.catalog.find(self.chain.table)
+        self.reason = "it is incremental" if self.node.materialized == "incremental" else None
+        self.reason = self.reason or self.chain.reason
+        if not self.built:
+            self.reason = "it is ephemeral"
+        elif not self.parent:
+            self.reason = self.reason or "its driving parent is not in the catalog"
+
+    def reserve(self) -> int:
+        """The cells to pay for. Each probe may read everything that the model reads."""
+        self.spare_probes = FURTHER_PROBES * len(self.joins)
+        tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
+        read = [obj for table in tables.values() if (obj := self.catalog.find(table))]
+        whole = sum(self.site.dex._cells(self.run, obj, obj["column_count"]) for obj in read)
+        return int(whole * (len(self.joins) + self.spare_probes + (not self.reason)))
+
+    def check(self) -> dict[str, Any]:
+        measured = self._measure([s for s in self.joins if not s.obstacle and self.affordable])
+        entries = {
+            s: self._judge(s, measured.get(s, s.obstacle or "the budget ran out"))
+            for s in self.joins
+        }
+        self.record = {
+            "status": "not_compared",
+            "reason": self.reason,
+            "driving_parent": self.parent and (self.parent["node"] or self.parent["id"]),
+            "joins": [entry for s, entry in entries.items() if not inlined_model(s.select)]
+            + [_stray(join) for join in self.strays],
+        }
+        if self.built and self.parent and not self.reason:
+            driving = {s: entry for s, entry in entries.items() if self._drives(s)}
+            self._compare(self.built, self.parent, driving)
+        return self.record
+
+    def _drives(self, join: JoinSite) -> bool:
+        return join.scope in self.chain.scopes
+
+    def _measure(self, joins: list[JoinSite]) -> dict[JoinSite, Counts | str]:
+        """One statement for all. If that fails, one for each, so that one hides no other."""
+        if not joins:
+            return {}
+        try:
+            sql = probe_sql(self.query, joins, self.site.warehouse.dialect)
+            return {
+                joins[int(number)]: Counts._make(n if n is None else int(n) for n in counts)
+                for number, *counts in self.site.warehouse.query(sql)
+            }
+        except QueryError as error:
+            if len(joins) == 1:
+                return {joins[0]: f"its probe failed: {error}"}
+            return {join: self._measure([join])[join] for join in joins}
+
+    def _judge(self, join: JoinSite, counts: Counts | str) -> dict[str, Any]:
+        on = " and ".join(each.sql(identify=False, comments=False) for each in join.conditions)
+        entry: dict[str, Any] = {
+            "cte": cte_name(join.select),
+            "kind": join.written_kind,
+            "relation": join.alias,
+            "keys": [[_plain(left), _plain(right)] for left, right in join.keys],
+            "on": on.replace('"', ""),
+            "defects": [],
+        }
+        if isinstance(counts, str):
+            return entry | _unmeasured(counts)
+        defects, note, complete = judge(join, counts, self._evidence(join))
+        for defect in defects:
+            if self._is_expected(defect, counts.rows_in):
+                note = "expected by the model's meta" if complete else note
+                continue
+            entry["defects"].append(defect.rule)
+            where = f" in the CTE {entry['cte']}" if entry["cte"] else ""
+            if inlined := inlined_model(join.select):
+                where = f" in the ephemeral model {inlined}"
+            if not inlined or not self.reason or defect.rule == "row_fanout":
+                text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
+                self._report(defect, f"{text}{defect.what}.")
+        return {**entry, **counts._asdict(), "measured": complete, "note": note}
+
+    def _evidence(self, join: JoinSite) -> Evidence:
+        grains = [[n.lower() for n in key] for key in self.catalog.grains.get(self.node.id, [])]
+        dialect = self.site.warehouse.dialect
+        return Evidence(join, dialect, cache(self._ask), self.catalog, grains, self._grain_breaks)
+
+    def _ask(self, sql: str) -> Sequence[Any]:
+        if self.spare_probes is not None:
+            if not self.spare_probes:
+                raise Unproven("its verdict needs more probes than a budget pays for")
+            self.spare_probes -= 1
+        try:
+            return self.site.warehouse.query(sql)[0]
+        except QueryError as error:
+            raise Unproven(f"its probe failed: {error}") from None
+
+    def _grain_breaks(self, grain: list[str]) -> bool:
+        names = [self.site.dex._quote(n) for n in self.query.named_selects if n.lower() in grain]
+        groups = f"select 1 as one from ({self._sql}) dex_model group by {', '.join(names)}"
+        return bool(self._count(f"({groups} having count(*) > 1) dex_groups")[0])
+
+    def _compare(self, built: Object, parent: Object, joins: dict[JoinSite, Any]) -> None:
+        exact, relation = self.affordable, self.site.dex._relation
+        rows, wanted = built["row_count"], parent["row_count"]
+        if exact:
+            rows, wanted = self._count(relation(built), relation(parent))
+        if rows is None or wanted is None:
+            self.record["reason"] = "the catalog has no count, and there is no budget to make one"
+            return
+        self.record |= {"status": "compared", "rows": rows, "parent_rows": wanted, "exact": exact}
+        changed = [e for e in joins.values() if e["measured"] and e["rows_in"] != e["rows_out"]]
+        if exact and (rows != wanted or changed):
+            [fresh] = self._count(f"({self._sql}) dex_model")
+            if fresh != rows:
+                self._stale(f"It holds {rows:,} rows, but its SQL now gives {fresh:,}.")
+                return
+        slack = 0 if exact else self.run.settings["estimate_tolerance"] * wanted
+        if abs(rows - wanted) <= slack or changed:
+            return
+        suspects = [
+            s
+            for s, e in joins.items()
+            if not e["measured"] and not (plainly_meant(s) or multiplies_by_design(s))
+        ]
+        name = short_name(self.record["driving_parent"])
+        text = f"It has {rows:,} rows, but its driving parent {name} has {wanted:,}."
+        if not joins and not exact:
+            self._stale(text)
+        elif not suspects:
+            self.record |= {"status": "not_compared", "reason": "its SQL is meant to change rows"}
+        elif rows < wanted and not any(join.kind == "inner" for join in suspects):
+            self._stale(text)
+        else:
+            fix = f"Check its joins to {', '.join(join.alias for join in suspects)}."
+            rule = "row_loss" if rows < wanted else "row_fanout"
+            defect = Defect(rule, "error" if rows < wanted else "warn", abs(rows - wanted), "", fix)
+            if not self._is_expected(defect, wanted):
+                self._report(defect, text, exact)
+
+    @property
+    def _sql(self) -> str:
+        return self.query.sql(self.site.warehouse.dialect, comments=False)
+
+    def _count(self, *sources: str) -> list[int]:
+        counts = (f"(select count(*) from {source}) as n{n}" for n, source in enumerate(sources))
+        return [int(n) for n in self.site.warehouse.query(f"select {', '.join(counts)}")[0]]
+
+    def _is_expected(self, defect: Defect, of_rows: int) -> bool:
+        tolerance = self.intent["row_tolerance"]
+        tolerance = self.run.settings["row_tolerance"] if tolerance is None else tolerance
+        return bool(self.intent[f"expect_{defect.rule}"] or defect.rows <= tolerance * of_rows)
+
+    def _report(self, defect: Defect, text: str, exact: bool = True) -> None:
+        self.run.report(defect.rule, defect.severity, self.node.id, text, defect.fix, exact=exact)
+
+    def _stale(self, text: str) -> None:
+        self.record |= {"status": "stale", "reason": "it was built from other SQL or other data"}
+        fix = "Rebuild it with `dbt build`, then check again."
+        self.run.report("stale_model", "info", self.node.id, text, fix, exact=self.affordable)
+
+
+def _unmeasured(why: str) -> dict[str, Any]:
+    return {**dict.fromkeys(Counts._fields), "measured": False, "note": why}
+
+
+def _stray(join: exp.Join) -> dict[str, Any]:
+    on = join.args.get("on")
+    return {
+        "cte": cte_name(join),
+        "kind": (join.side or join.kind or "inner").lower(),
+        "relation": join.this.alias_or_name,
+        "keys": [],
+        "on": _plain(on) if on else "",
+        "defects": [],
+    } | _unmeasured("it is in a clause whose columns cannot be traced")
+
+
+def _plain(expression: exp.Expr) -> str:
+    return expression.sql(comments=False).replace('"', "")

@@ -1,0 +1,144 @@
+"""`scaffold`: measure, turn what was proven into YAML, and show or write the difference."""
+
+from dataclasses import replace
+
+from dbt_dex.analysis.pii import Pii, propagate
+from dbt_dex.capabilities import delegate
+from dbt_dex.commands.scaffold.facts import Fact, Proofs
+from dbt_dex.commands.scaffold.files import Change, Files, write_all
+from dbt_dex.commands.scaffold.homes import Home, Stubs, home_of
+from dbt_dex.commands.scaffold.insert import LeftAlone
+from dbt_dex.commands.scaffold.names import is_writable
+from dbt_dex.commands.scaffold.properties import Properties
+from dbt_dex.core.phrases import plural, some
+from dbt_dex.core.records import Block, Join, Object, Result
+from dbt_dex.core.run import Run, Site, now
+from dbt_dex.explore import stored
+from dbt_dex.project.compiled import compiled_project
+from dbt_dex.project.manifest import Node, Project
+
+
+def run_scaffold(site: Site, run: Run) -> Result:
+    started = now()
+    mapped = delegate(site, replace(run, findings=[]), "map", full=True, verify=True).data
+    # The map also returns the parents of what was selected.
+    quiet = replace(run, findings=[], notes=[])
+    ids = {obj["id"] for obj in site.dex._select_objects(quiet, site.dex._bare_catalog(quiet))}
+    chosen = sorted((o for o in mapped["objects"] if o["id"] in ids), key=lambda obj: obj["id"])
+    draft = _Draft(site, run, compiled_project(site))
+    changes = draft.changes(chosen, mapped["objects"], mapped["joins"], started)
+    run.notes[:] = dict.fromkeys(run.notes)
+    diff = "".join(line for change in changes for line in change.diff())
+    written = bool(run.options["write"] and changes)
+    files = [{"path": change.path, "created": change.before is None} for change in changes]
+    data = {"diff": diff, "files": files, "written": written}
+    site.refuse_secrets(site.dex._envelope(run, data))
+    if written:
+        write_all(site.root, changes)
+
+    count = plural(len(changes), "file")
+    summary = f"Wrote {count}." if written else f"Would change {count}. `write` applies this."
+    summary = summary if changes else "Nothing to add."
+    blocks: list[Block] = [{"heading": "Scaffold"}, {"text": summary}]
+    blocks += [{"code": diff.removesuffix("\n"), "language": "diff"}] if diff else []
+    preface = "".join(f"# {' '.join(line.split())}\n" for line in [summary, *run.notes])
+    return Result(data, blocks, (preface + diff).removesuffix("\n"))
+
+
+class _Draft:
+    def __init__(self, site: Site, run: Run, project: Project) -> None:
+        self._site, self._run, self._project = site, run, project
+        self._package: str = project.manifest["metadata"]["project_name"]
+        self._files = Files(site.root, run.notes)
+        self._exposed = {key for node in project.of_kind("exposure") for key in node.parents}
+
+    def changes(
+        self, chosen: list[Object], objects: list[Object], joins: list[Join], since: str
+    ) -> list[Change]:
+        site, run, project = self._site, self._run, self._project
+        stubs = self._stubs([obj for obj in chosen if not obj["nodes"]])
+        homes = {obj["id"]: self._homes(obj) for obj in objects}
+        homes |= {key: [home] for key, (home, _) in stubs.items()}
+        proofs = Proofs(
+            site,
+            {obj["id"]: obj for obj in objects},
+            {key: found[0].reference for key, found in homes.items() if found},
+            since,
+            any(key.startswith("macro.dex.") for key in project.manifest["macros"]),
+        )
+        pii, planned = propagate(site, run, project, stored.load(site)), []
+        for obj in chosen:
+            for place, home in enumerate(homes[obj["id"]]):
+                if home.node and home.node.package != self._package:
+                    proofs.omitted["anything in an installed package"].append(obj["name"])
+                    continue
+                facts = self._types(obj, home.node) + self._flags(obj, home.node, pii)
+                if place == 0:
+                    facts += proofs.grain(obj)
+                    facts += [f for j in joins if j["child"] == obj["id"] for f in proofs.join(j)]
+                planned.append((home, facts))
+        run.notes.extend(
+            f"Not written: {what}: {some(sorted(set(names)))}."
+            for what, names in proofs.omitted.items()
+        )
+
+        properties = Properties(site, project, self._files, run.notes)
+        by_node = {home.node.id: facts for home, facts in planned if home.node}
+        for home, facts in planned:
+            try:
+                properties.add(home, facts, by_node)
+            except LeftAlone as reason:
+                run.notes.append(f"Left alone: {home.path}, since {reason}.")
+        changes = self._files.changes()
+        return sorted(changes + [sql for _, sql in stubs.values()], key=lambda each: each.path)
+
+    def _homes(self, obj: Object) -> list[Home]:
+        """The node that builds the object comes first: a source's tests could run before it."""
+        nodes = [self._project.nodes[key] for key in obj["nodes"]]
+        nodes.sort(key=lambda node: (node.kind == "source", node.package != self._package, node.id))
+        return [home_of(node, self._package) for node in nodes if node.package != "dex"]
+
+    def _stubs(self, unmanaged: list[Object]) -> dict[str, tuple[Home, Change]]:
+        try:
+            folders = self._files.entry("dbt_project.yml", ()).get("model-paths")
+        except LeftAlone:
+            folders = [node.path.split("/")[0] for node in self._own_models()]
+        stubs = Stubs(self._site, self._project, self._package, (folders or ["models"])[0])
+        found = {}
+        for obj in unmanaged:
+            try:
+                home, sql = stubs.create(obj)
+                self._files.declare(home.path, home.route)
+                found[obj["id"]] = home, sql
+            except LeftAlone as reason:
+                self._run.notes.append(f"No stub for {obj['id']}, since {reason}.")
+        return found
+
+    def _own_models(self) -> list[Node]:
+        return [node for node in self._project.of_kind("model") if node.package == self._package]
+
+    def _types(self, obj: Object, node: Node | None) -> list[Fact]:
+        if not node or node.kind != "model" or node.id not in self._exposed:
+            return []
+        facts = []
+        for column in obj["columns"]:
+            kind = column["data_type"]
+            if is_writable(kind) and kind not in ("ARRAY", "USER-DEFINED"):
+                spelled = kind if column["family"] == "nested" else kind.lower()
+                facts.append(Fact(column["name"], "data_type", spelled))
+            else:
+                self._run.notes.append(
+                    f"No data_type for {node.name}.{column['name']}, since the catalog does not"
+                    " name it in a way that a contract can use."
+                )
+        return facts
+
+    def _flags(self, obj: Object, node: Node | None, pii: Pii) -> list[Fact]:
+        facts, blocking = [], self._run.settings["pii_blocking_confidence"]
+        for column in obj["columns"]:
+            carried = pii.columns.get((node.id, column["name"].lower())) if node else None
+            flag = carried if node else column["pii"]
+            if flag and not flag["waived"] and flag["confidence"] >= blocking:
+                value = {"category": flag["category"], "confidence": flag["confidence"]}
+                facts.append(Fact(column["name"], "pii", value))
+        return facts

@@ -1,0 +1,89 @@
+"""What this run proved about one relation, as dbt properties."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from dbt_dex.commands.scaffold.names import in_sql, is_writable
+from dbt_dex.core.records import Join, Object
+from dbt_dex.core.run import Site
+
+
+@dataclass(frozen=True)
+class Fact:
+    column: str | None
+    """None for the relation itself."""
+    key: str
+    """`data_type`, `pii`, or the name of a test."""
+    value: Any = None
+    """The type, the flag, or the test's arguments."""
+
+
+@dataclass
+class Proofs:
+    site: Site
+    objects: dict[str, Object]
+    references: dict[str, str]
+    """The `ref()` or `source()` call for each object that has one."""
+    since: str
+    """Anything measured before this time is a memory, not a proof."""
+    has_package: bool
+    omitted: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def grain(self, obj: Object) -> list[Fact]:
+        grain = obj["grain"] or []
+        if (obj["profiled_at"] or "") < self.since:
+            return self._omit("tests, since the relation was not measured", obj)
+        if obj["grain_source"] != "proven" or not grain:
+            return []
+        is_snapshot = any(node.startswith("snapshot.") for node in obj["nodes"])
+        if is_snapshot and not {"dbt_scd_id", "dbt_valid_from"} & {name.lower() for name in grain}:
+            return self._omit("a snapshot's grain, since its next change may repeat the key", obj)
+        full = [c["name"] for c in obj["columns"] if c["non_null_count"] == obj["row_count"]]
+        facts = [Fact(name, "not_null") for name in grain if name in full]
+        if len(grain) == 1:
+            return [Fact(grain[0], "unique"), *facts]
+        if len(facts) < len(grain):
+            return facts + self._omit("`dex.grain`, since the key holds nulls", obj)
+        return facts + self._composite(obj, "dex.grain", {"columns": grain})
+
+    def join(self, join: Join) -> list[Fact]:
+        if (join["verified_at"] or "") < self.since or join["orphan_fraction"] is None:
+            return []
+        if join["orphan_count"] != 0:
+            return []
+        child, parent = self.objects[join["child"]], self.objects[join["parent"]]
+        columns, to_columns = join["columns"], join["parent_columns"]
+        if not (to := self.references.get(parent["id"])):
+            return self._omit("a join's test, since dbt does not know the parent", child)
+        if _families(child, columns) != _families(parent, to_columns):
+            return self._omit("a join's test, since the two ends differ in type", child)
+        if not all(map(is_writable, to_columns)):
+            return self._omit("a join's test, since dbt cannot quote the parent's column", child)
+        if len(columns) == 1:
+            arguments = {"to": to, "field": in_sql(self.site, to_columns[0])}
+            return [Fact(columns[0], "relationships", arguments)]
+        if not any(set(key) <= set(to_columns) for key in parent["candidate_keys"]):
+            return self._omit("`dex.join_integrity`, since the parent's key is not proven", child)
+        given = {"columns": columns, "to": to, "to_columns": to_columns}
+        return self._composite(child, "dex.join_integrity", given)
+
+    def _composite(self, obj: Object, test: str, given: dict[str, Any]) -> list[Fact]:
+        if not self.has_package:
+            return self._omit(f"`{test}`, since the dex package is not installed", obj)
+        if not all(map(is_writable, given["columns"])):
+            return self._omit(f"`{test}`, since dbt cannot quote a column", obj)
+        arguments = {
+            key: [in_sql(self.site, name) for name in value] if isinstance(value, list) else value
+            for key, value in given.items()
+        }
+        return [Fact(None, test, arguments)]
+
+    def _omit(self, what: str, obj: Object) -> list[Fact]:
+        self.omitted[what].append(obj["name"])
+        return []
+
+
+def _families(obj: Object, names: list[str]) -> list[str | None]:
+    families = {column["name"].lower(): column["family"] for column in obj["columns"]}
+    return [families.get(name.lower()) for name in names]

@@ -1,1 +1,0 @@
-"""Contracts and exposures, checked against the SQL."""

@@ -1,0 +1,1 @@
+"""What every layer shares: declarations, records, the run, the store and the protocols."""

@@ -1,0 +1,60 @@
+"""A command's declaration. The CLI, the operation, the API and the help all come from it."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Generic, Literal
+
+from dbt_dex.core.kinds import LIST, NUMBER, SELECTOR, TEXT, Kind, Value, choice, refuse_unknown
+
+
+@dataclass(frozen=True)
+class Option(Generic[Value]):
+    """Read as `run[OPTION]`."""
+
+    name: str
+    kind: Kind[Value]
+    default: Value
+    help: str
+    from_environment: bool = False
+    """Whether dbt's variable of this name sets it. Those say where to read, never where to write."""
+
+
+SELECT = Option("select", SELECTOR, [], "What to include, in dbt's selector syntax.")
+EXCLUDE = Option("exclude", SELECTOR, [], "What to leave out, in dbt's selector syntax.")
+SCHEMAS = Option("schemas", LIST, [], "Schemas to read, each `schema` or `database.schema`.")
+BUDGET = Option("budget", NUMBER, None, "The most cells (rows times columns) to read.")
+FORMAT = Option(
+    "format", choice("text", "markdown", "json", "sarif", "github"), "text", "Output format."
+)
+OUTPUT = Option("output", TEXT, None, "Also write the output to this file.")
+LEVELS = ("never", "error", "warn", "info")
+
+
+@dataclass(frozen=True)
+class Command:
+    """Its code is `run_<name>` in `command.py`, beside the declaration."""
+
+    name: str
+    help: str
+    own_options: list[Option[object]]
+    fail_on: str = "never"
+    reads: Literal["warehouse", "manifest", "results"] = "warehouse"
+    """From the CLI, a command that reads no warehouse neither connects nor imports dbt."""
+    is_comment: bool = False
+    """Whether its Markdown is cut to fit a comment on a pull request."""
+
+    @property
+    def options(self) -> dict[str, Option[object]]:
+        text = "Exit 1 on a finding of this severity or worse."
+        fail_on = Option("fail_on", choice(*LEVELS), self.fail_on, text)
+        return {option.name: option for option in [*self.own_options, FORMAT, fail_on, OUTPUT]}
+
+    def read_options(self, given: Mapping[str, object]) -> dict[str, Any]:
+        refuse_unknown(given, self.options, f"option of dex_{self.name}")
+        return {
+            name: copy(option.default)
+            if given.get(name) is None
+            else option.kind.read(given[name], f"The option `{name}`")
+            for name, option in self.options.items()
+        }

@@ -1,0 +1,83 @@
+"""What mutation testing needs from dbt: scratch space, and two engines that try a variant."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+CONTRACT = "contract"
+"""Stands among a trial's tests for the model's enforced contract."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One variant of a model, to be built as the scratch table `name` and tested."""
+
+    name: str
+    model: str
+    sql: str
+    tests: list[str]
+    """The unique ids of data tests."""
+    units: dict[str, str]
+    """For each unit test, the variant's SQL over that test's fixtures."""
+    timeout: float
+    contract: bool = False
+    history: str | None = None
+    """For an incremental run: the scratch table that holds the rows so far."""
+    downstream: list[str] = field(default_factory=list)
+    """The models between this one and its `tests`, which are inlined into them."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["built", "rejected", "timeout"]
+    tests: dict[str, str] = field(default_factory=dict)
+    """`pass`, `warn`, `fail`, `error` or `skipped`, as in dbt."""
+
+
+class Lab(Protocol):
+    def relation(self, name: str) -> str:
+        """The SQL name of a scratch table."""
+
+    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
+        """Raises QueryError, or TimeoutError."""
+
+    def drop(self, name: str) -> None: ...
+
+    def columns(self, name: str) -> dict[str, str]:
+        """A scratch table's column names and types."""
+
+    def unlogged(self) -> AbstractContextManager[None]:
+        """Keeps this thread's statements out of dbt's log."""
+
+    def test_arguments(self, test: str) -> dict[str, Any]:
+        """A generic test's arguments as rendered, or none if that fails or needs the warehouse."""
+
+    def unit_sql(self, test: str) -> str:
+        """The tested model over a unit test's fixtures. Raises CompileError."""
+
+    def column_types(self, name: str) -> dict[str, str]:
+        """A scratch table's columns, with types that a value can be cast to."""
+
+    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
+        """The rows of a query that reads only the invented tables in `over`."""
+
+    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
+        """Make a unit test, given as its YAML, known to the lab. Returns its unique id."""
+
+    def run_unit_test(self, model: str, test: str, sql: str) -> str:
+        """Its status under dbt's own runner, with `sql` in place of `unit_sql`."""
+
+    def needs_build(self, baseline: Trial) -> str | None:
+        """Why `query` cannot judge this model exactly as dbt would. Its table must exist."""
+
+    def query(self, trial: Trial, baseline: Trial) -> Outcome:
+        """Try a variant on the open connection. Its table stays until it is dropped."""
+
+    def build(self, trials: list[Trial], progress: Callable[[str], None]) -> list[Outcome]:
+        """Try variants under one real `dbt build`. Their tables stay until they are dropped."""
+
+
+class Laboratory(Protocol):
+    def __call__(self, notes: list[str]) -> AbstractContextManager[Lab]:
+        """Scratch space, which is removed on the way out."""

@@ -1,0 +1,42 @@
+"""The small pieces that messages are made of."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+_QUALIFIER = re.compile(
+    r'^((model|seed|snapshot|source|exposure|test|unit_test)\.[^.]+|("[^"]+"|[^.]+)(?=\..*\.))\.'
+)
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def count(number: int | None, exact: bool) -> str:
+    """A count that shows whether it is proven: 1,000 or ~1,000 or ?."""
+    return "?" if number is None else f"{'' if exact else '~'}{number:,}"
+
+
+def percent(fraction: float | None) -> str:
+    """Never rounds a part to none or to all."""
+    if fraction is None:
+        return "?"
+    if 0 < fraction < 0.001 or 0.999 < fraction < 1:
+        return "<0.1%" if fraction < 0.5 else ">99.9%"
+    return f"{round(100 * fraction, 1):g}%"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def short_name(key: str) -> str:
+    """A dbt unique id without its type and package, or an object id without its database."""
+    return _QUALIFIER.sub("", key)
+
+
+def did_you_mean(name: object, valid: Iterable[str], likeness: float = 0.6) -> str:
+    spellings = {each.lower(): each for each in sorted(valid)}
+    nearest = difflib.get_close_matches(str(name).lower(), spellings, 1, likeness)
+    return f" Did you mean `{spellings[nearest[0]]}`?" if nearest else ""

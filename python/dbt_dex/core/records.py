@@ -1,0 +1,133 @@
+"""The records that commands share. They are plain dicts, as macros and JSON need them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+Severity = Literal["error", "warn", "info"]
+RANGED = ("integer", "decimal", "float", "date", "timestamp", "time")
+
+
+class Block(TypedDict, total=False):
+    """A part of a report. It has one of these, but `language` goes with `code`."""
+
+    heading: str
+    text: str
+    bullets: Sequence[str]
+    table: Sequence[Sequence[object]]
+    """The header comes first."""
+    code: str
+    language: str
+
+
+class Finding(TypedDict):
+    rule: str
+    severity: Severity
+    node: str
+    column: str | None
+    message: str
+    fix: str
+    exact: bool
+    waived: str | None
+    line: NotRequired[int | None]
+
+
+class Envelope(TypedDict):
+    schema_version: int
+    command: str
+    status: Literal["ok", "findings", "error"]
+    data: dict[str, Any]
+    findings: list[Finding]
+    notes: list[str]
+
+
+class Cost(TypedDict):
+    """What Python reads of a run's ledger, which macros/core/budget.sql keeps."""
+
+    estimate: int
+    left_out: list[str]
+    bytes: dict[str, Any] | None
+
+
+class Flag(TypedDict):
+    category: str
+    confidence: float
+    basis: str
+    waived: str | None
+
+
+class Column(TypedDict):
+    name: str
+    data_type: str
+    family: str
+    role: str
+    null_fraction: float | None
+    non_null_count: int | None
+    distinct_count: int | None
+    distinct_exact: bool
+    min: int | float | str | None
+    max: int | float | str | None
+    range_withheld: NotRequired[bool]
+    """Whether PII upstream may reach it."""
+    non_finite_count: int | None
+    key_shapes: dict[str, float] | None
+    pii: Flag | None
+
+
+class Object(TypedDict):
+    id: str
+    database: str | None
+    schema: str
+    name: str
+    kind: str
+    node: str | None
+    nodes: list[str]
+    row_count: int | None
+    row_count_exact: bool
+    column_count: int
+    columns: list[Column]
+    grain: list[str] | None
+    candidate_keys: list[list[str]]
+    key_evidence: list[dict[str, Any]]
+    key_search: dict[str, Any]
+    key_defect: str | None
+    profiled_at: str | None
+    error: str | None
+    score: float
+    grain_source: Literal["proven", "declared"] | None
+    declared_grains: list[list[str]]
+
+
+class Join(TypedDict):
+    child: str
+    columns: list[str]
+    parent: str
+    parent_columns: list[str]
+    kind: Literal["declared", "inferred"]
+    sources: list[str]
+    confidence: float
+    orphan_fraction: float | None
+    orphan_count: int | None
+    verified_at: str | None
+
+
+@dataclass
+class Result:
+    """What a command returns: the envelope's `data`, and the same as a report."""
+
+    data: dict[str, Any]
+    blocks: list[Block] = field(default_factory=list)
+    document: str | None = None
+    """The whole text output, for a command that writes another tool's language."""
+
+
+def severity_order(finding: Finding) -> tuple[bool, int, str, str]:
+    level = ("error", "warn", "info").index(finding["severity"])
+    return finding["waived"] is not None, level, finding["rule"], finding["node"]
+
+
+def may_show_range(column: Column) -> bool:
+    unflagged = not column["pii"] or column["pii"]["waived"] is not None
+    return column["family"] in RANGED and unflagged and not column.get("range_withheld")

@@ -1,0 +1,84 @@
+"""One run of one command: what it was asked, and what it has found so far."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Protocol, cast
+
+from dbt_dex.core.command import Option
+from dbt_dex.core.errors import OverCap
+from dbt_dex.core.kinds import Value
+from dbt_dex.core.records import Cost, Finding, Result, Severity
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.settings import Setting, Settings
+
+
+@dataclass(frozen=True)
+class Run:
+    """Macros read and extend the same record. Without Python, `_start` makes it."""
+
+    command: str
+    options: dict[str, Any]
+    settings: Settings
+    cost: Cost
+    waivers: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    selectors_vetted: bool = False
+    """Whether `check` has tried each selector on everything that its parts read."""
+
+    def __getitem__(self, declared: Option[Value] | Setting[Value]) -> Value:
+        values = self.options if isinstance(declared, Option) else self.settings
+        return cast(Value, values[declared.name])
+
+    def report(
+        self,
+        rule: Rule,
+        node: str,
+        message: str,
+        fix: str | None = None,
+        *,
+        severity: Severity | None = None,
+        column: str | None = None,
+        exact: bool = True,
+    ) -> Finding:
+        finding: Finding = {
+            "rule": rule.name,
+            "severity": severity or rule.severity,
+            "node": node,
+            "column": column,
+            "message": message,
+            "fix": fix or rule.fix,
+            "exact": exact,
+            "waived": None,
+        }
+        self.findings.append(finding)
+        return finding
+
+    def aside(self, **options: object) -> "Run":
+        """The same run, for work whose findings and notes nobody is to see."""
+        return replace(self, options=self.options | options, findings=[], notes=[])
+
+    @contextmanager
+    def within_cap(self, what: str) -> Iterator[None]:
+        """Name a piece of work as left out, and go on, if `max_bytes` cuts it short."""
+        try:
+            yield
+        except OverCap:
+            assert self.cost["bytes"], "only a metered warehouse has a cap"
+            self.cost["bytes"]["left_out"].append(what)
+
+
+class Delegate(Protocol):
+    def __call__(self, run: Run, command: str, **options: object) -> Result:
+        """Run another command as part of `run`. They share options, findings, notes and budget."""
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def progress(message: str) -> None:
+    sys.stderr.write("dex: " + "".join(c if c.isprintable() else " " for c in message) + "\n")

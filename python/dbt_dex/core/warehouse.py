@@ -1,0 +1,89 @@
+"""What commands and macros need from a warehouse and from dbt. A backend implements it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from dbt_dex.core.lab import Laboratory
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+Traits = Mapping[str, Any]
+"""What differs by warehouse. macros/warehouses/default.sql lists the entries."""
+
+
+class Warehouse(Protocol):
+    dialect: str | None
+    """The name of the SQL dialect in sqlglot."""
+
+    def query(self, sql: str, parts: Sequence[str] = ()) -> list[list[Any]]:
+        """Run one read-only SELECT. Raises QueryError when it fails.
+
+        `parts` are recurring statements that hold all of `sql`, and pass the gate in its place.
+        """
+
+    def planned_rows(self, selects: list[str]) -> list[float | None]:
+        """The planner's row count for each query, where the traits name a way to ask."""
+
+    def meter(self, cap: float | None) -> dict[str, Any] | None:
+        """Start the running totals of bytes, if dry runs price this warehouse's statements."""
+
+    def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+        """Map `work` over `items` on dbt's threads, each with a connection of its own."""
+
+    def scanning(self) -> AbstractContextManager[None]:
+        """Wraps passes over whole tables, which an engine in this process need not cache."""
+
+    def released(self) -> AbstractContextManager[None]:
+        """Close every connection for a while, so that a child process may connect."""
+
+
+class DocsSite(NamedTuple):
+    index_html: str
+    manifest: dict[str, Any]
+    """All of manifest.json, uncompiled."""
+    assets: list[Path]
+
+
+class Compiler(Protocol):
+    def compile(self, node_id: str, incremental: bool = False) -> str:
+        """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
+
+    def fetched(self, node_id: str) -> set[str]:
+        """The names and literals in a model's SQL that a macro may have read from the warehouse.
+
+        It covers the compilations made so far. No output may hold one. Raises CompileError.
+        """
+
+    def inherits_fetched(self, node_id: str) -> bool:
+        """Whether a model upstream may have named a column after a value."""
+
+    def manifest_rest(self) -> dict[str, Any]:
+        """The `metadata` and `macros` of manifest.json, which `graph` lacks."""
+
+    def docs_site(self) -> DocsSite:
+        """The parts of dbt's docs site that need no warehouse."""
+
+
+class Session(NamedTuple):
+    warehouse: Warehouse
+    compiler: Compiler
+    laboratory: Laboratory
+
+
+class Templating(NamedTuple):
+    """What the package's macros need from dbt."""
+
+    context: Mapping[str, Any]
+    """The names that dbt gives a macro, such as `graph` and `target`."""
+    select: Callable[[str], list[str]] | None = None
+    """dbt's own selection of one term."""
+    select_state: Callable[[str], list[str]] | None = None
+    """Where there is no `select`: the nodes of a `state:` method, such as `modified`."""
+    override: Callable[[str], Callable[..., Any] | None] = lambda name: None
+    """The project's own version of a dispatched macro."""
+    prefixes: Sequence[str] = ("default",)
+    """The adapter's type, then those that it falls back on."""
+    errors: tuple[type[Exception], ...] = ()
+    """What the adapter raises when the warehouse refuses."""

@@ -1,1 +1,0 @@
-"""What is in the warehouse: inventory, profiles, joins and drift."""

@@ -1,1 +1,0 @@
-"""Column-level lineage as a document, and the PII that it carries."""

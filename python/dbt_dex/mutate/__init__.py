@@ -1,1 +1,0 @@
-"""Mutation testing: plant one defect at a time and see what complains."""

@@ -1,1 +1,0 @@
-"""What a change will break or destroy, from two manifests."""

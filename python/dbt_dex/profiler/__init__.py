@@ -1,0 +1,1 @@
+"""The package's Jinja, run from Python. No other code names a macro."""

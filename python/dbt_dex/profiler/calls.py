@@ -1,0 +1,249 @@
+"""Every call from Python to a macro, with the type of its answer.
+
+The macros hold what must also work with `dbt deps` alone. Each class offers one subject of theirs
+to one run, so that a command asks only for the ones that it needs.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, cast
+
+from dbt_dex import __version__
+from dbt_dex.core import kinds
+from dbt_dex.core.errors import DexError, OverCap, QueryError
+from dbt_dex.core.records import Block, Cost, Finding, Flag, Object
+from dbt_dex.core.rules import RULES, Rule
+from dbt_dex.core.run import Run, progress
+from dbt_dex.core.settings import META, SETTINGS, Setting, Settings
+from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
+from dbt_dex.profiler.host import Macro, Macros, sources
+from dbt_dex.project.manifest import Node, Project
+
+# What the macros use is declared among them.
+for _name, (_kind, _default, _help) in Macros()._defaults().items():
+    Setting(_name, getattr(kinds, _kind.upper()), _default, _help)
+for _name, (_severity, _about) in Macros()._own_rules().items():
+    Rule(_name, _severity, _about, of_objects=_name != "not_run")
+PII = RULES["pii"]
+BLOCKING_CONFIDENCE = cast(Setting[float], SETTINGS["pii_blocking_confidence"])
+
+
+def open_macros(
+    dbt: Templating, connect: Callable[[Callable[[], Traits]], Session | None]
+) -> tuple[Macros, Session | None]:
+    """The macros, with Python in the place of those that it does better."""
+    installed = dbt.context.get("dex", {}).get("_version")
+    if installed and installed() != __version__:
+        raise DexError(
+            f"The dbt package dex is version {installed()} but the Python layer is {__version__}."
+            " Bring them together with `dbt deps` and `pip install ./dbt_packages/dex`."
+        )
+
+    def attempt(action: Macro, argument: object) -> object:
+        with suppress(QueryError, OverCap, *dbt.errors):
+            return action(argument)
+        return None
+
+    dex = Macros(dbt.context, _progress=progress, _attempt=attempt)
+    replaced = vars(dex)
+    replaced |= {"_rules": lambda: RULES, "_meta_keys": lambda: META}
+    replaced |= {"_select_nodes": dbt.select} if dbt.select else {"_select_state": dbt.select_state}
+    replaced |= {"_warehouse": cache(dex._warehouse), "_listing": cache(dex._listing)}
+    replaced |= {name: cache(getattr(dex, name)) for name in ("_singular", "_family")}
+    dex.context["adapter"] = _Dispatcher(dbt, dex)
+    if session := connect(dex._warehouse):
+        warehouse = session.warehouse
+        replaced |= {"_query": warehouse.query, "_planned_rows": warehouse.planned_rows}
+    return dex, session
+
+
+class _Dispatcher:
+    """dbt's `adapter`, with dispatch that prefers a project's override to our own macro."""
+
+    def __init__(self, dbt: Templating, dex: Macros) -> None:
+        self._dbt, self._dex = dbt, dex
+        self.dispatch = cache(self._dispatch)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._dbt.context["adapter"], name)
+
+    def _dispatch(self, name: str, namespace: str) -> Macro:
+        ours = (each for p in self._dbt.prefixes if (each := f"{p}__{name}") in sources())
+        return self._dbt.override(name) or getattr(self._dex, next(ours))
+
+
+def new_cost(
+    dex: Macros, options: Mapping[str, object], settings: Settings, warehouse: Warehouse | None
+) -> Cost:
+    cost: Cost = dex._new_ledger(options, settings)
+    cost["bytes"] = warehouse.meter(settings["max_bytes"]) if warehouse else None
+    return cost
+
+
+@dataclass(frozen=True)
+class _Subject:
+    _dex: Macros
+    run: Run
+
+
+@dataclass(frozen=True)
+class Sql:
+    """Pieces of SQL in the warehouse's own spelling."""
+
+    _dex: Macros
+
+    def quote(self, name: str) -> str:
+        return str(self._dex._quote(name))
+
+    def literal(self, text: str) -> str:
+        return str(self._dex._literal(text))
+
+    def relation(self, obj: Object) -> str:
+        return str(self._dex._relation(obj))
+
+    def fragment(self, trait: str) -> str | None:
+        """A template for `str.format`, such as `as_text`, or None if the warehouse has none."""
+        return cast(str | None, self._dex._warehouse()[trait])
+
+    def has(self, trait: str) -> bool:
+        return bool(self._dex._warehouse()[trait])
+
+
+class Names(_Subject):
+    """What names and types say, with no query."""
+
+    @cached_property
+    def words(self) -> Callable[[str], list[str]]:
+        return cache(self._dex._words)
+
+    @cached_property
+    def entity(self) -> Callable[[str], list[str]]:
+        """The singular words of a table's name, without its layer."""
+        return cache(self._dex._entity)
+
+    def singular(self, word: str) -> str:
+        return str(self._dex._singular(word))
+
+    def family(self, data_type: str) -> str:
+        return str(self._dex._family(data_type))
+
+    def role(self, table: str, name: str, data_type: str) -> str:
+        return str(self._dex._role(self.words(name), self.family(data_type), self.entity(table)))
+
+    @cached_property
+    def _patterns(self) -> object:
+        return self._dex._pii_patterns(self.run.settings)
+
+    def flag(self, table: str, name: str, data_type: str) -> Flag | None:
+        """The PII flag that a column earns by its name, before any waiver."""
+        column = {"name": name, "data_type": data_type, "family": self.family(data_type)}
+        column["role"] = self.role(table, name, data_type)
+        found = self._dex._pii_by_name(column, self.words(name), self.entity(table), self._patterns)
+        return cast(Flag, {**found, "waived": None}) if found else None
+
+
+class Waivers(_Subject):
+    def read(self, project: Project) -> None:
+        """Take the waivers from the settings and from this project's `meta`."""
+        self._dex.context["graph"] = project.manifest
+        self.run.waivers[:] = self._dex._waivers(self.run.settings)
+
+    def reason(self, rule: str, node: str, column: str | None) -> str | None:
+        if not self.run.waivers:
+            return None
+        return cast(str | None, self._dex._waived(self.run, rule, node, column))
+
+    def applied(self, finding: Finding) -> Finding:
+        rule, node, column = finding["rule"], finding["node"], finding["column"]
+        return {**finding, "waived": finding["waived"] or self.reason(rule, node, column)}
+
+    def note_strays(self) -> None:
+        self._dex._note_stray_waivers(self.run)
+
+
+class Budget(_Subject):
+    """Work is priced in cells: rows times columns read."""
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self._dex._is_limited(self.run))
+
+    def cells(self, obj: Object, columns: int | None = None) -> int:
+        """The price of reading so many of an object's columns once, or else all."""
+        count = obj["column_count"] if columns is None else columns
+        return int(self._dex._cells(self.run, obj, count))
+
+    def afford(self, what: str, cells: int) -> bool:
+        """Whether a piece of work may run. Ask for the most valuable work first."""
+        return bool(self._dex._afford(self.run, what, cells))
+
+    def affordable_profiles(self, objects: list[Object]) -> list[Object]:
+        return list(self._dex._affordable_profiles(self.run, objects))
+
+    def require_whole(self) -> None:
+        self._dex._require_whole(self.run)
+
+    def report(self, stated: Mapping[str, object]) -> dict[str, Any]:
+        """`data.cost`. `stated` are the options that a command which goes on must repeat."""
+        return dict(self._dex._cost_report(self.run, stated))
+
+
+@dataclass(frozen=True)
+class Selection(_Subject):
+    """What `select` and `exclude` leave."""
+
+    _project: Project
+
+    def among(self, candidates: Mapping[str, list[str]]) -> list[str]:
+        """`candidates` maps each id to the further names that it goes by."""
+        return list(self._dex._selected(self.run, candidates))
+
+    def nodes(self, *kinds: str) -> list[Node]:
+        nodes = {node.id: node for node in self._project.of_kind(*kinds) if node.package != "dex"}
+        return [nodes[key] for key in self.among({key: [nodes[key].name] for key in sorted(nodes)})]
+
+    def objects(self, objects: list[Object]) -> list[Object]:
+        return list(self._dex._select_objects(self.run, objects))
+
+
+class Catalog(_Subject):
+    """The objects of the schemas in scope, as listed and before anything is measured."""
+
+    def objects(self) -> list[Object]:
+        return list(self._dex._catalog(self.run))
+
+    def bare(self) -> list[Object]:
+        """The same, with only a name and a type for each column."""
+        return list(self._dex._bare_catalog(self.run))
+
+    def of_node(self, node_id: str) -> Object:
+        return cast(Object, self._dex._objects_of(self.run, node_id)[0])
+
+    def covering(self, objects: Iterable[Mapping[str, Any]]) -> set[str]:
+        """The ids of those objects whose schema this run lists."""
+        scope = self._dex._scope(self.run, self._dex._managed_relations())
+        listed = {(str(db).lower(), schema) for db, schemas in scope.items() for schema in schemas}
+        places = ((o["id"], (str(o["database"]).lower(), o["schema"].lower())) for o in objects)
+        return {key for key, place in places if place in listed}
+
+    def rank(self, objects: list[Object], joins: Mapping[str, int] | None = None) -> list[Object]:
+        """Score objects and sort them, best first. `joins` counts each one's joins."""
+        return list(self._dex._rank(self.run, objects, joins or {}))
+
+
+class Profiler(_Subject):
+    def weigh(self, obj: Object) -> list[int | None]:
+        """Flag columns by the shape of their values. Gives the sizes of the slices read."""
+        return list(self._dex._weigh(self.run, obj))
+
+    def profile(self, obj: Object, slices: list[int | None] | None) -> None:
+        self._dex._profile(self.run, obj, slices)
+
+    def report(self, objects: list[Object]) -> None:
+        """Add the findings that follow from objects as they stand, measured or only listed."""
+        self._dex._report_objects(self.run, objects)
+
+    def blocks(self, objects: list[Object]) -> list[Block]:
+        return list(self._dex._object_blocks(self.run, objects))

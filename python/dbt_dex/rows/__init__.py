@@ -1,1 +1,0 @@
-"""Row population: the join that loses or multiplies rows."""

@@ -1,0 +1,98 @@
+"""Run a command on a backend. Every front door comes through here."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dbt_dex.backends.protocol import Backend
+from dbt_dex.commands import COMMANDS, HOMES
+from dbt_dex.core.command import OUTPUT
+from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.core.files import write_atomically
+from dbt_dex.core.lab import Laboratory
+from dbt_dex.core.records import Envelope, Finding, Result, severity_order
+from dbt_dex.core.run import Delegate, Run
+from dbt_dex.core.settings import read_settings
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.profiler.calls import Budget, Waivers, new_cost, open_macros
+from dbt_dex.profiler.host import Macros
+from dbt_dex.project.manifest import Project
+from dbt_dex.runner.output import Report, failure, render
+from dbt_dex.runner.wiring import Wiring
+
+
+class Runner:
+    def __init__(self, backend: Backend) -> None:
+        self._workspace, self._project = backend.workspace, backend.project
+        self._macros, self._session = open_macros(backend.templating, backend.connect)
+
+    def execute(self, command: str, given: Mapping[str, object]) -> Report:
+        run = self._start(command, given, {})
+        try:
+            result = self._call(run, f"run_{command}")
+        except QueryError as error:
+            raise DexError(
+                f"A query that the whole command depends on failed: {error}. Check the connection"
+                " and its permissions with `dbt debug`. The statement is in dbt's log."
+            ) from None
+        envelope = self._envelope(run, result.data)
+        text = render(run, envelope, result, self._project, self._workspace.root)
+        if path := run[OUTPUT]:
+            write_atomically(Path(path), text + "\n")
+        return Report(envelope, text, failure(envelope, run.options["fail_on"]))
+
+    def gate(
+        self, command: str, node_id: str, given: Mapping[str, object], settings: dict[str, object]
+    ) -> list[Finding]:
+        """What fails a generic test: the unwaived findings of one command on one node."""
+        run = self._start(command, given, {k: v for k, v in settings.items() if v is not None})
+        self._call(run, "gate", node_id=node_id)
+        Budget(self._macros, run).require_whole()
+        return [each for each in self._envelope(run, {})["findings"] if not each["waived"]]
+
+    def _start(self, command: str, given: Mapping[str, object], more: dict[str, object]) -> Run:
+        options = COMMANDS[command].read_options(given)
+        pkgutil.resolve_name(HOMES[command])  # whose settings and rules are the likeliest named
+        scopes = [*self._workspace.var_scopes, {"dex": more}]
+        settings = read_settings(scopes, self._workspace.render)
+        warehouse = self._session and self._session.warehouse
+        run = Run(command, options, settings, new_cost(self._macros, options, settings, warehouse))
+        Waivers(self._macros, run).read(self._project)
+        return run
+
+    def _call(self, run: Run, function: str, **arguments: object) -> Result:
+        given: dict[object, object] = {Run: run, Delegate: self._delegate, Macros: self._macros}
+        given |= {Workspace: self._workspace, Project: self._project}
+        given |= zip((Warehouse, Compiler, Laboratory), self._session or [None] * 3, strict=True)
+        code = pkgutil.resolve_name(f"{HOMES[run.command]}:{function}")
+        result: Result = Wiring(given).call(code, **arguments)
+        return result
+
+    def _delegate(self, run: Run, command: str, **options: object) -> Result:
+        part = COMMANDS[command]
+        given = {k: v for k, v in (run.options | options).items() if k in part.options}
+        run = replace(run, command=command, options=part.read_options(given))
+        return self._call(run, f"run_{command}")
+
+    def _envelope(self, run: Run, data: dict[str, Any]) -> Envelope:
+        """The result of a command: findings waived and ranked, and everything checked for leaks."""
+        if run.cost["estimate"] or run.cost["bytes"]:
+            declared = COMMANDS[run.command].options
+            stated = {k: v for k, v in run.options.items() if v != declared[k].default}
+            data = data | {"cost": Budget(self._macros, run).report(stated)}
+        waivers = Waivers(self._macros, run)
+        waivers.note_strays()
+        findings = sorted(map(waivers.applied, run.findings), key=severity_order)
+        envelope: Envelope = {
+            "schema_version": 1,
+            "command": run.command,
+            "status": "ok" if all(each["waived"] for each in findings) else "findings",
+            "data": data,
+            "findings": findings,
+            "notes": list(dict.fromkeys(run.notes)),
+        }
+        self._workspace.vet(envelope)
+        return envelope

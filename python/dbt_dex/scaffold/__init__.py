@@ -1,1 +1,0 @@
-"""What was proven, written back as YAML."""
