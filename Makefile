@@ -29,20 +29,20 @@ test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(PARALLEL) -m "$(UNMARKED)"
 
 test-install: $(STAMP)
-	.venv/bin/pytest tests/test_install.py
+	.venv/bin/pytest tests/doors/test_install.py
 
 test-marked: $(STAMP) $(PARSERS)
 	scripts/with-postgres $(PYTEST) -m "postgres or node or browser"
 
 test-spark: $(STAMP) .venv-spark/.added
 	@command -v java >/dev/null || { echo "Java 17 or later is needed." >&2; exit 1; }
-	PYTHONPATH="$(CURDIR)/.venv-spark" .venv/bin/pytest -m spark tests/test_engines.py
+	PYTHONPATH="$(CURDIR)/.venv-spark" .venv/bin/pytest -m spark tests/backends/test_engines.py
 
 test-trino: $(STAMP) .venv-trino/.added
-	PYTHONPATH="$(CURDIR)/.venv-trino" scripts/with-trino .venv/bin/pytest -m trino tests/test_engines.py
+	PYTHONPATH="$(CURDIR)/.venv-trino" scripts/with-trino .venv/bin/pytest -m trino tests/backends/test_engines.py
 
 test-bigquery: $(STAMP) .venv-bigquery/.added
-	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/test_bigquery.py
+	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py
 
 test-all: test test-marked test-spark test-trino test-bigquery test-install test-lowest
 
