@@ -40,3 +40,8 @@ def did_you_mean(name: object, valid: Iterable[str], likeness: float = 0.6) -> s
     spellings = {each.lower(): each for each in sorted(valid)}
     nearest = difflib.get_close_matches(str(name).lower(), spellings, 1, likeness)
     return f" Did you mean `{spellings[nearest[0]]}`?" if nearest else ""
+
+
+def mentioned(names: Iterable[str], text: object) -> list[str]:
+    """The names that stand in the text as whole words."""
+    return [name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", str(text))]
