@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 
+from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Column, Join, Object
 
 _NAMES_IN_A_NOTE = 5
@@ -50,10 +51,10 @@ def er_diagram(
         if join["parent"] in drawn and join["child"] in drawn
     )
     if missing := len(joins) - len(edges):
-        notes.append(f"Left out {_count(missing, 'join')} with an end that is not drawn.")
+        notes.append(f"Left out {plural(missing, 'join')} with an end that is not drawn.")
     if hidden:
         notes.append(
-            f"Left out {_count(hidden, 'column')} with no part in a grain, key or join and no "
+            f"Left out {plural(hidden, 'column')} with no part in a grain, key or join and no "
             "PII flag. `full` draws every column."
         )
     return "\n".join([*lines, *edges, ""]), notes
@@ -74,7 +75,7 @@ def _choose(
         else:
             drawn[obj["id"]] = obj
     return drawn, [
-        f"Left out {_count(len(group), 'object')} {reason}: {_some(group)}."
+        f"Left out {plural(len(group), 'object')} {reason}: {some(group, _NAMES_IN_A_NOTE)}."
         for reason, group in sorted(left_out.items())
     ]
 
@@ -165,12 +166,3 @@ def _word(text: str, stand_in: str) -> str:
         return text
     plain = "_".join(re.findall("[A-Za-z0-9]+", text))
     return plain if _BARE_WORD.fullmatch(plain) else f"{stand_in}_{plain}".rstrip("_")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_IN_A_NOTE
-    return ", ".join(names[:_NAMES_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")

@@ -3,9 +3,9 @@ import subprocess
 import pytest
 import yaml
 
-from dbt_dex.core.errors import DexError
-from dbt_dex.commands.scaffold.files import Change, write_all
 from dbt_dex.commands.scaffold.insert import LeftAlone, insert
+from dbt_dex.core.errors import DexError
+from dbt_dex.core.files import write_together
 from harness import Project
 
 ADDITION = {"models": [{"name": "m", "columns": [{"name": "on", "data_tests": ["unique"]}]}]}
@@ -59,12 +59,20 @@ def test_a_repeated_key_is_left_alone():
         insert("models: []\nmodels: []\n", ADDITION)
 
 
-def test_a_failed_write_restores_the_other_files(tmp_path):
+@pytest.mark.parametrize("names", [("a", "b", "a/c"), ("a", "b", "d", "d/e")])
+def test_a_failed_write_restores_the_other_files(tmp_path, names):
+    """The first cannot be drafted. In the second, a folder is in the way of the third file."""
     (tmp_path / "a").write_text("old")
-    changes = [Change("a", "old", "new"), Change("b", None, "new"), Change("a/c", None, "new")]
     with pytest.raises(DexError):
-        write_all(tmp_path, changes)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+        write_together({tmp_path / name: "new" for name in names})
+    assert {p.name: p.read_text() for p in tmp_path.rglob("*") if p.is_file()} == {"a": "old"}
+
+
+def test_a_rewritten_file_keeps_its_mode(tmp_path):
+    path = tmp_path / "a"
+    path.touch(0o600)
+    write_together({path: "new"})
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
 
 
 def entry(project, path, *route):

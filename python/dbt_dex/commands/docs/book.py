@@ -2,70 +2,50 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, NotRequired
+from typing import Any
 
-from typing_extensions import TypedDict
-
-from dbt_dex import store
 from dbt_dex.analysis.edges import edges_into
 from dbt_dex.analysis.lineage import BuiltLineage
-from dbt_dex.analysis.pii import propagate
-from dbt_dex.capabilities import delegate
+from dbt_dex.analysis.pii import PiiTracer
+from dbt_dex.analysis.positions import source_text
+from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.docs import sentences
-from dbt_dex.commands.mutate.command import report_survivor
-from dbt_dex.commands.mutate.subject import basis, source_text
-from dbt_dex.core.phrases import percent, short_name, some
+from dbt_dex.commands.mutate.results import basis, report_survivor
+from dbt_dex.core.command import SELECT
+from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Finding
-from dbt_dex.core.run import Run, Site
-from dbt_dex.explore import stored
+from dbt_dex.core.run import Run
+from dbt_dex.core.store import Store
+from dbt_dex.profiler.calls import Waivers
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.report.pages import Book, ColumnFacts, Page, level, levels
 
 _ORDER = ("error", "warn", "info", "waived")
 
 
-class Check(TypedDict):
-    checked_at: str
-    findings: list[Finding]
-    scope: NotRequired[dict[str, list[str]]]
-    """The selectors that narrowed it."""
-    left_out: NotRequired[list[str]]
-    """What its budget did not reach."""
-
-
-def stored_check(site: Site, run: Run) -> Check:
-    """The last check. It runs now only if there is none."""
-    path, remedy = store.cache_path(site, "check"), "Delete it and run `dbt-dex check` again."
-    if not (path.exists() and store.cache_path(site, "map").exists()):
-        delegate(site, replace(run, findings=[]), "check")
-    found = store.load(path, Check, remedy)
-    assert found, "check stores its findings"
-    return found
-
-
 class Gatherer:
-    def __init__(self, site: Site, run: Run, project: Project, check: Check) -> None:
-        self.site, self.run, self.project, self.check = site, run, project, check
-        self.dex, found = site.dex, stored.load(site)
+    def __init__(
+        self, parsed: Project, project: Project, check: Check, store: Store, tracer: PiiTracer
+    ) -> None:
+        self.project, self.check, self.root = project, check, store.workspace.root
+        found = load_map(store)
         self.objects = {obj["id"]: obj for obj in (found["objects"] if found else [])}
         self.by_node = {node: obj for obj in self.objects.values() for node in obj["nodes"]}
-        self.joins = [
-            join
-            for join in (found["joins"] if found else [])
-            if {join["child"], join["parent"]} <= self.objects.keys()
-        ]
-        self.rows = {model["node"]: model for model in store.load_models(site, "rows")}
-        mutated = {model["node"]: model for model in store.load_models(site, "mutate")}
-        self.outdated = {k for k, model in mutated.items() if model.get("basis") != basis(site, k)}
-        self.mutated = {key: model for key, model in mutated.items() if key not in self.outdated}
-        self.lineage = BuiltLineage(project, site.root)
-        self.pii = propagate(site, run, project, found)
+        joins = found["joins"] if found else []
+        self.joins = [j for j in joins if {j["child"], j["parent"]} <= self.objects.keys()]
+        self.rows, mutated = (store.models(name, parsed.nodes) for name in ("rows", "mutate"))
+        self.mutated = {k: m for k, m in mutated.items() if m.get("basis") == basis(parsed, k)}
+        self.outdated = mutated.keys() - self.mutated.keys()
+        self.lineage = BuiltLineage(project, self.root)
+        self.pii = tracer.trace(project, found)
         self.names = {key: short_name(key) for key in project.nodes} | {
             key: short_name(obj["node"] or key) for key, obj in self.objects.items()
         }
 
-    def book(self, nodes: list[Node]) -> Book:
-        findings, by_node = self._findings({node.id for node in nodes}), defaultdict(list)
+    def book(self, run: Run, waivers: Waivers, nodes: list[Node]) -> Book:
+        findings = self._findings(run, waivers, {node.id for node in nodes})
+        by_node = defaultdict(list)
         for finding in findings:
             for node in self._sharing(finding["node"]):
                 by_node[node].append(finding)
@@ -91,25 +71,21 @@ class Gatherer:
             notes=self._notes(nodes),
         )
 
-    def _findings(self, chosen: set[str]) -> list[Finding]:
+    def _findings(self, run: Run, waivers: Waivers, chosen: set[str]) -> list[Finding]:
         """Survivors come from the mutation results, which outlast any one check."""
         kept = [f for f in self.check["findings"] if f["rule"] != "surviving_mutant"]
         for node in self.mutated:
             for mutant in self._survivors(node):
-                report_survivor(replace(self.run, findings=kept), node, mutant)
-        findings: list[Finding] = [
-            {**f, "waived": self.dex._waived(self.run, f["rule"], f["node"], f["column"])}
+                report_survivor(replace(run, findings=kept), node, mutant)
+        # What cannot have a page, such as an unmanaged table, shows unless `select` is given.
+        findings = [
+            waivers.applied({**f, "waived": None})
             for f in kept
-            if self._is_wanted(f["node"], chosen)
+            if chosen.intersection(self._sharing(f["node"]))
+            or not (run[SELECT] or f["node"].partition(".")[0] in RELATIONS)
         ]
         self.names |= {f["node"]: short_name(f["node"]) for f in findings}
         return sorted(findings, key=lambda f: (_ORDER.index(level(f)), f["rule"], f["node"]))
-
-    def _is_wanted(self, key: str, chosen: set[str]) -> bool:
-        """What cannot have a page, such as an unmanaged table, shows unless `select` is given."""
-        if key.partition(".")[0] in RELATIONS:
-            return not chosen.isdisjoint(self._sharing(key))
-        return not self.run.options["select"]
 
     def _sharing(self, node: str) -> list[str]:
         """A seed and a source can name one table, and what is wrong with it concerns both."""
@@ -122,12 +98,10 @@ class Gatherer:
     def _page(self, node: Node, findings: list[Finding]) -> Page:
         obj, mutated = self.by_node.get(node.id), self.mutated.get(node.id)
         joins = [j for j in self.joins if obj and obj["id"] in (j["child"], j["parent"])]
-        sections = [sentences.grain(self.dex, obj)]
-        sections += [sentences.joins(self.dex, joins, self.names)] if obj else []
+        sections = [sentences.grain(obj)]
+        sections += [sentences.joins(joins, self.names)] if obj else []
         if node.kind == "model":
-            sections.append(sentences.row_flow(self.dex, self.rows.get(node.id)))
-            sections.append(sentences.strength(self.dex, mutated))
-        scored = mutated and mutated["score"] is not None
+            sections += [sentences.row_flow(self.rows.get(node.id)), sentences.strength(mutated)]
         return Page(
             id=node.id,
             name=self.names[node.id],
@@ -138,8 +112,8 @@ class Gatherer:
             columns=self._columns(node),
             findings=findings,
             object_id=obj["id"] if obj else None,
-            score=percent(mutated["score"]) if mutated and scored else None,
-            sql=source_text(self.site, node) if node.raw.get("raw_code") else "",
+            score=percent(mutated["score"]) if mutated and mutated["score"] is not None else None,
+            sql=source_text(self.root, node) if node.raw.get("raw_code") else "",
             survivors=self._survivors(node.id),
         )
 
@@ -152,12 +126,12 @@ class Gatherer:
         columns = {}
         for name, kind in types.items():
             flag = self.pii.columns.get((node.id, name.lower()))
-            sentence = sentences.column(self.dex, obj, measured.get(name), flag)
+            sentence = sentences.column(obj, measured.get(name), flag)
             columns[name] = ColumnFacts(kind, sentence, bool(flag and not flag["waived"]))
         return columns
 
     def _health(self, pages: list[Page], findings: list[Finding]) -> list[str]:
-        plural, count = self.dex._plural, levels(findings)
+        count = levels(findings)
         objects = [self.by_node[page.id] for page in pages if page.id in self.by_node]
         profiled = [obj for obj in objects if obj["profiled_at"]]
         proven = sum(bool(obj["grain"]) and obj["grain_source"] != "declared" for obj in profiled)

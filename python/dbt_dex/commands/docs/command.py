@@ -2,43 +2,69 @@
 
 import shlex
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from dbt_dex.analysis.pii import PiiTracer
+from dbt_dex.commands.check.results import load_check
+from dbt_dex.commands.docs import BLOCKS, SITE
 from dbt_dex.commands.docs.artifacts import catalog_json, manifest_json
-from dbt_dex.commands.docs.book import Gatherer, stored_check
+from dbt_dex.commands.docs.book import Gatherer
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.files import write_together
 from dbt_dex.core.records import Block, Object, Result
-from dbt_dex.core.run import Run, Site, progress, selected
-from dbt_dex.core.store import write_atomically
-from dbt_dex.project.compiled import compiled_project
+from dbt_dex.core.run import Delegate, Run, progress
+from dbt_dex.core.store import Store
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.profiler.calls import Catalog, Selection, Waivers
+from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.report.html import html_report
-from dbt_dex.report.pages import REPORT, when
+from dbt_dex.report.pages import REPORT, Book, when
 from dbt_dex.report.site_text import BLOCKS_HEADER, docs_blocks
+from dbt_dex.report.text import plain
 
 
-def run_docs(site: Site, run: Run) -> Result:
-    folder = Path(run.options["site"] or site.artifacts / "dex").resolve()
-    blocks = Path(run.options["blocks"]).resolve() if run.options["blocks"] else None
-    _refuse_to_replace(site, folder, blocks)
-    nodes = selected(site, run, *RELATIONS)
-    check = stored_check(site, run)
+@dataclass
+class _Sources:
+    selection: Selection
+    catalog: Catalog
+    compiled: Compiled
+    store: Store
+    tracer: PiiTracer
+    waivers: Waivers
+    delegate: Delegate
 
-    objects: list[Object] = site.dex._catalog(replace(run, findings=[]))
-    progress("compiling the project")
-    types = {
-        node: {column["name"]: column["data_type"] for column in obj["columns"]}
-        for obj in objects
-        for node in obj["nodes"]
-    }
-    project = Project(compiled_project(site).manifest, types)
-    book = Gatherer(site, run, project, check).book(nodes)
+    def read(self, run: Run) -> tuple[Book, Project, list[Object]]:
+        """The last check is shown. It runs now only if there is none."""
+        nodes, quiet = self.selection.nodes(*RELATIONS), replace(run, findings=[])
+        if not (self.store.path("check").exists() and self.store.path("map").exists()):
+            self.delegate(quiet, "check")
+        check = load_check(self.store)
+        assert check, "check stores its findings"
+        objects = replace(self.catalog, run=quiet).objects()
+        progress("compiling the project")
+        types = {
+            node: {column["name"]: column["data_type"] for column in obj["columns"]}
+            for obj in objects
+            for node in obj["nodes"]
+        }
+        project = Project(self.compiled.project.manifest, types)
+        gatherer = Gatherer(self.compiled.parsed, project, check, self.store, self.tracer)
+        return gatherer.book(run, self.waivers, nodes), project, objects
+
+
+def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sources) -> Result:
+    folder = Path(run[SITE] or workspace.artifacts / "dex").resolve()
+    blocks = Path(given).resolve() if (given := run[BLOCKS]) else None
+    _refuse_to_replace(workspace, folder, blocks)
+    book, project, objects = sources.read(run)
     run.findings.extend(book.findings)
     run.notes.extend(book.notes)
 
     progress("drawing the report")
-    parts = site.dbt.docs_site()
+    parts = compiler.docs_site()
     files = {
         folder / REPORT: html_report(book),
         folder / "index.html": parts.index_html,
@@ -47,14 +73,12 @@ def run_docs(site: Site, run: Run) -> Result:
     }
     files |= {blocks: docs_blocks(book)} if blocks else {}
     # The files hold escaped text, so the last check also reads what they were made from.
-    said = {"findings": book.findings, "notes": book.notes}
-    site.dex._check_output(said, said)
-    site.refuse_secrets([said, list(map(asdict, book.pages.values())), parts.manifest])
-    for path, text in files.items():
-        write_atomically(path, text)
-    _copy_assets(site, run, parts.assets, folder)
+    workspace.vet({"findings": book.findings, "notes": book.notes})
+    workspace.refuse_secrets([list(map(asdict, book.pages.values())), parts.manifest])
+    write_together(files)
+    _copy_assets(run, workspace.root.resolve(), parts.assets, folder)
 
-    serve = _serve_command(site, folder)
+    serve = _serve_command(workspace, folder)
     lines = [
         *book.health,
         f"Checked {when(book.checked_at)}. To measure again, run `dbt-dex check` first.",
@@ -71,13 +95,13 @@ def run_docs(site: Site, run: Run) -> Result:
     }
     # The findings are in the site, so plain text leaves them out and ends in the next command.
     notes: list[Block] = [{"heading": "Notes"}, {"bullets": run.notes}] if run.notes else []
-    return Result(data, summary, "\n\n".join(map(site.dex._text_block, notes + summary)))
+    return Result(data, summary, plain(notes + summary))
 
 
-def _refuse_to_replace(site: Site, folder: Path, blocks: Path | None) -> None:
+def _refuse_to_replace(workspace: Workspace, folder: Path, blocks: Path | None) -> None:
     names = ("manifest.json", "catalog.json", "index.html", "dbt_project.yml")
     foreign = any((folder / name).exists() for name in names) and not (folder / REPORT).exists()
-    if foreign or folder in (site.artifacts.resolve(), (site.root / "target").resolve()):
+    if foreign or folder in (workspace.artifacts.resolve(), (workspace.root / "target").resolve()):
         raise DexError(f"{folder} is not the site's own folder. Give `site` an empty or new one.")
     if blocks and blocks.is_file():
         text = blocks.read_bytes()
@@ -85,8 +109,7 @@ def _refuse_to_replace(site: Site, folder: Path, blocks: Path | None) -> None:
             raise DexError(f"dbt-dex did not write {blocks}. Give `blocks` a new file.")
 
 
-def _copy_assets(site: Site, run: Run, assets: list[Path], folder: Path) -> None:
-    root = site.root.resolve()
+def _copy_assets(run: Run, root: Path, assets: list[Path], folder: Path) -> None:
     for source in (each.resolve() for each in assets):
         if not source.is_relative_to(root) or folder.is_relative_to(source):
             run.notes.append(f"The assets in {source} were not copied to the site.")
@@ -97,16 +120,13 @@ def _copy_assets(site: Site, run: Run, assets: list[Path], folder: Path) -> None
             raise DexError(f"Cannot copy {source} to {folder}. Check the permissions.") from None
 
 
-def _serve_command(site: Site, folder: Path) -> str:
+def _serve_command(workspace: Workspace, folder: Path) -> str:
     """dbt reads a relative target path from the project, and needs a profile even to serve."""
-    root, here = site.root.resolve(), Path.cwd()
+    root, here = workspace.root.resolve(), Path.cwd()
     path = folder.relative_to(root) if folder.is_relative_to(root) else folder
     words = ["dbt", "docs", "serve", "--target-path", str(path)]
     words += ["--project-dir", str(root)] if root != here else []
     usual = here if (here / "profiles.yml").exists() else Path.home() / ".dbt"
-    words += [
-        flag
-        for flag in site.dbt_flags
-        if flag.startswith("--profiles-dir=") and flag != f"--profiles-dir={usual}"
-    ]
+    given = (flag for flag in workspace.dbt_flags if flag.startswith("--profiles-dir="))
+    words += [flag for flag in given if flag != f"--profiles-dir={usual}"]
     return shlex.join(words)

@@ -1,16 +1,23 @@
 """Stored measurements as plain sentences. None holds a value or a range."""
 
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 from dbt_dex.analysis.pii import Carried
 from dbt_dex.core.phrases import count, percent, plural, short_name
 from dbt_dex.core.records import Column, Join, Object
-from dbt_dex.profiler.host import Macros
+from dbt_dex.core.store import Model
 from dbt_dex.report.pages import Section
 
+_JOIN_COUNTS = {
+    "rows_in": "in",
+    "unmatched": "with no match",
+    "multiplied": "with several matches",
+    "rows_out": "out",
+}
 
-def grain(dex: Macros, obj: Object | None) -> Section:
+
+def grain(obj: Object | None) -> Section:
     if not obj or not obj["profiled_at"]:
         return Section("Grain", ["Not profiled."])
     key = ", ".join(obj["grain"] or [])
@@ -26,21 +33,20 @@ def grain(dex: Macros, obj: Object | None) -> Section:
     return Section("Grain", [f"{size}. {text}"], obj["profiled_at"])
 
 
-def joins(dex: Macros, found: list[Join], names: Mapping[str, str]) -> Section:
+def joins(found: list[Join], names: Mapping[str, str]) -> Section:
     lines = []
     for join in found:
         child = f"{names[join['child']]} ({', '.join(join['columns'])})"
         parent = f"{names[join['parent']]} ({', '.join(join['parent_columns'])})"
         verdict = "not verified"
-        if join["orphan_fraction"] is not None:
-            share = join["orphan_fraction"]
+        if (share := join["orphan_fraction"]) is not None:
             verdict = f"{percent(share)} orphans" if share else "no orphans"
         lines.append(f"{child} → {parent}: {join['kind']}, {verdict}.")
     times = [join["verified_at"] for join in found if join["verified_at"]]
     return Section("Joins", lines or ["None found."], min(times, default=None))
 
 
-def row_flow(dex: Macros, record: Mapping[str, Any] | None) -> Section:
+def row_flow(record: Model | None) -> Section:
     if not record:
         return Section("Row flow", ["Not measured. Run dbt-dex check."])
     if record["status"] == "compared":
@@ -52,37 +58,30 @@ def row_flow(dex: Macros, record: Mapping[str, Any] | None) -> Section:
     for join in record["joins"]:
         text = f"not measured: {join['note']}"
         if join["measured"]:
-            labels = {
-                "rows_in": "in",
-                "unmatched": "with no match",
-                "multiplied": "with several matches",
-                "rows_out": "out",
-            }
-            text = ", ".join(
-                f"{join[key]:,} {label}" for key, label in labels.items() if join[key] is not None
-            )
+            counts = ((join[key], label) for key, label in _JOIN_COUNTS.items())
+            text = ", ".join(f"{rows:,} {label}" for rows, label in counts if rows is not None)
         lines.append(f"{join['kind'].capitalize()} join to {join['relation']}: {text}.")
     return Section("Row flow", lines, record["measured_at"])
 
 
-def strength(dex: Macros, record: Mapping[str, Any] | None) -> Section:
+def strength(record: Model | None) -> Section:
     if not record:
         return Section("Test strength", ["Not measured. Run dbt-dex mutate."])
-    statuses = [mutant["status"] for mutant in record["mutants"]]
-    killed, survived = statuses.count("killed"), statuses.count("survived")
+    statuses = Counter(mutant["status"] for mutant in record["mutants"])
+    killed, judged = statuses["killed"], statuses["killed"] + statuses["survived"]
     if record["not_mutated"]:
         lines = [f"Not mutated: {record['not_mutated']}."]
     elif not statuses:
         lines = ["It has no logic to mutate."]
     else:
-        planted = plural(killed + survived, "planted defect")
+        planted = plural(judged, "planted defect")
         lines = [f"Its tests catch {killed} of {planted} ({percent(record['score'])})."]
-    if unjudged := len(statuses) - killed - survived + record["left_out"]:
+    if unjudged := statuses.total() - judged + record["left_out"]:
         lines.append(f"Outside the score: {unjudged} rejected, timed out or left out.")
     return Section("Test strength", lines, record["measured_at"])
 
 
-def column(dex: Macros, obj: Object | None, measured: Column | None, flag: Carried | None) -> str:
+def column(obj: Object | None, measured: Column | None, flag: Carried | None) -> str:
     """It holds no names, because dbt's column table shows it without rendering Markdown."""
     parts = []
     if obj and measured:

@@ -2,39 +2,49 @@
 
 from dataclasses import replace
 
-from dbt_dex.analysis.pii import Pii, propagate
-from dbt_dex.capabilities import delegate
+from dbt_dex.analysis.pii import Pii, PiiTracer
+from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.commands.scaffold import WRITE
 from dbt_dex.commands.scaffold.facts import Fact, Proofs
-from dbt_dex.commands.scaffold.files import Change, Files, write_all
+from dbt_dex.commands.scaffold.files import Files, Rewrite
 from dbt_dex.commands.scaffold.homes import Home, Stubs, home_of
 from dbt_dex.commands.scaffold.insert import LeftAlone
-from dbt_dex.commands.scaffold.names import is_writable
+from dbt_dex.commands.scaffold.names import Quoting, is_writable
 from dbt_dex.commands.scaffold.properties import Properties
+from dbt_dex.core.files import write_together
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Block, Join, Object, Result
-from dbt_dex.core.run import Run, Site, now
-from dbt_dex.explore import stored
-from dbt_dex.project.compiled import compiled_project
-from dbt_dex.project.manifest import Node, Project
+from dbt_dex.core.run import Delegate, Run, now
+from dbt_dex.core.store import Store
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, Catalog, Selection
+from dbt_dex.project.compiled import Compiled
+from dbt_dex.project.manifest import Node
 
 
-def run_scaffold(site: Site, run: Run) -> Result:
+def run_scaffold(
+    run: Run,
+    workspace: Workspace,
+    delegate: Delegate,
+    catalog: Catalog,
+    selection: Selection,
+    draft: "_Draft",
+) -> Result:
     started = now()
-    mapped = delegate(site, replace(run, findings=[]), "map", full=True, verify=True).data
-    # The map also returns the parents of what was selected.
-    quiet = replace(run, findings=[], notes=[])
-    ids = {obj["id"] for obj in site.dex._select_objects(quiet, site.dex._bare_catalog(quiet))}
+    mapped = delegate(replace(run, findings=[]), "map", full=True, verify=True).data
+    # The map also returns the parents of what was selected. Given a size, none is estimated again.
+    listed: list[Object] = [{**o, "row_count": 0} for o in replace(catalog, run=run.aside()).bare()]
+    ids = {obj["id"] for obj in replace(selection, run=run.aside()).objects(listed)}
     chosen = sorted((o for o in mapped["objects"] if o["id"] in ids), key=lambda obj: obj["id"])
-    draft = _Draft(site, run, compiled_project(site))
     changes = draft.changes(chosen, mapped["objects"], mapped["joins"], started)
     run.notes[:] = dict.fromkeys(run.notes)
     diff = "".join(line for change in changes for line in change.diff())
-    written = bool(run.options["write"] and changes)
+    written = bool(run[WRITE] and changes)
     files = [{"path": change.path, "created": change.before is None} for change in changes]
     data = {"diff": diff, "files": files, "written": written}
-    site.refuse_secrets(site.dex._envelope(run, data))
+    workspace.vet({"data": data, "notes": run.notes})
     if written:
-        write_all(site.root, changes)
+        write_together({workspace.root / change.path: change.after for change in changes})
 
     count = plural(len(changes), "file")
     summary = f"Wrote {count}." if written else f"Would change {count}. `write` applies this."
@@ -46,27 +56,30 @@ def run_scaffold(site: Site, run: Run) -> Result:
 
 
 class _Draft:
-    def __init__(self, site: Site, run: Run, project: Project) -> None:
-        self._site, self._run, self._project = site, run, project
+    def __init__(
+        self, run: Run, compiled: Compiled, store: Store, quoting: Quoting, tracer: PiiTracer
+    ) -> None:
+        self._run, self._store, self._quoting, self._tracer = run, store, quoting, tracer
+        self._project = project = compiled.project
         self._package: str = project.manifest["metadata"]["project_name"]
-        self._files = Files(site.root, run.notes)
+        self._files = Files(store.workspace.root, run.notes)
         self._exposed = {key for node in project.of_kind("exposure") for key in node.parents}
 
     def changes(
         self, chosen: list[Object], objects: list[Object], joins: list[Join], since: str
-    ) -> list[Change]:
-        site, run, project = self._site, self._run, self._project
+    ) -> list[Rewrite]:
+        run, project = self._run, self._project
         stubs = self._stubs([obj for obj in chosen if not obj["nodes"]])
         homes = {obj["id"]: self._homes(obj) for obj in objects}
         homes |= {key: [home] for key, (home, _) in stubs.items()}
         proofs = Proofs(
-            site,
+            self._quoting,
             {obj["id"]: obj for obj in objects},
             {key: found[0].reference for key, found in homes.items() if found},
             since,
             any(key.startswith("macro.dex.") for key in project.manifest["macros"]),
         )
-        pii, planned = propagate(site, run, project, stored.load(site)), []
+        pii, planned = self._tracer.trace(project, load_map(self._store)), []
         for obj in chosen:
             for place, home in enumerate(homes[obj["id"]]):
                 if home.node and home.node.package != self._package:
@@ -82,11 +95,11 @@ class _Draft:
             for what, names in proofs.omitted.items()
         )
 
-        properties = Properties(site, project, self._files, run.notes)
         by_node = {home.node.id: facts for home, facts in planned if home.node}
+        properties = Properties(project, self._quoting, self._files, run.notes, by_node)
         for home, facts in planned:
             try:
-                properties.add(home, facts, by_node)
+                properties.add(home, facts)
             except LeftAlone as reason:
                 run.notes.append(f"Left alone: {home.path}, since {reason}.")
         changes = self._files.changes()
@@ -98,12 +111,14 @@ class _Draft:
         nodes.sort(key=lambda node: (node.kind == "source", node.package != self._package, node.id))
         return [home_of(node, self._package) for node in nodes if node.package != "dex"]
 
-    def _stubs(self, unmanaged: list[Object]) -> dict[str, tuple[Home, Change]]:
+    def _stubs(self, unmanaged: list[Object]) -> dict[str, tuple[Home, Rewrite]]:
         try:
             folders = self._files.entry("dbt_project.yml", ()).get("model-paths")
         except LeftAlone:
-            folders = [node.path.split("/")[0] for node in self._own_models()]
-        stubs = Stubs(self._site, self._project, self._package, (folders or ["models"])[0])
+            models = self._project.of_kind("model")
+            folders = [node.path.split("/")[0] for node in models if node.package == self._package]
+        root = self._store.workspace.root
+        stubs = Stubs(root, self._quoting, self._project, (folders or ["models"])[0])
         found = {}
         for obj in unmanaged:
             try:
@@ -113,9 +128,6 @@ class _Draft:
             except LeftAlone as reason:
                 self._run.notes.append(f"No stub for {obj['id']}, since {reason}.")
         return found
-
-    def _own_models(self) -> list[Node]:
-        return [node for node in self._project.of_kind("model") if node.package == self._package]
 
     def _types(self, obj: Object, node: Node | None) -> list[Fact]:
         if not node or node.kind != "model" or node.id not in self._exposed:
@@ -134,7 +146,7 @@ class _Draft:
         return facts
 
     def _flags(self, obj: Object, node: Node | None, pii: Pii) -> list[Fact]:
-        facts, blocking = [], self._run.settings["pii_blocking_confidence"]
+        facts, blocking = [], self._run[BLOCKING_CONFIDENCE]
         for column in obj["columns"]:
             carried = pii.columns.get((node.id, column["name"].lower())) if node else None
             flag = carried if node else column["pii"]

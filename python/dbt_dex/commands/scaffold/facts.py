@@ -4,9 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dbt_dex.commands.scaffold.names import in_sql, is_writable
+from dbt_dex.commands.scaffold.names import Quoting, is_writable
 from dbt_dex.core.records import Join, Object
-from dbt_dex.core.run import Site
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Fact:
 
 @dataclass
 class Proofs:
-    site: Site
+    quoting: Quoting
     objects: dict[str, Object]
     references: dict[str, str]
     """The `ref()` or `source()` call for each object that has one."""
@@ -48,9 +47,8 @@ class Proofs:
         return facts + self._composite(obj, "dex.grain", {"columns": grain})
 
     def join(self, join: Join) -> list[Fact]:
-        if (join["verified_at"] or "") < self.since or join["orphan_fraction"] is None:
-            return []
-        if join["orphan_count"] != 0:
+        fresh = (join["verified_at"] or "") >= self.since
+        if not fresh or join["orphan_fraction"] is None or join["orphan_count"] != 0:
             return []
         child, parent = self.objects[join["child"]], self.objects[join["parent"]]
         columns, to_columns = join["columns"], join["parent_columns"]
@@ -61,7 +59,7 @@ class Proofs:
         if not all(map(is_writable, to_columns)):
             return self._omit("a join's test, since dbt cannot quote the parent's column", child)
         if len(columns) == 1:
-            arguments = {"to": to, "field": in_sql(self.site, to_columns[0])}
+            arguments = {"to": to, "field": self.quoting.in_sql(to_columns[0])}
             return [Fact(columns[0], "relationships", arguments)]
         if not any(set(key) <= set(to_columns) for key in parent["candidate_keys"]):
             return self._omit("`dex.join_integrity`, since the parent's key is not proven", child)
@@ -73,10 +71,8 @@ class Proofs:
             return self._omit(f"`{test}`, since the dex package is not installed", obj)
         if not all(map(is_writable, given["columns"])):
             return self._omit(f"`{test}`, since dbt cannot quote a column", obj)
-        arguments = {
-            key: [in_sql(self.site, name) for name in value] if isinstance(value, list) else value
-            for key, value in given.items()
-        }
+        in_sql = self.quoting.in_sql
+        arguments = {k: v if k == "to" else list(map(in_sql, v)) for k, v in given.items()}
         return [Fact(None, test, arguments)]
 
     def _omit(self, what: str, obj: Object) -> list[Fact]:

@@ -1,23 +1,20 @@
-"""The files that a run would change: read once, shown as a diff, and written all or none."""
+"""The files that a run would change: read once, and shown as a diff."""
 
 import difflib
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dbt_dex.commands.scaffold.insert import LeftAlone, insert, load, position
-from dbt_dex.core.errors import DexError
-from dbt_dex.core.store import write_atomically
 
 Route = tuple[tuple[str, dict[str, Any]], ...]
 """The way to an entry: at each level a list's key, and the fields that name the entry in it."""
 
 
 @dataclass(frozen=True)
-class Change:
+class Rewrite:
     path: str
     before: str | None
     after: str
@@ -67,7 +64,7 @@ class Files:
             raise LeftAlone(f"{path} was left alone at {skipped[0]}")
         self.add(path, route, {})
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[Rewrite]:
         changes = []
         for path, additions in sorted(self._additions.items()):
             before = self._read[path][0]
@@ -78,7 +75,7 @@ class Files:
                 continue
             self._notes += [f"Left alone in {path}: {each}." for each in skipped]
             if after != before:
-                changes.append(Change(path, before, after))
+                changes.append(Rewrite(path, before, after))
         return changes
 
 
@@ -89,26 +86,3 @@ def _text(path: Path) -> str | None:
         return None
     except (OSError, ValueError):
         raise LeftAlone(f"{path.name} cannot be read as UTF-8") from None
-
-
-def write_all(root: Path, changes: list[Change]) -> None:
-    done: list[Change] = []
-    try:
-        for change in changes:
-            _replace(root / change.path, change.after)
-            done.append(change)
-    except (DexError, KeyboardInterrupt):
-        for change in done:
-            if change.before is None:
-                (root / change.path).unlink()
-            else:
-                _replace(root / change.path, change.before)
-        raise
-
-
-def _replace(path: Path, text: str) -> None:
-    mode = path.stat().st_mode if path.exists() else None
-    write_atomically(path, text)
-    if mode is not None:
-        with suppress(OSError):
-            path.chmod(mode)

@@ -1,14 +1,13 @@
 """Where each relation's properties are written: its own entry, or a stub for an unmanaged one."""
 
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from dbt_dex.commands.scaffold.files import Change, Route
+from dbt_dex.commands.scaffold.files import Rewrite, Route
 from dbt_dex.commands.scaffold.insert import LeftAlone
-from dbt_dex.commands.scaffold.names import in_sql, is_writable, needs_quotes, slug
+from dbt_dex.commands.scaffold.names import Quoting, is_writable, slug
 from dbt_dex.core.records import Object
-from dbt_dex.core.run import Site
 from dbt_dex.project.manifest import Node, Project
 
 
@@ -43,8 +42,10 @@ def home_of(node: Node, own_package: str) -> Home:
 class Stubs:
     """A source entry and a staging model for each table that dbt does not know."""
 
-    def __init__(self, site: Site, project: Project, own_package: str, model_path: str) -> None:
-        self._site, self._folder = site, PurePosixPath(model_path, "staging")
+    def __init__(self, root: Path, quoting: Quoting, project: Project, model_path: str) -> None:
+        self._root, self._quoting = root, quoting
+        self._folder = PurePosixPath(model_path, "staging")
+        own_package = project.manifest["metadata"]["project_name"]
         disabled = project.manifest.get("disabled") or {}
         self._models = {node.name for node in project.of_kind("model", "seed", "snapshot")}
         self._models |= {key.split(".")[2] for key in disabled}
@@ -58,7 +59,7 @@ class Stubs:
         }
         self._databases = {_place(node.raw)[0] for node in project.of_kind("model")}
 
-    def create(self, obj: Object) -> tuple[Home, Change]:
+    def create(self, obj: Object) -> tuple[Home, Rewrite]:
         names = [obj["schema"], obj["name"], *(column["name"] for column in obj["columns"])]
         if obj["name"].lower().startswith("dex_") or "__dbt_" in obj["name"].lower():
             raise LeftAlone("it looks like a working table of dbt or dex")
@@ -70,19 +71,19 @@ class Stubs:
         table: dict[str, Any] = {"name": slug(obj["name"])}
         if table["name"] != obj["name"]:
             table["identifier"] = obj["name"]
-        if needs_quotes(self._site, obj["name"]):
+        if self._quoting.is_needed(obj["name"]):
             table["quoting"] = {"identifier": True}
         model = f"stg_{slug(source['name'])}__{table['name']}"
         file = str(PurePosixPath(path).with_name(f"{model}.sql"))
         taken = model in self._models or (source["name"], table["name"]) in self._tables
-        if taken or (self._site.root / file).exists():
+        if taken or (self._root / file).exists():
             raise LeftAlone(f"the name of its source table or of {model} is taken")
         self._models.add(model)
         reference = f"source('{source['name']}', '{table['name']}')"
-        columns = ",\n".join(f"    {in_sql(self._site, name)}" for name in names[2:])
+        columns = ",\n".join(f"    {self._quoting.in_sql(name)}" for name in names[2:])
         sql = f"select\n{columns}\nfrom {{{{ {reference} }}}}\n"
         route = (("sources", source), ("tables", table))
-        return Home(path, route, reference), Change(file, None, sql)
+        return Home(path, route, reference), Rewrite(file, None, sql)
 
     def _source(self, obj: Object) -> tuple[str, dict[str, Any]]:
         place = _place(obj)
@@ -94,7 +95,7 @@ class Stubs:
             source: dict[str, Any] = {"name": name, "schema": obj["schema"]}
             if obj["database"] and self._databases - {place[0]}:
                 source["database"] = obj["database"]
-            if needs_quotes(self._site, obj["schema"]):
+            if self._quoting.is_needed(obj["schema"]):
                 source["quoting"] = {"schema": True}
             self._sources[place] = str(self._folder / name / f"_{name}__sources.yml"), source
         return self._sources[place]

@@ -1,32 +1,31 @@
 """Put facts into an entry's properties, without repeating what the project already says."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.scaffold.facts import Fact
 from dbt_dex.commands.scaffold.files import Files, Route
 from dbt_dex.commands.scaffold.homes import Home
-from dbt_dex.commands.scaffold.names import is_writable, needs_quotes
-from dbt_dex.core.run import Site
+from dbt_dex.commands.scaffold.names import Quoting, is_writable
 from dbt_dex.project.manifest import Node, Project
 
-_SAME_AS = {
-    "unique_combination_of_columns": "grain",
-    "relationships_where": "relationships",
-}
+_SAME_AS = {"unique_combination_of_columns": "grain", "relationships_where": "relationships"}
 
 
+@dataclass(frozen=True)
 class Properties:
-    def __init__(self, site: Site, project: Project, files: Files, notes: list[str]) -> None:
-        self._site, self._project, self._files, self._notes = site, project, files, notes
+    project: Project
+    quoting: Quoting
+    files: Files
+    notes: list[str]
+    of_versions: Mapping[str, list[Fact]]
+    """The facts of every node, since versions of a model share columns."""
 
-    def add(self, home: Home, facts: list[Fact], of_versions: Mapping[str, list[Fact]]) -> None:
-        """`of_versions` holds the facts of every node, since versions of a model share columns."""
+    def add(self, home: Home, facts: list[Fact]) -> None:
         tested = self._tested(home.node)
-        facts = [
-            fact for fact in facts if _signature(fact.key, fact.column, fact.value) not in tested
-        ]
+        facts = [f for f in facts if _signature(f.key, f.column, f.value) not in tested]
         for column in dict.fromkeys(fact.column for fact in facts):
             own, route = [fact for fact in facts if fact.column == column], home.route
             if column and not is_writable(column):
@@ -37,13 +36,13 @@ class Properties:
                 if self._lists(home, inner, column) or not self._lists(home, route, column):
                     route = inner
                 else:
-                    own = self._shared(home, home.node, route, own, of_versions)
+                    own = self._shared(home, home.node, route, own)
             self._write(home, self._column_route(home, route, column), column, own)
 
     def _write(self, home: Home, route: Route, column: str | None, facts: list[Fact]) -> None:
-        entry = self._files.entry(home.path, route)
+        entry = self.files.entry(home.path, route)
         fields = _fields(entry, facts)
-        if column and {"tests", "data_tests"} & set(fields) and needs_quotes(self._site, column):
+        if column and {"tests", "data_tests"} & set(fields) and self.quoting.is_needed(column):
             name = route[-1][1]["name"]
             if name == column and entry.get("quote", True):
                 fields = {"quote": True, **fields}
@@ -51,49 +50,42 @@ class Properties:
                 self._leave(home, column, "its entry does not allow the quotes that it needs")
                 return
         if fields:
-            self._files.add(home.path, route, fields)
+            self.files.add(home.path, route, fields)
 
     def _column_route(self, home: Home, route: Route, column: str | None) -> Route:
         if column is None:
             return route
-        name = _spelling(self._files.entry(home.path, route), column)
+        name = _spelling(self.files.entry(home.path, route), column)
         return (*route, ("columns", {"name": name or column}))
 
     def _lists(self, home: Home, route: Route, column: str | None) -> bool:
-        entry = self._files.entry(home.path, route)
+        entry = self.files.entry(home.path, route)
         if column:
             return _spelling(entry, column) is not None
         return bool(entry.get("data_tests") or entry.get("tests"))
 
-    def _shared(
-        self,
-        home: Home,
-        node: Node,
-        route: Route,
-        facts: list[Fact],
-        of_versions: Mapping[str, list[Fact]],
-    ) -> list[Fact]:
+    def _shared(self, home: Home, node: Node, route: Route, facts: list[Fact]) -> list[Fact]:
         """A version's own entry would replace the shared one, so only common facts are written."""
-        models = self._project.of_kind("model")
+        models = self.project.of_kind("model")
         versions = [m for m in models if (m.package, m.name) == (node.package, node.name)]
-        common = [f for f in facts if all(f in of_versions.get(m.id, []) for m in versions)]
+        common = [f for f in facts if all(f in self.of_versions.get(m.id, []) for m in versions)]
         column = facts[0].column
-        entry = self._files.entry(home.path, self._column_route(home, route, column))
+        entry = self.files.entry(home.path, self._column_route(home, route, column))
         if _fields(entry, [fact for fact in facts if fact not in common]):
             self._leave(home, column, "its versions share the entry, and not all that was found")
         return common
 
     def _tested(self, node: Node | None) -> set[tuple[str, frozenset[str]]]:
-        tests = self._project.children.get(node.id, []) if node else []
+        tests = self.project.children.get(node.id, []) if node else []
         return {
             _signature(test.test_name, test.arguments.get("column_name"), test.arguments)
             for test in tests
-            if test.test_name and self._project.subject(test) is node
+            if test.test_name and self.project.subject(test) is node
         }
 
     def _leave(self, home: Home, column: str | None, reason: str) -> None:
         what = f"column {column}" if column else "the tests"
-        self._notes.append(f"Left alone: {what} of {home.reference}, since {reason}.")
+        self.notes.append(f"Left alone: {what} of {home.reference}, since {reason}.")
 
 
 def _spelling(entry: dict[str, Any], column: str) -> str | None:
