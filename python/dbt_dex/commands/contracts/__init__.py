@@ -1,7 +1,6 @@
 """`contracts`."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import EXCLUDE, SELECT, Command
 
 _HELP = "Check contracts and exposures against the SQL."
 DECLARED = [Command("contracts", _HELP, [SELECT, EXCLUDE], "error", reads="manifest")]

@@ -1,35 +1,36 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
-from collections import Counter
-
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, is_enforced
-from dbt_dex.commands.contracts.rules import RULES, Subject
+from dbt_dex.commands.contracts.rules import FINDERS, Promisor
+from dbt_dex.core.command import EXCLUDE
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Block, Result
-from dbt_dex.core.run import Run, Site, selected
-from dbt_dex.project.compiled import compiled_project
+from dbt_dex.core.run import Run
+from dbt_dex.profiler.calls import Names, Selection
+from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 
 
-def run_contracts(site: Site, run: Run) -> Result:
-    project = compiled_project(site)
-    lineage = Lineage(project, site.root)
-    subjects = [Subject(node, lineage, site.dex) for node in _chosen(site, run, project)]
+def run_contracts(run: Run, compiled: Compiled, selection: Selection, names: Names) -> Result:
+    project = compiled.project
+    lineage = Lineage(project, compiled.workspace.root)
+    ids = {node.id for node in selection.nodes(*RELATIONS, "exposure")}
+    if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it
+        ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
+    subjects = [Promisor(project.nodes[key], lineage, names) for key in sorted(ids)]
     for subject in subjects:
-        for rule in (rule for rule, kinds in RULES if subject.node.kind in kinds):
-            for severity, message, fix, column, exact in rule(subject):
-                run.report(rule.__name__, severity, subject.node.id, message, fix, column, exact)
+        for rule, find, kinds in FINDERS:
+            for breach in find(subject) if subject.node.kind in kinds else ():
+                run.report(rule, subject.node.id, **breach._asdict())
 
     contracted = [each for each in subjects if is_enforced(each.node)]
     exposures = [each.node for each in subjects if each.node.kind == "exposure"]
-    _note_gaps(site, run, project, contracted, exposures)
-    kinds = Counter(each.node.kind for each in subjects)
-    summary = (
-        f"Models: {kinds['model']}. Contracts: {len(contracted)}. Exposures: {len(exposures)}."
-    )
+    _note_gaps(run, project, contracted, exposures)
+    models = sum(each.node.kind == "model" for each in subjects)
+    summary = f"Models: {models}. Contracts: {len(contracted)}. Exposures: {len(exposures)}."
     blocks: list[Block] = [{"text": summary}]
     for each in contracted:
         if len(each.having("match")) < len(each.promises):
@@ -51,16 +52,8 @@ def run_contracts(site: Site, run: Run) -> Result:
     return Result(data, blocks)
 
 
-def _chosen(site: Site, run: Run, project: Project) -> list[Node]:
-    """The selected nodes. Selecting a model also selects the exposures that read it."""
-    ids = {node.id for node in selected(site, run, *RELATIONS, "exposure")}
-    if not run.options["exclude"]:
-        ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
-    return [project.nodes[key] for key in sorted(ids)]
-
-
 def _note_gaps(
-    site: Site, run: Run, project: Project, contracted: list[Subject], exposures: list[Node]
+    run: Run, project: Project, contracted: list[Promisor], exposures: list[Node]
 ) -> None:
     unchecked = [f"{s.node.name}.{p['name']}" for s in contracted for p in s.having("unchecked")]
     if unchecked:

@@ -1,9 +1,8 @@
 """Whether a test compares a measure with another relation."""
 
-import re
-
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.contracts.promises import column_key
+from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 
 
@@ -23,7 +22,8 @@ def _reads(test: Node, node: Node, column: str, lineage: Lineage) -> bool:
     """SQL that cannot be resolved is taken to read each name in its text."""
     resolved = lineage.of(test.id)
     if not resolved.read:
-        sql = test.raw.get("compiled_code") or test.raw.get("raw_code") or ""
-        return re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", sql) is not None
+        return bool(
+            mentioned([column], test.raw.get("compiled_code") or test.raw.get("raw_code") or "")
+        )
     origins = resolved.usage.row_origins | resolved.usage.computed_on
     return any(o.node == node.id and (o.column or "").lower() == column for o in origins)

@@ -1,4 +1,4 @@
-"""One function a rule. docs/rules.md says why each matters."""
+"""One function a rule. Its docstring is its entry in docs/rules.md."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,16 +10,17 @@ from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, has_column, is_enforced, promises
 from dbt_dex.commands.contracts.reconciled import is_reconciled
 from dbt_dex.core.records import Severity
-from dbt_dex.profiler.host import Macros
+from dbt_dex.core.rules import Rule
+from dbt_dex.profiler.calls import Names
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node
 
 
 @dataclass(frozen=True)
-class Subject:
+class Promisor:
     node: Node
     lineage: Lineage
-    dex: Macros
+    names: Names
 
     @cached_property
     def promises(self) -> list[Promise]:
@@ -34,145 +35,147 @@ class Subject:
 
 
 class Breach(NamedTuple):
-    severity: Severity
     message: str
-    fix: str
     column: str | None = None
+    fix: str | None = None
+    severity: Severity | None = None
     exact: bool = True
 
 
-Rule = Callable[[Subject], Iterator[Breach]]
-RULES: list[tuple[Rule, tuple[str, ...]]] = []
-"""Each rule, named as its function is, with the kinds of node that it applies to."""
+Finder = Callable[[Promisor], Iterator[Breach]]
+FINDERS: list[tuple[Rule, Finder, tuple[str, ...]]] = []
+"""Each rule, with its function and the kinds of node that it applies to."""
 
 
-def rule(*kinds: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.append((function, kinds))
-        return function
+def rule(
+    severity: Severity, fix: str, kinds: tuple[str, ...] = ("model",)
+) -> Callable[[Finder], None]:
+    def register(find: Finder) -> None:
+        about = " ".join((find.__doc__ or "").split())
+        FINDERS.append((Rule(find.__name__, severity, about, fix), find, kinds))
 
     return register
 
 
-@rule("model")
-def contract_column_missing(subject: Subject) -> Iterator[Breach]:
+@rule("error", "Select it, or remove it from the contract in a new version of the model.")
+def contract_column_missing(subject: Promisor) -> Iterator[Breach]:
+    """An enforced contract promises a column that the SELECT lacks, so the build fails."""
     for each in subject.having("missing"):
-        message = "The contract promises it, but the SELECT does not produce it."
-        fix = "Select it, or remove it from the contract in a new version of the model."
-        yield Breach("error", message, fix, each["name"])
+        yield Breach("The contract promises it, but the SELECT does not produce it.", each["name"])
 
 
-@rule("model")
-def contract_column_extra(subject: Subject) -> Iterator[Breach]:
+@rule("error", "Add it to the contract, or leave it out.")
+def contract_column_extra(subject: Promisor) -> Iterator[Breach]:
+    """The SELECT produces a column that the enforced contract lacks, so the build fails."""
     for each in subject.having("extra"):
-        message = "The SELECT produces it, but the contract does not list it."
-        yield Breach("error", message, "Add it to the contract, or leave it out.", each["name"])
+        yield Breach("The SELECT produces it, but the contract does not list it.", each["name"])
 
 
-@rule("model")
-def contract_type_mismatch(subject: Subject) -> Iterator[Breach]:
+@rule("error", "Cast it to the promised type, or correct its `data_type`.")
+def contract_type_mismatch(subject: Promisor) -> Iterator[Breach]:
+    """A column's promised type is missing or is not the one produced. A warning when only the
+    sizes differ, which can round or cut values."""
     for each in subject.having("untyped"):
-        message = "The contract gives it no type."
-        yield Breach("error", message, "Give it a `data_type`.", each["name"])
+        yield Breach("The contract gives it no type.", each["name"], "Give it a `data_type`.")
     for each in subject.having("type", "size"):
         source = "the SELECT produces" if each["exact"] else "the catalog has"
-        yield Breach(
-            "warn" if each["status"] == "size" else "error",
-            f"The contract promises {each['promised']}, but {source} {each['produced']}.",
-            "Cast it to the promised type, or correct its `data_type`.",
-            each["name"],
-            each["exact"],
-        )
+        message = f"The contract promises {each['promised']}, but {source} {each['produced']}."
+        severity: Severity = "warn" if each["status"] == "size" else "error"
+        yield Breach(message, each["name"], severity=severity, exact=each["exact"])
 
 
-@rule(*RELATIONS)
-def columns_not_checked(subject: Subject) -> Iterator[Breach]:
+@rule("info", "Run `dbt docs generate` for a catalog, or name each column in SQL.", RELATIONS)
+def columns_not_checked(subject: Promisor) -> Iterator[Breach]:
+    """The node's columns are unknown, so its contract, its documented columns and the columns that
+    exposures read were compared with nothing. The message says why."""
     exposures = (each for each in subject.readers if each.kind == "exposure")
-    if subject.node.columns or any(columns_read(subject.lineage.project, e) for e in exposures):
-        reason = subject.lineage.of(subject.node.id).reason
-        if reason:
-            fix = "Run `dbt docs generate` for a catalog, or name each column in SQL."
-            yield Breach("info", f"Its columns are unknown: {reason}.", fix)
+    asked = subject.node.columns or any(columns_read(subject.lineage.project, e) for e in exposures)
+    if asked and (reason := subject.lineage.of(subject.node.id).reason):
+        yield Breach(f"Its columns are unknown: {reason}.")
 
 
-@rule("model")
-def missing_contract(subject: Subject) -> Iterator[Breach]:
+@rule("warn", "Set `contract: {enforced: true}` and give each column a `data_type`.")
+def missing_contract(subject: Promisor) -> Iterator[Breach]:
+    """A model that is public, or that an exposure or another project reads, has no enforced
+    contract. Its columns can change with no failure on your side."""
     node = subject.node
-    readers = {f"the exposure {e.name}" for e in subject.readers if e.kind == "exposure"}
-    readers |= {
-        f"the project {each.package}"
+    readers = {
+        f"the exposure {each.name}" if each.kind == "exposure" else f"the project {each.package}"
         for each in subject.readers
-        if each.kind in RELATIONS and each.package != node.package
+        if each.kind == "exposure" or (each.kind in RELATIONS and each.package != node.package)
     }
     if not is_enforced(node) and (readers or node.raw.get("access") == "public"):
         why = f"is read by {', '.join(sorted(readers))}" if readers else "is public"
-        fix = "Set `contract: {enforced: true}` and give each column a `data_type`."
-        yield Breach("warn", f"It {why}, but has no enforced contract.", fix)
+        yield Breach(f"It {why}, but has no enforced contract.")
 
 
-@rule("model")
-def misplaced_contract(subject: Subject) -> Iterator[Breach]:
-    node, fix = subject.node, "Move the contract to the model that consumers read."
-    staging = node.name.startswith("stg_") or "staging" in node.raw["fqn"][1:-1]
+@rule("warn", "Move the contract to the model that consumers read.")
+def misplaced_contract(subject: Promisor) -> Iterator[Breach]:
+    """A staging model follows its source, and an ephemeral model has no relation to hold to a
+    contract."""
+    node = subject.node
     if is_enforced(node) and node.materialized == "ephemeral":
-        yield Breach("warn", "It is ephemeral, so no relation is held to its contract.", fix)
-    elif is_enforced(node) and staging:
-        yield Breach("warn", "It is a staging model, which changes with its source.", fix)
+        yield Breach("It is ephemeral, so no relation is held to its contract.")
+    elif is_enforced(node) and (node.name.startswith("stg_") or "staging" in node.raw["fqn"][1:-1]):
+        yield Breach("It is a staging model, which changes with its source.")
 
 
-@rule("model")
-def unenforced_constraint(subject: Subject) -> Iterator[Breach]:
+@rule("warn", "Check it with a data test, then waive this.")
+def unenforced_constraint(subject: Promisor) -> Iterator[Breach]:
+    """A declared constraint rejects no row: the model is a view or ephemeral, its contract is not
+    enforced, or [the adapter does not enforce it](method.md#constraints)."""
     for column, kind in constraints.declared(subject.node):
         if why := constraints.why_unenforced(subject.node, kind, subject.lineage.project.adapter):
-            fix = "Check it with a data test, then waive this."
-            yield Breach("warn", f"Its {kind} constraint rejects no row: {why}.", fix, column)
+            yield Breach(f"Its {kind} constraint rejects no row: {why}.", column)
 
 
-@rule("model")
-def unreconciled_measure(subject: Subject) -> Iterator[Breach]:
-    dex, node = subject.dex, subject.node
+@rule("warn", "Add a `reconciles` test, or a singular test that compares it with its source.")
+def unreconciled_measure(subject: Promisor) -> Iterator[Breach]:
+    """No test compares a contracted measure with another relation, so it can keep its name and
+    type and still be wrong."""
     for each in subject.having("match", "size", "type", "unchecked"):
-        name = each["name"]
-        role = dex._role(dex._words(name), dex._family(each["promised"]), dex._entity(node.name))
-        if role == "measure" and not is_reconciled(node, name, subject.lineage):
-            fix = "Add a `reconciles` test, or a singular test that compares it with its source."
-            yield Breach("warn", "No test compares this measure with another relation.", fix, name)
+        role = subject.names.role(subject.node.name, each["name"], each["promised"] or "")
+        if role == "measure" and not is_reconciled(subject.node, each["name"], subject.lineage):
+            yield Breach("No test compares this measure with another relation.", each["name"])
 
 
-@rule("model")
-def undescribed_public_model(subject: Subject) -> Iterator[Breach]:
-    raw = subject.node.raw
-    if raw.get("access") == "public" and not raw["description"].strip():
-        yield Breach("warn", "It is public, but has no description.", "Say what one row is.")
+@rule("warn", "Say what one row is.")
+def undescribed_public_model(subject: Promisor) -> Iterator[Breach]:
+    """A public model has no description."""
+    if subject.node.raw.get("access") == "public" and not subject.node.raw["description"].strip():
+        yield Breach("It is public, but has no description.")
 
 
-@rule(*RELATIONS)
-def documented_column_missing(subject: Subject) -> Iterator[Breach]:
+@rule("warn", "Rename or remove its entry.", RELATIONS)
+def documented_column_missing(subject: Promisor) -> Iterator[Breach]:
+    """YAML documents a column that does not exist."""
     node = subject.node
     for name in () if is_enforced(node) else node.columns:
         fields = subject.lineage.of(node.id).fields
         if fields is not None and not has_column(fields, name):
-            message, fix = "It is documented, but does not exist.", "Rename or remove its entry."
-            yield Breach("warn", message, fix, name, exact=node.kind != "source")
+            yield Breach("It is documented, but does not exist.", name, exact=node.kind != "source")
 
 
-@rule("exposure")
-def unowned_exposure(subject: Subject) -> Iterator[Breach]:
+@rule("warn", "Give its `owner` a name or an email.", ("exposure",))
+def unowned_exposure(subject: Promisor) -> Iterator[Breach]:
+    """An exposure names nobody to tell before a change."""
     if not (owner(subject.node) or "").strip():
-        yield Breach("warn", "It has no owner.", "Give its `owner` a name or an email.")
+        yield Breach("It has no owner.")
 
 
-@rule("exposure")
-def exposure_column_missing(subject: Subject) -> Iterator[Breach]:
+@rule(
+    "error", "Restore the column, or change the consumer and its list under `meta`.", ("exposure",)
+)
+def exposure_column_missing(subject: Promisor) -> Iterator[Breach]:
+    """An exposure lists a column that its models do not have."""
     project = subject.lineage.project
     parents = [key for key in subject.node.parents if key in project.nodes]
     for parent, name in columns_read(project, subject.node):
         if parent and parent not in parents:
             message = f"It is listed under {parent}, which the exposure does not depend on."
-            yield Breach("error", message, "Correct the name, or add it to `depends_on`.", name)
+            yield Breach(message, name, "Correct the name, or add it to `depends_on`.")
             continue
         shapes = [subject.lineage.of(key).fields for key in ([parent] if parent else parents)]
         if not any(fields is None or has_column(fields, name) for fields in shapes):
             holder = project.nodes[parent].name if parent else "what it depends on"
-            fix = "Restore the column, or change the consumer and its list under `meta`."
-            yield Breach("error", f"The exposure reads it, but it is not in {holder}.", fix, name)
+            yield Breach(f"The exposure reads it, but it is not in {holder}.", name)

@@ -1,7 +1,7 @@
 """`lineage`."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import EXCLUDE, SELECT, Command, Option
+from dbt_dex.core.kinds import FLAG, TEXT, choice
 
 COLUMN = Option("column", TEXT, None, "Follow one column, written model.column.")
 DIRECTION = Option(

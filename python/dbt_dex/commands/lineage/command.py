@@ -1,16 +1,18 @@
 """`lineage`: the project's column-level lineage, or that of one column."""
 
-from difflib import get_close_matches
-
 from dbt_dex.analysis.edges import edges_into, follow
 from dbt_dex.analysis.lineage import BuiltLineage, Lineage
-from dbt_dex.analysis.pii import propagate
-from dbt_dex.analysis.stored_map import load
+from dbt_dex.analysis.pii import PiiTracer
+from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.commands.lineage import COLUMN, DIRECTION, LANGUAGE, QUERY
 from dbt_dex.commands.lineage.tables import ends, refs, tables
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.phrases import did_you_mean
 from dbt_dex.core.records import Result
-from dbt_dex.core.run import Run, Site, selected
-from dbt_dex.project.compiled import compiled_project
+from dbt_dex.core.run import Run
+from dbt_dex.core.store import Store
+from dbt_dex.profiler.calls import Selection
+from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import MAX_EDGES, column_flowchart, table_flowchart
@@ -18,18 +20,20 @@ from dbt_dex.report.graph import Edge, Graph
 from dbt_dex.sql.shape import Origin
 
 
-def run_lineage(site: Site, run: Run) -> Result:
-    project, stored, column = compiled_project(site), load(site), run.options["column"]
-    resolver = BuiltLineage(project, site.root)
-    nodes = [project.nodes[node.id] for node in selected(site, run, *RELATIONS, "exposure")]
+def run_lineage(
+    run: Run, compiled: Compiled, selection: Selection, store: Store, tracer: PiiTracer
+) -> Result:
+    project, stored, column = compiled.project, load_map(store), run[COLUMN]
+    resolver = BuiltLineage(project, compiled.workspace.root)
+    nodes = [project.nodes[node.id] for node in selection.nodes(*RELATIONS, "exposure")]
     edges = [edge for node in nodes for edge in edges_into(node, resolver)]
     wanted = [Origin(node.id, None) for node in nodes]
     if column:
         wanted = [_find(column, resolver, edges)]
-        edges = follow(edges, wanted[0], run.options["direction"])
+        edges = follow(edges, wanted[0], run[DIRECTION])
 
-    pii = propagate(site, run, project, stored)
-    drawn = tables(wanted + ends(edges), resolver, pii, not column, run.options["query"])
+    pii = tracer.trace(project, stored)
+    drawn = tables(wanted + ends(edges), resolver, pii, not column, run[QUERY])
     graph = Graph(drawn, edges, refs(stored, drawn))
     flowchart = column_flowchart if column else table_flowchart
     texts = {"dbml": dbml(graph), "mermaid": flowchart(graph)}
@@ -51,7 +55,7 @@ def run_lineage(site: Site, run: Run) -> Result:
             "exposures": {key: flags for key, flags in pii.exposures.items() if key in drawn},
         },
     }
-    language = run.options["language"]
+    language = run[LANGUAGE]
     comment = "//" if language == "dbml" else "%%"
     remarks = [f"{comment} {' '.join(note.split())}" for note in run.notes]
     blocks = [{"code": texts[language], "language": language}]
@@ -72,7 +76,7 @@ def _find(text: str, resolver: Lineage, edges: list[Edge]) -> Origin:
         if node.name.lower() == model and node.raw.get("version") == node.raw.get("latest_version")
     ]
     if not found:
-        raise DexError(f"There is no model `{model}`.{_hint(model, [n.name for n in relations])}")
+        raise _misspelled("There is no model", model, [node.name for node in relations])
     if len(found) > 1:
         raise DexError(f"`{model}` is ambiguous. Write one of: {', '.join(n.id for n in found)}.")
 
@@ -86,12 +90,11 @@ def _find(text: str, resolver: Lineage, edges: list[Edge]) -> Origin:
             f"The columns of {node.name} are unknown: {resolved.reason}. Run `dbt docs generate`"
             " for a catalog, or follow a column of a model downstream."
         )
-    raise DexError(f"{node.name} has no column `{name}`.{_hint(name, names)}")
+    raise _misspelled(f"{node.name} has no column", name, names)
 
 
-def _hint(word: str, names: list[str]) -> str:
-    close = get_close_matches(word, [name.lower() for name in names], 1)
-    return f" Did you mean `{close[0]}`?" if close else " Check the spelling."
+def _misspelled(what: str, name: str, valid: list[str]) -> DexError:
+    return DexError(f"{what} `{name}`.{did_you_mean(name, valid) or ' Check the spelling.'}")
 
 
 def _note_unknown(run: Run, nodes: list[Node], resolver: Lineage) -> None:

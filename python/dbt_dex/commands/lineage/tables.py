@@ -51,9 +51,8 @@ def _table(node: Node, columns: dict[str, Column], lineage: Lineage, query: bool
 
 
 def _meta_owner(node: Node) -> str | None:
-    given = (node.config.get("meta") or {}).get("owner") or (node.raw.get("meta") or {}).get(
-        "owner"
-    )
+    own, older = (holder.get("meta") or {} for holder in (node.config, node.raw))
+    given = own.get("owner") or older.get("owner")
     given = given.get("name") or given.get("email") if isinstance(given, dict) else given
     return ", ".join(map(str, given)) if isinstance(given, list) else str(given) if given else None
 

@@ -1,7 +1,6 @@
 """`rows`."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import BUDGET, EXCLUDE, SELECT, Command
 
 _HELP = "Name the join that loses or multiplies rows."
 DECLARED = [Command("rows", _HELP, [SELECT, EXCLUDE, BUDGET], "error")]

@@ -1,95 +1,119 @@
 """`rows`: check the selected models."""
 
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
 
-from dbt_dex import store
-from dbt_dex.commands.rows.catalog import Catalog
+from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import ModelCheck
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.records import Block, Result
-from dbt_dex.core.run import Run, Site, now, progress, selected
-from dbt_dex.project.manifest import Node
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run, now, progress
+from dbt_dex.core.store import Model, Store
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import NotUnderstood
 
-_EMPTY: dict[str, Any] = {
-    **dict.fromkeys(("driving_parent", "rows", "parent_rows", "exact")),
-    "joins": [],
-}
+UNBUILT_MODEL = Rule(
+    "unbuilt_model", "info", "The model has no relation, so it was not checked.", "Build it first."
+)
+MODEL_NOT_CHECKED = Rule(
+    "model_not_checked",
+    "info",
+    "The model is Python, or its SQL cannot be compiled, parsed or run. Silence says nothing about"
+    " it. `dex.row_population` with a `parent` needs no parsing.",
+    "Test it with an explicit `parent`.",
+)
+_EMPTY: Model = {**dict.fromkeys(("driving_parent", "rows", "parent_rows", "exact")), "joins": []}
 
 
-def run_rows(site: Site, run: Run) -> Result:
-    models = check_models(site, run, selected(site, run, "model"))
-    store.update(site, "rows", models)
-    return Result({"models": models}, _blocks(site, models))
+@dataclass(frozen=True)
+class RowChecker:
+    run: Run
+    project: Project
+    warehouse: Warehouse
+    compiler: Compiler
+    catalog: Catalog
+    sql: Sql
+    budget: Budget
 
+    def check(self, nodes: list[Node]) -> list[Model]:
+        run, warehouse = self.run, self.warehouse
+        relations = Relations(
+            self.catalog.objects(), self.project, self.compiler, warehouse.dialect
+        )
+        records, checks = {}, []
 
-def gate(site: Site, run: Run, node_id: str) -> None:
-    """The check behind the generic test `dex.row_population`."""
-    check_models(site, run, [site.project.nodes[node_id]])
+        def skip(node: Node, reason: str, status: str = "not_checked") -> None:
+            records[node.id] = {"status": status, "reason": reason}
+            rule = UNBUILT_MODEL if status == "unbuilt" else MODEL_NOT_CHECKED
+            run.report(rule, node.id, f"Its rows were not checked: {reason}.")
 
+        for node in _with_inlined(self.project, nodes):
+            if node.raw["language"] != "sql":
+                skip(node, "it is a Python model")
+            elif node.id not in relations.by_node and node.materialized != "ephemeral":
+                skip(node, "it has not been built", "unbuilt")
+            else:
+                try:
+                    checks.append(ModelCheck(run, warehouse, self.sql, relations, node))
+                except (NotUnderstood, CompileError) as error:
+                    skip(node, str(error))
+        if self.budget.is_limited:
+            for check in sorted(checks, key=lambda check: not check.joins):
+                cells = check.reserve(self.budget)
+                check.affordable = not cells or self.budget.afford(check.node.id, cells)
 
-def check_models(site: Site, run: Run, nodes: list[Node]) -> list[dict[str, Any]]:
-    catalog, records = Catalog(site, run), {}
-
-    def skip(node: Node, status: str, reason: str) -> None:
-        records[node.id] = {"status": status, "reason": reason}
-        rule = "unbuilt_model" if status == "unbuilt" else "model_not_checked"
-        fix = "Build it first." if status == "unbuilt" else "Test it with an explicit `parent`."
-        run.report(rule, "info", node.id, f"Its rows were not checked: {reason}.", fix)
-
-    checks = []
-    for node in _with_inlined(site, nodes):
-        if node.raw["language"] != "sql":
-            skip(node, "not_checked", "it is a Python model")
-        elif node.id not in catalog.by_node and node.materialized != "ephemeral":
-            skip(node, "unbuilt", "it has not been built")
-        else:
+        def work(check: ModelCheck) -> None:
+            if check.joins:
+                progress(f"measuring the joins of {short_name(check.node.id)}")
             try:
-                checks.append(ModelCheck(site, run, catalog, node, catalog.query(node.id)))
-            except (NotUnderstood, CompileError) as error:
-                skip(node, "not_checked", str(error))
-    if site.dex._is_limited(run):
-        for check in sorted(checks, key=lambda check: not check.joins):
-            cells = check.reserve()
-            check.affordable = not cells or site.dex._afford(run, check.node.id, cells)
+                with run.within_cap(check.node.id):
+                    records[check.node.id] = check.check()
+            except QueryError as error:
+                skip(check.node, f"a count failed with {error}")
+            if check.node.id not in records:
+                skip(check.node, "its counts would pass `max_bytes`")
 
-    def work(check: ModelCheck) -> None:
-        if check.joins:
-            progress(f"measuring the joins of {short_name(check.node.id)}")
-        try:
-            with run.within_cap(check.node.id):
-                records[check.node.id] = check.check()
-        except QueryError as error:
-            skip(check.node, "not_checked", f"a count failed with {error}")
-        if check.node.id not in records:
-            skip(check.node, "not_checked", "its counts would pass `max_bytes`")
-
-    site.warehouse.each(work, checks)
-    for key in (check.node.id for check in checks):
-        findings = [finding for finding in run.findings if finding["node"] == key]
-        hide(site.dbt.fetched(key), {**_EMPTY, **records[key]}["joins"], findings)
-    models = [{**_EMPTY, "node": n, "measured_at": now(), **records[n]} for n in sorted(records)]
-    for model in models:
-        if missed := Counter(join["note"] for join in model["joins"] if not join["measured"]):
-            counts = "; ".join(f"{count} where {why}" for why, count in missed.items())
-            run.notes.append(f"Joins of {model['node']} that were not measured: {counts}.")
-    return models
+        warehouse.each(work, checks)
+        for key in (check.node.id for check in checks):
+            findings = [finding for finding in run.findings if finding["node"] == key]
+            hide(self.compiler.fetched(key), (_EMPTY | records[key])["joins"], findings)
+        models = [
+            {**_EMPTY, "node": n, "measured_at": now(), **records[n]} for n in sorted(records)
+        ]
+        for model in models:
+            if missed := Counter(join["note"] for join in model["joins"] if not join["measured"]):
+                counts = "; ".join(f"{count} where {why}" for why, count in missed.items())
+                run.notes.append(f"Joins of {model['node']} that were not measured: {counts}.")
+        return models
 
 
-def _with_inlined(site: Site, nodes: list[Node]) -> list[Node]:
+def run_rows(checker: RowChecker, selection: Selection, project: Project, store: Store) -> Result:
+    models = checker.check(selection.nodes("model"))
+    store.update("rows", project.nodes, models)
+    return Result({"models": models}, _blocks(models))
+
+
+def gate(checker: RowChecker, project: Project, node_id: str) -> None:
+    """The check behind the generic test `dex.row_population`."""
+    checker.check([project.nodes[node_id]])
+
+
+def _with_inlined(project: Project, nodes: list[Node]) -> list[Node]:
     """An ephemeral parent runs as part of its child, so it is checked with it."""
     found = list(nodes)
     for node in found:
-        parents = (site.project.nodes.get(parent) for parent in node.parents)
+        parents = (project.nodes.get(parent) for parent in node.parents)
         found += [p for p in parents if p and p.materialized == "ephemeral" and p not in found]
     return found
 
 
-def _blocks(site: Site, models: list[dict[str, Any]]) -> list[Block]:
-    dex, joins = site.dex, [(model, join) for model in models for join in model["joins"]]
+def _blocks(models: list[Model]) -> list[Block]:
+    joins = [(model, join) for model in models for join in model["joins"]]
     compared = sum(model["status"] == "compared" for model in models)
     text = (
         f"{plural(len(models), 'model')}, {compared} compared with their driving parent."

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.sql import proofs
 from dbt_dex.sql.chain import definition, follow
 from dbt_dex.sql.flow import Path, Total
@@ -20,15 +21,6 @@ _STEPS = [timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)]
 
 class Unproven(Exception):
     """A verdict needs a fact that cannot be had. The message says why."""
-
-
-class Relations(Protocol):
-    def is_key(self, table: exp.Table, names: list[str]) -> bool:
-        """Whether these columns are declared, or named, as the relation's key."""
-
-    def declared_keys(self, table: exp.Table) -> list[list[str]]: ...
-
-    def model_query(self, table: exp.Table) -> exp.Query | None: ...
 
 
 @dataclass(frozen=True)

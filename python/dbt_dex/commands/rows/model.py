@@ -7,44 +7,77 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.rows.catalog import Catalog
+from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
-from dbt_dex.commands.rows.verdict import Defect, judge, multiplies_by_design, plainly_meant
+from dbt_dex.commands.rows.verdict import (
+    ROW_FANOUT,
+    ROW_LOSS,
+    RowDefect,
+    judge,
+    multiplies_by_design,
+    plainly_meant,
+)
 from dbt_dex.core.errors import QueryError
+from dbt_dex.core.kinds import FLAG, FRACTION
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import Object
-from dbt_dex.core.run import Run, Site
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Meta, Setting
+from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.chain import Chain
 from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import cte_name, inlined_model, relation_key
 from dbt_dex.sql.probes import Counts, probe_sql
 
+ROW_TOLERANCE = Setting(
+    "row_tolerance",
+    FRACTION,
+    0,
+    "The share of rows that a join may lose or repeat. A model's [`meta`](#meta) overrides it.",
+)
+ESTIMATE_TOLERANCE = Setting(
+    "estimate_tolerance", FRACTION, 0.005, "How far two catalog estimates may differ by chance."
+)
+OWN_TOLERANCE = Meta("row_tolerance", FRACTION, "The setting `row_tolerance`, for this model.")
+EXPECTED = {
+    ROW_LOSS: Meta("expect_row_loss", FLAG, "This model's joins are meant to drop rows."),
+    ROW_FANOUT: Meta("expect_row_fanout", FLAG, "This model's joins are meant to repeat rows."),
+}
+STALE_MODEL = Rule(
+    "stale_model",
+    "info",
+    "The built relation is not what its SQL gives today, so it was not compared.",
+    "Rebuild it with `dbt build`, then check again.",
+)
 FURTHER_PROBES = 2
 """For each join, under a budget: one to test a loss, and one to follow its repeats."""
 
 
 @dataclass
 class ModelCheck:
-    site: Site
     run: Run
-    catalog: Catalog
+    warehouse: Warehouse
+    sql: Sql
+    relations: Relations
     node: Node
-    query: exp.Query
     affordable: bool = True
     spare_probes: int | None = None
     """How many further probes are paid for, where there is a budget."""
     record: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.chain: Chain
+        self.query = self.relations.query(self.node.id)
         self.chain, sites = join_sites(self.query)
         # An inlined model's joins are its own affair, except where they shape this model's rows.
         self.joins = [s for s in sites if not inlined_model(s.select) or self._drives(s)]
         self.strays = [j for j in stray_joins(self.query, sites) if not inlined_model(j)]
-        self.intent = self.site.dex._meta(self.node.raw, self.node.id)
-        self.built = self.catalog.by_node.get(self.node.id)
-        self.parent = self.catalog.find(self.chain.table)
+        self.expected = {rule for rule, meta in EXPECTED.items() if meta.of(self.node.raw)}
+        own = OWN_TOLERANCE.of(self.node.raw)
+        self.tolerance = self.run[ROW_TOLERANCE] if own is None else own
+        self.built = self.relations.by_node.get(self.node.id)
+        self.parent = self.relations.find(self.chain.table)
         self.reason = "it is incremental" if self.node.materialized == "incremental" else None
         self.reason = self.reason or self.chain.reason
         if not self.built:
@@ -52,13 +85,14 @@ class ModelCheck:
         elif not self.parent:
             self.reason = self.reason or "its driving parent is not in the catalog"
 
-    def reserve(self) -> int:
+    def reserve(self, budget: Budget) -> int:
         """The cells to pay for. Each probe may read everything that the model reads."""
         self.spare_probes = FURTHER_PROBES * len(self.joins)
         tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
-        read = [obj for table in tables.values() if (obj := self.catalog.find(table))]
-        whole = sum(self.site.dex._cells(self.run, obj, obj["column_count"]) for obj in read)
-        return int(whole * (len(self.joins) + self.spare_probes + (not self.reason)))
+        read = [obj for table in tables.values() if (obj := self.relations.find(table))]
+        return sum(map(budget.cells, read)) * (
+            len(self.joins) + self.spare_probes + (not self.reason)
+        )
 
     def check(self) -> dict[str, Any]:
         measured = self._measure([s for s in self.joins if not s.obstacle and self.affordable])
@@ -86,10 +120,10 @@ class ModelCheck:
         if not joins:
             return {}
         try:
-            sql = probe_sql(self.query, joins, self.site.warehouse.dialect)
+            sql = probe_sql(self.query, joins, self.warehouse.dialect)
             return {
                 joins[int(number)]: Counts._make(n if n is None else int(n) for n in counts)
-                for number, *counts in self.site.warehouse.query(sql)
+                for number, *counts in self.warehouse.query(sql)
             }
         except QueryError as error:
             if len(joins) == 1:
@@ -97,35 +131,33 @@ class ModelCheck:
             return {join: self._measure([join])[join] for join in joins}
 
     def _judge(self, join: JoinSite, counts: Counts | str) -> dict[str, Any]:
-        on = " and ".join(each.sql(identify=False, comments=False) for each in join.conditions)
         entry: dict[str, Any] = {
             "cte": cte_name(join.select),
             "kind": join.written_kind,
             "relation": join.alias,
             "keys": [[_plain(left), _plain(right)] for left, right in join.keys],
-            "on": on.replace('"', ""),
+            "on": " and ".join(map(_plain, join.conditions)),
             "defects": [],
         }
         if isinstance(counts, str):
             return entry | _unmeasured(counts)
-        defects, note, complete = judge(join, counts, self._evidence(join))
+        grains, ask = self.relations.grains(self.node.id), cache(self._ask)
+        evidence = Evidence(
+            join, self.warehouse.dialect, ask, self.relations, grains, self._grain_breaks
+        )
+        defects, note, complete = judge(join, counts, evidence)
         for defect in defects:
             if self._is_expected(defect, counts.rows_in):
                 note = "expected by the model's meta" if complete else note
                 continue
-            entry["defects"].append(defect.rule)
+            entry["defects"].append(defect.rule.name)
             where = f" in the CTE {entry['cte']}" if entry["cte"] else ""
             if inlined := inlined_model(join.select):
                 where = f" in the ephemeral model {inlined}"
-            if not inlined or not self.reason or defect.rule == "row_fanout":
+            if not inlined or not self.reason or defect.rule is ROW_FANOUT:
                 text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
                 self._report(defect, f"{text}{defect.what}.")
         return {**entry, **counts._asdict(), "measured": complete, "note": note}
-
-    def _evidence(self, join: JoinSite) -> Evidence:
-        grains = [[n.lower() for n in key] for key in self.catalog.grains.get(self.node.id, [])]
-        dialect = self.site.warehouse.dialect
-        return Evidence(join, dialect, cache(self._ask), self.catalog, grains, self._grain_breaks)
 
     def _ask(self, sql: str) -> Sequence[Any]:
         if self.spare_probes is not None:
@@ -133,17 +165,17 @@ class ModelCheck:
                 raise Unproven("its verdict needs more probes than a budget pays for")
             self.spare_probes -= 1
         try:
-            return self.site.warehouse.query(sql)[0]
+            return self.warehouse.query(sql)[0]
         except QueryError as error:
             raise Unproven(f"its probe failed: {error}") from None
 
     def _grain_breaks(self, grain: list[str]) -> bool:
-        names = [self.site.dex._quote(n) for n in self.query.named_selects if n.lower() in grain]
-        groups = f"select 1 as one from ({self._sql}) dex_model group by {', '.join(names)}"
+        names = [self.sql.quote(n) for n in self.query.named_selects if n.lower() in grain]
+        groups = f"select 1 as one from ({self._text}) dex_model group by {', '.join(names)}"
         return bool(self._count(f"({groups} having count(*) > 1) dex_groups")[0])
 
     def _compare(self, built: Object, parent: Object, joins: dict[JoinSite, Any]) -> None:
-        exact, relation = self.affordable, self.site.dex._relation
+        exact, relation = self.affordable, self.sql.relation
         rows, wanted = built["row_count"], parent["row_count"]
         if exact:
             rows, wanted = self._count(relation(built), relation(parent))
@@ -153,11 +185,11 @@ class ModelCheck:
         self.record |= {"status": "compared", "rows": rows, "parent_rows": wanted, "exact": exact}
         changed = [e for e in joins.values() if e["measured"] and e["rows_in"] != e["rows_out"]]
         if exact and (rows != wanted or changed):
-            [fresh] = self._count(f"({self._sql}) dex_model")
+            [fresh] = self._count(f"({self._text}) dex_model")
             if fresh != rows:
                 self._stale(f"It holds {rows:,} rows, but its SQL now gives {fresh:,}.")
                 return
-        slack = 0 if exact else self.run.settings["estimate_tolerance"] * wanted
+        slack = 0 if exact else self.run[ESTIMATE_TOLERANCE] * wanted
         if abs(rows - wanted) <= slack or changed:
             return
         suspects = [
@@ -175,31 +207,29 @@ class ModelCheck:
             self._stale(text)
         else:
             fix = f"Check its joins to {', '.join(join.alias for join in suspects)}."
-            rule = "row_loss" if rows < wanted else "row_fanout"
-            defect = Defect(rule, "error" if rows < wanted else "warn", abs(rows - wanted), "", fix)
+            rule = ROW_LOSS if rows < wanted else ROW_FANOUT
+            defect = RowDefect(rule, rule.severity, abs(rows - wanted), "", fix)
             if not self._is_expected(defect, wanted):
                 self._report(defect, text, exact)
 
     @property
-    def _sql(self) -> str:
-        return self.query.sql(self.site.warehouse.dialect, comments=False)
+    def _text(self) -> str:
+        return self.query.sql(self.warehouse.dialect, comments=False)
 
     def _count(self, *sources: str) -> list[int]:
         counts = (f"(select count(*) from {source}) as n{n}" for n, source in enumerate(sources))
-        return [int(n) for n in self.site.warehouse.query(f"select {', '.join(counts)}")[0]]
+        return [int(n) for n in self.warehouse.query(f"select {', '.join(counts)}")[0]]
 
-    def _is_expected(self, defect: Defect, of_rows: int) -> bool:
-        tolerance = self.intent["row_tolerance"]
-        tolerance = self.run.settings["row_tolerance"] if tolerance is None else tolerance
-        return bool(self.intent[f"expect_{defect.rule}"] or defect.rows <= tolerance * of_rows)
+    def _is_expected(self, defect: RowDefect, of_rows: int) -> bool:
+        return defect.rule in self.expected or defect.rows <= self.tolerance * of_rows
 
-    def _report(self, defect: Defect, text: str, exact: bool = True) -> None:
-        self.run.report(defect.rule, defect.severity, self.node.id, text, defect.fix, exact=exact)
+    def _report(self, defect: RowDefect, text: str, exact: bool = True) -> None:
+        rule, severity, fix = defect.rule, defect.severity, defect.fix
+        self.run.report(rule, self.node.id, text, fix, severity=severity, exact=exact)
 
     def _stale(self, text: str) -> None:
         self.record |= {"status": "stale", "reason": "it was built from other SQL or other data"}
-        fix = "Rebuild it with `dbt build`, then check again."
-        self.run.report("stale_model", "info", self.node.id, text, fix, exact=self.affordable)
+        self.run.report(STALE_MODEL, self.node.id, text, exact=self.affordable)
 
 
 def _unmeasured(why: str) -> dict[str, Any]:

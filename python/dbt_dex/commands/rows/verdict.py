@@ -10,12 +10,27 @@ from sqlglot.optimizer.scope import Scope, build_scope
 
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.core.records import Severity
+from dbt_dex.core.rules import Rule
 from dbt_dex.sql.chain import definition, follow, is_not_null
 from dbt_dex.sql.flow import Total
 from dbt_dex.sql.joins import JoinSite
 from dbt_dex.sql.parse import relation_key
 from dbt_dex.sql.probes import Counts
 
+ROW_LOSS = Rule(
+    "row_loss",
+    "error",
+    "A join drops driving rows: an inner join finds no match, or a WHERE on the joined side turns a"
+    " left join into an inner one. No unique or not-null test sees rows that are not there. Use a"
+    " left join, move the condition into ON, or [state that it is meant](settings.md#meta).",
+)
+ROW_FANOUT = Rule(
+    "row_fanout",
+    "warn",
+    "A join that should be a lookup repeats rows. An error when a measure of either side is then"
+    " added up twice or the declared grain breaks.",
+    "Reduce the joined side to one row for each key first, or complete the ON clause.",
+)
 USUALLY_SEVERAL = 0.25
 """When fewer matched rows than this find several partners, several is the exception."""
 NEARLY_A_LOOKUP = 0.5
@@ -24,13 +39,12 @@ ONE_TO_MANY = "one-to-many join"
 RANGE = "range join"
 
 
-@dataclass(frozen=True)
-class Defect:
-    rule: str
+class RowDefect(NamedTuple):
+    rule: Rule
     severity: Severity
     rows: int
     what: str
-    fix: str
+    fix: str | None = None
 
 
 def plainly_meant(site: JoinSite) -> str | None:
@@ -54,7 +68,7 @@ def multiplies_by_design(site: JoinSite) -> str | None:
 
 
 class Verdict(NamedTuple):
-    defects: list[Defect]
+    defects: list[RowDefect]
     note: str | None
     """Why any other change to the rows is taken as meant, or why the verdict is not complete."""
     complete: bool = True
@@ -69,16 +83,16 @@ def judge(site: JoinSite, counts: Counts, evidence: Evidence) -> Verdict:
     parents = fanout == RANGE and not counts.sharing
     parents |= isinstance(fanout, str) and fanout.startswith(ONE_TO_MANY)
     loss = None if parents and not site.keeps_unmatched else _attempt(case.loss)
-    if not isinstance(fanout, Defect):
+    if not isinstance(fanout, RowDefect):
         fanout = _attempt(case.joined_side_added_up) or fanout
-    defects = [each for each in (loss, fanout) if isinstance(each, Defect)]
+    defects = [each for each in (loss, fanout) if isinstance(each, RowDefect)]
     if gaps := [str(each) for each in (loss, fanout) if isinstance(each, Unproven)]:
         return Verdict(defects, gaps[0], complete=False)
     reasons = dict.fromkeys(each for each in (loss, fanout) if isinstance(each, str))
     return Verdict(defects, "; ".join(reasons) or (None if defects else multiplies_by_design(site)))
 
 
-def _attempt(question: Callable[[], Defect | str | None]) -> Defect | str | Unproven | None:
+def _attempt(question: Callable[[], RowDefect | str | None]) -> RowDefect | str | Unproven | None:
     try:
         return question()
     except Unproven as gap:
@@ -91,7 +105,7 @@ class _Case:
     counts: Counts
     evidence: Evidence
 
-    def loss(self) -> Defect | str | None:
+    def loss(self) -> RowDefect | str | None:
         site, counts = self.site, self.counts
         if not site.matches:
             missing = counts.rows_in - counts.rows_out
@@ -110,7 +124,7 @@ class _Case:
             return self._lost(lost, ": a WHERE on the joined side turns it into an inner join", fix)
         return self._inner_loss(lost)
 
-    def _inner_loss(self, lost: int) -> Defect | str:
+    def _inner_loss(self, lost: int) -> RowDefect | str:
         site = self.site
         only_filters = not site.uses_right_columns
         if only_filters and any(_lists_keys(scope.expression) for scope in site.right.scopes):
@@ -136,14 +150,14 @@ class _Case:
             return "date spine"
         return self._lost(before, ", even before the joined side is filtered" * (before < lost))
 
-    def _lost(self, rows: int, why: str = "", fix: str = "") -> Defect:
+    def _lost(self, rows: int, why: str = "", fix: str = "") -> RowDefect:
         what = f"drops {rows:,} of {self.counts.rows_in:,} rows that find no match"
         if self.site.keys and self.counts.null_keys is not None:
             what += f", {min(rows, self.counts.null_keys):,} of them with a null key"
         usual = "Use a left join, or load the missing rows. If it is meant, set `expect_row_loss`."
-        return Defect("row_loss", "error", rows, what + why, fix or usual)
+        return RowDefect(ROW_LOSS, "error", rows, what + why, fix or usual)
 
-    def fanout(self) -> Defect | str | None:
+    def fanout(self) -> RowDefect | str | None:
         site, counts = self.site, self.counts
         if not (counts.multiplied if site.matches else counts.rows_out > counts.rows_in):
             return None
@@ -158,19 +172,17 @@ class _Case:
             return self._by_design or ("de-duplication" if self._is_lookup else merged)
         sides = {name.lower(): origin.sides for name, origin in outputs.items()}
         for grain in self.evidence.grains:
-            if all(
-                sides.get(n) == frozenset({"left"}) for n in grain
-            ) and self.evidence.grain_breaks(grain):
-                return self._repeated(
-                    "error", f", and the declared grain {' + '.join(grain)} breaks"
-                )
+            driving = all(sides.get(name) == frozenset({"left"}) for name in grain)
+            if driving and self.evidence.grain_breaks(grain):
+                then = f", and the declared grain {' + '.join(grain)} breaks"
+                return self._repeated("error", then)
         if any("right" in sides.get(name, ()) for grain in self.evidence.grains for name in grain):
             return self._by_design or ONE_TO_MANY
         if site.kind == "cross" and any(map(_compares_columns, site.conditions)):
             return self._repeated("warn", ": its ON clause does not tie the two sides together")
         return self._by_design or self._one_to_many() or self._repeated("warn")
 
-    def _driving_side_added_up(self) -> Defect | None:
+    def _driving_side_added_up(self) -> RowDefect | None:
         totals, evidence = self.site.flow.totals, self.evidence
         for total in sorted(totals, key=lambda each: (each.side != "left", _counts(each))):
             if total.side == "left":
@@ -190,7 +202,7 @@ class _Case:
     def _anywhere(self, total: Total) -> bool:
         return bool(self.evidence.in_total(total, "left", by_group=False).repeated)
 
-    def joined_side_added_up(self) -> Defect | None:
+    def joined_side_added_up(self) -> RowDefect | None:
         """Where the many side comes first, it is the joined row that is repeated.
 
         That is meant of a price list: a few rows, each used in several of many groups.
@@ -202,17 +214,15 @@ class _Case:
         for total in sorted(site.flow.totals, key=lambda each: isinstance(each.function, exp.Avg)):
             if total.side != "right" or _counts(total):
                 continue
-            found, sums = (
-                self.evidence.in_total(total, "right"),
-                isinstance(total.function, exp.Sum),
-            )
+            found = self.evidence.in_total(total, "right")
+            sums = isinstance(total.function, exp.Sum)
             price_list = found.placings > found.rows and (found.groups >= found.rows or not sums)
             if found.repeated and not price_list:
                 what = f"repeats rows of {site.alias} that match several driving rows, and"
                 what += f" {total.name} is then added up once for each repeat"
                 fix = "Aggregate it before the join. If it is meant, set `expect_row_fanout`."
                 rows = counts.sharing or counts.rows_in
-                return Defect("row_fanout", "error" if sums else "warn", rows, what, fix)
+                return RowDefect(ROW_FANOUT, "error" if sums else "warn", rows, what, fix)
         return None
 
     def _one_to_many(self) -> str | None:
@@ -224,9 +234,7 @@ class _Case:
             return f"{ONE_TO_MANY} that is aggregated"
         keys = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
         taken = {name for origin in outputs.values() for name in origin.copies} - keys
-        declared = (
-            self.evidence.relations.declared_keys(site.right.table) if site.right.table else []
-        )
+        declared = self.evidence.relations.declared_keys(site.right.table)
         if any(set(key) <= {name.lower() for name in taken | keys} for key in declared):
             return ONE_TO_MANY
         if self.counts.sharing:
@@ -245,14 +253,13 @@ class _Case:
             return ONE_TO_MANY
         return "date spine" if taken and self.evidence.is_spine() else None
 
-    def _repeated(self, severity: Severity, then: str = "") -> Defect:
+    def _repeated(self, severity: Severity, then: str = "") -> RowDefect:
         counts = self.counts
         rows = counts.multiplied or counts.rows_in
         what = f"repeats {rows:,} of {counts.rows_in:,} rows, so that {counts.rows_out:,} leave it"
         if counts.multiplied is None:
             what = f"turns {counts.rows_in:,} rows into {counts.rows_out:,}"
-        fix = "Reduce the joined side to one row for each key first, or complete the ON clause."
-        return Defect("row_fanout", severity, rows, what + then, fix)
+        return RowDefect(ROW_FANOUT, severity, rows, what + then)
 
     @property
     def _several(self) -> float:
