@@ -1,9 +1,12 @@
-"""What mutation testing needs from dbt: scratch space, and two engines that try a variant."""
+"""Scratch space in the warehouse, and two engines that try a variant of a model there."""
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
+
+from dbt_dex.core.errors import DexError
 
 CONTRACT = "contract"
 """Stands among a trial's tests for the model's enforced contract."""
@@ -81,3 +84,14 @@ class Lab(Protocol):
 class Laboratory(Protocol):
     def __call__(self, notes: list[str]) -> AbstractContextManager[Lab]:
         """Scratch space, which is removed on the way out."""
+
+
+def refuse_production(target: str | None, allowed: bool, work: str) -> None:
+    """To be called before any scratch space is opened. `work` names what would fill it."""
+    if not allowed and re.search(
+        r"(?i)(?<![a-z])(prod|production|prd|live)(?![a-z])", target or ""
+    ):
+        raise DexError(
+            f"The target `{target}` looks like production, and {work} builds"
+            " many tables. Choose another target, or pass `allow_production`."
+        )

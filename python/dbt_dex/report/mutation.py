@@ -6,7 +6,6 @@ from typing import Any
 
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block
-from dbt_dex.profiler.host import Macros
 
 _STRYKER = {
     "killed": "Killed",
@@ -16,7 +15,7 @@ _STRYKER = {
 }
 
 
-def mutation_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
+def mutation_blocks(data: dict[str, Any]) -> list[Block]:
     counts = data["counts"]
     text = (
         f"Tests killed {counts['killed']:,} of"
@@ -35,11 +34,11 @@ def mutation_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
     if plain:
         names = some([short_name(model["node"]) for model in plain])
         text += f" No logic to mutate in: {names}."
-    table = [{"table": rows}] if len(rows) > 1 else []
-    return [{"text": text}, *table, *(_suggestion_blocks(dex, data) if data["suggested"] else [])]
+    table: list[Block] = [{"table": rows}] if len(rows) > 1 else []
+    return [{"text": text}, *table, *(_suggestion_blocks(data) if data["suggested"] else [])]
 
 
-def _suggestion_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
+def _suggestion_blocks(data: dict[str, Any]) -> list[Block]:
     found, counts = data["suggested"], data["counts"]
     judged = counts["killed"] + counts["survived"]
     after = (counts["killed"] + found["killed"]) / judged if judged else None
@@ -55,11 +54,8 @@ def _suggestion_blocks(dex: Macros, data: dict[str, Any]) -> list[Block]:
         for model in data["models"]
         for test in model.get("suggested_data_tests", [])
     ]
-    return [
-        {"heading": "Suggested tests"},
-        {"text": text},
-        *([{"bullets": lines}] if lines else []),
-    ]
+    bullets: list[Block] = [{"bullets": lines}] if lines else []
+    return [{"heading": "Suggested tests"}, {"text": text}, *bullets]
 
 
 def stryker_report(models: list[dict[str, Any]], sources: dict[str, str]) -> dict[str, Any]:

@@ -177,7 +177,9 @@ def test_a_live_scratch_schema_is_not_swept(monkeypatch):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if subprocess.run(" ".join([*container, "true"]), shell=True).returncode:
         pytest.skip("no process namespaces here")
-    code = f"from dbt_dex.backends.dbt_core.scratch import is_abandoned; print(is_abandoned({name!r}))"
+    code = (
+        f"from dbt_dex.backends.dbt_core.scratch import is_abandoned; print(is_abandoned({name!r}))"
+    )
     assert subprocess.check_output([*container, sys.executable, "-c", code], text=True) == "False\n"
 
 

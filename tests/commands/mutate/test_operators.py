@@ -3,9 +3,10 @@
 import duckdb
 import pytest
 
-from dbt_dex.core.errors import QueryError
+from dbt_dex.analysis.positions import SourceLines
 from dbt_dex.commands.mutate.operators import OPERATORS
 from dbt_dex.commands.mutate.sites import Variant
+from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.guard import require_scratch
 
 ROWS = "create table t as from (values (1, 1, 5), (2, 1, 5), (3, 1, null), (4, 2, 7), (5, 2, 9)) v(a, g, x)"
@@ -85,8 +86,8 @@ def test_ids_survive_unrelated_edits_and_lines_point_into_the_file():
     assert {d.id("m") for d in before.defects.values()} < {
         d.id("m") for d in after.defects.values()
     }
-    line_of = before.line_finder(source)
-    assert {line_of(d) for d in before.defects.values() if "a > 2" in d.description} == {6}
+    lines = SourceLines(source, before.original)
+    assert {lines.of(d.place) for d in before.defects.values() if "a > 2" in d.description} == {6}
 
 
 @pytest.mark.parametrize(

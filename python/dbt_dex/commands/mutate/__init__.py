@@ -1,7 +1,7 @@
 """`mutate`: mutation testing."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import BUDGET, EXCLUDE, SELECT, Command, Option
+from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, TEXT, choice
 
 ENGINE = Option(
     "engine", choice("query", "build"), "query", "Judge on the open connection, or under dbt build."

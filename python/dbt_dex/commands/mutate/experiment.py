@@ -7,12 +7,32 @@ from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
 from dbt_dex.commands.mutate.compare import Comparison, compare
 from dbt_dex.commands.mutate.subject import Mutant, Subject, data_tests, readers
 from dbt_dex.core.errors import QueryError
+from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.lab import Lab, Outcome, Trial
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.run import Run, Site, progress
+from dbt_dex.core.run import Run, progress
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.profiler.calls import Names, Sql
+from dbt_dex.project.manifest import Project
+
+MUTANT_TIMEOUT = Setting(
+    "mutant_timeout",
+    NUMBER,
+    20,
+    "Seconds before a mutant's statement is cancelled, or ten times the model's own time if that"
+    " is longer.",
+)
+MUTANTS_PER_BUILD = Setting(
+    "mutants_per_build",
+    COUNT,
+    200,
+    "Mutants in one `dbt build`. Their tables exist together, so this bounds scratch space.",
+)
 
 
 @dataclass(eq=False)
@@ -33,11 +53,13 @@ class Group:
 
 
 class Experiment:
-    def __init__(self, site: Site, run: Run, lab: Lab) -> None:
-        self.site, self.run, self.lab = site, run, lab
-        self._numbers = count(1)
+    def __init__(self, run: Run, project: Project, warehouse: Warehouse, sql: Sql, names: Names):
+        self.run, self.project, self.warehouse = run, project, warehouse
+        self.sql, self.names, self._numbers = sql, names, count(1)
 
-    def conduct(self, subjects: list[Subject]) -> None:
+    def conduct(self, lab: Lab, subjects: list[Subject]) -> None:
+        self.lab = lab
+
         def prepare(subject: Subject) -> list[Group]:
             with self.run.within_cap(subject.node.id):
                 return self._prepare(subject)
@@ -48,9 +70,9 @@ class Experiment:
                 return self._downstream(group)
             return None
 
-        groups = [g for each in self.site.warehouse.each(prepare, subjects) for g in each]
+        groups = [g for each in self.warehouse.each(prepare, subjects) for g in each]
         self._try(groups)
-        if self.run.options["downstream"]:
+        if self.run[DOWNSTREAM]:
             self._try([further for group in groups if (further := extend(group))])
 
     def _name(self) -> str:
@@ -58,15 +80,14 @@ class Experiment:
 
     def _prepare(self, subject: Subject) -> list[Group]:
         progress(f"building {short_name(subject.node.id)} unmutated")
-        subject.load_units(self.site, self.lab)
-        node, dialect = subject.node, self.site.warehouse.dialect
+        subject.load_units(self.project, self.lab)
+        node, dialect = subject.node, self.warehouse.dialect
         name, started = self._name(), time.monotonic()
         try:
             self.lab.create(f"{name}_original", subject.full.original)
-            least = self.run.settings["mutant_timeout"]
             settings = {
-                "timeout": max(least, 10 * (time.monotonic() - started)),
-                "tests": data_tests(self.site, [node.id]),
+                "timeout": max(self.run[MUTANT_TIMEOUT], 10 * (time.monotonic() - started)),
+                "tests": data_tests(self.project, [node.id]),
                 "contract": bool(node.config.get("contract", {}).get("enforced")),
             }
             baseline = subject.trial(self.lab, name, subject.full, None, **settings)
@@ -79,15 +100,8 @@ class Experiment:
             return []
 
         columns = self._comparable(subject, name)
-        groups = [
-            Group(
-                subject,
-                [m for m in subject.mutants if not m.incremental],
-                baseline,
-                settings,
-                columns,
-            )
-        ]
+        full = [mutant for mutant in subject.mutants if not mutant.incremental]
+        groups = [Group(subject, full, baseline, settings, columns)]
         if branch := [mutant for mutant in subject.mutants if mutant.incremental]:
             settings = settings | {"history": f"{name}_original", "contract": False}
             baseline = subject.trial(self.lab, self._name(), branch[0].variant, None, **settings)
@@ -106,7 +120,7 @@ class Experiment:
         except QueryError as error:
             same, reason = False, f"its rows cannot be fingerprinted: {error}"
         subject.record["not_compared"] = None if same else reason
-        floats = any(self.site.dex._family(kind) == "float" for kind in types.values())
+        floats = any(self.names.family(kind) == "float" for kind in types.values())
         if floats and subject.full.query.find(exp.Sum, exp.Avg):
             subject.record["caution"] = (
                 "it aggregates floats, so rounding alone can tell rows apart"
@@ -115,10 +129,12 @@ class Experiment:
 
     def _compared(self, columns: list[str], model: str, mutant: str) -> Comparison:
         with self.lab.unlogged():  # a pivot names its columns after values
-            return compare(self.site, columns, self.lab.relation(model), self.lab.relation(mutant))
+            return compare(
+                self.warehouse, self.sql, columns, *map(self.lab.relation, (model, mutant))
+            )
 
     def _choose_engine(self, group: Group) -> None:
-        asked = self.run.options["engine"] == "build"
+        asked = self.run[ENGINE] == "build"
         reason = None if asked else self.lab.needs_build(group.baseline)
         group.needs_build = asked or bool(reason)
         record = group.subject.record
@@ -128,8 +144,8 @@ class Experiment:
 
     def _downstream(self, group: Group) -> Group | None:
         survivors = [mutant for mutant in group.mutants if mutant.record["status"] == "survived"]
-        models = readers(self.site, group.subject.node)
-        tests = [key for key in data_tests(self.site, models) if key not in group.baseline.tests]
+        models = readers(self.project, group.subject.node)
+        tests = [key for key in data_tests(self.project, models) if key not in group.baseline.tests]
         for mutant in survivors:
             mutant.record["killed_downstream_by"] = []
         if not survivors or not tests:
@@ -145,7 +161,7 @@ class Experiment:
         return further
 
     def _try(self, groups: list[Group]) -> None:
-        each, direct = self.site.warehouse.each, [g for g in groups if not g.needs_build]
+        each, direct = self.warehouse.each, [g for g in groups if not g.needs_build]
 
         def baseline(group: Group) -> None:
             with self.run.within_cap(group.subject.node.id):
@@ -172,7 +188,7 @@ class Experiment:
             self._build([(g, m) for g in built for m in (None, *g.mutants)])
 
     def _build(self, work: list[tuple[Group, Mutant | None]]) -> None:
-        size = self.run.settings["mutants_per_build"]
+        size = self.run[MUTANTS_PER_BUILD]
         for start in range(0, len(work), size):
             batch = work[start : start + size]
             progress(f"dbt build of trials {start + 1} to {start + len(batch)} of {len(work)}")

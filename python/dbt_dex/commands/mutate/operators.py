@@ -257,7 +257,7 @@ def window_shifted(node: exp.Expr) -> Edits:
 def window_partition(node: exp.Window) -> Edits:
     for each in node.args.get("partition_by") or []:
         if each.find(exp.Column):
-            text = f"{_windowed(node)} is not partitioned by {quoted(each)}"
+            text = f"{quoted(node.this)} is not partitioned by {quoted(each)}"
             yield text, lambda n: n.pop(), each
 
 
@@ -272,15 +272,8 @@ def window_order(node: exp.Window) -> Edits:
     if order and not (whole and isinstance(node.this, exp.Sum | exp.Min | exp.Max | exp.Count)):
         key = order.expressions[0].this
         if key.find(exp.Column) and key not in (node.args.get("partition_by") or []):
-            yield (
-                f"{_windowed(node)} is ordered by {quoted(key)} the wrong way",
-                plant,
-                order.expressions[0],
-            )
-
-
-def _windowed(window: exp.Window) -> str:
-    return quoted(window.this)
+            text = f"{quoted(node.this)} is ordered by {quoted(key)} the wrong way"
+            yield text, plant, order.expressions[0]
 
 
 _AGGREGATES: dict[type[exp.Expr], type[exp.Expr]] = {

@@ -1,6 +1,5 @@
 """Find the places where a defect can go, and write the SQL with one planted."""
 
-import difflib
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -10,6 +9,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.analysis.positions import first_line
 from dbt_dex.commands.mutate.align import aligned
 from dbt_dex.commands.mutate.operators import FETCHED, OPERATORS, Operator, name_of, quoted
 from dbt_dex.sql.leaves import leaves
@@ -29,6 +29,13 @@ class Defect:
     @property
     def key(self) -> tuple[str, str | None, str, int]:
         return self.operator.name, self.cte, self.description, self.occurrence
+
+    @property
+    def place(self) -> exp.Expr:
+        """The node or, of a chain of conditions, the one that the description quotes."""
+        parts = list(self.node.dfs())[1:] if isinstance(self.node, exp.Connector) else []
+        conditions = (part for part in parts if isinstance(part, exp.Condition))
+        return next((each for each in conditions if quoted(each) in self.description), self.node)
 
     def id(self, model: str) -> str:
         """Holds no position, so that an edit elsewhere leaves it alone."""
@@ -74,7 +81,7 @@ class Variant:
                     defect = Defect(operator, text, cte, seen[operator, cte, text], part, plant)
                     seen[operator, cte, text] += 1
                     found[defect.key] = defect
-        return dict(sorted(found.items(), key=lambda item: _line(item[1].node) or 0))
+        return dict(sorted(found.items(), key=lambda item: first_line(item[1].node) or 0))
 
     def counterpart(self, defect: Defect, origin: "Variant") -> Defect | None:
         """The same defect here, unless a unit test's overrides leave its place out."""
@@ -101,46 +108,6 @@ class Variant:
         defect.plant(node)
         return str(holder.this.sql(self.dialect, comments=False, copy=False))
 
-    def line_finder(self, source: str) -> Callable[[Defect], int | None]:
-        """Maps a defect to its line in the user's file, where Jinja has left that line in place."""
-        theirs, ours = (
-            ["".join(line.split()) for line in text.splitlines()]
-            for text in (source, self.original)
-        )
-        lines = {}
-        matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
-        for tag, start, end, their_start, their_end in matcher.get_opcodes():
-            for line in range(start, end):
-                if tag == "equal" or end - start == their_end - their_start:
-                    lines[line + 1] = their_start + line - start + 1
-                elif near := difflib.get_close_matches(
-                    ours[line], theirs[their_start:their_end], 1, 0.5
-                ):
-                    lines[line + 1] = theirs.index(near[0], their_start) + 1
-        return lambda defect: lines.get(self._compiled_line(defect) or 0)
-
-    def _compiled_line(self, defect: Defect) -> int | None:
-        """Only names and literals know their line, so a keyword is looked for just above one."""
-        node = defect.node
-        if isinstance(node, exp.Union) or (
-            isinstance(node, exp.Distinct) and isinstance(node.parent, exp.Select)
-        ):
-            after = node.expression if isinstance(node, exp.Union) else node.parent
-            line, lines = _line(after.selects[0]) or 0, self.original.lower().splitlines()  # type: ignore[union-attr]
-            return next((n for n in range(line, 0, -1) if node.key in lines[n - 1]), None)
-        if isinstance(node, exp.Connector):
-            parts = (part for part in node.dfs() if part is not node)
-            node = next((p for p in parts if _is_quoted_in(p, defect.description)), node)
-        return _line(node) or (_line(node.parent) if node.parent else None)
-
 
 def _squeezed(sql: str) -> str:
     return "".join(sql.lower().split())
-
-
-def _is_quoted_in(node: exp.Expr, description: str) -> bool:
-    return isinstance(node, exp.Condition) and quoted(node) in description
-
-
-def _line(node: exp.Expr) -> int | None:
-    return min((part.meta["line"] for part in node.walk() if "line" in part.meta), default=None)

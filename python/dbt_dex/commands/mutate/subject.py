@@ -2,17 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.analysis.positions import SourceLines, source_text
+from dbt_dex.commands.mutate.results import basis
 from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Lab, Trial
-from dbt_dex.core.run import Site
-from dbt_dex.project.files import model_text
-from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.renamed import keeping_names
 
@@ -30,6 +31,7 @@ class Mutant:
 @dataclass(eq=False)
 class Subject:
     node: Node
+    source: str
     record: dict[str, Any]
     mutants: list[Mutant] = field(default_factory=list)
     units: dict[str, Variant] = field(default_factory=dict)
@@ -57,52 +59,47 @@ class Subject:
                 units[key] = unit.mutated(counterpart)
         return Trial(name, self.node.id, sql, units=units, **rest)
 
-    def load_units(self, site: Site, lab: Lab) -> None:
-        for test in site.project.children[self.node.id]:
+    def load_units(self, project: Project, lab: Lab) -> None:
+        for test in project.children[self.node.id]:
             if test.kind == "unit_test" and test.config.get("enabled", True):
                 try:
-                    self.units[test.id] = Variant(lab.unit_sql(test.id), site.warehouse.dialect)
+                    self.units[test.id] = Variant(lab.unit_sql(test.id), self.full.dialect)
                 except (CompileError, NotUnderstood) as error:
                     self.record["excluded_tests"][test.id] = str(error)
 
 
-def read_subject(site: Site, node: Node) -> Subject:
-    record: dict[str, Any] = {"node": node.id, "path": node.path, "excluded_tests": {}}
-    record |= dict.fromkeys(("score", "engine", "not_mutated", "not_compared", "caution"))
-    subject = Subject(node, record | {"tests": 0, "left_out": 0, "basis": basis(site, node.id)})
-    if node.raw["language"] != "sql":
-        subject.record["not_mutated"] = "it is a Python model"
+@dataclass
+class SubjectReader:
+    project: Project
+    workspace: Workspace
+    warehouse: Warehouse
+    compiler: Compiler
+
+    def read(self, node: Node) -> Subject:
+        record: dict[str, Any] = {"node": node.id, "path": node.path, "excluded_tests": {}}
+        record |= dict.fromkeys(("score", "engine", "not_mutated", "not_compared", "caution"))
+        record |= {"tests": 0, "left_out": 0, "basis": basis(self.project, node.id)}
+        source, seen = source_text(self.workspace.root, node), set()
+        subject = Subject(node, source, record)
+        has_branch = node.materialized == "incremental"
+        has_branch &= node.config.get("incremental_strategy") != "microbatch"
+        try:
+            if node.raw["language"] != "sql":
+                raise NotUnderstood("it is a Python model")
+            for incremental in (False, True) if has_branch else (False,):
+                sql = self.compiler.compile(node.id, incremental)
+                variant = Variant(
+                    sql, self.warehouse.dialect, source, self.compiler.fetched(node.id)
+                )
+                subject.variants.append(variant)
+                lines = SourceLines(source, sql)
+                for defect in (each for each in variant.defects.values() if each.key not in seen):
+                    seen.add(defect.key)
+                    said = _describe(node, defect, lines.of(defect.place), incremental)
+                    subject.mutants.append(Mutant(said["id"], defect, variant, incremental, said))
+        except (CompileError, NotUnderstood) as error:
+            record["not_mutated"], subject.mutants = str(error), []
         return subject
-
-    source, seen = source_text(site, node), set()
-    has_branch = node.materialized == "incremental"
-    has_branch &= node.config.get("incremental_strategy") != "microbatch"
-    try:
-        for incremental in (False, True) if has_branch else (False,):
-            sql = site.dbt.compile(node.id, incremental)
-            variant = Variant(sql, site.warehouse.dialect, source, site.dbt.fetched(node.id))
-            subject.variants.append(variant)
-            line_of = variant.line_finder(source)
-            for defect in (each for each in variant.defects.values() if each.key not in seen):
-                seen.add(defect.key)
-                record = _describe(node, defect, line_of(defect), incremental)
-                subject.mutants.append(Mutant(record["id"], defect, variant, incremental, record))
-    except (CompileError, NotUnderstood) as error:
-        subject.record["not_mutated"], subject.mutants = str(error), []
-    return subject
-
-
-def basis(site: Site, model: str) -> str:
-    """Changes when the model's own text does, or when it gains or loses a test."""
-    tests = sorted(c.id for c in site.project.children[model] if c.kind in ("test", "unit_test"))
-    text = site.project.nodes[model].raw["raw_code"]
-    return sha256(repr([text, tests]).encode()).hexdigest()[:16]
-
-
-def source_text(site: Site, node: Node) -> str:
-    """The user's file, whose leading blank lines dbt strips from `raw_code`."""
-    text = model_text(site.root, node)
-    return str(node.raw["raw_code"]) if text is None else text
 
 
 def _describe(node: Node, defect: Defect, line: int | None, incremental: bool) -> dict[str, Any]:
@@ -123,22 +120,22 @@ def _describe(node: Node, defect: Defect, line: int | None, incremental: bool) -
     }
 
 
-def parents_of(site: Site, node: Node) -> list[Node]:
+def parents_of(project: Project, node: Node) -> list[Node]:
     """The parents that hold rows, which a function or a metric does not."""
-    known = (site.project.nodes.get(key) for key in node.parents)
+    known = (project.nodes.get(key) for key in node.parents)
     return [parent for parent in known if parent and parent.kind in RELATIONS]
 
 
-def data_tests(site: Site, models: list[str]) -> list[str]:
+def data_tests(project: Project, models: list[str]) -> list[str]:
     """The tests that `dbt build` runs with these models, also another model's `relationships`."""
-    children = (child for model in models for child in site.project.children[model])
+    children = (child for model in models for child in project.children[model])
     return sorted({child.id for child in children if child.kind == "test"})
 
 
-def readers(site: Site, node: Node) -> list[str]:
+def readers(project: Project, node: Node) -> list[str]:
     """The SQL models downstream of `node`."""
     found = [node.id]
     for key in found:
-        models = (c for c in site.project.children[key] if c.kind == "model" and c.id not in found)
+        models = (c for c in project.children[key] if c.kind == "model" and c.id not in found)
         found += [child.id for child in models if child.raw["language"] == "sql"]
     return found[1:]

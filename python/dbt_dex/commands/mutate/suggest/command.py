@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import yaml
 
-from dbt_dex import store
 from dbt_dex.commands.mutate.sites import Variant
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest import files
@@ -18,60 +17,110 @@ from dbt_dex.commands.mutate.suggest.inputs import Input, read_inputs
 from dbt_dex.commands.mutate.suggest.invent import Inventor
 from dbt_dex.commands.mutate.suggest.search import Case, Search
 from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.run import Run, Site, progress
-from dbt_dex.project.manifest import Node
+from dbt_dex.core.run import Run, progress
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.store import Store
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.profiler.calls import Budget, Names, Sql
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.leaves import WORD
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 
+SUGGEST_PATIENCE = Setting(
+    "suggest_patience",
+    COUNT,
+    90,
+    "Invented fixtures in a row that may kill nothing before a model's search ends. A count, so"
+    " that runs repeat.",
+)
 
-def suggest(site: Site, run: Run, lab: Lab, subjects: list[Subject]) -> dict[str, Any]:
-    folder = site.root / run.options["suggest_tests"]
-    owner = _project_of(folder)
 
-    def work(subject: Subject) -> Path | None:
-        node, survivors = subject.node, _survivors(subject)
-        path = folder / f"dex_{node.id.split('.', 2)[2].replace('.', '_')}.yml"
-        tests = []
-        reason = "no invented fixture told it from the model; it may be equivalent"
-        if not parents_of(site, node):
-            reason = "it reads no input that a fixture could make small"
-        if files.earlier_tests(path) is None:
-            reason = f"{path.name} has been edited, so it is left alone"
-        elif owner not in (None, node.package):
-            reason = f"dbt reads a unit test of this model only in the package {node.package}"
-        elif re.search(r"run_started_at|invocation_id|modules\.datetime", node.raw["raw_code"]):
-            reason = "its SQL changes with each invocation"
-        elif any(not inlined_model(leaf) for v in subject.variants for leaf in v.fetched):
-            reason = "a test would copy what its macros read from the warehouse"
-        else:
-            progress(f"inventing tests for {short_name(node.id)}")
-            try:
-                for incremental in (False, True):
-                    if mutants := [m for m in survivors if m.incremental == incremental]:
-                        tests += _tests(site, run, lab, node, mutants)
-            except (NotUnderstood, CompileError) as error:
-                reason = str(error)
-            except QueryError as error:
-                reason = f"the types of its inputs cannot be read: {error}"
-        subject.record["suggested_data_tests"] = data_tests_for(site, run, subject, survivors)
-        for mutant in (each for each in survivors if not each.record.get("suggested_test")):
-            mutant.record.setdefault("not_killed_because", reason)
-        if tests:
-            with store.locked(site, "suggest"):  # another shard may be adding to the same file
-                if (earlier := files.earlier_tests(path)) is not None:
-                    files.write_tests(path, list({t["name"]: t for t in earlier + tests}.values()))
-        return path if tests else None
+@dataclass
+class Suggester:
+    run: Run
+    project: Project
+    warehouse: Warehouse
+    compiler: Compiler
+    store: Store
+    budget: Budget
+    names: Names
+    sql: Sql
 
-    written = site.warehouse.each(work, [subject for subject in subjects if _survivors(subject)])
-    records = [mutant.record for subject in subjects for mutant in _survivors(subject)]
-    return {
-        "files": [str(path) for path in written if path],
-        "tests": len({record.get("suggested_test") for record in records} - {None}),
-        "killed": sum("suggested_test" in record for record in records),
-        "remaining": sum("suggested_test" not in record for record in records),
-    }
+    def suggest(self, lab: Lab, subjects: list[Subject], folder: Path) -> dict[str, Any]:
+        owner = _project_of(folder)
+
+        def work(subject: Subject) -> Path | None:
+            node, survivors = subject.node, _survivors(subject)
+            path = folder / f"dex_{node.id.split('.', 2)[2].replace('.', '_')}.yml"
+            tests, parents = [], parents_of(self.project, node)
+            reason = "no invented fixture told it from the model; it may be equivalent"
+            if not parents:
+                reason = "it reads no input that a fixture could make small"
+            if files.earlier_tests(path) is None:
+                reason = f"{path.name} has been edited, so it is left alone"
+            elif owner not in (None, node.package):
+                reason = f"dbt reads a unit test of this model only in the package {node.package}"
+            elif re.search(r"run_started_at|invocation_id|modules\.datetime", node.raw["raw_code"]):
+                reason = "its SQL changes with each invocation"
+            elif any(not inlined_model(leaf) for v in subject.variants for leaf in v.fetched):
+                reason = "a test would copy what its macros read from the warehouse"
+            else:
+                progress(f"inventing tests for {short_name(node.id)}")
+                try:
+                    for incremental in (False, True):
+                        if mutants := [m for m in survivors if m.incremental == incremental]:
+                            tests += self._tests(lab, node, mutants)
+                except (NotUnderstood, CompileError) as error:
+                    reason = str(error)
+                except QueryError as error:
+                    reason = f"the types of its inputs cannot be read: {error}"
+            subject.record["suggested_data_tests"] = (
+                []
+                if self.budget.is_limited
+                else data_tests_for(self.warehouse, self.names, subject, parents)
+            )
+            for mutant in (each for each in survivors if not each.record.get("suggested_test")):
+                mutant.record.setdefault("not_killed_because", reason)
+            if tests:
+                with self.store.locked("suggest"):  # another shard may be adding to the same file
+                    if (earlier := files.earlier_tests(path)) is not None:
+                        files.write_tests(
+                            path, list({t["name"]: t for t in earlier + tests}.values())
+                        )
+            return path if tests else None
+
+        written = self.warehouse.each(
+            work, [subject for subject in subjects if _survivors(subject)]
+        )
+        records = [mutant.record for subject in subjects for mutant in _survivors(subject)]
+        return {
+            "files": [str(path) for path in written if path],
+            "tests": len({record.get("suggested_test") for record in records} - {None}),
+            "killed": sum("suggested_test" in record for record in records),
+            "remaining": sum("suggested_test" not in record for record in records),
+        }
+
+    def _tests(self, lab: Lab, node: Node, mutants: list[Mutant]) -> list[dict[str, Any]]:
+        incremental, tests = mutants[0].incremental, []
+        inputs = read_inputs(
+            self.project, self.compiler, lab, node, incremental, f"dex_input_{mutants[0].id}"
+        )
+        if self.compiler.inherits_fetched(node.id):
+            inputs = [_written_columns(self.project, node, each) for each in inputs]
+        inventor = Inventor(self.names, mutants[0].variant.query, inputs)
+        search = Search(self.sql, lab, inputs, mutants)
+        for case in search.cases(inventor, Random(node.id), self.run[SUGGEST_PATIENCE]):
+            kills = _confirmed(lab, node, _definition(self.sql, node, inputs, case), case.kills)
+            for mutant in set(case.kills) - set(kills):
+                mutant.record["not_killed_because"] = "dbt did not confirm the test that was found"
+            if kills:
+                tests.append(_definition(self.sql, node, inputs, replace(case, kills=kills)))
+                for mutant in kills:
+                    mutant.record["suggested_test"] = tests[-1]["name"]
+        return tests
 
 
 def _survivors(subject: Subject) -> list[Mutant]:
@@ -85,30 +134,10 @@ def _project_of(folder: Path) -> str | None:
     return None
 
 
-def _tests(
-    site: Site, run: Run, lab: Lab, node: Node, mutants: list[Mutant]
-) -> list[dict[str, Any]]:
-    incremental, tests = mutants[0].incremental, []
-    inputs = read_inputs(site, lab, node, incremental, f"dex_input_{mutants[0].id}")
-    if site.dbt.inherits_fetched(node.id):
-        inputs = [_written_columns(site, node, each) for each in inputs]
-    inventor = Inventor(site.dex, mutants[0].variant.query, inputs)
-    search = Search(site, lab, inputs, mutants)
-    for case in search.cases(inventor, Random(node.id), run.settings["suggest_patience"]):
-        kills = _confirmed(site, lab, node, _definition(site, node, inputs, case), case.kills)
-        for mutant in set(case.kills) - set(kills):
-            mutant.record["not_killed_because"] = "dbt did not confirm the test that was found"
-        if kills:
-            tests.append(_definition(site, node, inputs, replace(case, kills=kills)))
-            for mutant in kills:
-                mutant.record["suggested_test"] = tests[-1]["name"]
-    return tests
-
-
-def _written_columns(site: Site, node: Node, source: Input) -> Input:
+def _written_columns(project: Project, node: Node, source: Input) -> Input:
     """The input without the columns that nobody has named, since a value may have named them."""
     texts = [node.raw["raw_code"], *node.columns]
-    texts += [name for parent in parents_of(site, node) for name in parent.columns]
+    texts += [name for parent in parents_of(project, node) for name in parent.columns]
     words = set(WORD.findall(" ".join(texts).lower()))
     types = {n: t for n, t in source.types.items() if words.issuperset(WORD.findall(n.lower()))}
     if not types:
@@ -116,13 +145,11 @@ def _written_columns(site: Site, node: Node, source: Input) -> Input:
     return replace(source, types=types)
 
 
-def _confirmed(
-    site: Site, lab: Lab, node: Node, test: dict[str, Any], kills: list[Mutant]
-) -> list[Mutant]:
+def _confirmed(lab: Lab, node: Node, test: dict[str, Any], kills: list[Mutant]) -> list[Mutant]:
     """The mutants that fail the test under dbt's own runner, if the model passes it."""
     key = lab.add_unit_test(node.id, test)
     try:
-        unit = Variant(lab.unit_sql(key), site.warehouse.dialect)
+        unit = Variant(lab.unit_sql(key), kills[0].variant.dialect)
     except (CompileError, NotUnderstood):
         return []
     if lab.run_unit_test(node.id, key, unit.original) != "pass":
@@ -135,7 +162,7 @@ def _confirmed(
     ]
 
 
-def _definition(site: Site, node: Node, inputs: list[Input], case: Case) -> dict[str, Any]:
+def _definition(sql: Sql, node: Node, inputs: list[Input], case: Case) -> dict[str, Any]:
     operators = list(dict.fromkeys(mutant.defect.operator.name for mutant in case.kills))
     digest = hashlib.sha256(repr([mutant.id for mutant in case.kills]).encode()).hexdigest()[:6]
     defects = "".join(f"- {mutant.record['description']}\n" for mutant in case.kills)
@@ -151,11 +178,10 @@ def _definition(site: Site, node: Node, inputs: list[Input], case: Case) -> dict
     test["given"] = []
     for source, rows in zip(inputs, case.fixture, strict=True):
         # dbt takes the columns from the first row, and cannot take a row with none.
-        names = [name for name in source.types if any(name in row for row in rows)] or [
-            *source.types
-        ][:1]
+        names = [name for name in source.types if any(name in row for row in rows)]
+        names = names or [*source.types][:1]
         given: dict[str, Any] = {"rows": [{name: row.get(name) for name in names} for row in rows]}
         if source.as_sql:
-            given = {"format": "sql", "rows": source.sql(site, rows) + "\n"}
+            given = {"format": "sql", "rows": source.sql(sql, rows) + "\n"}
         test["given"] += [{"input": call, **given} for call in source.calls]
     return test | {"expect": {"rows": case.expected}}

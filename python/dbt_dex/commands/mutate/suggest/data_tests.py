@@ -9,10 +9,12 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
-from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
+from dbt_dex.commands.mutate.subject import Subject
 from dbt_dex.commands.mutate.suggest.inputs import call_of
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.run import Run, Site
+from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.profiler.calls import Names
+from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.chain import follow
 from dbt_dex.sql.parse import relation_key
@@ -22,13 +24,15 @@ Proposal = tuple[str, dict[str, Any], str]
 
 
 def data_tests_for(
-    site: Site, run: Run, subject: Subject, survivors: list[Mutant]
+    warehouse: Warehouse, names: Names, subject: Subject, parents: list[Node]
 ) -> list[dict[str, Any]]:
     """Each passes on the model and fails on the mutants in its `kills`, by a count or a total."""
     visible = [
-        m for m in survivors if m.record["equivalence"] == "distinguishable" and not m.incremental
+        m
+        for m in subject.mutants
+        if m.record["equivalence"] == "distinguishable" and not m.incremental
     ]
-    if not visible or site.dex._is_limited(run):
+    if not visible:
         return []
 
     def passes(conditions: list[str], sql: str) -> list[bool]:
@@ -37,7 +41,7 @@ def data_tests_for(
             for n, each in enumerate(conditions)
         )
         try:
-            [row] = site.warehouse.query(f"with dex_model as (\n{sql}\n) select {', '.join(flags)}")
+            [row] = warehouse.query(f"with dex_model as (\n{sql}\n) select {', '.join(flags)}")
         except QueryError:
             return []
         return [bool(flag) for flag in row]
@@ -45,7 +49,7 @@ def data_tests_for(
     hidden = {leaf.name for leaf in subject.full.fetched}
     proposals = [
         each
-        for each in _proposals(site, subject)
+        for each in _proposals(names, subject, parents)
         if not any(text in str(each[1]) for text in hidden)
         and passes([each[2]], subject.full.sql) == [True]
     ]
@@ -59,36 +63,28 @@ def data_tests_for(
     return [test for test in found if test["kills"]]
 
 
-def _proposals(site: Site, subject: Subject) -> Iterator[Proposal]:
-    query, dialect = subject.full.query, site.warehouse.dialect
+def _proposals(names: Names, subject: Subject, parents: list[Node]) -> Iterator[Proposal]:
+    query, dialect = subject.full.query, subject.full.dialect
     first = query.selects[0] if query.selects else None
-    if isinstance(first, exp.Column | exp.Alias) and site.dex._words(first.alias_or_name)[-1:] in (
-        ["id"],
-        ["key"],
-    ):
+    words = names.words(first.alias_or_name) if isinstance(first, exp.Column | exp.Alias) else []
+    if first and words[-1:] in (["id"], ["key"]):
         key = (first.args.get("alias") or first.this).sql(dialect)
-        yield (
-            "dex.grain",
-            {"columns": [key]},
-            f"(select count(*) - count(distinct {key}) from {{}}) = 0",
-        )
+        unique = f"(select count(*) - count(distinct {key}) from {{}}) = 0"
+        yield "dex.grain", {"columns": [key]}, unique
 
     table = follow(build_scope(query)).table
-    for parent in parents_of(site, subject.node):
+    for parent in parents:
         relation = parent.raw.get("relation_name") or ""
         if table and node_key(parent) == relation_key(table):
             same = f"(select count(*) from {{}}) = (select count(*) from {relation})"
             yield "dex.row_population", {"parent": call_of(parent, subject.node)}, same
     for total in query.find_all(exp.Sum):
         alias = total.find_ancestor(exp.Alias)
-        for parent in parents_of(site, subject.node):
+        for parent in parents:
             relation = parent.raw.get("relation_name")
             if alias and isinstance(total.this, exp.Column) and relation:
                 ours, theirs = alias.args["alias"].sql(dialect), total.this.this.sql(dialect)
                 other = f"select sum(dex_to.{theirs}) from {relation} dex_to"
                 same = f"(select sum(dex_model.{ours}) from {{}}) = ({other})"
-                yield (
-                    "dex.reconciles",
-                    {"column": ours, "to": call_of(parent, subject.node), "to_column": theirs},
-                    same,
-                )
+                given = {"column": ours, "to": call_of(parent, subject.node), "to_column": theirs}
+                yield "dex.reconciles", given, same

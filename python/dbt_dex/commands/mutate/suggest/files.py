@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from dbt_dex.core.store import write_atomically
+from dbt_dex.core.files import write_atomically
 
 _HEADER = """\
 # Suggested by dbt-dex from invented rows. The expected rows record what the model does today:

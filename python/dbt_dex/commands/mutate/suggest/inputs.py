@@ -8,8 +8,9 @@ from sqlglot import exp
 from dbt_dex.analysis.declared import declared_grains
 from dbt_dex.commands.mutate.subject import parents_of
 from dbt_dex.core.lab import Lab
-from dbt_dex.core.run import Site
-from dbt_dex.project.manifest import Node
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.profiler.calls import Sql
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import INLINED, NotUnderstood, parse, relation_key
 
@@ -32,24 +33,22 @@ class Input:
     required: set[str]
     accepted: dict[str, list[Any]]
 
-    def sql(self, site: Site, rows: list[Row]) -> str:
+    def sql(self, sql: Sql, rows: list[Row]) -> str:
+        def cell(name: str, value: object) -> str:
+            text = "null" if value is None else sql.literal(str(value))
+            return f"cast({text} as {self.types[name]}) as {sql.quote(name)}"
+
         def select(row: Row) -> str:
-            values = {
-                n: "null" if row.get(n) is None else site.dex._literal(str(row[n]))
-                for n in self.types
-            }
-            casts = (
-                f"cast({values[n]} as {kind}) as {site.dex._quote(n)}"
-                for n, kind in self.types.items()
-            )
-            return f"select {', '.join(casts)}"
+            return "select " + ", ".join(cell(name, row.get(name)) for name in self.types)
 
         return "\nunion all\n".join(map(select, rows)) or f"{select({})} limit 0"
 
 
-def read_inputs(site: Site, lab: Lab, model: Node, incremental: bool, scratch: str) -> list[Input]:
-    nodes = parents_of(site, model) + [model] * incremental
-    grains, by_key = declared_grains(site.project), dict[str, list[Node]]()
+def read_inputs(
+    project: Project, compiler: Compiler, lab: Lab, model: Node, incremental: bool, scratch: str
+) -> list[Input]:
+    nodes = parents_of(project, model) + [model] * incremental
+    grains, by_key = declared_grains(project), dict[str, list[Node]]()
     for node in nodes:
         by_key.setdefault(node_key(node), []).append(node)
 
@@ -58,37 +57,26 @@ def read_inputs(site: Site, lab: Lab, model: Node, incremental: bool, scratch: s
         node = same[0]
         as_sql = node.materialized == "ephemeral" or node is model
         source = (
-            f"(\n{site.dbt.compile(node.id)}\n) dex_input" if as_sql else node.raw["relation_name"]
+            f"(\n{compiler.compile(node.id)}\n) dex_input" if as_sql else node.raw["relation_name"]
         )
         lab.create(f"{scratch}_{number}", f"select * from {source} where 1 = 0")
         types = lab.column_types(f"{scratch}_{number}")
         spelling = {name.lower(): name for name in types}
         tests = {
-            (
-                test.test_name,
-                spelling.get(str(test.arguments.get("column_name")).lower().strip('"')),
-            ): test
+            (t.test_name, spelling.get(str(t.arguments.get("column_name")).lower().strip('"'))): t
             for each in same
-            for test in site.project.children[each.id]
-            if test.test_name and site.project.subject(test) is each
+            for t in project.children[each.id]
+            if t.test_name and project.subject(t) is each
         }
-        keys = [
-            [spelling.get(n.lower(), n) for n in k]
-            for each in same
-            for k in grains.get(each.id, [])
-        ]
-        constrained = {
+        declared = (grain for each in same for grain in grains.get(each.id, []))
+        keys = [[spelling.get(name.lower(), name) for name in grain] for grain in declared]
+        required = {
             spelling.get(name.lower())
             for name, column in node.columns.items()
-            if any(
-                c["type"] in ("not_null", "primary_key") for c in column.get("constraints") or []
-            )
+            for constraint in column.get("constraints") or []
+            if constraint["type"] in ("not_null", "primary_key")
         }
-        required = (
-            {c for kind, c in tests if kind == "not_null"}
-            | constrained
-            | {n for k in keys for n in k}
-        )
+        required.update((column for kind, column in tests if kind == "not_null"), *keys)
         accepted = {
             c: values
             for (kind, c), t in tests.items()
@@ -139,12 +127,8 @@ def over_fixtures(sql: str, inputs: list[Input], dialect: str | None, shaken: bo
     for node in list(query.find_all(*_CLOCKS, exp.Anonymous)) if shaken else []:
         if isinstance(node, _CLOCKS) or node.name.lower() in ("now", "getdate", "sysdate", "today"):
             kind = "date" if isinstance(node, exp.CurrentDate) else "timestamp"
-            node.replace(
-                exp.cast(
-                    exp.Literal.string("2061-07-19 13:17:23"[: 10 if kind == "date" else None]),
-                    kind,
-                )
-            )
+            moment = "2061-07-19" if kind == "date" else "2061-07-19 13:17:23"
+            node.replace(exp.cast(exp.Literal.string(moment), kind))
     for window in list(query.find_all(exp.Window)) if shaken else []:
         if isinstance(window.this, exp.RowNumber) and window.find(exp.Column):
             window.set("this", exp.Rank())

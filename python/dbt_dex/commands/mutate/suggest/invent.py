@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from dbt_dex.commands.mutate.operators import FETCHED
 from dbt_dex.commands.mutate.suggest.inputs import Fixture, Input, Row
-from dbt_dex.profiler.host import Macros
+from dbt_dex.profiler.calls import Names
 
 _DOMAINS: dict[str, list[Any]] = {
     "integer": [1, 2, 3, 7, 10, 250, 0],
@@ -33,7 +33,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Inventor:
-    def __init__(self, dex: Macros, query: exp.Query, inputs: list[Input]) -> None:
+    def __init__(self, names: Names, query: exp.Query, inputs: list[Input]) -> None:
         self._inputs = inputs
         named = {each.name.lower() for each in query.find_all(exp.Identifier)}
         self._literals, self._joined = _literals(query), _joined(query)
@@ -41,7 +41,7 @@ class Inventor:
             {
                 n: f
                 for n, kind in each.types.items()
-                if n.lower() in named and (f := dex._family(kind)) in _DOMAINS
+                if n.lower() in named and (f := names.family(kind)) in _DOMAINS
             }
             for each in inputs
         ]

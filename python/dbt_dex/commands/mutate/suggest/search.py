@@ -14,7 +14,7 @@ from dbt_dex.commands.mutate.suggest.inputs import Fixture, Input, Row, over_fix
 from dbt_dex.commands.mutate.suggest.invent import Inventor
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.lab import Lab
-from dbt_dex.core.run import Site
+from dbt_dex.profiler.calls import Sql
 
 WINDOW = 6
 """Fixtures that are compared before the one that kills most is taken."""
@@ -29,12 +29,11 @@ class Case:
 
 
 class Search:
-    def __init__(self, site: Site, lab: Lab, inputs: list[Input], mutants: list[Mutant]) -> None:
-        self.site, self.lab, self.inputs = site, lab, inputs
-        sql, dialect = mutants[0].variant.sql, site.warehouse.dialect
-        self.model, self.shaken = (
-            over_fixtures(sql, inputs, dialect, shaken) for shaken in (False, True)
-        )
+    def __init__(self, sql: Sql, lab: Lab, inputs: list[Input], mutants: list[Mutant]) -> None:
+        self.sql, self.lab, self.inputs = sql, lab, inputs
+        model, dialect = mutants[0].variant.sql, mutants[0].variant.dialect
+        self.model = over_fixtures(model, inputs, dialect)
+        self.shaken = over_fixtures(model, inputs, dialect, shaken=True)
         self.mutants = {
             m: over_fixtures(m.variant.mutated(m.defect), inputs, dialect) for m in mutants
         }
@@ -54,9 +53,7 @@ class Search:
 
     def _run(self, sql: str, fixture: Fixture) -> list[Row] | None:
         tables = zip(self.inputs, fixture, strict=True)
-        over = {
-            f"dex_input_{n}": each.sql(self.site, rows) for n, (each, rows) in enumerate(tables)
-        }
+        over = {f"dex_input_{n}": each.sql(self.sql, rows) for n, (each, rows) in enumerate(tables)}
         try:
             return self.lab.evaluate(sql, over)
         except (QueryError, TimeoutError):

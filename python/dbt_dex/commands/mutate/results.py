@@ -1,0 +1,42 @@
+"""What other commands need to read the stored results of `mutate`."""
+
+from hashlib import sha256
+from typing import Any
+
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.project.manifest import Project
+
+SURVIVING_MUTANT = Rule(
+    "surviving_mutant",
+    "warn",
+    "No test fails when this defect is planted, so the real one would ship too. It is info when"
+    " today's rows cannot show it. The fix names the kind of test that would catch it.",
+)
+
+
+def basis(project: Project, model_id: str) -> str:
+    """Changes when the model's own text does, or when it gains or loses a test."""
+    tests = sorted(c.id for c in project.children[model_id] if c.kind in ("test", "unit_test"))
+    text = project.nodes[model_id].raw["raw_code"]
+    return sha256(repr([text, tests]).encode()).hexdigest()[:16]
+
+
+def report_survivor(run: Run, node_id: str, mutant: dict[str, Any]) -> None:
+    line = f" (line {mutant['line']})" if mutant["line"] else ""
+    text, fix = f"No test fails when {mutant['description']}{line}.", f"Add {mutant['caught_by']}."
+    if hidden := mutant["equivalence"] == "same_on_this_data":
+        fix = "Today's rows cannot show it, so add a unit test with a fixture that does."
+    elif found := mutant["comparison"]:
+        changed = max(found["only_in_model"], found["only_in_mutant"])
+        text += f" It changes {changed:,} of today's rows."
+    if test := mutant.get("suggested_test"):
+        fix = f"Check and keep the suggested test {test}."
+    elif reason := mutant.get("not_killed_because"):
+        text += f" No test is suggested: {reason}."
+    if mutant["warned_by"]:
+        text += f" Only a warning comes, from {mutant['warned_by'][0].split('.')[2]}."
+    if mutant["killed_downstream_by"]:
+        text += " A test downstream does fail."
+    finding = run.report(SURVIVING_MUTANT, node_id, text, fix, severity="info" if hidden else None)
+    finding["line"] = mutant["line"]
