@@ -3,7 +3,11 @@
 from typing import Any
 
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import ANYTHING
+from dbt_dex.core.settings import Meta
 from dbt_dex.project.manifest import Node, Project
+
+COLUMNS = Meta("columns", ANYTHING, "On an exposure: [what it reads](#what-an-exposure-reads).")
 
 
 def columns_read(project: Project, exposure: Node) -> list[tuple[str | None, str]]:
@@ -13,15 +17,11 @@ def columns_read(project: Project, exposure: Node) -> list[tuple[str | None, str
     bare name, which any parent may hold, and the name as written if it is no parent.
     """
     meta = {**(exposure.raw.get("meta") or {}), **(exposure.config.get("meta") or {})}
-    given: Any = (meta.get("dex") or {}).get("columns") or meta.get("columns") or []
+    given: Any = COLUMNS.of(exposure) or meta.get("columns") or []
     if isinstance(given, dict):
-        pairs = [
-            (str(model), name) for model, names in given.items() for name in _names(exposure, names)
-        ]
+        pairs = [(str(model), name) for model in given for name in _names(exposure, given[model])]
     else:
-        pairs = [
-            (name.rpartition(".")[0], name.rpartition(".")[2]) for name in _names(exposure, given)
-        ]
+        pairs = [name.rpartition(".")[::2] for name in _names(exposure, given)]
     parents: dict[str, str] = {}
     for node in (project.nodes[key] for key in exposure.parents if key in project.nodes):
         parents |= dict.fromkeys(

@@ -26,6 +26,11 @@ def seed_header(project: Project, node: Node, root: Path) -> list[str] | None:
     return next(csv.reader(lines, delimiter=node.config.get("delimiter") or ","), None)
 
 
+def seed_headers(project: Project, root: Path) -> dict[str, list[str]]:
+    seeds = project.of_kind("seed")
+    return {seed.id: header for seed in seeds if (header := seed_header(project, seed, root))}
+
+
 def seed_text(node: Node, root: Path) -> str | None:
     for folder in (root, root / (node.raw.get("root_path") or "")):
         if text := matching_text(folder / node.path, node):
@@ -43,10 +48,7 @@ def newer_files(project: Project, root: Path, manifest: Path) -> list[str]:
         if macro["package_name"] == name
     }
     folders = {Path(path).parts[0] for path in paths} | {"models"}
-    files = [
-        root / "dbt_project.yml",
-        *(file for folder in folders for file in (root / folder).rglob("*")),
-    ]
+    files = [root / "dbt_project.yml", *(f for each in folders for f in (root / each).rglob("*"))]
     kinds = (".sql", ".py", ".yml", ".yaml", ".csv")
     newer = {
         f.relative_to(root).as_posix()

@@ -69,7 +69,7 @@ class Project:
         inputs: Mapping[str, Any] | None = None,
     ) -> None:
         self.inputs = inputs
-        """What plan/inputs.py recorded of variables and seeds, if anything."""
+        """What analysis/changes/inputs.py recorded of variables and seeds, if anything."""
         self.manifest, self.catalog, self.seed_headers = manifest, catalog or {}, seed_headers or {}
 
     @property

@@ -1,12 +1,11 @@
 """What dbt's `state:` selectors pick, from two manifests and without dbt."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import Entry
 from dbt_dex.project.manifest import SECTIONS, Project
 
-Entry = Mapping[str, Any]
 _PLACE = ("database", "schema", "alias")
 _PARSED = ("model", "seed", "snapshot", "test", "analysis", "operation", "function")
 _FIELDS = {
@@ -21,16 +20,7 @@ _FIELDS = {
     "saved_query": "query_params description label config group exports tags",
     "unit_test": "checksum",
 }
-_TEST_SETTINGS = [
-    "severity",
-    "where",
-    "limit",
-    "fail_calc",
-    "warn_if",
-    "error_if",
-    "store_failures",
-    "store_failures_as",
-]
+_TEST_SETTINGS = "severity where limit fail_calc warn_if error_if store_failures store_failures_as"
 _NEEDS_OLD = ("source", "exposure", "metric", "semantic_model", "saved_query")
 """dbt does not count a new one of these as modified."""
 
@@ -101,7 +91,7 @@ def _body(raw: Entry) -> object:
 def _config(raw: Entry) -> object:
     given, kind = raw.get("unrendered_config") or {}, raw["resource_type"]
     if kind == "test":
-        return {name: given[name] for name in _TEST_SETTINGS if name in given}
+        return {name: given[name] for name in _TEST_SETTINGS.split() if name in given}
     ignored = (*_PLACE, "tags", "group") if kind in _PARSED else ()
     return {name: value for name, value in given.items() if name not in ignored}
 

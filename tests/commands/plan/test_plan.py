@@ -14,7 +14,7 @@ from harness import REPO, Project
 
 CASES = [
     c
-    for c in json.loads((REPO / "tests/plan_cases.json").read_text())
+    for c in json.loads((REPO / "tests/commands/plan/plan_cases.json").read_text())
     if c.get("after_parses", True)
 ]
 

@@ -8,20 +8,21 @@ from unittest import mock
 
 import pytest
 from dbt.artifacts.schemas.manifest import WritableManifest
+from test_plan import by_case
 
-from dbt_dex.commands.plan.allowed import DEFAULTS, reason_allowed
-from dbt_dex.commands.plan.command import compare
-from dbt_dex.commands.plan.inputs import Variables
-from dbt_dex.commands.plan.templates import essence
+from dbt_dex.analysis.changes.allowed import DEFAULTS, reason_allowed
+from dbt_dex.analysis.changes.edits import Edits
+from dbt_dex.analysis.changes.inputs import Variables
+from dbt_dex.analysis.changes.templates import essence
+from dbt_dex.commands.plan.command import risks
 from dbt_dex.project import manifest as records
 from dbt_dex.project.state import select_state
 from harness import REPO, Project
-from test_plan import by_case
 
 CASES = [
     case
     for name in ("plan_cases_2.json", "plan_cases_3.json")
-    for case in json.loads((REPO / "tests" / name).read_text())
+    for case in json.loads((REPO / "tests/commands/plan" / name).read_text())
 ]
 
 
@@ -208,7 +209,7 @@ def test_only_comments_layout_and_config_leave_jinja_alike():
 
 def findings(root, before, after):
     sides = (records.Project(each) for each in (before, after))
-    return compare(*sides, Variables(root, {}), root)[1]
+    return risks(Edits(*sides, Variables(root, {}), root), root)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """`plan`, and `snapshot`, which saves its baseline."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import Command, Option
+from dbt_dex.core.kinds import LIST, TEXT
 
 _STATE_HELP = "The folder of the baseline's manifest.json. Default: .dex/baseline."
 STATE = Option("state", TEXT, None, _STATE_HELP, from_environment=True)

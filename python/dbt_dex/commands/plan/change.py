@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from dbt_dex.analysis.changes.edits import Edits, relation
 from dbt_dex.analysis.lineage import Lineage, Resolved
-from dbt_dex.commands.plan.edits import Edits, relation
-from dbt_dex.commands.plan.literals import Literals
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.sql.shape import Field, Problem
 
@@ -78,6 +77,10 @@ class Change:
         return all(each.read for each in self.after)
 
     @property
+    def retyped(self) -> set[str]:
+        return {now.name.lower() for _, now in self.stored.retyped}
+
+    @property
     def lost(self) -> dict[str, "Change"]:
         own = {each.name.lower(): self for each in self.stored.dropped}
         return own if self.stored.new is not None else self.lost_upstream | own
@@ -95,20 +98,18 @@ class Change:
 
 
 class Impact:
-    def __init__(self, edits: Edits, literals: Literals, root: Path) -> None:
-        self.edits, self.literals = edits, literals
+    def __init__(self, edits: Edits, root: Path) -> None:
+        self.edits = edits
         self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
-        self._stored: dict[str, Fields] = {}
+        self.stored = cache(self._after_next_run)
         self.before.stored = lambda node: self._runs(self.before, node, None)[0].fields
         self.after.stored = self.stored
+        self.changes = list(self._changes())
 
-    def changes(self) -> Iterator[Change]:
+    def _changes(self) -> Iterator[Change]:
         nodes, rippling = self.edits.after.nodes, dict[str, Change]()
-        for key in TopologicalSorter(
-            {key: node.parents for key, node in nodes.items()}
-        ).static_order():
-            if key not in nodes:
-                continue
+        order = TopologicalSorter({key: node.parents for key, node in nodes.items()}).static_order()
+        for key in filter(nodes.__contains__, order):
             edit = self.edits.why(nodes[key])
             causes = [rippling[parent] for parent in nodes[key].parents if parent in rippling]
             if edit or causes:
@@ -145,13 +146,12 @@ class Impact:
 
     def sql(self, lineage: Lineage, node: Node) -> list[str]:
         """What a full refresh runs, and then what the next run does if that differs."""
-        both = self._branches(lineage, node)
-        return both or [node.raw.get("compiled_code") or ""]
+        return self._branches(lineage, node) or [node.raw.get("compiled_code") or ""]
 
     def _branches(self, lineage: Lineage, node: Node) -> list[str]:
         side = self.edits.was if lineage is self.before else self.edits.now
         both = (side.has_branches(node) and side.branches(node)) or ()
-        texts = [self.literals.spelled_out(side.project, node, sql)[0] for sql in both]
+        texts = [self.edits.literals.spelled_out(side.project, node, sql)[0] for sql in both]
         return texts if is_cumulative(node) else texts[:1]
 
     def _runs(self, lineage: Lineage, node: Node, this: Fields) -> list[Resolved]:
@@ -161,22 +161,14 @@ class Impact:
         full = lineage.analyse(node, texts[0])
         return [full, *(lineage.analyse(node, sql, this or full.fields) for sql in texts[1:])]
 
-    def stored(self, node: Node) -> Fields:
-        if node.id not in self._stored:
-            self._stored[node.id] = self._after_next_run(node)
-        return self._stored[node.id]
-
     def _after_next_run(self, node: Node) -> Fields:
         if not self.keeps_history(node):
             return self._runs(self.after, node, None)[0].fields
         old = self.before.stored(self.edits.old[node.id])
-        new, policy = (
-            self._runs(self.after, node, old)[-1].fields,
-            node.config.get("on_schema_change"),
-        )
+        new = self._runs(self.after, node, old)[-1].fields
         if old is None or new is None:
             return None
-        difference = Difference(old, new)
+        difference, policy = Difference(old, new), node.config.get("on_schema_change")
         if node.kind == "snapshot" or policy == "append_new_columns":
             return (*old, *difference.added)
         if policy == "sync_all_columns":

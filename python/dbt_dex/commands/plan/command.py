@@ -1,96 +1,96 @@
-"""`plan`: run the rules on every change, and give the verdict."""
+"""`plan` runs the rules on every change and gives the verdict. `snapshot` saves its baseline."""
 
+import json
+import pkgutil
 from collections.abc import Iterator
-from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from dbt_dex.analysis.lineage import Lineage
-from dbt_dex.commands.plan import (  # noqa: F401  (they register their rules)
-    contract_rules,
-    increment_rules,
-    reader_rules,
-    storage_rules,
-)
-from dbt_dex.commands.plan.baseline import compile_both, state_folder, with_inputs
+from dbt_dex.analysis.changes.edits import BUILT, Edits
+from dbt_dex.analysis.changes.inputs import record_inputs
+from dbt_dex.analysis.changes.sides import Sides, state_folder
+from dbt_dex.commands.plan import ACKNOWLEDGE, AGAINST, IGNORE_MODELS, STATE, rules
 from dbt_dex.commands.plan.change import Impact
-from dbt_dex.commands.plan.edits import BUILT, RECOMPILED, Edits
-from dbt_dex.commands.plan.inputs import Variables, names_read, spoken
-from dbt_dex.commands.plan.literals import Literals
-from dbt_dex.commands.plan.project_rules import project_risks
-from dbt_dex.commands.plan.risk import RULES, VERDICTS, Found, Risk
+from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.files import write_together
+from dbt_dex.core.kinds import LIST
 from dbt_dex.core.phrases import did_you_mean, plural, short_name, some
-from dbt_dex.core.records import Block, Result
-from dbt_dex.core.run import Run, Site
-from dbt_dex.project.artifacts import load_project
-from dbt_dex.project.compiled import compiled_project
+from dbt_dex.core.records import Block, Result, Severity
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.store import cache_folder
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
+from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import owner
-from dbt_dex.project.files import newer_files
+from dbt_dex.project.files import newer_files, seed_headers
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.state import select_state
 
+for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
+    import_module(_module.name)
 
-def run_plan(site: Site, run: Run) -> Result:
-    before, after = _sides(site, run)
-    accepted = _accepted(site, run, before, after)
-    edits, found = compare(before, after, with_inputs(site, after, site.root), site.root)
+ALWAYS_IGNORED = Setting(
+    "ignore_models", LIST, [], "Models, named one by one, whose `plan` findings do not count."
+)
+STALE_MANIFEST = Rule(
+    "stale_manifest",
+    "warn",
+    "Review. Project files changed after the manifest was written.",
+    "Run `dbt compile`, then plan again.",
+)
+
+
+def run_snapshot(run: Run, workspace: Workspace, compiled: Compiled) -> Result:
+    project, folder = compiled.project, state_folder(workspace, run[STATE])
+    if folder.resolve() == workspace.artifacts.resolve():
+        raise DexError("dbt overwrites its target path, so give the baseline a folder of its own.")
+    if (folder / "manifest.json").exists() and not (folder / SEED_HEADERS).exists():
+        raise DexError(
+            f"{folder} holds a manifest that `snapshot` did not write. Give `state` another"
+            " folder, or delete that file."
+        )
+    cache_folder(workspace.root)
+    record_inputs(project, workspace.root, workspace)
+    catalog = workspace.artifacts / "catalog.json"
+    texts = {
+        SEED_HEADERS: json.dumps(seed_headers(project, workspace.root), sort_keys=True),
+        INPUTS: json.dumps(project.inputs, sort_keys=True),
+        "catalog.json": catalog.read_text("utf-8-sig") if catalog.exists() else "{}",
+        "manifest.json": json.dumps(project.manifest, default=str),
+    }
+    write_together({folder / name: text for name, text in texts.items()})
+    text = f"Saved {plural(len(project.of_kind('model')), 'model')} to {folder}."
+    return Result({"state": str(folder)}, [{"text": text}])
+
+
+def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | None) -> Result:
+    before, after = sides.read(run[STATE], run[AGAINST])
+    accepted, root = _accepted(run, before, after), workspace.root
+    edits = Edits(before, after, record_inputs(after, root, workspace), root)
+    found = risks(edits, root)
     run.notes.extend(_notes(edits))
+    from_disk = not compiler and not run[AGAINST]
+    if from_disk and (newer := newer_files(after, root, workspace.artifacts / "manifest.json")):
+        text = f"The manifest is older than {some(newer, 3)}."
+        found.append((STALE_MANIFEST, Risk("review", text), ["manifest.json"]))
 
     verdicts = ["safe"]
-    for name, risk, chain in [*found, *_staleness(site, run, after)]:
+    for rule, risk, chain in found:
         reason = accepted.get(chain[-1])
         verdicts += [] if reason == "ignored" else [risk.verdict]
-        project = edits.after if chain[-1] in after.nodes else before
-        _report(site, run, project, name, risk, chain, reason)
+        _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
     data = {"verdict": max(verdicts, key=VERDICTS.index), **_selection(before, after, edits)}
-    return Result(data, _blocks(site, data))
+    return Result(data, _blocks(data))
 
 
-def compare(
-    before: Project, after: Project, variables: Variables, root: Path
-) -> tuple[Edits, list[Found]]:
-    literals = Literals(Lineage(after, root).dialect, before, after)
-    edits = Edits(literals.linked(before), literals.linked(after), variables)
-    impact = Impact(edits, literals, root)
-    changes = list(impact.changes())
-    found = [
-        (rule.__name__, risk, change.chain(risk.column))
-        for change in changes
-        for rule in RULES
-        for risk in rule(change, impact)
-    ]
-    found += increment_rules.recomputed_keys(impact)
-    return edits, [*project_risks(edits, changes), *_by_cause(edits, found)]
-
-
-def _by_cause(edits: Edits, found: list[Found]) -> Iterator[Found]:
-    """Name the variable behind a finding, and make one finding of all the guesses of one cause."""
-    guesses: dict[str, list[Found]] = {}
-    for name, risk, chain in found:
-        cause = _variables_behind(edits, chain[0])
-        if any(edits.incomparable(edits.after.nodes[key]) for key in chain):
-            risk = replace(risk, verdict="review")
-        if risk.guess:
-            guesses.setdefault(cause or f"the edit of {chain[0]}", []).append((name, risk, chain))
-        else:
-            message = risk.message + f" It comes from {cause}." * bool(cause)
-            yield name, replace(risk, message=message), chain
-    for cause, group in guesses.items():
-        name, risk, chain = group[0]
-        others = sorted({edits.after.nodes[each[-1]].name for *_, each in group[1:]})
-        text = f"It computes with this column, whose type {cause} may change."
-        text += f" Also affected: {', '.join(others)}." * bool(others)
-        yield name, replace(risk, message=text), chain
-
-
-def _variables_behind(edits: Edits, key: str) -> str:
-    node = edits.after.nodes[key]
-    if edits.why(node) != RECOMPILED:
-        return ""
-    code = edits.now.code(node)
-    changed = edits.inputs(node.package, code)
-    return spoken(names_read(code)).replace(", ", " or ") if changed is None else spoken(changed)
+def risks(edits: Edits, root: Path) -> list[Found]:
+    impact = Impact(edits, root)
+    return [found for search in SEARCHES for found in search(impact)]
 
 
 def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:
@@ -99,8 +99,7 @@ def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:
     why = {key: edits.why(node) for key, node in edits.after.nodes.items()}
     labels = dict.fromkeys(modified, "modified") | {key: v for key, v in why.items() if v}
     selected = after.hops(modified)
-    reached = edits.after.hops(filter(why.get, why))
-    missed = {key: count for key, count in reached.items() if key not in selected}
+    missed = {key: count for key, count in edits.reached().items() if key not in selected}
     return {
         name: [
             {"node": key, "hops": count, "change": labels.get(key)}
@@ -121,36 +120,15 @@ def _notes(edits: Edits) -> Iterator[str]:
         )
 
 
-def _sides(site: Site, run: Run) -> tuple[Project, Project]:
-    if run.options["against"]:
-        before, after = compile_both(site, run.options["against"])
-        if not site.compiler:  # the CLI had no manifest to read the waivers under `meta` from
-            site.dex.context["graph"] = after.manifest
-            run.waivers[:] = site.dex._waivers(run.settings)
-    else:
-        folder = state_folder(site, run)
-        if folder.resolve() == site.artifacts.resolve():
-            raise DexError("`state` is the project's own target path. Copy the baseline elsewhere.")
-        remedy = "Run `dbt compile` and `dbt-dex snapshot` on the base branch, or pass `state`."
-        before, after = load_project(folder, remedy), compiled_project(site)
-    # A source that only one catalog lists has not changed.
-    sources = {
-        k: v for side in (before, after) for k, v in side.catalog.items() if k.startswith("source.")
-    }
-    for side in (before, after):
-        side.catalog = sources | {k: v for k, v in side.catalog.items() if k.startswith("source.")}
-    return before, after
-
-
-def _accepted(site: Site, run: Run, *projects: Project) -> dict[str, str]:
+def _accepted(run: Run, *projects: Project) -> dict[str, str]:
     """The reason for each node that is acknowledged or ignored."""
     known: dict[str, set[str]] = {}
     for node in (node for project in projects for node in project.nodes.values()):
         for name in (node.id, node.name, node.id.split(".", 2)[2]):
             known.setdefault(name.lower(), set()).add(node.id)
     reasons: dict[str, str] = {}
-    ignored = run.options["ignore_models"] + run.settings["ignore_models"]
-    for reason, names in (("acknowledged", run.options["acknowledge"]), ("ignored", ignored)):
+    ignored = run[IGNORE_MODELS] + run[ALWAYS_IGNORED]
+    for reason, names in (("acknowledged", run[ACKNOWLEDGE]), ("ignored", ignored)):
         for name in (word for text in names for word in text.split()):
             if name.lower() not in known:
                 hint = did_you_mean(name, [each for each in known if "." not in each])
@@ -159,41 +137,23 @@ def _accepted(site: Site, run: Run, *projects: Project) -> dict[str, str]:
     return reasons
 
 
-def _staleness(site: Site, run: Run, after: Project) -> Iterator[Found]:
-    from_disk = not site.compiler and not run.options["against"]
-    if from_disk and (newer := newer_files(after, site.root, site.artifacts / "manifest.json")):
-        text = f"The manifest is older than {some(newer, 3)}."
-        yield (
-            "stale_manifest",
-            Risk("review", text, "Run `dbt compile`, then plan again."),
-            ["manifest.json"],
-        )
-
-
 def _report(
-    site: Site,
-    run: Run,
-    project: Project,
-    rule: str,
-    risk: Risk,
-    chain: list[str],
-    reason: str | None,
+    run: Run, project: Project, rule: Rule, risk: Risk, chain: list[str], reason: str | None
 ) -> None:
     reached = (project.nodes[key] for key in project.hops(chain[-1:]) if key in project.nodes)
     exposures = [{"exposure": n.id, "owner": owner(n)} for n in reached if n.kind == "exposure"]
     text = f"{risk.verdict.capitalize()}. {risk.message}"
     if len(chain) > 1:
-        text += f" Chain: {' > '.join(map(site.dex._short_name, chain))}."
+        text += f" Chain: {' > '.join(map(short_name, chain))}."
     if exposures:
         names = (f"{short_name(e['exposure'])} ({e['owner'] or 'no owner'})" for e in exposures)
         text += f" Reaches: {', '.join(names)}."
-    review = risk.verdict == "review"
-    run.report(rule, "warn" if review else "error", chain[-1], text, risk.fix, risk.column)
+    severity: Severity = "warn" if risk.verdict == "review" else "error"
     more: Any = {"verdict": risk.verdict, "chain": chain, "exposures": exposures, "waived": reason}
-    run.findings[-1].update(more)
+    run.report(rule, chain[-1], text, risk.fix, severity=severity, column=risk.column).update(more)
 
 
-def _blocks(site: Site, data: dict[str, Any]) -> list[Block]:
+def _blocks(data: dict[str, Any]) -> list[Block]:
     blocks: list[Block] = [{"heading": f"Verdict: {data['verdict']}"}]
     texts = {
         "subgraph": "`state:modified+` would build {}, tests aside.",

@@ -1,10 +1,12 @@
-"""What a rule reports."""
+"""What a rule reports, and how one is declared."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dbt_dex.analysis.changes.edits import Edits
 from dbt_dex.commands.plan.change import Change, Impact
+from dbt_dex.core.records import Severity
+from dbt_dex.core.rules import Rule
 
 VERDICTS = ("safe", "review", "breaking", "destructive")
 
@@ -13,25 +15,61 @@ VERDICTS = ("safe", "review", "breaking", "destructive")
 class Risk:
     verdict: str
     message: str
-    fix: str
+    fix: str | None = None
+    """In place of the rule's own."""
     column: str | None = None
     guess: bool = False
     """Whether it rests on two types that are both unknown."""
 
 
-Found = tuple[str, Risk, list[str]]
-"""A rule's name, its risk, and the chain of nodes that ends at the damage."""
 Risks = Iterator[Risk]
-Rule = Callable[[Change, Impact], Risks]
-RULES: list[Rule] = []
+Found = tuple[Rule, Risk, list[str]]
+"""The list is the chain of nodes that ends at the damage."""
+Search = Callable[[Impact], Iterable[Found]]
+Judge = Callable[[Change, Impact], Risks]
+SEARCHES: list[Search] = []
 
 
-def rule(function: Rule) -> Rule:
-    """Register a rule. Its name is the finding's."""
-    RULES.append(function)
+def search(function: Search) -> Search:
+    """Register a pass over the whole project, which names the rule of each thing that it finds."""
+    SEARCHES.append(function)
     return function
 
 
-def mentioned(names: Iterable[str], text: object) -> list[str]:
-    """The names that stand in the text as whole words."""
-    return [name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", str(text))]
+def rule(usual: Severity, fix: str = "") -> Callable[[Judge], Rule]:
+    """Make a rule, of the function's name and docstring, that judges each changed node."""
+
+    def declare(judge: Judge) -> Rule:
+        about = " ".join((judge.__doc__ or "").split())
+        declared = Rule(judge.__name__, usual, about, fix, module=judge.__module__)
+
+        @search
+        def each_change(impact: Impact) -> Iterator[Found]:
+            found = (
+                (declared, r, c.chain(r.column)) for c in impact.changes for r in judge(c, impact)
+            )
+            return by_cause(impact.edits, found)
+
+        return declared
+
+    return declare
+
+
+def by_cause(edits: Edits, found: Iterable[Found]) -> Iterator[Found]:
+    """Name the variable behind a finding, and make one finding of all the guesses of one cause."""
+    guesses: dict[str, list[Found]] = {}
+    for broken, risk, chain in found:
+        cause = edits.variables_behind(edits.after.nodes[chain[0]])
+        if any(edits.incomparable(edits.after.nodes[key]) for key in chain):
+            risk = replace(risk, verdict="review")
+        if risk.guess:
+            guesses.setdefault(cause or f"the edit of {chain[0]}", []).append((broken, risk, chain))
+        else:
+            message = risk.message + f" It comes from {cause}." * bool(cause)
+            yield broken, replace(risk, message=message), chain
+    for cause, group in guesses.items():
+        broken, risk, chain = group[0]
+        others = sorted({edits.after.nodes[each[-1]].name for *_, each in group[1:]})
+        text = f"It computes with this column, whose type {cause} may change."
+        text += f" Also affected: {', '.join(others)}." * bool(others)
+        yield broken, replace(risk, message=text), chain

@@ -3,14 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
-from dbt_dex.commands.plan.inputs import Variables
+from dbt_dex.analysis.changes.inputs import Variables
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
 
@@ -20,11 +20,6 @@ _TOKEN = re.compile(
     rf"""--[^\n]*|/\*.*?\*/|('(?:\\.|[^'\\])*'|\$\$.*?\$\$|{DOTTED}|{_NAME}|\S)""", re.S
 )
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
-
-
-class Branches(NamedTuple):
-    full: str
-    incremental: str
 
 
 class _Unknown(Undefined):
@@ -135,18 +130,18 @@ class Templates:
     def has_branches(self, node: Node) -> bool:
         return node.materialized == "incremental" and "is_incremental" in self.code(node)
 
-    def _branches(self, node: Node) -> Branches | None:
-        """None if the model needs dbt itself to render."""
+    def _branches(self, node: Node) -> tuple[str, str] | None:
+        """A full refresh and an incremental run. None if the model needs dbt itself to render."""
         if "incremental_code" in node.raw:
-            return Branches(node.raw["compiled_code"], node.raw["incremental_code"])
+            return node.raw["compiled_code"], node.raw["incremental_code"]
         full, incremental = (self.render(node, node.raw["raw_code"], on) for on in (False, True))
         if full is None or incremental is None:
             return None
         # dbt may have seen other variables. It puts ephemeral parents in front of the SQL.
         compiled = self.tokens(node.raw.get("compiled_code") or "")
-        ends: Iterable[list[str]] = (self.tokens(sql)[1:] for sql in (full, incremental))
+        ends = (self.tokens(sql)[1:] for sql in (full, incremental))
         agrees = not compiled or any(compiled[-len(end) :] == end for end in ends)
-        return Branches(full, incremental) if agrees else None
+        return (full, incremental) if agrees else None
 
     def render(self, node: Node, text: str, incremental: bool) -> str | None:
         """None if it needs the warehouse, the target, or a value that is not known."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.seeds import seed_columns
 
@@ -53,8 +54,9 @@ class Variables:
         return {name: _digest(list(parts(name, ()))) for name in names}
 
 
-def read_inputs(project: Project, root: Path, variables: Variables) -> dict[str, Any]:
-    """The record that lies beside a baseline. It holds digests, never a value."""
+def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variables:
+    """Give the project the record that lies beside a baseline. It holds digests, never a value."""
+    variables = Variables(root, _given_variables(project, workspace))
     texts = [macro["macro_sql"] for macro in project.manifest["macros"].values()]
     texts += [f"{node.raw.get('raw_code')} {node.config}" for node in project.nodes.values()]
     environment = {
@@ -63,11 +65,12 @@ def read_inputs(project: Project, root: Path, variables: Variables) -> dict[str,
         if name.startswith("env_var ") and "DBT_ENV_SECRET" not in name
     }
     packages = {node.package for node in project.nodes.values()}
-    return {
+    project.inputs = {
         "variables": {package: variables.digests(package) for package in packages},
         "environment": environment,
         "seeds": {seed.id: seed_columns(seed, root) for seed in project.of_kind("seed")},
     }
+    return variables
 
 
 def changed_inputs(before: Project, after: Project, package: str) -> set[str] | None:
@@ -80,14 +83,14 @@ def changed_inputs(before: Project, after: Project, package: str) -> set[str] | 
     return names | {name for name in was.keys() & now.keys() if was[name] != now[name]}
 
 
-def given_variables(project: Project, artifacts: Path, dbt_flags: list[str]) -> dict[str, Any]:
+def _given_variables(project: Project, workspace: Workspace) -> dict[str, Any]:
     """The `--vars` of the dbt command that wrote the manifest, and then our own."""
     found: dict[str, Any] = {}
     with suppress(OSError, ValueError, LookupError, TypeError):
-        results = json.loads((artifacts / "run_results.json").read_bytes())
+        results = json.loads((workspace.artifacts / "run_results.json").read_bytes())
         if results["metadata"]["invocation_id"] == project.manifest["metadata"]["invocation_id"]:
             found |= results["args"]["vars"]
-    for flag in dbt_flags:
+    for flag in workspace.dbt_flags:
         if flag.startswith("--vars="):
             found |= yaml.safe_load(flag.removeprefix("--vars="))
     return found

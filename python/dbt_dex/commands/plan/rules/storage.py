@@ -1,10 +1,9 @@
 """What a change does to the rows and columns that are already stored."""
 
+from dbt_dex.analysis.changes.edits import relation
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
-from dbt_dex.commands.plan.edits import relation
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
-from dbt_dex.project.manifest import Node
 from dbt_dex.project.seeds import RAGGED, misfits
 from dbt_dex.sql.types import is_lossless, named
 
@@ -17,6 +16,7 @@ _STRATEGIES = {
     "spark": ("append", "merge", "insert_overwrite", "microbatch"),
 }
 _REFRESH = "Plan a full refresh with the merge, if its history can be rebuilt, or undo the change."
+_RELOAD = "Load it with `dbt seed --full-refresh`."
 _BACK_UP = "Keep the column, or copy its history elsewhere first."
 HISTORY_SETTINGS = (
     *("incremental_strategy", "incremental_predicates", "partition_by", "event_time"),
@@ -48,8 +48,10 @@ _POLICIES: dict[str, tuple[tuple[str, str] | None, ...]] = {
 }
 
 
-@rule
+@rule("warn")
 def stored_schema_change(change: Change, _: Impact) -> Risks:
+    """A column of an incremental model or snapshot is added, dropped, retyped or nulled. [The
+    table](method.md#stored-columns) gives each verdict. Keep the column, or plan a full refresh."""
     if not change.keeps_history:
         return
     node, columns = change.node, change.columns
@@ -83,8 +85,10 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
             yield Risk("review", "It is now null in every new row.", _BACK_UP, now.name)
 
 
-@rule
+@rule("warn", _REFRESH)
 def unique_key_change(change: Change, _: Impact) -> Risks:
+    """Destructive when the key gets coarser or loses its column, since new rows then delete stored
+    ones. Else review, as when the key is computed in another way."""
     if not change.keeps_history or not change.old or not is_cumulative(change.old):
         return
     old, new = (
@@ -97,37 +101,42 @@ def unique_key_change(change: Change, _: Impact) -> Risks:
             yield Risk("destructive", text, "Keep the column, or change unique_key.", each.name)
     text = f"unique_key goes from ({', '.join(sorted(old))}) to ({', '.join(sorted(new))})"
     if new and new < old:
-        yield Risk("destructive", f"{text}, so a new row replaces several stored ones.", _REFRESH)
+        yield Risk("destructive", f"{text}, so a new row replaces several stored ones.")
     elif new != old:
-        yield Risk("review", f"{text}, so new rows may replace or repeat stored ones.", _REFRESH)
+        yield Risk("review", f"{text}, so new rows may replace or repeat stored ones.")
 
 
-@rule
+@rule("warn", _REFRESH)
 def history_config_change(change: Change, _: Impact) -> Risks:
+    """Review. A strategy or like setting changes how new rows meet stored ones."""
     if change.keeps_history and change.old and is_cumulative(change.old):
         for name in HISTORY_SETTINGS:
             if (change.old.config.get(name) or None) != (change.node.config.get(name) or None):
-                yield Risk("review", f"`{name}` changes how new rows meet stored ones.", _REFRESH)
+                yield Risk("review", f"`{name}` changes how new rows meet stored ones.")
 
 
-@rule
+@rule("error")
 def materialization_change(change: Change, impact: Impact) -> Risks:
+    """Destructive when a table with history is now rebuilt from scratch: copy it first. Review when
+    the materialization or strategy is not known to work. Breaking when a snapshot or seed cannot
+    take over the relation that it finds: drop that first."""
     old, node = change.old, change.node
-    if old and is_cumulative(old) and relation(old) == relation(node) and old.kind != node.kind:
-        yield Risk(
-            "destructive",
-            f"A {node.kind} takes over this {old.kind}'s table.",
-            "Give it another name.",
-        )
-    elif old and is_cumulative(old) and relation(old) == relation(node) and not is_cumulative(node):
-        text = "It is now rebuilt from scratch, so rows that its parents no longer hold are lost."
-        yield Risk(
-            "destructive", text, "Copy the table first, unless its parents hold all history."
-        )
-    elif old and relation(old) == relation(node) and old.kind != node.kind and node.kind != "model":
-        fails = node.kind == "snapshot" or old.materialized == "view"
-        text = f"A {node.kind} cannot be relied on to take over the {old.materialized} it finds."
-        yield Risk("breaking" if fails else "review", text, "Drop the old relation first.")
+    if old and relation(old) == relation(node):
+        if is_cumulative(old) and old.kind != node.kind:
+            text = f"A {node.kind} takes over this {old.kind}'s table."
+            yield Risk("destructive", text, "Give it another name.")
+        elif is_cumulative(old) and not is_cumulative(node):
+            text = "It is now rebuilt from scratch, so rows that its parents no longer hold are"
+            fix = "Copy the table first, unless its parents hold all history."
+            yield Risk("destructive", f"{text} lost.", fix)
+        elif node.kind not in (old.kind, "model"):
+            fails = node.kind == "snapshot" or old.materialized == "view"
+            text = f"A {node.kind} cannot be relied on to take over the {old.materialized}"
+            yield Risk(
+                "breaking" if fails else "review",
+                f"{text} it finds.",
+                "Drop the old relation first.",
+            )
     strategy, adapter = node.config.get("incremental_strategy"), impact.edits.after.adapter
     used = old and old.materialized == "incremental" and old.config.get("incremental_strategy")
     valid = (None, used, *_STRATEGIES.get(adapter, ()))
@@ -141,27 +150,25 @@ def materialization_change(change: Change, impact: Impact) -> Risks:
         break
 
 
-@rule
+@rule("error", _RELOAD)
 def seed_header_change(change: Change, _: Impact) -> Risks:
+    """Breaking. `dbt seed` reloads the existing table, which a new header does not fit. Review when
+    the baseline's header is unknown."""
     node, old, new = change.node, change.stored.old, change.stored.new
     if node.kind != "seed" or not change.old or node.config.get("full_refresh"):
         return
-    fix = "Load it with `dbt seed --full-refresh`."
     if old is None or new is None:
-        text = "It changed, and its header is not known on both sides."
-        yield Risk(
-            "review", text, "Save the baseline with `dbt-dex snapshot`, which keeps headers."
-        )
+        fix = "Save the baseline with `dbt-dex snapshot`, which keeps headers."
+        yield Risk("review", "It changed, and its header is not known on both sides.", fix)
     elif [each.name for each in old] != [each.name for each in new]:
-        yield Risk(
-            "breaking", "Its header changed, but `dbt seed` reloads the table that exists.", fix
-        )
+        yield Risk("breaking", "Its header changed, but `dbt seed` reloads the table that exists.")
     elif change.stored.retyped:
-        yield Risk("review", "Its column types changed, but the table keeps the old ones.", fix)
+        yield Risk("review", "Its column types changed, but the table keeps the old ones.")
 
 
-@rule
+@rule("warn", _RELOAD)
 def seed_value_change(change: Change, impact: Impact) -> Risks:
+    """Review. A seed holds a new kind of value, which the existing column may round or refuse."""
     node, old = change.node, change.old
     if node.kind != "seed" or not old or old.kind != "seed" or change.stored.old is None:
         return
@@ -172,25 +179,11 @@ def seed_value_change(change: Change, impact: Impact) -> Risks:
             text = "It changed, and the types of its values are not known on both sides."
             yield Risk("review", text, "Save the baseline with `dbt-dex snapshot`.")
         return
-    rebuilt, fix = node.config.get("full_refresh"), "Load it with `dbt seed --full-refresh`."
+    rebuilt = node.config.get("full_refresh")
     for name in (name for name in now if name in was):
         declared = (node.config.get("column_types") or {}).get(name)
         kind = named(declared, impact.after.dialect) if declared else None
         odd = misfits(was[name], now[name], kind)
         if odd and (kind or not rebuilt or impact.edits.after.children[node.id] or RAGGED in odd):
             text = f"It now holds values that its type may round or refuse: {', '.join(odd)}."
-            yield Risk("review", text, "Correct the value." if rebuilt else fix, name)
-
-
-def orphaned(old: Node, successor: Node | None) -> tuple[str, Risk]:
-    """The rule and risk for a relation that no node builds any more."""
-    name = old.raw["relation_name"]
-    if not successor:
-        text = f"It is removed, disabled or renamed. Nothing builds {name} any more."
-        fix = "Keep the old name as an `alias`, or acknowledge it and drop the relation."
-        return "model_removed", Risk("destructive", text, fix)
-    text = f"It no longer builds {name}, which stays behind and goes stale for whoever reads it."
-    text += " The new relation starts without its history." * is_cumulative(old)
-    return "relation_orphaned", Risk(
-        "review", text, "Move its readers, then drop the old relation."
-    )
+            yield Risk("review", text, "Correct the value." if rebuilt else None, name)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from sqlglot import exp
 
-from dbt_dex.commands.plan.templates import DOTTED
+from dbt_dex.analysis.changes.templates import DOTTED
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import INLINED, NotUnderstood, inlined_model, parse, relation_key

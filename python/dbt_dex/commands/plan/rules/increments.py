@@ -6,8 +6,10 @@ from contextlib import suppress
 from sqlglot import exp
 
 from dbt_dex.analysis.declared import column_names, tested_grains
+from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
-from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule
+from dbt_dex.commands.plan.risk import Found, Risk, Risks, by_cause, rule, search
+from dbt_dex.commands.plan.rules.storage import unique_key_change
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import NotUnderstood, conjuncts, inlined_model, parse, relation_key
@@ -17,14 +19,16 @@ _FIX = "Check that no row is loaded twice or skipped, or plan a full refresh."
 _THIS = "this"
 
 
-@rule
+@rule("warn", _FIX)
 def incremental_filter_change(change: Change, impact: Impact) -> Risks:
+    """Review. An incremental model picks its new rows in another way, or takes over a table with no
+    filter or key to stop rows from repeating."""
     old, node = change.old, change.node
     if not old or not change.keeps_history or not change.edit or change.unseen_branch:
         return
     try:
-        was = _queries(impact, old, impact.sql(impact.before, old))
-        now = _queries(impact, node, impact.sql(impact.after, node))
+        was = _queries(impact, impact.before, old)
+        now = _queries(impact, impact.after, node)
     except NotUnderstood:
         return  # `unknown_columns` says so
     key = {name.lower() for name in column_names(node.config.get("unique_key"))}
@@ -34,32 +38,32 @@ def incremental_filter_change(change: Change, impact: Impact) -> Risks:
     if not is_cumulative(old):
         if node.kind == "model" and not _takes_over(impact, node, key, later, replaces):
             text = f"Its first run adds to all the rows that the {old.materialized} holds, and"
-            yield Risk("review", f"{text} nothing proves that none is repeated or lost.", _FIX)
+            yield Risk("review", f"{text} nothing proves that none is repeated or lost.")
     elif earlier != later and not later and not replaces:
-        yield Risk("review", "Its incremental filter is gone, so stored rows load again.", _FIX)
+        yield Risk("review", "Its incremental filter is gone, so stored rows load again.")
     elif earlier != later and later:
-        yield Risk("review", "Its incremental filter changes which rows count as new.", _FIX)
+        yield Risk("review", "Its incremental filter changes which rows count as new.")
 
 
+@search
 def recomputed_keys(impact: Impact) -> Iterator[Found]:
     """A key or watermark that is computed anew, however far upstream, fits no stored row."""
     edits = impact.edits
-    below = edits.after.hops(key for key, node in edits.after.nodes.items() if edits.why(node))
-    for node in (edits.after.nodes[key] for key in below):
+    for node in (edits.after.nodes[key] for key in edits.reached()):
         old = edits.old.get(node.id)
         if old and is_cumulative(old) and impact.keeps_history(node):
-            names = dict.fromkeys(_watermarks(impact, node), "incremental_filter_change")
+            names = dict.fromkeys(_watermarks(impact, node), incremental_filter_change)
             for name in column_names(node.config.get("unique_key")):
-                names[name.lower()] = "unique_key_change"
+                names[name.lower()] = unique_key_change
             for name, found in names.items():
                 if chain := _recomputed(impact, node, name, set()):
                     text = "It tells new rows from stored ones, and is now computed in another way."
-                    yield found, Risk("review", text, _FIX, name), chain
+                    yield from by_cause(edits, [(found, Risk("review", text, _FIX, name), chain)])
 
 
 def _watermarks(impact: Impact, node: Node) -> list[str]:
     try:
-        conditions = _filter(_queries(impact, node, impact.sql(impact.after, node)))
+        conditions = _filter(_queries(impact, impact.after, node))
     except NotUnderstood:
         return []
     return sorted({column.name for each in conditions for column in each.find_all(exp.Column)})
@@ -70,8 +74,8 @@ def _recomputed(impact: Impact, node: Node, name: str, seen: set[Origin]) -> lis
     old = impact.edits.old.get(node.id)
     if old and node.kind in ("model", "snapshot") and impact.edits.why(node):
         with suppress(NotUnderstood):
-            was = _queries(impact, old, impact.sql(impact.before, old))[-1]
-            now = _queries(impact, node, impact.sql(impact.after, node))[-1]
+            was = _queries(impact, impact.before, old)[-1]
+            now = _queries(impact, impact.after, node)[-1]
             if _definitions(was, name) != _definitions(now, name):
                 return [node.id]
     fields = impact.after.of(node.id).fields
@@ -113,9 +117,9 @@ def _high_water(condition: exp.Expr) -> str | None:
     return condition.this.name.lower() if whole else None
 
 
-def _queries(impact: Impact, node: Node, texts: list[str]) -> list[exp.Query]:
+def _queries(impact: Impact, side: Lineage, node: Node) -> list[exp.Query]:
     """Each branch, without what an alias, letter case or the target decides."""
-    queries = [parse(text, impact.after.dialect) for text in texts]
+    queries = [parse(text, impact.after.dialect) for text in impact.sql(side, node)]
     for query in queries:
         for table in list(query.find_all(exp.Table)):
             own = relation_key(table) == node_key(node)

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Mapping
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
-from dbt_dex.commands.plan.allowed import plain
-from dbt_dex.commands.plan.inputs import Variables, changed_inputs, names_read
-from dbt_dex.commands.plan.templates import Templates, essence, is_builtin
+from dbt_dex.analysis.changes.allowed import plain
+from dbt_dex.analysis.changes.inputs import Variables, changed_inputs, names_read, spoken
+from dbt_dex.analysis.changes.literals import Literals
+from dbt_dex.analysis.changes.templates import Templates, essence, is_builtin
+from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.state import edited_macros
 from dbt_dex.sql.parse import INLINED
@@ -33,8 +36,10 @@ def relation(node: Node) -> tuple[object, ...] | None:
 
 
 class Edits:
-    def __init__(self, before: Project, after: Project, variables: Variables) -> None:
-        self.before, self.after = before, after
+    def __init__(self, before: Project, after: Project, variables: Variables, root: Path) -> None:
+        self.literals = Literals(Lineage(after, root).dialect, before, after)
+        self.before = before = self.literals.linked(before)
+        self.after = after = self.literals.linked(after)
         builders = {relation(node): node for node in before.of_kind(*BUILT) if relation(node)}
         self.old = {
             key: old
@@ -67,6 +72,20 @@ class Edits:
     @cached_property
     def _other_command(self) -> bool:
         return _was_run(self.before) != _was_run(self.after)
+
+    def variables_behind(self, node: Node) -> str:
+        """In words, the variables that are or may be why its unedited SQL compiles differently."""
+        if self.why(node) != RECOMPILED:
+            return ""
+        code = self.now.code(node)
+        changed = self.inputs(node.package, code)
+        return (
+            spoken(names_read(code)).replace(", ", " or ") if changed is None else spoken(changed)
+        )
+
+    def reached(self) -> dict[str, int]:
+        """The nodes that differ and all below them, with the distance."""
+        return self.after.hops(key for key, node in self.after.nodes.items() if self.why(node))
 
     def incomparable(self, node: Node) -> bool:
         """Whether its SQL can differ only because one manifest is from a build."""
@@ -109,15 +128,12 @@ class Edits:
         if not all(texts):
             lost = texts[0] and node.kind in BUILT and node.materialized != "ephemeral"
             return written or ("no longer compiled" if lost else None)
-        was, now = (
-            self._outline(side, str(text), code)
-            for side, text in zip((self.was, self.now), texts, strict=True)
-        )
+        same = self._alike(str(texts[0]), str(texts[1]), code)
         if self.was.has_branches(old) or self.now.has_branches(node):
-            return self._branch_edit(old, node, written, was == now)
+            return self._branch_edit(old, node, written, same)
         if "flags.WHICH" in code and (written or self._other_command):
             return written
-        if was == now:
+        if same:
             return None
         return written or (None if "target." in code and not self.same_target else RECOMPILED)
 
@@ -128,27 +144,20 @@ class Edits:
             return None
         was, now = self.was.branches(old), self.now.branches(node)
         if was and now:
-            alike = all(
-                self._outline(self.was, a, code) == self._outline(self.now, b, code)
-                for a, b in zip(was, now, strict=True)
-            )
-            if alike:
+            if all(self._alike(a, b, code) for a, b in zip(was, now, strict=True)):
                 return None
             inlines = any(INLINED in sql for sql in now)  # only dbt's rendering holds their SQL
             return written or (None if inlines or not self.same_target else RECOMPILED)
         if written or same or self.inputs(node.package, code) is not None:
             return written
         # A variable may have changed. The baseline shows it, unless it is just the other branch.
-        sides = {self._holds_increment(side) for side in (old, node)}
+        sides = {str(n.raw.get("relation_name")) in n.raw["compiled_code"] for n in (old, node)}
         return RECOMPILED if now or (len(sides) == 1 and not self.incomparable(node)) else None
 
-    @staticmethod
-    def _holds_increment(node: Node) -> bool:
-        return str(node.raw.get("relation_name")) in node.raw["compiled_code"]
-
-    @staticmethod
-    def _outline(side: Templates, sql: str, code: str) -> list[str]:
-        return side.tokens(_MOMENT.sub("", sql) if _CLOCK.search(code) else sql)
+    def _alike(self, was: str, now: str, code: str) -> bool:
+        if _CLOCK.search(code):
+            was, now = _MOMENT.sub("", was), _MOMENT.sub("", now)
+        return self.was.tokens(was) == self.now.tokens(now)
 
 
 def _was_run(project: Project) -> bool:

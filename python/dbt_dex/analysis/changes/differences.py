@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dbt_dex.commands.plan.allowed import MAY_COME, MAY_GO, plain, reason_allowed
-from dbt_dex.commands.plan.edits import Edits
-from dbt_dex.commands.plan.templates import is_builtin
+from dbt_dex.analysis.changes.allowed import MAY_COME, MAY_GO, plain, reason_allowed
+from dbt_dex.analysis.changes.edits import Edits
+from dbt_dex.analysis.changes.templates import is_builtin
+from dbt_dex.core.kinds import Entry
 from dbt_dex.project.manifest import SECTIONS
 
-Entry = Mapping[str, Any]
 _SECTIONS = (*SECTIONS, "macros", "groups")
 _IDENTITY = ("name", "unique_id", "package_name", "version")
 

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from dbt_dex.commands.plan.edits import RECOMPILED, Edits
-from dbt_dex.commands.plan.inputs import names_read, spoken
-from dbt_dex.commands.plan.risk import Risk, Risks
-from dbt_dex.commands.plan.templates import Templates, essence
+from dbt_dex.analysis.changes.edits import RECOMPILED, Edits
+from dbt_dex.analysis.changes.inputs import names_read, spoken
+from dbt_dex.analysis.changes.templates import Templates, essence
 from dbt_dex.project.manifest import Node
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
@@ -39,30 +38,25 @@ def hook_text(side: Templates, node: Node, texts: list[str]) -> str:
     )
 
 
-def hook_risks(edits: Edits, node: Node) -> Risks:
+def changed_hooks(edits: Edits, node: Node) -> Iterator[tuple[str, str]]:
+    """Each kind of hook that differs, and how."""
     old = edits.old.get(node.id)
     was, now = hooks(old) if old else {}, hooks(node)
     for key in dict.fromkeys([*now, *was]):
         if not old or key not in was or key not in now:
-            how: str | None = "is new" if key in now else "is removed"
+            yield key, "is new" if key in now else "is removed"
         elif _transactions(old, key) != _transactions(node, key):
-            how = "is changed"
-        else:
-            how = _difference(edits, old, node, was[key], now[key])
-        if how:
-            yield Risk("review", f"Its `{key}` {how}, and can run any SQL.", _fix(how))
-    if node.kind in ("model", "snapshot", "test") and (writes := set(_writers(edits.now, node))):
-        changed = edits.inputs(node.package, edits.now.code(node))
-        if not old or changed or writes != set(_writers(edits.was, old)):
-            text = "Its Jinja is new or changed, and may itself send a statement that writes."
-            yield Risk("review", text, "Review it.")
+            yield key, "is changed"
+        elif how := _difference(edits, old, node, was[key], now[key]):
+            yield key, how
 
 
-def _fix(how: str) -> str:
-    unsaved = how.endswith("does not hold")
-    return (
-        "Save the baseline with `dbt-dex snapshot`, or use `against`." if unsaved else "Review it."
-    )
+def writes_anew(edits: Edits, node: Node) -> bool:
+    """Whether Jinja that may itself send a statement that writes is new or changed."""
+    if node.kind not in ("model", "snapshot", "test") or not (now := _writers(edits.now, node)):
+        return False
+    old, changed = edits.old.get(node.id), edits.inputs(node.package, edits.now.code(node))
+    return not old or bool(changed) or now != _writers(edits.was, old)
 
 
 def _transactions(node: Node, key: str) -> list[bool]:
@@ -103,10 +97,11 @@ def _renders(side: Templates, node: Node, texts: list[str]) -> list[list[str]] |
     return None if None in rendered else [side.tokens(sql or "") for sql in rendered]
 
 
-def _writers(side: Templates, node: Node) -> Iterator[str]:
+def _writers(side: Templates, node: Node) -> set[tuple[str, ...]]:
     """All the node's Jinja, if some of it writes."""
     code = node.raw.get("raw_code") or ""
     texts = [code, *side.macros(code).values()]
     bare = re.sub(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/", "", "\n".join(texts))
     if (found := _WRITES.search(bare)) and (_SENDS.search(bare) or found[0].startswith("adapter")):
-        yield from (" ".join(essence(text)) for text in texts)
+        return set(map(essence, texts))
+    return set()

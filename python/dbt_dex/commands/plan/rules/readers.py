@@ -1,20 +1,19 @@
-"""What a change does to the SQL, configs, tests and exposures that read columns."""
+"""What a change does to the SQL, tests and exposures that read columns."""
 
 from collections import Counter
 
-from dbt_dex.analysis.declared import column_names
-from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
-from dbt_dex.commands.plan.hooks import hook_text, hooks
-from dbt_dex.commands.plan.risk import Risk, Risks, mentioned, rule
+from dbt_dex.commands.plan.change import Change, Impact
+from dbt_dex.commands.plan.risk import Risk, Risks, rule
+from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.namespace import OUTER
 from dbt_dex.sql.shape import Origin
 
-_RESTORE = "Keep the column, or change this reader in the same pull request."
+RESTORE = "Keep the column, or change this reader in the same pull request."
 _NAME_THEM = "List the columns of each branch by name."
 _PROBLEMS = {
-    "missing": ("breaking", "It reads `{}`, which is not there.", _RESTORE),
+    "missing": ("breaking", "It reads `{}`, which is not there.", RESTORE),
     "ambiguous": ("breaking", "`{}` is now in two of its relations.", "Qualify the name."),
     "union_width": ("breaking", "The branches of a union have {} columns.", _NAME_THEM),
     "union_swap": ("review", "A union now puts {}.", _NAME_THEM),
@@ -27,20 +26,17 @@ _PROBLEMS = {
         "Check the data.",
     ),
 }
-_COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
-_LAYOUT_SETTINGS = (
-    *("partition_by", "cluster_by", "indexes", "sort", "dist"),
-    *("merge_update_columns", "incremental_predicates"),
-)
 
 
-@rule
+@rule("error")
 def broken_reference(change: Change, _: Impact) -> Risks:
+    """Breaking when a model or test reads a column that is gone or ambiguous, or a union's branches
+    differ in width. Review when columns meet in a new order, or a new cast can fail. Change the
+    reader too."""
     for kind, name in change.problems:
         verdict, text, fix = _PROBLEMS[kind]
-        yield Risk(
-            verdict, text.format(name), fix, name if kind in ("missing", "ambiguous") else None
-        )
+        column = name if kind in ("missing", "ambiguous") else None
+        yield Risk(verdict, text.format(name), fix, column)
     old, new = (
         {p for each in side for p in each.usage.union_pairs}
         for side in (change.before, change.after)
@@ -52,20 +48,22 @@ def broken_reference(change: Change, _: Impact) -> Risks:
                 yield Risk("review", f"By position, {right} now lands in {left}.", _NAME_THEM, left)
 
 
-@rule
+@rule("warn", "Check that the expression takes the new type.")
 def retyped_input(change: Change, _: Impact) -> Risks:
+    """Review. SQL computes with a column whose kind of type may have changed."""
     used = {origin for each in change.after for origin in each.usage.computed_on}
     for cause in change.causes:
         for was, now in cause.stored.retyped:
             same_family = was.type.family is not None and was.type.family == now.type.family
             if not same_family and Origin(cause.node.id, now.name) in used:
                 text = f"It computes with this column, which goes from {was.type} to {now.type}."
-                fix, guess = "Check that the expression takes the new type.", not was.type.known
-                yield Risk("review", text, fix, now.name, guess and not now.type.known)
+                guess = not (was.type.known or now.type.known)
+                yield Risk("review", text, column=now.name, guess=guess)
 
 
-@rule
+@rule("warn", "Qualify the name.")
 def captured_name(change: Change, _: Impact) -> Risks:
+    """Review. A bare name now means another thing, such as a column of the outer query."""
     if not change.before or not all(each.read for each in (*change.before, *change.after)):
         return
     old, new = (Counter(side[-1].usage.borrowed) for side in (change.before, change.after))
@@ -75,11 +73,13 @@ def captured_name(change: Change, _: Impact) -> Risks:
         gained = new[name, meaning] > old[name, meaning]
         if name not in broken and (name in moved or (gained and meaning == OUTER)):
             text = f"The bare name {'now' if gained else 'no longer'} means {meaning}."
-            yield Risk("review", text, "Qualify the name.", name)
+            yield Risk("review", text, column=name)
 
 
-@rule
+@rule("warn")
 def unknown_columns(change: Change, _: Impact) -> Risks:
+    """Review. The columns cannot be resolved, or unparsed text mentions a dropped name. A
+    `catalog.json` resolves `*` from a source; otherwise review it yourself."""
     node = change.node
     reason = next((each.reason for each in change.after if each.fields is None), None)
     earlier = next((each.reason for each in change.before if each.fields is None), None)
@@ -90,23 +90,20 @@ def unknown_columns(change: Change, _: Impact) -> Risks:
         yield Risk("review", "The source's columns changed.", "Check its readers.")
     elif node.kind == "test" and not change.is_read and change.edit:
         yield Risk("review", f"Its SQL was not checked: {reason}.", "Review it yourself.")
-    if node.kind in ("exposure", "unit_test") or (
-        change.is_read and all(c.stored.new for c in change.causes)
-    ):
+    resolved = change.is_read and all(cause.stored.new for cause in change.causes)
+    if resolved or node.kind in ("exposure", "unit_test"):
         return
-    texts = [
-        node.raw.get(key)
-        for key in ("raw_code", "compiled_code", "entities", "dimensions", "measures")
-    ]
-    for name in mentioned(change.lost_upstream, " ".join(map(str, [*texts, node.arguments]))):
-        text = (
-            f"Its text mentions this name, which {change.lost_upstream[name].node.name} has lost."
-        )
-        yield Risk("review", text, _RESTORE, name)
+    keys = ("raw_code", "compiled_code", "entities", "dimensions", "measures")
+    texts, lost = [*map(node.raw.get, keys), node.arguments], change.lost_upstream
+    for name in mentioned(lost, " ".join(map(str, texts))):
+        text = f"Its text mentions this name, which {lost[name].node.name} has lost."
+        yield Risk("review", text, RESTORE, name)
 
 
-@rule
+@rule("warn")
 def unseen_branch(change: Change, _: Impact) -> Risks:
+    """Review. The manifest lacks SQL that a build would run. `dbt run-operation dex_plan` compiles
+    both sides of `is_incremental()`."""
     if change.unseen_branch:
         text = "Its manifest holds one side of is_incremental(), and the other needs dbt to render."
         yield Risk("review", text, "Run `dbt run-operation dex_plan`, which compiles both.")
@@ -116,8 +113,9 @@ def unseen_branch(change: Change, _: Impact) -> Risks:
         yield Risk("review", text, "Plan with manifests from `dbt build`, or review it yourself.")
 
 
-@rule
+@rule("warn", "Check that the rows mean the same.")
 def repointed_ref(change: Change, impact: Impact) -> Risks:
+    """Review. A model reads another relation than before, as after a new latest version."""
     if change.old and change.node.kind in ("model", "snapshot"):
         was = _stored_parents(impact.edits.before, change.old)
         now = {
@@ -127,10 +125,10 @@ def repointed_ref(change: Change, impact: Impact) -> Risks:
         gone, come = sorted(was.keys() - now.keys()), sorted(now.keys() - was.keys())
         if gone and come:
             text = f"It reads {', '.join(come)} in place of {', '.join(gone)}."
-            yield Risk("review", text, "Check that the rows mean the same.")
+            yield Risk("review", text)
         if change.edit:
             earlier, later = (
-                {name for sql in impact.sql(*side) for name in impact.literals.outside(sql)}
+                {name for sql in impact.sql(*side) for name in impact.edits.literals.outside(sql)}
                 for side in ((impact.before, change.old), (impact.after, change.node))
             )
             for name in sorted(later - earlier):
@@ -146,34 +144,10 @@ def _stored_parents(project: Project, node: Node) -> dict[str, Node]:
     return found
 
 
-@rule
-def broken_config(change: Change, impact: Impact) -> Risks:
-    node = change.node
-    if node.kind not in ("model", "snapshot", "seed"):
-        return
-    lost = {each.name.lower() for each in change.columns.dropped}
-    scripts = {key: hook_text(impact.edits.now, node, texts) for key, texts in hooks(node).items()}
-    settings = {key: node.config.get(key) or "" for key in _COLUMN_SETTINGS + _LAYOUT_SETTINGS}
-    for key, text in (settings | scripts).items():
-        for name in mentioned(sorted(lost), text):
-            yield Risk(
-                "breaking", f"Its `{key}` names this column, which is dropped.", _RESTORE, name
-            )
-    retyped = {now.name.lower() for _, now in change.stored.retyped}
-    for key, text in scripts.items():
-        for name in mentioned(sorted((change.lost_upstream.keys() | retyped) - lost), text):
-            yield Risk("review", f"Its `{key}` names this column, which changed.", _RESTORE, name)
-    fields = change.after[-1].fields
-    for key in ("unique_key", "updated_at", "check_cols") if is_cumulative(node) else ():
-        known = {"all", *lost, *(each.name.lower() for each in fields or ())}
-        for name in column_names(node.config.get(key)) if fields else ():
-            earlier = change.old and is_cumulative(change.old) and change.old.config.get(key)
-            if name.isidentifier() and name.lower() not in known and earlier != node.config[key]:
-                yield Risk("breaking", f"Its `{key}` names a column that it lacks.", _RESTORE, name)
-
-
-@rule
+@rule("error")
 def broken_unit_test(change: Change, impact: Impact) -> Risks:
+    """Breaking. A fixture names a column that is gone, or an input has no fixture. Update the
+    test."""
     project, test = impact.edits.after, change.node
     if test.kind == "model":
         for each in (child for child in project.children[test.id] if child.kind == "unit_test"):
@@ -188,9 +162,7 @@ def _fixtures(test: Node, change: Change, impact: Impact) -> Risks:
     inputs = [(project.resolve(each["input"]) or model, each) for each in test.raw["given"]]
     for key in sorted(set(model.parents) - {node.id for node, _ in inputs}):
         yield Risk("breaking", f"The unit test {test.name} has no fixture for {key}.", fix)
-    retyped = {
-        (c.node.id, f.name.lower()) for c in (change, *change.causes) for _, f in c.stored.retyped
-    }
+    retyped = {(each.node.id, name) for each in (change, *change.causes) for name in each.retyped}
     for node, fixture in [*inputs, (model, test.raw["expect"])]:
         fields, rows = impact.stored(node), fixture["rows"]
         if isinstance(rows, str) and not change.columns.is_empty:
@@ -205,19 +177,16 @@ def _fixtures(test: Node, change: Change, impact: Impact) -> Risks:
                 yield Risk("review", text, fix, name)
 
 
-@rule
+@rule("error", "Keep the column until its owner has moved off it.")
 def broken_exposure(change: Change, impact: Impact) -> Risks:
+    """Breaking. A column that an exposure lists is gone, whatever the contract says."""
     node, project = change.node, impact.edits.after
     for parent, name in columns_read(project, node) if node.kind == "exposure" else []:
-        holders = [
-            project.nodes[key]
-            for key in ([parent] if parent else node.parents)
-            if key in project.nodes
-        ]
+        keys = [parent] if parent else node.parents
+        holders = [project.nodes[key] for key in keys if key in project.nodes]
         shapes = [impact.stored(holder) for holder in holders]
-        if None not in shapes and not any(
-            f.name.lower() == name.lower() for s in shapes for f in s or ()
-        ):
+        held = {each.name.lower() for shape in shapes for each in shape or ()}
+        if None not in shapes and name.lower() not in held:
             where = ", ".join(holder.name for holder in holders) or parent
             text = f"The exposure reads this column of {where}, which lacks it."
-            yield Risk("breaking", text, "Keep the column until its owner has moved off it.", name)
+            yield Risk("breaking", text, column=name)

@@ -7,18 +7,20 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.commands.plan.change import Change, Impact
-from dbt_dex.commands.plan.risk import Risk, Risks, mentioned, rule
+from dbt_dex.commands.plan.risk import Risk, Risks, rule
+from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.namespace import Spelling
 from dbt_dex.sql.shape import Field
 from dbt_dex.sql.types import named
 
-_FIX = "Make the contract and the SELECT agree."
 _TERMS = ("type", "expression", "columns", "to", "to_columns")
 
 
-@rule
+@rule("error", "Make the contract and the SELECT agree.")
 def broken_contract(change: Change, impact: Impact) -> Risks:
+    """Breaking when the SELECT and its enforced contract disagree. Review when a type is uncertain
+    or a constraint is new."""
     node, fields = change.node, change.after[0].fields
     if _enforced(node) and fields is not None:
         old = change.old if change.old and _enforced(change.old) else None
@@ -38,14 +40,16 @@ def _columns(
     agreed = {name.lower(): column for name, column in old.columns.items()} if old else {}
     for name, column in change.node.columns.items():
         if not (found := produced.pop(name.lower(), None)):
-            yield Risk("breaking", "The contract promises it, but the SELECT lacks it.", _FIX, name)
+            yield Risk(
+                "breaking", "The contract promises it, but the SELECT lacks it.", column=name
+            )
             continue
         was, terms = earlier.get(name.lower()), agreed.get(name.lower(), {})
         spelled = Spelling(dialect).name(exp.to_identifier(name, quoted=bool(column.get("quote"))))
         if found.name != spelled and not (
             was and (was.name, terms.get("name")) == (found.name, name)
         ):
-            yield Risk("breaking", f"The SELECT spells it {found.name}.", _FIX, name)
+            yield Risk("breaking", f"The SELECT spells it {found.name}.", column=name)
         given = column.get("data_type")
         promised = named(given or "", dialect)
         if found.type != promised and not (
@@ -53,9 +57,9 @@ def _columns(
         ):
             certain = found.type.known and found.type.base != promised.base
             text = f"The contract promises {given}, and the SELECT gives {found.type}."
-            yield Risk("breaking" if certain else "review", text, _FIX, name)
+            yield Risk("breaking" if certain else "review", text, column=name)
     for extra in produced.values():
-        yield Risk("breaking", "The SELECT gives it, but the contract lacks it.", _FIX, extra.name)
+        yield Risk("breaking", "The SELECT gives it, but the contract lacks it.", column=extra.name)
 
 
 def _constraint_risks(change: Change, old: Node | None, fields: tuple[Field, ...]) -> Risks:
@@ -65,10 +69,10 @@ def _constraint_risks(change: Change, old: Node | None, fields: tuple[Field, ...
         kind, columns = each["type"], each["columns"] or []
         gone = mentioned(dropped, (columns, each["expression"]))
         for name in gone + mentioned(change.lost_upstream, each["to_columns"] or ""):
-            yield Risk("breaking", f"A {kind} constraint names it, but it is gone.", _FIX, name)
+            yield Risk("breaking", f"A {kind} constraint names it, but it is gone.", column=name)
         if kind in ("not_null", "primary_key"):
             for name in (f.name for f in fields if f.always_null and f.name in columns):
-                yield Risk("breaking", f"It is always null, against its {kind}.", _FIX, name)
+                yield Risk("breaking", f"It is always null, against its {kind}.", column=name)
         if each not in earlier and not gone:
             text = f"A {kind} constraint is new or changed, and a row may break it."
             yield Risk("review", text, "Test the same rule on the data first.", *columns[:1])

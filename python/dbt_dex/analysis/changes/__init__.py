@@ -1,0 +1,1 @@
+"""A baseline, and which nodes differ from it and why."""

@@ -1,0 +1,1 @@
+"""Each module here registers its rules, and is found without being listed."""

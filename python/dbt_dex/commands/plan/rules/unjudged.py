@@ -1,0 +1,60 @@
+"""Differences whose effect no other rule can tell."""
+
+from collections.abc import Iterator
+
+from dbt_dex.analysis.changes.differences import unlisted
+from dbt_dex.analysis.changes.inputs import spoken
+from dbt_dex.analysis.changes.templates import is_builtin
+from dbt_dex.commands.plan.change import Impact, is_cumulative
+from dbt_dex.commands.plan.risk import Found, Risk, search
+from dbt_dex.commands.plan.rules.storage import HISTORY_SETTINGS
+from dbt_dex.core.rules import Rule
+
+UNRECOGNISED_CHANGE = Rule(
+    "unrecognised_change",
+    "warn",
+    "Review. The manifests differ in a field that is not known to be harmless, such as `grants`."
+    " The finding names it.",
+    "Review it yourself.",
+)
+DBT_MACRO_CHANGE = Rule(
+    "dbt_macro_change",
+    "warn",
+    "Review. An edited macro is one that dbt itself calls, so any model may be built differently.",
+    "Try a build on a copy.",
+)
+_MACHINERY = ("materialization_", "get_incremental_", "snapshot_")
+
+
+@search
+def unrecognised(impact: Impact) -> Iterator[Found]:
+    edits = impact.edits
+    for key, paths in unlisted(edits):
+        old, node = edits.old.get(key), edits.after.nodes.get(key)
+        if old and node and is_cumulative(old) and is_cumulative(node):
+            judged = {f"config.{name}" for name in HISTORY_SETTINGS}
+            paths = [path for path in paths if path not in judged]
+        if paths:
+            text = f"It differs in a way that is not proven harmless: {', '.join(paths)}."
+            yield UNRECOGNISED_CHANGE, Risk("review", text), [key]
+
+
+@search
+def machinery(impact: Impact) -> Iterator[Found]:
+    edits = impact.edits
+    macros = {**edits.before.manifest["macros"], **edits.after.manifest["macros"]}
+    builtin = {key for key in macros if is_builtin(edits.after, key)}
+    own = {key.split(".")[2].rpartition("__")[2] for key in builtin if ".dex." not in key}
+    root = edits.after.manifest["metadata"].get("project_name") or ""
+    for key in sorted(macros.keys() - builtin):
+        name, sql = key.split(".")[2], macros[key]["macro_sql"]
+        if not name.startswith(_MACHINERY) and name.rpartition("__")[2] not in own:
+            continue
+        # A package's macro of the same name as one of dbt's is called only where a model asks.
+        global_ = key.split(".")[1] == root or name.startswith(_MACHINERY)
+        called = edits.macros & edits.now.macros(sql).keys() if global_ else set()
+        inputs = global_ and edits.inputs(root, edits.now.with_macros(sql))
+        if key in edits.macros or called or inputs:
+            what = spoken(inputs) if inputs else ", ".join(sorted(called - {key})) or "the edit"
+            text = f"dbt itself calls this macro, so {what} can change how any model is built."
+            yield DBT_MACRO_CHANGE, Risk("review", text), [key]
