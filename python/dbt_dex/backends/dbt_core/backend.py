@@ -1,22 +1,20 @@
 """The backend that joins a running dbt-core: its project, its adapter and its macro context."""
 
-import json
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dbt.context.providers import generate_runtime_macro_context
-from dbt.graph.cli import parse_union
-from dbt.graph.selector import NodeSelector
-from dbt_common.events.contextvars import task_contextvars
 from dbt_common.exceptions import DbtRuntimeError
 
+from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.invocation import dbt_flags
+from dbt_dex.backends.dbt_core.lab import open_lab
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.lab import Lab
 from dbt_dex.core.warehouse import Session, Templating, Traits
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
@@ -28,7 +26,7 @@ class DbtCore:
         if not manifest.flat_graph:
             manifest.build_flat_graph()
         any_macro = manifest.find_macro_by_name("run_query", config.project_name, None)
-        context = generate_runtime_macro_context(any_macro, config, manifest, None)
+        context = private.generate_runtime_macro_context(any_macro, config, manifest, None)
         self._adapter, self._wrapper = adapter, context["adapter"]
         variables = config.vars.to_dict()
         own = variables.get(config.project_name)
@@ -47,35 +45,20 @@ class DbtCore:
             context,
             select=_Selector(adapter),
             override=self._override,
-            prefixes=self._wrapper._get_adapter_macro_prefixes(),
+            prefixes=private.macro_prefixes(self._wrapper),
             errors=(DbtRuntimeError,),
         )
 
     def connect(self, traits: Callable[[], Traits]) -> Session:
         connection = Connection(self._adapter, traits())
         compiler = DbtCompiler(connection)
-
-        def laboratory(notes: list[str]) -> AbstractContextManager[Lab]:
-            from dbt_dex.backends.dbt_core.lab import open_lab
-
-            return open_lab(connection, compiler, notes)
-
-        return Session(connection, compiler, laboratory)
+        return Session(connection, compiler, partial(open_lab, connection, compiler))
 
     def _override(self, name: str) -> Any:
         with suppress(DbtRuntimeError):
             found = self._wrapper.dispatch(name, "dex")
             return found if found.macro.package_name != "dex" else None
         return None
-
-
-def dbt_flags(config: Any) -> list[str]:
-    return [
-        f"--profiles-dir={Path(config.args.profiles_dir).resolve()}",
-        f"--profile={config.profile_name}",
-        f"--target={config.target_name}",
-        f"--vars={json.dumps(config.cli_vars, default=str)}",
-    ]
 
 
 def _secrets(credentials: Any) -> list[str]:
@@ -101,8 +84,8 @@ class _Selector:
         config = self._adapter.config
         try:
             self._selector = self._selector or self._build()
-            with task_contextvars(project_root=config.project_root):
-                direct = self._select(parse_union([term], False))
+            with private.task_contextvars(project_root=config.project_root):
+                direct = self._select(private.parse_union([term], False))
         except DbtRuntimeError as error:
             raise DexError(f"dbt cannot read the selector `{term}`: {error.msg}") from None
         return sorted(direct)
@@ -114,12 +97,11 @@ class _Selector:
         return set(spec.combined([self._select(part) for part in spec]))
 
     def _build(self) -> Any:
-        from dbt.compilation import Linker
-        from dbt.contracts.state import PreviousState
-
         manifest, config = self._adapter.get_macro_resolver(), self._adapter.config
         state = getattr(config.args, "state", None)
-        previous = state and PreviousState(
+        previous = state and private.PreviousState(
             Path(state), Path(config.target_path), Path(config.project_root)
         )
-        return NodeSelector(Linker().get_graph(manifest), manifest, previous or None)
+        return private.NodeSelector(
+            private.Linker().get_graph(manifest), manifest, previous or None
+        )

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from dbt_common.invocation import get_invocation_id
-
+from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.meter import Meter
 from dbt_dex.core.errors import QueryError
 
@@ -69,7 +68,7 @@ class Cursor:
         seconds = profile.job_execution_timeout_seconds
         options |= {
             "use_legacy_sql": False,
-            "labels": {**labels, "dbt_invocation_id": get_invocation_id()},
+            "labels": {**labels, "dbt_invocation_id": private.get_invocation_id()},
             "job_timeout_ms": int(seconds * 1000) if seconds else None,
             "priority": profile.priority and profile.priority.upper(),
             "reservation": getattr(profile, "reservation", None),

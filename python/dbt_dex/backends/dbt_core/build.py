@@ -16,14 +16,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dbt.adapters.factory import get_adapter_by_type
 from dbt.cli.main import dbtRunner
-from dbt.compilation import Compiler, Linker
 
-from dbt_dex.backends.dbt_core.backend import dbt_flags
+from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.clones import TAG, Clones, Place
 from dbt_dex.backends.dbt_core.connection import interrupt
-from dbt_dex.backends.dbt_core.start import parse_project
+from dbt_dex.backends.dbt_core.invocation import dbt_flags, parse_project
 from dbt_dex.core.child import started
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.lab import CONTRACT, Outcome, Trial
@@ -79,7 +77,7 @@ class _Watchdog:
         while True:
             time.sleep(0.2)
             for node in [n for n, at in list(self._deadlines.items()) if at < time.monotonic()]:
-                adapter = get_adapter_by_type(self._adapter_type)
+                adapter = private.get_adapter_by_type(self._adapter_type)
                 for connection in list(adapter.connections.thread_connections.values()):
                     if connection.name == node:
                         self.cancelled.add(node)
@@ -106,8 +104,7 @@ def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
             del manifest.nodes[key]
     manifest.unit_tests = {key: test for key, test in manifest.unit_tests.items() if key in limits}
     manifest.build_flat_graph()
-    Linker.add_test_edges = lambda *_: None  # or a failing test would skip those downstream of it
-    _finish_with(clones.keep_names)
+    private.patch_build(clones.keep_names)
     watchdog = _Watchdog(manifest.metadata.adapter_type, limits, {model for model, _ in plans})
     words = ["build", f"--select=tag:{TAG}", f"--project-dir={job['root']}", *unlogged]
     words += [f"--target-path={folder / 'target'}", f"--threads={job['threads']}"]
@@ -130,17 +127,6 @@ def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
             built = statuses[model] == "success"
             outcomes.append(Outcome("built", results) if built else Outcome("rejected"))
     return outcomes
-
-
-def _finish_with(edit: Callable[[Any], None]) -> None:
-    render = Compiler._compile_code
-
-    def finished(*args: Any, **kwargs: Any) -> Any:
-        node = render(*args, **kwargs)
-        edit(node)
-        return node
-
-    Compiler._compile_code = finished
 
 
 def main() -> None:

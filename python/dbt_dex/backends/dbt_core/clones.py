@@ -7,9 +7,8 @@ import re
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from dbt.artifacts.resources.v1.components import DependsOn
-
-from dbt_dex.backends.dbt_core.compiler import private_copy, uncompiled
+from dbt_dex.backends.dbt_core import private
+from dbt_dex.backends.dbt_core.compiler import private_copy
 from dbt_dex.core.lab import CONTRACT, Trial
 from dbt_dex.sql.parse import INLINED
 from dbt_dex.sql.renamed import keeping_names
@@ -28,14 +27,7 @@ class Clones:
         self.manifest = private_copy(manifest)
         self.place = place
         self._redirects: dict[str, dict[str, Any]] = {}
-        resolve = self.manifest.resolve_ref
-
-        def redirected(asker: Any, *args: Any, **kwargs: Any) -> Any:
-            found = resolve(asker, *args, **kwargs)
-            clones = self._redirects.get(asker.unique_id, {})
-            return clones.get(getattr(found, "unique_id", ""), found)
-
-        self.manifest.resolve_ref = redirected
+        private.redirect_refs(self.manifest, self._redirects)
 
     def model(self, trial: Trial) -> Any:
         node = self._model(trial.model, trial.name, trial.sql)
@@ -94,7 +86,7 @@ class Clones:
         test = deepcopy(self.manifest.unit_tests[key])
         test.unique_id, test.name, test.model = f"{key}__{name}", name, host.name
         test.given, test.overrides, test.versions, test.version = [], None, None, None
-        test.depends_on, test.config.tags = DependsOn(nodes=[host.unique_id]), [TAG]
+        test.depends_on, test.config.tags = private.DependsOn(nodes=[host.unique_id]), [TAG]
         test.schema = host.schema
         self.manifest.unit_tests[test.unique_id] = test
         return test
@@ -113,12 +105,11 @@ class Clones:
         config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
         config.contract.enforced = node.contract.enforced = False
         config.full_refresh = None
-        for setting in ("indexes", "location", "external_location"):
-            config._extra.pop(setting, None)
+        private.drop_adapter_settings(config, "indexes", "location", "external_location")
         return node
 
     def _clone(self, original: Any, name: str) -> Any:
-        node = uncompiled(original)
+        node = private.uncompiled(original)
         node.unique_id = f"{original.unique_id}__{name}"
         node.database, node.schema = self.place.database, self.place.schema
         node.relation_name = None

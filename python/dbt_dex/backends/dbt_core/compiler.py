@@ -4,13 +4,13 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from dbt.compilation import Compiler
 from dbt_common.exceptions import DbtBaseException
 
+from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
 from dbt_dex.backends.dbt_core.log import unlogged
@@ -18,26 +18,6 @@ from dbt_dex.core.errors import CompileError
 from dbt_dex.core.warehouse import DocsSite
 from dbt_dex.sql.leaves import unwritten
 from dbt_dex.sql.parse import NotUnderstood, parse
-
-
-class _InMemory(Compiler):  # type: ignore[misc]
-    def __init__(self, config: Any, rendered: Callable[[Any, set[str]], None]) -> None:
-        """`rendered` gets each node, ephemeral parents too, with what its Jinja has read."""
-        super().__init__(config)
-        self._rendered = rendered
-
-    def _create_node_context(self, *args: Any) -> Any:
-        context = super()._create_node_context(*args)
-        self._adapter = context["adapter"] = WatchedAdapter(context["adapter"])
-        return context
-
-    def _compile_code(self, *args: Any) -> Any:
-        node = super()._compile_code(*args)
-        self._rendered(node, reads(self._adapter))
-        return node
-
-    def _write_node(self, node: Any, split_suffix: str | None = None) -> Any:
-        return node  # dbt writes an ephemeral parent's SQL to target/ even with write=False
 
 
 class DbtCompiler:
@@ -91,9 +71,13 @@ class DbtCompiler:
         return {"metadata": self.manifest.metadata.to_dict(), "macros": macros}
 
     def docs_site(self) -> DocsSite:
-        from dbt_dex.backends.dbt_core.docs_site import docs_site
-
-        return docs_site(self.manifest, self.adapter.config)
+        writable, config = replace(self.manifest).writable_manifest(), self.adapter.config
+        assets = (Path(config.project_root, name) for name in config.asset_paths)
+        return DocsSite(
+            index_html=Path(private.DOCS_INDEX_FILE_PATH).read_text("utf-8"),
+            manifest=writable.to_dict(omit_none=False, context={"artifact": True}),
+            assets=[folder for folder in assets if folder.is_dir()],
+        )
 
     def compile_node(
         self,
@@ -105,15 +89,16 @@ class DbtCompiler:
     ) -> Any:
         """`finish` may edit each node's own SQL. `command` is the one that shows a failure."""
 
-        def rendered(each: Any, read: set[str]) -> None:
+        def rendered(each: Any, adapter: WatchedAdapter) -> None:
             if node.resource_type != "unit_test":  # whose fixtures take their models' ids
-                self._note_fetched(each, read)
+                self._note_fetched(each, reads(adapter))
             finish(each)
 
+        compiler = private.in_memory_compiler(self.adapter.config, WatchedAdapter, rendered)
         try:
             with self._lock, unlogged():
-                return _InMemory(self.adapter.config, rendered).compile_node(
-                    uncompiled(node), manifest or self.manifest, context, write=False
+                return compiler.compile_node(
+                    private.uncompiled(node), manifest or self.manifest, context, write=False
                 )
         except DbtBaseException as error:
             # A model can query the warehouse while it compiles, so the text may quote a cell.
@@ -124,14 +109,7 @@ class DbtCompiler:
 def private_copy(manifest: Any) -> Any:
     """Compiling a child also compiles its ephemeral parents in place, so those are copied."""
     nodes = {
-        key: uncompiled(node) if getattr(node, "is_ephemeral_model", False) else node
+        key: private.uncompiled(node) if getattr(node, "is_ephemeral_model", False) else node
         for key, node in manifest.nodes.items()
     }
     return replace(manifest, nodes=nodes, unit_tests=dict(manifest.unit_tests))
-
-
-def uncompiled(node: Any) -> Any:
-    node = deepcopy(node)
-    node.compiled, node.compiled_code, node._pre_injected_sql = False, None, None
-    node.extra_ctes, node.extra_ctes_injected = [], False
-    return node

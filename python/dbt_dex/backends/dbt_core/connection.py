@@ -144,9 +144,7 @@ class Connection:
 
     @contextmanager
     def released(self) -> Iterator[None]:
-        """Let go of the warehouse, since a DuckDB file admits one process at a time."""
-        self.adapter.cleanup_connections()
-        getattr(self.adapter.connections, "close_all_connections", lambda: None)()
+        disconnect(self.adapter)
         try:
             yield
         finally:
@@ -214,6 +212,12 @@ class Connection:
             return handle.execute(sql)
         cursor.execute(sql)
         return cursor
+
+
+def disconnect(adapter: Any) -> None:
+    """Let go of the warehouse, since a DuckDB file admits one process at a time."""
+    adapter.cleanup_connections()
+    getattr(adapter.connections, "close_all_connections", lambda: None)()
 
 
 def interrupt(adapter: Any, connection: Any) -> None:

@@ -9,15 +9,9 @@ from copy import copy, deepcopy
 from functools import cached_property
 from typing import Any, NoReturn
 
-from dbt.clients.jinja import GENERIC_TEST_KWARGS_NAME, add_rendered_test_kwargs
-from dbt.context.providers import generate_runtime_model_context
-from dbt.contracts.graph.nodes import UnitTestDefinition
-from dbt.flags import get_flags
-from dbt.parser.unit_tests import UnitTestManifestLoader
-from dbt.task.test import TestRunner
 from dbt_common.exceptions import DbtBaseException
 
-from dbt_dex.backends.dbt_core import build, log
+from dbt_dex.backends.dbt_core import build, log, private
 from dbt_dex.backends.dbt_core.clones import Clones, Place
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import Connection
@@ -94,19 +88,21 @@ class DbtLab:
     @log.unlogged()
     def test_arguments(self, test: str) -> dict[str, Any]:
         node = deepcopy(self._clones.manifest.nodes[test])
-        context = generate_runtime_model_context(node, self._config, self._clones.manifest)
+        context = self._context(node)
         adapter = context["adapter"] = WatchedAdapter(context["adapter"])
         try:
-            add_rendered_test_kwargs(context, node)
+            private.add_rendered_test_kwargs(context, node)
         except DbtBaseException:
             return {}
-        return {} if reads(adapter) else dict(context[GENERIC_TEST_KWARGS_NAME])
+        return {} if reads(adapter) else dict(context[private.GENERIC_TEST_KWARGS_NAME])
 
     @log.unlogged()
     def unit_sql(self, test: str) -> str:
         command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
         try:
-            manifest = UnitTestManifestLoader(self._clones.manifest, self._config, {test}).load()
+            manifest = private.UnitTestManifestLoader(
+                self._clones.manifest, self._config, {test}
+            ).load()
         except DbtBaseException:
             raise CompileError(f"dbt cannot load it; `{command}` says why") from None
         node = self._compiler.compile_node(manifest.nodes[test], {}, manifest, command=command)
@@ -133,7 +129,7 @@ class DbtLab:
         }
         place |= {"unique_id": key, "fqn": key.split(".")[1:], "resource_type": "unit_test"}
         fields = {**deepcopy(definition), **place, "depends_on": {"nodes": [model]}}
-        self._clones.manifest.unit_tests[key] = UnitTestDefinition.from_dict(fields)
+        self._clones.manifest.unit_tests[key] = private.UnitTestDefinition.from_dict(fields)
         return key
 
     def run_unit_test(self, model: str, test: str, sql: str) -> str:
@@ -158,18 +154,16 @@ class DbtLab:
                 return f"the test {test.name} cannot be parsed"
         if baseline.contract:
             node = self._clones.contract(baseline)
-            context = generate_runtime_model_context(node, self._config, self._clones.manifest)
+            context = self._context(node)
             stored = node.config.materialized == "table"
             columns = context["get_table_columns_and_constraints"]() if stored else None
             self._contracts[baseline.name] = context, columns
         return None
 
     def _test_sql(self, test: Any) -> str:
-        stand_ins = {
-            "statement": _refuse_to_query,
-            "run_query": _refuse_to_query,
-            "dex_is_compiling_only": _refuse_to_query,
-        }
+        stand_ins = dict.fromkeys(
+            ("statement", "run_query", "dex_is_compiling_only"), _refuse_to_query
+        )
         clones = self._clones
         sql = self._compiler.compile_node(
             test, stand_ins, clones.manifest, clones.keep_names
@@ -181,10 +175,13 @@ class DbtLab:
         require_select(sql, self._connection.dialect)
         return str(sql)
 
+    def _context(self, node: Any) -> Any:
+        return private.generate_runtime_model_context(node, self._config, self._clones.manifest)
+
     @cached_property
     def _macros(self) -> Any:
         node = next(n for n in self._clones.manifest.nodes.values() if n.resource_type == "model")
-        return generate_runtime_model_context(node, self._config, self._clones.manifest)
+        return self._context(node)
 
     def query(self, trial: Trial, baseline: Trial) -> Outcome:
         results = {}
@@ -212,14 +209,14 @@ class DbtLab:
             return "error"
         if warn is None or fail is None:
             return "error"
-        if (can_fail and fail) or (warn and get_flags().WARN_ERROR):
+        if (can_fail and fail) or (warn and private.get_flags().WARN_ERROR):
             return "fail"
         return "warn" if warn else "pass"
 
     @log.unlogged()  # dbt casts fixtures to the warehouse's types, and an enum's lists its labels
     def _unit_test(self, trial: Trial, key: str) -> str:
         test = self._clones.unit_test(trial, key)
-        runner = TestRunner(self._config, self._adapter, test, 1, 1)
+        runner = private.TestRunner(self._config, self._adapter, test, 1, 1)
         try:
             _, result = runner.execute_unit_test(test, self._clones.manifest)
             return "fail" if result.should_error else "pass"

@@ -1,36 +1,22 @@
 """Keep values out of dbt's log, which holds each statement and the text of each error."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
-from dbt.adapters.events.types import SQLQuery
-from dbt_common.events.event_manager_client import get_event_manager
-from dbt_common.events.functions import fire_event
-
+from dbt_dex.backends.dbt_core import private
 from dbt_dex.sql.leaves import WORD
 
 _silent = ContextVar("dex_silent", default=False)
 _installing = threading.Lock()
 
 
-class _UnlessSilent:
-    def __init__(self, accepts: Callable[[Any], bool]) -> None:
-        self._accepts = accepts
-
-    def __call__(self, event: Any) -> bool:
-        return not _silent.get() and self._accepts(event)
-
-
 @contextmanager
 def unlogged() -> Iterator[None]:
     """dbt logs and prints nothing of what this thread does."""
     with _installing:
-        for logger in get_event_manager().loggers:
-            if not isinstance(logger.filter, _UnlessSilent):
-                logger.filter = _UnlessSilent(logger.filter)
+        private.mute_loggers(_silent.get)
     token = _silent.set(True)
     try:
         yield
@@ -51,4 +37,4 @@ class StatementLog:
             words = set(WORD.findall(sql.lower()))
             if any(s in words if WORD.fullmatch(s) else s in sql for s in self._signs):
                 sql = "-- not logged: it may hold a value that a macro read from the warehouse"
-        fire_event(SQLQuery(conn_name="dex", sql=sql))
+        private.fire_event(private.SQLQuery(conn_name="dex", sql=sql))
