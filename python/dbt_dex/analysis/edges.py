@@ -2,12 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import RELATIONS, Node
-from dbt_dex.report.graph import Edge
 from dbt_dex.sql.shape import Origin
+
+
+class Arrow(NamedTuple):
+    """An end with no column is the whole table."""
+
+    source: str
+    source_column: str | None
+    target: str
+    target_column: str | None
+    kind: Literal["table", "value", "rows", "unpack"]
 
 
 def relations_read(node: Node, lineage: Lineage) -> list[str]:
@@ -26,31 +36,32 @@ def exposure_reads(exposure: Node, lineage: Lineage) -> list[tuple[str, str]]:
     return list(dict.fromkeys(found))
 
 
-def edges_into(node: Node, lineage: Lineage) -> list[Edge]:
-    edges = [Edge(parent, None, node.id, None, "table") for parent in relations_read(node, lineage)]
+def edges_into(node: Node, lineage: Lineage) -> list[Arrow]:
+    edges = [
+        Arrow(parent, None, node.id, None, "table") for parent in relations_read(node, lineage)
+    ]
     if node.kind == "exposure":
         reads = exposure_reads(node, lineage)
-        return edges + [Edge(parent, name, node.id, name, "value") for parent, name in reads]
+        return edges + [Arrow(parent, name, node.id, name, "value") for parent, name in reads]
 
     def foreign(origins: Iterable[Origin]) -> list[Origin]:
         return sorted((each for each in origins if each.node != node.id), key=str)
 
     resolved = lineage.of(node.id)
     cells = set(resolved.pivot.unknown or ()) if resolved.pivot else set()
-    edges += [Edge(*origin, node.id, None, "value") for origin in foreign(cells)]
+    edges += [Arrow(*origin, node.id, None, "value") for origin in foreign(cells)]
     for field in resolved.pivot.fields if resolved.pivot else resolved.fields or ():
-        edges += [Edge(*origin, node.id, field.name, "value") for origin in foreign(field.origins)]
+        edges += [Arrow(*origin, node.id, field.name, "value") for origin in foreign(field.origins)]
     usage = resolved.usage
-    edges += [
-        Edge(*o, node.id, None, "unpack") for o in foreign(usage.unpacked - cells) if o.column
-    ]
+    unpacked = foreign(usage.unpacked - cells)
+    edges += [Arrow(*o, node.id, None, "unpack") for o in unpacked if o.column]
     deciding = foreign(usage.row_origins - usage.unpacked - cells)
-    return edges + [Edge(*o, node.id, None, "rows") for o in deciding if o.column]
+    return edges + [Arrow(*o, node.id, None, "rows") for o in deciding if o.column]
 
 
-def follow(edges: list[Edge], start: Origin, direction: str) -> list[Edge]:
+def follow(edges: list[Arrow], start: Origin, direction: str) -> list[Arrow]:
     """The edges on a path to or from a column. A path ends where it meets a whole table."""
-    kept: set[Edge] = set()
+    kept: set[Arrow] = set()
     for way in ("upstream", "downstream") if direction == "both" else (direction,):
         steps = defaultdict(list)
         for edge in edges:

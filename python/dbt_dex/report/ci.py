@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import quote
 
 from dbt_dex import __version__
@@ -19,22 +18,22 @@ def _text(finding: Finding) -> str:
 
 
 def sarif(findings: list[Finding], locate: Locate) -> str:
-    def result(finding: Finding) -> dict[str, Any]:
+    results = []
+    for finding in findings:
         path, line = locate(finding)
         place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line}}
         waiver = {"kind": "external", "justification": finding["waived"]}
-        return {
+        result = {
             "ruleId": finding["rule"],
             "level": {"error": "error", "warn": "warning", "info": "note"}[finding["severity"]],
             "message": {"text": _text(finding)},
             "locations": [{"physicalLocation": place}],
             "suppressions": [waiver] if finding["waived"] else [],
         }
-
+        results.append(result)
     rules = [{"id": rule} for rule in sorted({finding["rule"] for finding in findings})]
     tool = {"driver": {"name": "dbt-dex", "version": __version__, "rules": rules}}
-    runs = [{"tool": tool, "results": [result(finding) for finding in findings]}]
-    return json.dumps({"version": "2.1.0", "runs": runs}, indent=1)
+    return json.dumps({"version": "2.1.0", "runs": [{"tool": tool, "results": results}]}, indent=1)
 
 
 def annotations(findings: list[Finding], locate: Locate) -> str:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from dbt_dex.report.graph import Column, Edge, Graph, Table
+from dbt_dex.analysis.edges import Arrow
+from dbt_dex.report.graph import Graph, GraphColumn, GraphTable
 
 _COLORS = {
     "source": "#2e7d32",
@@ -34,7 +35,7 @@ def dbml(graph: Graph) -> str:
         for ref in graph.refs
     ]
     # A block has one downstream table, and may not mix table edges with those that name a column.
-    groups: dict[tuple[str, str], list[Edge]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Arrow]] = defaultdict(list)
     for edge in graph.edges:
         groups[edge.target, edge.kind].append(edge)
     for (target, kind), edges in groups.items():
@@ -45,7 +46,7 @@ def dbml(graph: Graph) -> str:
     return "\n\n".join(blocks)
 
 
-def _table(table: Table) -> str:
+def _table(table: GraphTable) -> str:
     lines = [_column(name, column) for name, column in table.columns.items()]
     lines = lines or ['"(columns unknown)" unknown']  # DBML has no table without a column
     if table.description:
@@ -54,13 +55,13 @@ def _table(table: Table) -> str:
     return _block(f"Table {_table_name(table)} [headercolor: {color}]", lines)
 
 
-def _column(name: str, column: Column) -> str:
+def _column(name: str, column: GraphColumn) -> str:
     note = " ".join(filter(None, [column.pii and f"PII: {column.pii}.", column.description]))
     settings = f" [note: {_string(note)}]" if note else ""
     return f"{_name(name)} {_name(column.type or 'unknown')}{settings}"
 
 
-def _settings(table: Table, kind: str) -> list[str]:
+def _settings(table: GraphTable, kind: str) -> list[str]:
     texts = {
         "note": _NOTES.get(kind, table.description),
         "materialized": table.materialized,
@@ -75,7 +76,7 @@ def _block(head: str, lines: list[str]) -> str:
     return "\n".join([f"{head} {{", *(f"  {line}" for line in lines), "}"])
 
 
-def _table_name(table: Table) -> str:
+def _table_name(table: GraphTable) -> str:
     return f"{_name(table.schema)}.{_name(table.name)}"
 
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from pygraphviz import AGraph
 
+from dbt_dex.analysis.edges import Arrow
 from dbt_dex.core.records import Join
-from dbt_dex.report.graph import Edge
 from dbt_dex.report.pages import Book, Page
 
 MAX_TABLES = 40
@@ -34,7 +34,7 @@ class Drawings:
     def __init__(self, book: Book) -> None:
         self.book = book
         self.pages = {page.object_id: page for page in book.pages.values() if page.object_id}
-        self.into: dict[str, list[Edge]] = defaultdict(list)
+        self.into: dict[str, list[Arrow]] = defaultdict(list)
         self.readers: dict[str, list[str]] = defaultdict(list)
         for edge in book.edges:
             self.into[edge.target].append(edge)
@@ -85,8 +85,7 @@ class Drawings:
         own = [*page.columns, *(edge.target_column for edge in edges if edge.target_column)]
         canvas.box(page.id, page.name, {name: name for name in own}, page, True)
         for key in near:
-            read = {e.source_column: e.source_column for e in edges if e.source == key}
-            rows = {name: name for name in read if name}
+            rows = {name: name for e in edges if e.source == key and (name := e.source_column)}
             canvas.box(key, self.book.names[key], rows, self.book.pages.get(key))
             if not rows:
                 canvas.arrow((key, None), (page.id, None))

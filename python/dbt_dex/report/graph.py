@@ -1,17 +1,9 @@
 """The lineage graph, as its renderers take it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-
-class Edge(NamedTuple):
-    """An end with no column is the whole table."""
-
-    source: str
-    source_column: str | None
-    target: str
-    target_column: str | None
-    kind: Literal["table", "value", "rows", "unpack"]
+from dbt_dex.analysis.edges import Arrow
 
 
 class Ref(NamedTuple):
@@ -22,14 +14,14 @@ class Ref(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column:
+class GraphColumn:
     type: str | None
     description: str
     pii: str | None
 
 
 @dataclass(frozen=True)
-class Table:
+class GraphTable:
     schema: str
     name: str
     label: str
@@ -38,12 +30,12 @@ class Table:
     description: str = ""
     owner: str | None = None
     query: str | None = None
-    columns: dict[str, Column] = field(default_factory=dict)
+    columns: dict[str, GraphColumn] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Graph:
-    tables: dict[str, Table]
+    tables: dict[str, GraphTable]
     """By node id. It holds each table and column that an edge or a ref names."""
-    edges: list[Edge]
+    edges: list[Arrow]
     refs: list[Ref]

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dbt_dex.analysis.edges import Arrow
 from dbt_dex.core.records import Finding, Join, Object
-from dbt_dex.report.graph import Edge
 
 REPORT = "dex_report.html"
 
@@ -56,7 +56,7 @@ class Book:
     """The PII columns that each exposure reads."""
     objects: dict[str, Object]
     joins: list[Join]
-    edges: list[Edge]
+    edges: list[Arrow]
     names: dict[str, str]
     """The short name of every node and object."""
     notes: list[str]
@@ -64,10 +64,8 @@ class Book:
     @property
     def worst(self) -> list[Page]:
         """The pages with an open error or warning, the worst first."""
-        ranked = sorted(
-            self.pages.values(), key=lambda p: (-p.levels["error"], -p.levels["warn"], p.name)
-        )
-        return [page for page in ranked if page.levels["error"] or page.levels["warn"]]
+        faulty = (p for p in self.pages.values() if p.levels["error"] or p.levels["warn"])
+        return sorted(faulty, key=lambda p: (-p.levels["error"], -p.levels["warn"], p.name))
 
 
 def level(finding: Finding) -> str:

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from dbt_dex.analysis.edges import Arrow
 from dbt_dex.report.drawings import MAX_TABLES, Drawings
-from dbt_dex.report.graph import Edge
 from dbt_dex.report.pages import Book, Page
 from harness import Project, quote
 
@@ -140,7 +140,7 @@ def test_it_replaces_nothing_of_the_users(project, option, path):
 
 def test_a_drawing_counts_what_it_leaves_out():
     pages = {f"m{n}": Page(f"m{n}", f"m{n}", "view", "", "", [], {}, []) for n in range(500)}
-    edges = [Edge("m0", None, key, None, "table") for key in list(pages)[1:]]
+    edges = [Arrow("m0", None, key, None, "table") for key in list(pages)[1:]]
     book = Book("p", "", [], pages, [], {}, {}, [], edges, {key: key for key in pages}, [])
     drawing = Drawings(book).lineage(pages["m0"])
     assert drawing.svg.count('class="node"') == MAX_TABLES + 1

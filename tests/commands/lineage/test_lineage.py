@@ -3,9 +3,10 @@ from itertools import pairwise
 import duckdb
 import pytest
 
+from dbt_dex.analysis.edges import Arrow
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import column_flowchart, table_flowchart
-from dbt_dex.report.graph import Column, Edge, Graph, Ref, Table
+from dbt_dex.report.graph import Graph, GraphColumn, GraphTable, Ref
 from dbt_dex.sql.columns import Resolver
 from dbt_dex.sql.parse import parse
 from dbt_dex.sql.shape import Field, Origin, Shape
@@ -213,18 +214,18 @@ def test_real_parsers_accept_a_mapped_project(project):
 def test_real_parsers_accept_odd_text():
     odd = ['a"b', "it's", "'''", "end\\", "a\nb'", "a\\\nb", "\r\t\0", "end", "Note", "1st", "a.b"]
     odd += ["`x`", "<b>", "%% //", "/*", "}]", "名前", "😀", " ", "\u2028"]
-    columns = {text: Column(text, text, "email") for text in odd}
-    tables = {text: Table(text, text, text, text, text, text, text, columns) for text in odd}
-    tables["bare"] = Table("s", "bare", "bare", "source")
+    columns = {text: GraphColumn(text, text, "email") for text in odd}
+    tables = {text: GraphTable(text, text, text, text, text, text, text, columns) for text in odd}
+    tables["bare"] = GraphTable("s", "bare", "bare", "source")
     links, refs = [], []
     for text, other in pairwise(odd):
         refs.append(Ref(text, (text, other), other, (text, other)))
         links += [
-            Edge(text, None, other, None, "table"),
-            Edge(text, text, other, other, "value"),
-            Edge("bare", None, other, other, "value"),
-            Edge(text, text, other, None, "rows"),
-            Edge(text, other, other, None, "unpack"),
+            Arrow(text, None, other, None, "table"),
+            Arrow(text, text, other, other, "value"),
+            Arrow("bare", None, other, other, "value"),
+            Arrow(text, text, other, None, "rows"),
+            Arrow(text, other, other, None, "unpack"),
         ]
     graph = Graph(tables, links, refs)
     assert_dbml(dbml(graph))

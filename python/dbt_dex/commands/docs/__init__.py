@@ -1,7 +1,7 @@
 """`docs`: the stored results in dbt's docs site, and as one HTML report."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import BUDGET, EXCLUDE, SELECT, Command, Option
+from dbt_dex.core.kinds import TEXT
 
 SITE = Option("site", TEXT, None, "The folder to write the site to.")
 BLOCKS = Option("blocks", TEXT, None, "Also write the text as docs blocks to this Markdown file.")

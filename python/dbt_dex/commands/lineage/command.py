@@ -1,6 +1,6 @@
 """`lineage`: the project's column-level lineage, or that of one column."""
 
-from dbt_dex.analysis.edges import edges_into, follow
+from dbt_dex.analysis.edges import Arrow, edges_into, follow
 from dbt_dex.analysis.lineage import BuiltLineage, Lineage
 from dbt_dex.analysis.pii import PiiTracer
 from dbt_dex.analysis.stored_map import load_map
@@ -16,7 +16,7 @@ from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import MAX_EDGES, column_flowchart, table_flowchart
-from dbt_dex.report.graph import Edge, Graph
+from dbt_dex.report.graph import Graph
 from dbt_dex.sql.shape import Origin
 
 
@@ -62,7 +62,7 @@ def run_lineage(
     return Result(data, blocks, "\n".join([texts[language], *remarks]))
 
 
-def _find(text: str, resolver: Lineage, edges: list[Edge]) -> Origin:
+def _find(text: str, resolver: Lineage, edges: list[Arrow]) -> Origin:
     """The column that `model.column` names. The model may be any tail of its unique id."""
     model, _, name = text.lower().rpartition(".")
     relations = resolver.project.of_kind(*RELATIONS)

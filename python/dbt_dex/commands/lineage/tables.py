@@ -3,23 +3,24 @@
 from collections import Counter
 from dataclasses import replace
 
+from dbt_dex.analysis.edges import Arrow
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.analysis.pii import Pii
 from dbt_dex.analysis.stored_map import Map
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import Node
-from dbt_dex.report.graph import Column, Edge, Ref, Table
+from dbt_dex.report.graph import GraphColumn, GraphTable, Ref
 from dbt_dex.sql.shape import Origin
 
 
-def ends(edges: list[Edge]) -> list[Origin]:
+def ends(edges: list[Arrow]) -> list[Origin]:
     pairs = ((Origin(e.source, e.source_column), Origin(e.target, e.target_column)) for e in edges)
     return [end for pair in pairs for end in pair]
 
 
 def tables(
     wanted: list[Origin], lineage: Lineage, pii: Pii, whole: bool, query: bool
-) -> dict[str, Table]:
+) -> dict[str, GraphTable]:
     """A table for each node wanted, with the wanted columns or, if `whole`, all that are known."""
     columns: dict[str, list[str]] = {}
     for key, column in wanted:
@@ -36,9 +37,11 @@ def tables(
     }
 
 
-def _table(node: Node, columns: dict[str, Column], lineage: Lineage, query: bool) -> Table:
+def _table(
+    node: Node, columns: dict[str, GraphColumn], lineage: Lineage, query: bool
+) -> GraphTable:
     raw = node.raw
-    return Table(
+    return GraphTable(
         schema=".".join(filter(None, [raw.get("database"), raw.get("schema")])) or "exposures",
         name=raw.get("identifier") or raw.get("alias") or node.name,
         label=node.id.split(".", 2)[2],
@@ -66,7 +69,7 @@ def _group_owner(node: Node, lineage: Lineage) -> str | None:
 
 def _columns(
     node: Node, wanted: list[str], lineage: Lineage, pii: Pii, whole: bool
-) -> dict[str, Column]:
+) -> dict[str, GraphColumn]:
     fields = lineage.of(node.id).fields
     documented = {name.lower(): column for name, column in node.columns.items()}
     types = {name: column.get("data_type") for name, column in documented.items()}
@@ -77,9 +80,9 @@ def _columns(
     if whole:
         wanted = [*known, *wanted, *(flag["column"] for flag in exposed.values())]
 
-    def column(key: str) -> Column:
+    def column(key: str) -> GraphColumn:
         flag = pii.columns.get((node.id, key)) or exposed.get(key)
-        return Column(
+        return GraphColumn(
             types.get(key),
             (documented.get(key, {}).get("description") or "").strip(),
             flag["category"] if flag and not flag["waived"] else None,
@@ -88,7 +91,7 @@ def _columns(
     return {name: column(name.lower()) for name in dict.fromkeys(wanted)}
 
 
-def refs(stored: Map | None, drawn: dict[str, Table]) -> list[Ref]:
+def refs(stored: Map | None, drawn: dict[str, GraphTable]) -> list[Ref]:
     """The map's joins whose tables and columns are all drawn, each once."""
     if not stored:
         return []

@@ -1,6 +1,7 @@
 """`scaffold`: measure, turn what was proven into YAML, and show or write the difference."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from dbt_dex.analysis.pii import Pii, PiiTracer
 from dbt_dex.analysis.stored_map import load_map
@@ -16,27 +17,30 @@ from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Block, Join, Object, Result
 from dbt_dex.core.run import Delegate, Run, now
 from dbt_dex.core.store import Store
-from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, Catalog, Selection
 from dbt_dex.project.compiled import Compiled
-from dbt_dex.project.manifest import Node
+from dbt_dex.project.manifest import Node, Project
 
 
 def run_scaffold(
     run: Run,
-    workspace: Workspace,
+    store: Store,
     delegate: Delegate,
     catalog: Catalog,
     selection: Selection,
-    draft: "_Draft",
+    compiled: Compiled,
+    quoting: Quoting,
+    tracer: PiiTracer,
 ) -> Result:
-    started = now()
+    started, workspace = now(), store.workspace
     mapped = delegate(replace(run, findings=[]), "map", full=True, verify=True).data
     # The map also returns the parents of what was selected. Given a size, none is estimated again.
     listed: list[Object] = [{**o, "row_count": 0} for o in replace(catalog, run=run.aside()).bare()]
     ids = {obj["id"] for obj in replace(selection, run=run.aside()).objects(listed)}
     chosen = sorted((o for o in mapped["objects"] if o["id"] in ids), key=lambda obj: obj["id"])
-    changes = draft.changes(chosen, mapped["objects"], mapped["joins"], started)
+    draft = _Draft(run, compiled.project, workspace.root, quoting)
+    pii = tracer.trace(compiled.project, load_map(store))
+    changes = draft.changes(chosen, mapped["objects"], mapped["joins"], pii, started)
     run.notes[:] = dict.fromkeys(run.notes)
     diff = "".join(line for change in changes for line in change.diff())
     written = bool(run[WRITE] and changes)
@@ -56,17 +60,14 @@ def run_scaffold(
 
 
 class _Draft:
-    def __init__(
-        self, run: Run, compiled: Compiled, store: Store, quoting: Quoting, tracer: PiiTracer
-    ) -> None:
-        self._run, self._store, self._quoting, self._tracer = run, store, quoting, tracer
-        self._project = project = compiled.project
+    def __init__(self, run: Run, project: Project, root: Path, quoting: Quoting) -> None:
+        self._run, self._project, self._root, self._quoting = run, project, root, quoting
         self._package: str = project.manifest["metadata"]["project_name"]
-        self._files = Files(store.workspace.root, run.notes)
+        self._files = Files(root, run.notes)
         self._exposed = {key for node in project.of_kind("exposure") for key in node.parents}
 
     def changes(
-        self, chosen: list[Object], objects: list[Object], joins: list[Join], since: str
+        self, chosen: list[Object], objects: list[Object], joins: list[Join], pii: Pii, since: str
     ) -> list[Rewrite]:
         run, project = self._run, self._project
         stubs = self._stubs([obj for obj in chosen if not obj["nodes"]])
@@ -79,7 +80,7 @@ class _Draft:
             since,
             any(key.startswith("macro.dex.") for key in project.manifest["macros"]),
         )
-        pii, planned = self._tracer.trace(project, load_map(self._store)), []
+        planned = []
         for obj in chosen:
             for place, home in enumerate(homes[obj["id"]]):
                 if home.node and home.node.package != self._package:
@@ -117,8 +118,7 @@ class _Draft:
         except LeftAlone:
             models = self._project.of_kind("model")
             folders = [node.path.split("/")[0] for node in models if node.package == self._package]
-        root = self._store.workspace.root
-        stubs = Stubs(root, self._quoting, self._project, (folders or ["models"])[0])
+        stubs = Stubs(self._root, self._quoting, self._project, (folders or ["models"])[0])
         found = {}
         for obj in unmanaged:
             try:
