@@ -17,7 +17,7 @@ def columns_read(project: Project, exposure: Node) -> list[tuple[str | None, str
     bare name, which any parent may hold, and the name as written if it is no parent.
     """
     meta = {**(exposure.raw.get("meta") or {}), **(exposure.config.get("meta") or {})}
-    given: Any = COLUMNS.of(exposure) or meta.get("columns") or []
+    given: Any = COLUMNS.of(exposure.raw) or meta.get("columns") or []
     if isinstance(given, dict):
         pairs = [(str(model), name) for model in given for name in _names(exposure, given[model])]
     else:

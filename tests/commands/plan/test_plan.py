@@ -188,12 +188,15 @@ def test_chains_exposures_and_acknowledging(project):
     assert "one by one" in project.cli("plan", "--acknowledge", "*").err
 
 
-def test_the_cli_imports_no_dbt(project):
-    code = "import sys, dbt_dex.cli as c\ntry: c.main()\nfinally: print('dbt' in sys.modules)"
-    done = subprocess.run(
-        [sys.executable, "-c", code, "plan", *project.flags], capture_output=True, text=True
-    )
-    assert "Verdict: destructive" in done.stdout and done.stdout.endswith("False\n")
+def test_without_dbt_state_works_and_against_names_the_fix(project):
+    def plan(*words):
+        code = "import sys; sys.modules['dbt'] = None; import dbt_dex.cli as c; c.main()"
+        command = [sys.executable, "-c", code, "plan", *words, *project.flags]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert "Verdict: destructive" in plan("--state", ".dex/baseline").stdout
+    refused = plan("--against", "HEAD")
+    assert refused.returncode == 2 and "Install dbt-core" in refused.stderr
 
 
 @pytest.mark.parametrize(
