@@ -77,15 +77,14 @@ def _relationships(project: Project) -> Iterator[DeclaredJoin]:
         if test.test_name in ("relationships", "relationships_where", "join_integrity"):
             arguments, child = test.arguments, project.subject(test)
             parent = project.resolve(str(arguments.get("to")), test.parents)
+            partial = test.config.get("where") or _first(test, "from_condition", "tolerance")
             yield DeclaredJoin(
                 child.id if child else test.id,
                 column_names(_first(test, "columns", "column_name")),
                 parent.id if parent else str(arguments.get("to")),
                 column_names(_first(test, "field", "to_columns", "columns", "column_name")),
                 "relationships test",
-                partial=bool(
-                    test.config.get("where") or _first(test, "from_condition", "tolerance")
-                ),
+                partial=bool(partial),
             )
 
 

@@ -49,9 +49,8 @@ class Lineage:
         waiting = [node_id]
         while waiting:  # a stack, since a DAG can be deeper than Python's recursion limit
             node = self.project.nodes[waiting[-1]]
-            parents = [
-                p for p in node.parents if p in self.project.nodes and p not in self._resolved
-            ]
+            known = (key for key in node.parents if key in self.project.nodes)
+            parents = [key for key in known if key not in self._resolved]
             if parents and node.id not in self._resolved:
                 waiting += parents
             elif waiting.pop() not in self._resolved:
@@ -70,7 +69,9 @@ class Lineage:
             return resolved
         renamed = node.config.get("snapshot_meta_column_names") or {}
         deleted = ("dbt_is_deleted",) if node.config.get("hard_deletes") == "new_record" else ()
-        names = [self._unquoted(renamed.get(name) or name) for name in _SNAPSHOT_COLUMNS + deleted]
+        spelling = Spelling(self.dialect)
+        given = (renamed.get(name) or name for name in _SNAPSHOT_COLUMNS + deleted)
+        names = (spelling.name(exp.to_identifier(name)) for name in given)
         return replace(
             resolved, fields=(*resolved.fields, *(Field(n, signature(n)) for n in names))
         )
@@ -81,28 +82,17 @@ class Lineage:
         if not names:
             missing = "its file cannot be read" if node.kind == "seed" else "no catalog lists it"
             return Resolved(None, missing)
-        if (
-            node.kind == "seed"
-            and self.dialect == "snowflake"
-            and not node.config.get("quote_columns")
-        ):
+        unquoted = node.kind == "seed" and not node.config.get("quote_columns")
+        if unquoted and self.dialect == "snowflake":
             names = [name.upper() for name in names]
-        spelled = {
-            n.lower(): kind for n, kind in (types | (node.config.get("column_types") or {})).items()
-        }
-        fields = (
-            Field(
-                n,
-                named(spelled[n.lower()], self.dialect)
-                if n.lower() in spelled
-                else signature(node.id, n),
-            )
-            for n in names
-        )
-        return Resolved(tuple(fields), read=True)
+        stated = types | (node.config.get("column_types") or {})
+        spelled = {name.lower(): kind for name, kind in stated.items()}
 
-    def _unquoted(self, name: str) -> str:
-        return Spelling(self.dialect).name(exp.to_identifier(name))
+        def typed(name: str) -> Field:
+            kind = spelled.get(name.lower())
+            return Field(name, named(kind, self.dialect) if kind else signature(node.id, name))
+
+        return Resolved(tuple(map(typed, names)), read=True)
 
     def tree(self, sql: str) -> exp.Query:
         return _parse(sql, self.dialect, pivots=True)

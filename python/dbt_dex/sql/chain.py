@@ -40,8 +40,8 @@ def follow(source: Source | None) -> Chain:
         scopes.append(source)
         start = source.expression.unnest().args.get("from_")
         source = source.sources.get(start.this.alias_or_name) if start else None
-    named = isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier)
-    return Chain(scopes, source if named and isinstance(source, exp.Table) else None)
+    table = source if isinstance(source, exp.Table) else None
+    return Chain(scopes, table if table and isinstance(table.this, exp.Identifier) else None)
 
 
 def reshaping(query: exp.Expr) -> str | None:

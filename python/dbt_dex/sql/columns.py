@@ -14,22 +14,14 @@ from dbt_dex.sql.chain import is_windowed
 from dbt_dex.sql.namespace import Namespace, Spelling
 from dbt_dex.sql.parse import INLINED, NotUnderstood
 from dbt_dex.sql.pivots import pivoted
-from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged, rows_of
+from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged, origins_of, rows_of
 from dbt_dex.sql.types import named, signature, type_of
 from dbt_dex.sql.unions import combined
 
 Ctes = dict[str, Shape]
 OPAQUE = Shape(unknown=frozenset())
-_ANY_TYPE = (
-    exp.Alias,
-    exp.Select,
-    exp.Is,
-    exp.Count,
-    exp.Group,
-    exp.Ordered,
-    exp.Window,
-    exp.Distinct,
-)
+_PASSES_ON = (exp.Alias, exp.Select, exp.Group, exp.Ordered, exp.Window, exp.Distinct)
+_ANY_TYPE = (*_PASSES_ON, exp.Is, exp.Count)
 
 
 class Resolver(Spelling):
@@ -101,7 +93,7 @@ class Resolver(Spelling):
             raise NotUnderstood("it has joins in parentheses")
         else:  # UNNEST, FLATTEN or another table function
             arguments = node.expressions if isinstance(node, exp.Unnest) else [node.this]
-            origins = merged("", [self._value(each, ctes, names) for each in arguments]).origins
+            origins = origins_of(self._value(each, ctes, names) for each in arguments)
             self.usage.unpacked |= origins
             shape = Shape(unknown=origins)
         shape = self._renamed(shape, node)
@@ -154,9 +146,8 @@ class Resolver(Spelling):
     def _alias(self, source: exp.Expr) -> str:
         pivots = source.args.get("pivots") or []
         alias = (pivots[-1].args.get("alias") if pivots else None) or source.args.get("alias")
-        return self.name(
-            alias.this if alias else source.this if isinstance(source, exp.Table) else None
-        )
+        own = source.this if isinstance(source, exp.Table) else None
+        return self.name(alias.this if alias else own)
 
     def _row_clauses(
         self, node: exp.Select, fields: list[Field], ctes: Ctes, names: Namespace
@@ -167,16 +158,13 @@ class Resolver(Spelling):
             self._filter(window, ctes, names)
         group, order = node.args.get("group"), node.args.get("order")
         outputs = {self.fold(each.name): each for each in fields}
-        for key in [
-            *(group.iter_expressions() if group else []),
-            *(each.this for each in order or []),
-        ]:
+        groups_by_alias = self.dialect not in ("duckdb", "postgres")
+        keys = list(group.iter_expressions()) if group else []
+        for key in keys + [each.this for each in order or []]:
             bare = isinstance(key, exp.Column) and not key.table and self.fold(self.name(key.this))
             if key.is_int and 0 < int(key.name) <= len(fields):
                 found = fields[int(key.name) - 1]
-            elif bare in outputs and (
-                key.parent is not group or self.dialect not in ("duckdb", "postgres")
-            ):
+            elif bare in outputs and (key.parent is not group or groups_by_alias):
                 found = outputs[str(bare)]
             elif key.is_int and names.unknown is None:
                 found = names.missing(f"number {key.name}")
@@ -186,9 +174,7 @@ class Resolver(Spelling):
                 self.usage.row_origins |= found.origins
         if group and group.args.get("all"):
             pairs = zip(node.expressions, fields, strict=False)
-            self.usage.row_origins |= merged(
-                "", [f for e, f in pairs if not e.find(exp.AggFunc)]
-            ).origins
+            self.usage.row_origins |= origins_of(f for e, f in pairs if not e.find(exp.AggFunc))
         elif group and len(fields) == len(node.expressions):
             self._check_grouping(node, group)
 
@@ -200,9 +186,7 @@ class Resolver(Spelling):
             if isinstance(value, exp.Column) and not value.is_star and not keys & spellings:
                 self.usage.problems.add(Problem("ungrouped", value.name))
             aggregated = any(not is_windowed(each) for each in value.find_all(exp.AggFunc))
-            if aggregated and any(
-                key.is_int and int(key.name) == place for key in group.expressions
-            ):
+            if aggregated and any(k.is_int and int(k.name) == place for k in group.expressions):
                 self.usage.problems.add(Problem("ungrouped", f"number {place}"))
 
     def _filter(self, node: exp.Expr | None, ctes: Ctes, names: Namespace) -> None:
@@ -224,14 +208,13 @@ class Resolver(Spelling):
         if isinstance(node, exp.Column):
             shape = names.source(self.name(node.args["table"]))
         if not shape or not isinstance(node, exp.Column | exp.Columns | exp.Star):
-            return Shape(unknown=merged("", names.star).origins)
+            return Shape(unknown=origins_of(names.star))
         star = node if isinstance(node, exp.Star) else node.this
         if star.is_string:
-            return replace(
-                shape, fields=tuple(f for f in shape.fields if _matches(star.name, f.name))
-            )
+            matching = tuple(each for each in shape.fields if _matches(star.name, each.name))
+            return replace(shape, fields=matching)
         if not isinstance(star, exp.Star) or star.args.get("ilike"):
-            return Shape(unknown=merged("", names.star).origins)
+            return Shape(unknown=origins_of(names.star))
 
         changes: dict[int, Field | None] = {}
         for clause in ("except_", "replace", "rename"):
@@ -262,7 +245,7 @@ class Resolver(Spelling):
                 self.usage.computed_on |= leaves[id(each)].origins
             elif isinstance(each, exp.PositionalColumn):
                 place = int(each.name) - 1
-                known = merged("", names.star[place : place + 1]).origins
+                known = origins_of(names.star[place : place + 1])
                 origins |= known if names.unknown is None else rows_of(names.tables)
             elif isinstance(each, exp.Dot) and isinstance(each.expression, exp.Func):
                 origins |= self._receiver(each.this, names)
@@ -273,16 +256,14 @@ class Resolver(Spelling):
 
         types = {key: leaf.type for key, leaf in leaves.items()}
         inner = node.this if isinstance(node, exp.Cast) else node
-        origins.update(origin for leaf in leaves.values() for origin in leaf.origins)
+        origins |= origins_of(leaves.values())
         if node.find(exp.Explode):
             self.usage.unpacked |= origins
-        return Field(
-            "",
-            type_of(node, lambda each: types.get(id(each)), self.dialect),
-            frozenset(origins),
-            always_null=isinstance(inner, exp.Null)
-            or (id(inner) in leaves and leaves[id(inner)].always_null),
+        null = isinstance(inner, exp.Null) or (
+            id(inner) in leaves and leaves[id(inner)].always_null
         )
+        kind = type_of(node, lambda each: types.get(id(each)), self.dialect)
+        return Field("", kind, frozenset(origins), always_null=null)
 
     def _receiver(self, node: exp.Expr, names: Namespace) -> frozenset[Origin]:
         """DuckDB reads `a.f()` as `f(a)`, unless `a` is the function's schema."""
@@ -290,7 +271,7 @@ class Resolver(Spelling):
             return frozenset()
         parts = [self.name(each) for each in node.find_all(exp.Identifier, bfs=False)]
         found = (names.find_in(shape, part) for part in parts for _, shape in names.sources)
-        return merged("", [each for each in found if each]).origins
+        return origins_of(filter(None, found))
 
     def _note_use(self, column: exp.Column, found: Field) -> None:
         user = column.parent

@@ -16,7 +16,7 @@ _OTHER = frozenset({"other"})
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Where a value comes from. A side is `left` or `right` of the join, or `other`."""
 
     sides: frozenset[str] = _OTHER
@@ -54,7 +54,7 @@ class Total:
 @dataclass
 class Flow:
     totals: list[Total] = field(default_factory=list)
-    outputs: dict[str, Origin] = field(default_factory=dict)
+    outputs: dict[str, Provenance] = field(default_factory=dict)
     """The columns of the result. Empty if repeats cannot reach it."""
     path: Path | None = None
     """To the result."""
@@ -65,13 +65,13 @@ class Flow:
     pivoted: bool = False
 
 
-Origins = Callable[[exp.Column], Origin]
+Tracer = Callable[[exp.Column], Provenance]
 
 
-def trace(start: Scope, origins: Origins, readers: Readers) -> Flow:
+def trace(start: Scope, origins: Tracer, readers: Readers) -> Flow:
     """Visits each scope once, however many ways lead to it."""
     flow = Flow()
-    arrived: dict[Scope, dict[str | None, tuple[Path, dict[str, Origin]]]] = {}
+    arrived: dict[Scope, dict[str | None, tuple[Path, dict[str, Provenance]]]] = {}
     for scope in readers.scopes:
         if scope is not start and scope not in arrived:
             continue
@@ -110,10 +110,10 @@ def group_keys(select: exp.Expr) -> list[exp.Expr]:
     return keys
 
 
-def _reading(inputs: dict[str | None, tuple[Path, dict[str, Origin]]]) -> Origins:
-    def origins(column: exp.Column) -> Origin:
+def _reading(inputs: dict[str | None, tuple[Path, dict[str, Provenance]]]) -> Tracer:
+    def origins(column: exp.Column) -> Provenance:
         arrival = inputs.get(column.table or None)
-        return arrival[1].get(column.name, Origin()) if arrival else Origin()
+        return arrival[1].get(column.name, Provenance()) if arrival else Provenance()
 
     return origins
 
@@ -121,15 +121,14 @@ def _reading(inputs: dict[str | None, tuple[Path, dict[str, Origin]]]) -> Origin
 @dataclass(frozen=True)
 class _Values:
     scope: Scope
-    origins: Origins
+    origins: Tracer
 
-    def origin(self, value: exp.Expr) -> Origin:
+    def origin(self, value: exp.Expr) -> Provenance:
         parts = [self.origins(column) for column in value.find_all(exp.Column)]
         sides = frozenset(side for part in parts for side in part.sides)
         copies = frozenset(name for part in parts for name in part.copies)
-        return Origin(
-            sides | _OTHER if value.find(exp.Window) else sides, self.amounts(value), copies
-        )
+        sides |= _OTHER if value.find(exp.Window) else frozenset()
+        return Provenance(sides, self.amounts(value), copies)
 
     def amounts(self, value: exp.Expr) -> Amounts:
         if isinstance(value, exp.Column):
@@ -153,9 +152,8 @@ class _Values:
         pending = [holder.this]
         for each in pending:
             if frozenset({side}) not in self.amounts(each):
-                each.replace(
-                    exp.paren(each) * 0 if each.find(exp.Column) else exp.Literal.number(0)
-                )
+                zero = exp.paren(each) * 0 if each.find(exp.Column) else exp.Literal.number(0)
+                each.replace(zero)
             else:
                 pending += _terms(each)
         return holder

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope
 
 from dbt_dex.sql.chain import Chain, definition, follow
-from dbt_dex.sql.flow import Flow, Origin, trace
+from dbt_dex.sql.flow import Flow, Provenance, trace
 from dbt_dex.sql.parse import conjuncts, relation_key
 from dbt_dex.sql.readers import Readers
 from dbt_dex.sql.spelling import MIRRORED, columns_from, is_lateral, joins_of, sources_of
@@ -113,9 +113,7 @@ class JoinSite:
     @cached_property
     def is_range(self) -> bool:
         """Beside a key, `<>` only sets a few matches aside, unless it pairs a source's own rows."""
-        tests = (
-            t for each in self.conditions + self.right_filters for t in each.find_all(*_RANGES)
-        )
+        tests = (t for c in self.conditions + self.right_filters for t in c.find_all(*_RANGES))
         tables = {t and relation_key(t) for t in (self.right.table, follow(self.scope).table)}
         pairs = not self.keys or len(tables) == 1
         return any(self.links(t) and (pairs or not isinstance(t, exp.NEQ)) for t in tests)
@@ -173,7 +171,7 @@ class JoinSite:
     def flow(self) -> Flow:
         return trace(self.scope, self._origin, self.readers)
 
-    def _origin(self, column: exp.Column) -> Origin:
+    def _origin(self, column: exp.Column) -> Provenance:
         side = self.side(column)
         value = definition(self.scope, column)[1]
         # A constant or a flag on the joined side describes the driving row: it is no amount.
@@ -181,7 +179,7 @@ class JoinSite:
         flag = isinstance(value, exp.Case) and not any(b and b.find(exp.Column) for b in branches)
         constant = isinstance(value, exp.Literal)
         amounts = {frozenset({self._amount_side(column)}): column.name}
-        return Origin(
+        return Provenance(
             frozenset({side}),
             {} if side == "right" and (flag or constant) else amounts,
             frozenset({column.name} if side == "right" else ()),

@@ -1,11 +1,11 @@
 """The names that one SELECT can see, and how a column reference finds its field."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import Dialect, exp
 
-from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged
+from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged, origins_of
 from dbt_dex.sql.types import signature
 
 OUTER = "a column of the outer query"
@@ -47,11 +47,8 @@ class Namespace:
             self.usage.computed_on |= both[self.fold(name)].origins
         left = [both.pop(self.fold(each.name), each) for each in self.star]
         keys = [self.fold(name) for name in using]
-        self.star = [
-            *left,
-            *both.values(),
-            *(f for f in shape.fields if self.fold(f.name) not in keys),
-        ]
+        right = (each for each in shape.fields if self.fold(each.name) not in keys)
+        self.star = [*left, *both.values(), *right]
         if using_first and using:
             self.star.sort(key=lambda f: (*keys, self.fold(f.name)).index(self.fold(f.name)))
         self.sources.append((self.fold(alias), shape))
@@ -97,7 +94,7 @@ class Namespace:
             return _assumed(name, self.unknown)
         if row := self.source(name):
             self.usage.borrowed.append((name.lower(), "a whole row"))
-            origins = merged(name, list(row.fields)).origins
+            origins = origins_of(row.fields)
             return Field(name, signature("row", [each.type for each in row.fields]), origins)
         if not self.outer:
             return self.missing(name)
@@ -116,9 +113,7 @@ class Namespace:
             self.usage.problems.add(Problem("missing", name))
         return Field(name, signature("missing", name))
 
-    def _named(
-        self, key: str | None, fields: "list[Field] | tuple[Field, ...]", name: str
-    ) -> list[Field]:
+    def _named(self, key: str | None, fields: Sequence[Field], name: str) -> list[Field]:
         if key not in self._index:
             index = self._index[key] = {}
             for each in fields:

@@ -7,7 +7,7 @@ from itertools import product
 from sqlglot import exp
 
 from dbt_dex.sql.namespace import Spelling
-from dbt_dex.sql.shape import Field, Shape, Usage, merged, rows_of
+from dbt_dex.sql.shape import Field, Shape, Usage, merged, origins_of, rows_of
 from dbt_dex.sql.types import named, signature
 
 Reader = Callable[[exp.Expr], list[Field] | None]
@@ -17,7 +17,7 @@ Reader = Callable[[exp.Expr], list[Field] | None]
 def pivoted(node: exp.Pivot, shape: Shape, spelling: Spelling, usage: Usage, read: Reader) -> Shape:
     turn = _unpivot if node.args.get("unpivot") else _pivot
     return turn(node, shape, spelling, usage, read) or Shape(
-        (), shape.tables, merged("", list(shape.fields)).origins | (shape.unknown or set())
+        (), shape.tables, origins_of(shape.fields) | (shape.unknown or set())
     )
 
 
@@ -34,8 +34,8 @@ def _pivot(
         kept = [field for each in group.expressions for field in read(each) or []]
     if any(each.find(exp.Columns) for each in [*keys, *totals, *([group] if group else [])]):
         return None
-    deciding = merged("", [field for each in headings for field in read(each) or []]).origins
-    usage.row_origins |= deciding | merged("", kept).origins
+    deciding = origins_of(field for each in headings for field in read(each) or [])
+    usage.row_origins |= deciding | origins_of(kept)
     rest = None if group else shape.unknown
 
     lists = [each.expressions if isinstance(each, exp.In) else [] for each in keys]
@@ -43,7 +43,7 @@ def _pivot(
     plain = all(isinstance(e, exp.Literal) or e.alias for listed in lists for e in listed)
     named_totals = len(values) <= 1 or all(each.name for each in values)
     if spelling.dialect != "duckdb" or not (lists and all(lists) and plain and named_totals):
-        cells = merged("", values).origins | deciding
+        cells = origins_of(values) | deciding
         return Shape(tuple(kept), shape.tables, cells | (rest or set()))
     added = [
         Field("_".join(filter(None, [*label, v.name])), signature(node.sql(), v.name), v.origins)
@@ -78,7 +78,7 @@ def _unpivot(
         return None
 
     values = [merged(name, [row[place] for row in rows]) for place, name in enumerate(names)]
-    usage.computed_on |= merged("", values).origins
+    usage.computed_on |= origins_of(values)
     title = Field(
         spelling.name(label.find(exp.Identifier)), named("text", None), rows_of(shape.tables)
     )

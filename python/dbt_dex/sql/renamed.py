@@ -16,20 +16,18 @@ def keeping_names(sql: str, originals: Mapping[str, str], dialect: str | None) -
         query = parse(sql, dialect)
     except NotUnderstood:
         return sql
+    unaliased = [table for table in query.find_all(exp.Table) if not table.alias]
+    columns = list(query.find_all(exp.Column))
     edits: list[tuple[int, int, str]] = []
     for stand_in, relation in originals.items():
         original = exp.to_table(relation, dialect=dialect)
         name, alias = original.name.lower(), original.this.sql(dialect)
-        tables = [
-            t for t in query.find_all(exp.Table) if t.name.lower() == stand_in and not t.alias
-        ]
-        columns = list(query.find_all(exp.Column))
+        tables = [t for t in unaliased if t.name.lower() == stand_in]
         # With no qualifier, a column of the table's name may be its whole row.
         if not tables or not any((c.table or c.name).lower() == name for c in columns):
             continue
-        edits += [
-            (end + 1, end + 1, f" as {alias}") for end in (t.this.meta["end"] for t in tables)
-        ]
+        ends = (table.this.meta["end"] + 1 for table in tables)
+        edits += [(end, end, f" as {alias}") for end in ends]
         for column in columns:
             qualifier = column.db.lower(), column.table.lower()
             if qualifier[1] == stand_in or qualifier == (original.db.lower(), name):

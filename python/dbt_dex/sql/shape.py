@@ -1,5 +1,6 @@
 """The records of column lineage."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -59,15 +60,14 @@ class Usage:
     problems: set[Problem] = field(default_factory=set)
 
 
+def origins_of(fields: Iterable[Field]) -> frozenset[Origin]:
+    return frozenset(origin for each in fields for origin in each.origins)
+
+
 def merged(name: str, fields: list[Field]) -> Field:
     """One column made of several, as in a union, a USING or an UNPIVOT."""
-    return Field(
-        name,
-        common([each.type for each in fields]),
-        frozenset(origin for each in fields for origin in each.origins),
-        copied=all(each.copied for each in fields),
-        always_null=all(each.always_null for each in fields),
-    )
+    copied, null = all(f.copied for f in fields), all(f.always_null for f in fields)
+    return Field(name, common([f.type for f in fields]), origins_of(fields), copied, null)
 
 
 def rows_of(tables: frozenset[str]) -> frozenset[Origin]:

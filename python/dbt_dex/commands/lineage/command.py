@@ -8,7 +8,7 @@ from dbt_dex.commands.lineage import COLUMN, DIRECTION, LANGUAGE, QUERY
 from dbt_dex.commands.lineage.tables import ends, refs, tables
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import did_you_mean
-from dbt_dex.core.records import Result
+from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store
 from dbt_dex.profiler.calls import Selection
@@ -58,7 +58,7 @@ def run_lineage(
     language = run[LANGUAGE]
     comment = "//" if language == "dbml" else "%%"
     remarks = [f"{comment} {' '.join(note.split())}" for note in run.notes]
-    blocks = [{"code": texts[language], "language": language}]
+    blocks: list[Block] = [{"code": texts[language], "language": language}]
     return Result(data, blocks, "\n".join([texts[language], *remarks]))
 
 

@@ -1,11 +1,12 @@
 """`rows`: check the selected models."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import ModelCheck
+from dbt_dex.core.command import SCHEMAS
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.records import Block, Result
@@ -42,9 +43,9 @@ class RowChecker:
 
     def check(self, nodes: list[Node]) -> list[Model]:
         run, warehouse = self.run, self.warehouse
-        relations = Relations(
-            self.catalog.objects(), self.project, self.compiler, warehouse.dialect
-        )
+        everywhere = replace(run, options=run.options | {SCHEMAS.name: []})
+        objects = replace(self.catalog, run=everywhere).objects()
+        relations = Relations(objects, self.project, self.compiler, warehouse.dialect)
         records, checks = {}, []
 
         def skip(node: Node, reason: str, status: str = "not_checked") -> None:
