@@ -24,9 +24,8 @@ def columns_read(project: Project, exposure: Node) -> list[tuple[str | None, str
         pairs = [name.rpartition(".")[::2] for name in _names(exposure, given)]
     parents: dict[str, str] = {}
     for node in (project.nodes[key] for key in exposure.parents if key in project.nodes):
-        parents |= dict.fromkeys(
-            (node.name.lower(), node.id.split(".", 2)[2].lower(), node.id.lower()), node.id
-        )
+        names = node.name, node.id.split(".", 2)[2], node.id
+        parents |= dict.fromkeys(map(str.lower, names), node.id)
     return [(parents.get(model.lower(), model) or None, column) for model, column in pairs]
 
 

@@ -33,9 +33,8 @@ def seed_columns(node: Node, root: Path) -> dict[str, SeedColumn] | None:
     """None if the file is not the one that dbt parsed, or is not CSV."""
     text = io.StringIO(seed_text(node, root) or "", newline="")
     try:
-        header, *rows = filter(
-            None, csv.reader(text, delimiter=node.config.get("delimiter") or ",")
-        )
+        reader = csv.reader(text, delimiter=node.config.get("delimiter") or ",")
+        header, *rows = filter(None, reader)
     except (csv.Error, TypeError, ValueError):
         return None
     ragged = {RAGGED for row in rows if len(row) != len(header)}

@@ -32,10 +32,7 @@ def hooks(node: Node) -> dict[str, list[str]]:
 
 def hook_text(side: Templates, node: Node, texts: list[str]) -> str:
     """What the hooks render to, or else all the Jinja that they may use."""
-    rendered = [side.render(node, text, True) for text in texts]
-    return " ".join(
-        sql or side.with_macros(text) for sql, text in zip(rendered, texts, strict=True)
-    )
+    return " ".join(side.render(node, text, True) or side.with_macros(text) for text in texts)
 
 
 def changed_hooks(edits: Edits, node: Node) -> Iterator[tuple[str, str]]:

@@ -16,9 +16,8 @@ from dbt_dex.project.relations import compiled_name
 
 _NAME = r"""(?:"[^"\n]+"|`[^`\n]+`|[\w$]+)"""
 DOTTED = rf"{_NAME}(?:\.{_NAME})+"
-_TOKEN = re.compile(
-    rf"""--[^\n]*|/\*.*?\*/|('(?:\\.|[^'\\])*'|\$\$.*?\$\$|{DOTTED}|{_NAME}|\S)""", re.S
-)
+_LITERAL = r"'(?:\\.|[^'\\])*'|\$\$.*?\$\$"
+_TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|({_LITERAL}|{DOTTED}|{_NAME}|\S)", re.S)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 
 

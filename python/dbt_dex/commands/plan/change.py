@@ -14,6 +14,10 @@ from dbt_dex.sql.shape import Field, Problem
 Fields = tuple[Field, ...] | None
 
 
+def by_name(fields: Fields) -> dict[str, Field]:
+    return {each.name.lower(): each for each in fields or ()}
+
+
 @dataclass
 class Difference:
     """Between two lists of columns. All is empty if either is unknown."""
@@ -23,9 +27,7 @@ class Difference:
 
     def __post_init__(self) -> None:
         known = self.old is not None and self.new is not None
-        old, new = (
-            {f.name.lower(): f for f in side or () if known} for side in (self.old, self.new)
-        )
+        old, new = (by_name(self.old), by_name(self.new)) if known else ({}, {})
         self.added = [each for name, each in new.items() if name not in old]
         self.dropped = [each for name, each in old.items() if name not in new]
         self.kept = [(each, new[name]) for name, each in old.items() if name in new]
@@ -33,11 +35,9 @@ class Difference:
 
     @property
     def is_empty(self) -> bool:
-        outline = [
-            side and [(f.name, f.type, f.always_null) for f in side]
-            for side in (self.old, self.new)
-        ]
-        return outline[0] == outline[1]
+        sides = self.old, self.new
+        old, new = (side and [(f.name, f.type, f.always_null) for f in side] for side in sides)
+        return old == new
 
 
 @dataclass
@@ -67,10 +67,8 @@ class Change:
     @cached_property
     def problems(self) -> list[Problem]:
         """Only new ones count, so a reference that the baseline built with is never blamed."""
-        old, new = (
-            {p for each in side for p in each.usage.problems} for side in (self.before, self.after)
-        )
-        return sorted(new - old)
+        old = {problem for each in self.before for problem in each.usage.problems}
+        return sorted({problem for each in self.after for problem in each.usage.problems} - old)
 
     @property
     def is_read(self) -> bool:

@@ -141,12 +141,13 @@ def _report(
     run: Run, project: Project, rule: Rule, risk: Risk, chain: list[str], reason: str | None
 ) -> None:
     reached = (project.nodes[key] for key in project.hops(chain[-1:]) if key in project.nodes)
-    exposures = [{"exposure": n.id, "owner": owner(n)} for n in reached if n.kind == "exposure"]
+    owners = {node.id: owner(node) for node in reached if node.kind == "exposure"}
+    exposures = [{"exposure": key, "owner": who} for key, who in owners.items()]
     text = f"{risk.verdict.capitalize()}. {risk.message}"
     if len(chain) > 1:
         text += f" Chain: {' > '.join(map(short_name, chain))}."
     if exposures:
-        names = (f"{short_name(e['exposure'])} ({e['owner'] or 'no owner'})" for e in exposures)
+        names = (f"{short_name(key)} ({who or 'no owner'})" for key, who in owners.items())
         text += f" Reaches: {', '.join(names)}."
     severity: Severity = "warn" if risk.verdict == "review" else "error"
     more: Any = {"verdict": risk.verdict, "chain": chain, "exposures": exposures, "waived": reason}

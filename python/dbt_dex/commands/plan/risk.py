@@ -45,10 +45,8 @@ def rule(usual: Severity, fix: str = "") -> Callable[[Judge], Rule]:
 
         @search
         def each_change(impact: Impact) -> Iterator[Found]:
-            found = (
-                (declared, r, c.chain(r.column)) for c in impact.changes for r in judge(c, impact)
-            )
-            return by_cause(impact.edits, found)
+            judged = ((change, risk) for change in impact.changes for risk in judge(change, impact))
+            return by_cause(impact.edits, ((declared, r, c.chain(r.column)) for c, r in judged))
 
         return declared
 

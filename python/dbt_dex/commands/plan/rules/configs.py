@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dbt_dex.analysis.changes.hooks import changed_hooks, hook_text, hooks, writes_anew
 from dbt_dex.analysis.declared import column_names
-from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
+from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.readers import RESTORE
 from dbt_dex.core.phrases import mentioned
@@ -56,15 +56,15 @@ def broken_config(change: Change, impact: Impact) -> Risks:
     lost = {each.name.lower() for each in change.columns.dropped}
     scripts = {key: hook_text(impact.edits.now, node, texts) for key, texts in hooks(node).items()}
     settings = {key: node.config.get(key) or "" for key in _COLUMN_SETTINGS + _LAYOUT_SETTINGS}
-    for key, text in (settings | scripts).items():
-        for name in mentioned(sorted(lost), text):
+    for key, value in (settings | scripts).items():
+        for name in mentioned(sorted(lost), value):
             yield Risk("breaking", f"Its `{key}` names this column, which is dropped.", column=name)
     for key, text in scripts.items():
         for name in mentioned(sorted((change.lost_upstream.keys() | change.retyped) - lost), text):
             yield Risk("review", f"Its `{key}` names this column, which changed.", column=name)
     fields = change.after[-1].fields
     for key in ("unique_key", "updated_at", "check_cols") if is_cumulative(node) else ():
-        known = {"all", *lost, *(each.name.lower() for each in fields or ())}
+        known = {"all", *lost, *by_name(fields)}
         for name in column_names(node.config.get(key)) if fields else ():
             earlier = change.old and is_cumulative(change.old) and change.old.config.get(key)
             if name.isidentifier() and name.lower() not in known and earlier != node.config[key]:

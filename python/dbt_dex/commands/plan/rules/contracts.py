@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.plan.change import Change, Impact
+from dbt_dex.commands.plan.change import Change, Impact, by_name
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
@@ -24,7 +24,7 @@ def broken_contract(change: Change, impact: Impact) -> Risks:
     node, fields = change.node, change.after[0].fields
     if _enforced(node) and fields is not None:
         old = change.old if change.old and _enforced(change.old) else None
-        yield from _columns(change, old, fields, impact.after.dialect)
+        yield from _columns(change, old, impact.after.dialect)
         yield from _constraint_risks(change, old, fields)
 
 
@@ -32,11 +32,8 @@ def _enforced(node: Node) -> bool:
     return bool((node.config.get("contract") or {}).get("enforced"))
 
 
-def _columns(
-    change: Change, old: Node | None, fields: tuple[Field, ...], dialect: str | None
-) -> Risks:
-    produced = {each.name.lower(): each for each in fields}
-    earlier = {each.name.lower(): each for each in change.stored.old or ()}
+def _columns(change: Change, old: Node | None, dialect: str | None) -> Risks:
+    produced, earlier = by_name(change.after[0].fields), by_name(change.stored.old)
     agreed = {name.lower(): column for name, column in old.columns.items()} if old else {}
     for name, column in change.node.columns.items():
         if not (found := produced.pop(name.lower(), None)):
@@ -46,15 +43,13 @@ def _columns(
             continue
         was, terms = earlier.get(name.lower()), agreed.get(name.lower(), {})
         spelled = Spelling(dialect).name(exp.to_identifier(name, quoted=bool(column.get("quote"))))
-        if found.name != spelled and not (
-            was and (was.name, terms.get("name")) == (found.name, name)
-        ):
+        as_before = was and (was.name, terms.get("name")) == (found.name, name)
+        if found.name != spelled and not as_before:
             yield Risk("breaking", f"The SELECT spells it {found.name}.", column=name)
         given = column.get("data_type")
         promised = named(given or "", dialect)
-        if found.type != promised and not (
-            was and terms and (was.type, terms.get("data_type")) == (found.type, given)
-        ):
+        unchanged = was and terms and (was.type, terms.get("data_type")) == (found.type, given)
+        if found.type != promised and not unchanged:
             certain = found.type.known and found.type.base != promised.base
             text = f"The contract promises {given}, and the SELECT gives {found.type}."
             yield Risk("breaking" if certain else "review", text, column=name)

@@ -9,7 +9,7 @@ from dbt_dex.analysis.declared import column_names, tested_grains
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, by_cause, rule, search
-from dbt_dex.commands.plan.rules.storage import unique_key_change
+from dbt_dex.commands.plan.rules.storage import unique_key, unique_key_change
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import NotUnderstood, conjuncts, inlined_model, parse, relation_key
@@ -31,8 +31,7 @@ def incremental_filter_change(change: Change, impact: Impact) -> Risks:
         now = _queries(impact, impact.after, node)
     except NotUnderstood:
         return  # `unknown_columns` says so
-    key = {name.lower() for name in column_names(node.config.get("unique_key"))}
-    strategy = node.config.get("incremental_strategy")
+    key, strategy = unique_key(node), node.config.get("incremental_strategy")
     earlier, later = _filter(was), _filter(now)
     replaces = bool(key) and strategy in (None, "merge", "delete+insert")
     if not is_cumulative(old):
@@ -52,9 +51,9 @@ def recomputed_keys(impact: Impact) -> Iterator[Found]:
     for node in (edits.after.nodes[key] for key in edits.reached()):
         old = edits.old.get(node.id)
         if old and is_cumulative(old) and impact.keeps_history(node):
+            key = column_names(node.config.get("unique_key"))
             names = dict.fromkeys(_watermarks(impact, node), incremental_filter_change)
-            for name in column_names(node.config.get("unique_key")):
-                names[name.lower()] = unique_key_change
+            names |= dict.fromkeys(map(str.lower, key), unique_key_change)
             for name, found in names.items():
                 if chain := _recomputed(impact, node, name, set()):
                     text = "It tells new rows from stored ones, and is now computed in another way."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dbt_dex.commands.plan.change import Change, Impact
+from dbt_dex.commands.plan.change import Change, Impact, by_name
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.exposures import columns_read
@@ -37,10 +37,8 @@ def broken_reference(change: Change, _: Impact) -> Risks:
         verdict, text, fix = _PROBLEMS[kind]
         column = name if kind in ("missing", "ambiguous") else None
         yield Risk(verdict, text.format(name), fix, column)
-    old, new = (
-        {p for each in side for p in each.usage.union_pairs}
-        for side in (change.before, change.after)
-    )
+    old = {pair for each in change.before for pair in each.usage.union_pairs}
+    new = {pair for each in change.after for pair in each.usage.union_pairs}
     if not any(kind.startswith("union") for kind, _ in change.problems):
         lefts, rights = {left for left, _ in old}, {right for _, right in old}
         for left, right in sorted(new - old):
@@ -116,31 +114,28 @@ def unseen_branch(change: Change, _: Impact) -> Risks:
 @rule("warn", "Check that the rows mean the same.")
 def repointed_ref(change: Change, impact: Impact) -> Risks:
     """Review. A model reads another relation than before, as after a new latest version."""
-    if change.old and change.node.kind in ("model", "snapshot"):
-        was = _stored_parents(impact.edits.before, change.old)
-        now = {
-            impact.edits.old.get(key, n).id: n
-            for key, n in _stored_parents(impact.edits.after, change.node).items()
-        }
-        gone, come = sorted(was.keys() - now.keys()), sorted(now.keys() - was.keys())
-        if gone and come:
-            text = f"It reads {', '.join(come)} in place of {', '.join(gone)}."
-            yield Risk("review", text)
-        if change.edit:
-            earlier, later = (
-                {name for sql in impact.sql(*side) for name in impact.edits.literals.outside(sql)}
-                for side in ((impact.before, change.old), (impact.after, change.node))
-            )
-            for name in sorted(later - earlier):
-                text = f"It now reads {name}, which is no model or source of the project."
-                yield Risk("review", text, "Check that it exists, or declare it as a source.")
+    old, node, edits = change.old, change.node, impact.edits
+    if not old or node.kind not in ("model", "snapshot"):
+        return
+    was = {each.id for each in _stored_parents(edits.before, old)}
+    now = {edits.old.get(each.id, each).id for each in _stored_parents(edits.after, node)}
+    if (gone := sorted(was - now)) and (come := sorted(now - was)):
+        yield Risk("review", f"It reads {', '.join(come)} in place of {', '.join(gone)}.")
+    if change.edit:
+        earlier, later = (
+            {name for sql in impact.sql(*side) for name in edits.literals.outside(sql)}
+            for side in ((impact.before, old), (impact.after, node))
+        )
+        for name in sorted(later - earlier):
+            text = f"It now reads {name}, which is no model or source of the project."
+            yield Risk("review", text, "Check that it exists, or declare it as a source.")
 
 
-def _stored_parents(project: Project, node: Node) -> dict[str, Node]:
-    found: dict[str, Node] = {}
+def _stored_parents(project: Project, node: Node) -> set[Node]:
+    found: set[Node] = set()
     for parent in (project.nodes[key] for key in node.parents if key in project.nodes):
         inlined = parent.materialized == "ephemeral"
-        found |= _stored_parents(project, parent) if inlined else {parent.id: parent}
+        found |= _stored_parents(project, parent) if inlined else {parent}
     return found
 
 
@@ -169,7 +164,7 @@ def _fixtures(test: Node, change: Change, impact: Impact) -> Risks:
             yield Risk("review", f"The unit test {test.name} has a fixture in SQL.", fix)
         names = {name.lower() for row in rows for name in row} if isinstance(rows, list) else set()
         for name in sorted(names):
-            if fields is not None and name not in {each.name.lower() for each in fields}:
+            if fields is not None and name not in by_name(fields):
                 text = f"The unit test {test.name} gives {node.name} this column, which it lacks."
                 yield Risk("breaking", text, fix, name)
             elif (node.id, name) in retyped:
@@ -185,8 +180,7 @@ def broken_exposure(change: Change, impact: Impact) -> Risks:
         keys = [parent] if parent else node.parents
         holders = [project.nodes[key] for key in keys if key in project.nodes]
         shapes = [impact.stored(holder) for holder in holders]
-        held = {each.name.lower() for shape in shapes for each in shape or ()}
-        if None not in shapes and name.lower() not in held:
+        if None not in shapes and not any(name.lower() in by_name(shape) for shape in shapes):
             where = ", ".join(holder.name for holder in holders) or parent
             text = f"The exposure reads this column of {where}, which lacks it."
             yield Risk("breaking", text, column=name)

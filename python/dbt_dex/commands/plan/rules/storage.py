@@ -4,6 +4,7 @@ from dbt_dex.analysis.changes.edits import relation
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
+from dbt_dex.project.manifest import Node
 from dbt_dex.project.seeds import RAGGED, misfits
 from dbt_dex.sql.types import is_lossless, named
 
@@ -27,7 +28,7 @@ HISTORY_SETTINGS = (
 # For each on_schema_change: what real dbt does when a column is added, dropped or retyped.
 _FAILS = ("breaking", "on_schema_change is `fail`, so the build fails")
 _KEPT_TYPE = ("review", "the old type is kept, so new values may be rounded or refused")
-_POLICIES: dict[str, tuple[tuple[str, str] | None, ...]] = {
+_POLICIES: dict[str, tuple[tuple[str, str] | None, tuple[str, str], tuple[str, str]]] = {
     "ignore": (
         ("review", "on_schema_change is `ignore`, so it is never stored"),
         ("breaking", "the insert still names it, so the build fails"),
@@ -55,9 +56,8 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
     if not change.keeps_history:
         return
     node, columns = change.node, change.columns
-    policy = (
-        "snapshot" if node.kind == "snapshot" else node.config.get("on_schema_change") or "ignore"
-    )
+    stated = node.config.get("on_schema_change") or "ignore"
+    policy = "snapshot" if node.kind == "snapshot" else stated
     if policy not in _POLICIES:
         text = f"dbt does not know on_schema_change `{policy}`, and falls back on `ignore`."
         yield Risk("review", text, f"Use one of: {', '.join(list(_POLICIES)[:-1])}.")
@@ -65,7 +65,6 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
     if added:
         for each in columns.added:
             yield Risk(added[0], f"It is added, but {added[1]}.", _REFRESH, each.name)
-    assert dropped and retyped
     for each in columns.dropped:
         fix = _BACK_UP if dropped[0] == "destructive" else _REFRESH
         yield Risk(dropped[0], f"It is dropped or renamed, and {dropped[1]}.", fix, each.name)
@@ -85,16 +84,17 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
             yield Risk("review", "It is now null in every new row.", _BACK_UP, now.name)
 
 
+def unique_key(node: Node) -> set[str]:
+    return {name.lower() for name in column_names(node.config.get("unique_key"))}
+
+
 @rule("warn", _REFRESH)
 def unique_key_change(change: Change, _: Impact) -> Risks:
     """Destructive when the key gets coarser or loses its column, since new rows then delete stored
     ones. Else review, as when the key is computed in another way."""
     if not change.keeps_history or not change.old or not is_cumulative(change.old):
         return
-    old, new = (
-        {n.lower() for n in column_names(n.config.get("unique_key"))}
-        for n in (change.old, change.node)
-    )
+    old, new = unique_key(change.old), unique_key(change.node)
     for each in change.columns.dropped:
         if each.name.lower() in new:
             text = "It is dropped but is still the unique_key, so the run deletes rows or fails."
