@@ -253,7 +253,7 @@ def test_unknown_sections_and_kinds_are_named(built, manifest):
         ({"nodes": manifest["nodes"] | {"job.a.b": odd}}, "it is new"),
     ):
         [(rule, risk, _)] = findings(built.root, manifest, manifest | more)
-        assert rule == "unrecognised_change" and name in risk.message
+        assert rule.name == "unrecognised_change" and name in risk.message
 
 
 def test_absent_null_empty_and_default_are_alike(built, manifest):
