@@ -9,7 +9,7 @@ UNMARKED := not postgres and not node and not browser and not spark and not trin
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types
+.PHONY: demo install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types generated
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -49,6 +49,10 @@ test-all: test test-marked test-spark test-trino test-bigquery test-install test
 lint: $(STAMP)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports --no-cache
+
+generated: $(STAMP)
+	.venv/bin/python scripts/generate.py
 
 types: $(STAMP)
 	.venv/bin/mypy

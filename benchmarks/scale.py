@@ -21,15 +21,16 @@ SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "ae
 VALUES = ["i % 7 * 1.5", "date '2024-01-01' + i::int % 30", "'v' || i % 90", "i % 11"]
 TIMED_CLI = """
 import time
-from dbt_dex import cli, commands
+from dbt_dex import cli
+from dbt_dex.runner.execute import Runner
 
-def timed(*arguments, execute=commands.execute):
+def timed(*arguments, execute=Runner.execute):
     started = time.perf_counter()
     output = execute(*arguments)
     print(time.perf_counter() - started)
     return output
 
-commands.execute = timed
+Runner.execute = timed
 cli.main()
 """
 

@@ -11,8 +11,9 @@ import scale
 
 SHARES = """
 import collections, json, time
-from dbt_dex import cli, commands
-from dbt_dex.backends.dbt_core import connection
+from dbt_dex import cli
+from dbt_dex.runner.execute import Runner
+from dbt_dex.backends.dbt_core import connection, log
 
 spent = collections.Counter()
 
@@ -25,8 +26,8 @@ def charge(holder, name, label):
         return result
     setattr(holder, name, timed)
 
-charge(commands, "execute", lambda *_: "all")
-charge(connection, "fire_event", lambda *_: "dbt's log")
+charge(Runner, "execute", lambda *_: "all")
+charge(log.StatementLog, "write", lambda *_: "dbt's log")
 charge(connection, "require_select", lambda *_: "the gate")
 charge(connection, "require_parts", lambda *_: "the gate")
 charge(connection.Connection, "_send", lambda _, sql, *rest:

@@ -7,10 +7,15 @@ import pytest
 import yaml
 
 from dbt_dex import cli
-from dbt_dex.profiler.host import Macros
+from dbt_dex.commands import COMMANDS
+from dbt_dex.core.settings import read_settings
 from harness import REPO
 
-PAGES = [REPO / "README.md", REPO / "integration_tests/README.md", *sorted(REPO.glob("docs/*.md"))]
+PAGES = [
+    *sorted(REPO.glob("*.md")),
+    REPO / "integration_tests/README.md",
+    *sorted(REPO.glob("docs/*.md")),
+]
 TEXT = "\n".join(page.read_text() for page in PAGES)
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 
@@ -40,31 +45,30 @@ def test_relative_links_resolve(page):
 
 
 def test_command_lines_name_real_commands_and_options():
-    dex, commands = Macros(), cli.group().commands
+    commands = cli.group().commands
     for name, *words in shown("dbt-dex"):
         if name not in ("--help", "--version"):
             given = commands[name].make_context(name, words).params
-            dex._options(name, {option: given[option] for option in dex._option_table(name)})
+            COMMANDS[name].read_options({key: given[key] for key in COMMANDS[name].options})
     for macro, *words in shown("dbt(?: --quiet)? run-operation"):
         given = yaml.safe_load(words[words.index("--args") + 1]) if "--args" in words else {}
         assert macro.startswith("dex_")
-        dex._options(macro.removeprefix("dex_"), given)
+        COMMANDS[macro.removeprefix("dex_")].read_options(given)
     targets = re.findall(r"(?m)^([\w-]+):", (REPO / "Makefile").read_text())
     assert {word for words in shown("make") for word in words if "=" not in word} <= set(targets)
 
 
 def test_each_option_is_in_its_commands_section_or_among_the_shared_ones():
-    dex = Macros()
     parts = re.split(r"(?m)^## (.*)", (REPO / "docs/commands.md").read_text())
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))
-    for name in dex._commands():
+    for name in COMMANDS:
         [own] = [text for title, text in sections.items() if name in title.split(" and ")]
         text = own + sections["Shared options"]
-        options = dex._option_table(name)
+        options = COMMANDS[name].options
         assert [o for o in options if f"`{o}`" not in text and f"--{o}" not in text] == [], name
 
 
 def test_the_settings_shown_are_valid():
     examples = [yaml.safe_load(body) for kind, body in FENCE.findall(TEXT) if kind == "yaml"]
     scopes = [example["vars"] for example in examples if "vars" in example]
-    assert Macros()._start("map", {}, scopes)["waivers"]
+    assert read_settings(scopes, str)["waivers"]

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.host import Macros
 from dbt_dex.sql.guard import require_parts, require_select
 from harness import Project, columns
@@ -171,12 +172,18 @@ def test_a_view_that_writes_meets_a_read_only_transaction(tmp_path, engine, pyth
     assert project.sql("select nextval('s')") == [(1,)]
 
 
-def test_the_last_check_stops_a_value_or_a_credential(dex):
+@pytest.mark.parametrize("python", [True, False])
+def test_the_last_check_stops_a_value_or_a_credential(dex, python):
+    vet = (
+        Workspace(None, None, None, [], [], str).vet
+        if python
+        else lambda d: dex._check_output(d, d)
+    )
     column = {"name": "c", "family": "string", "pii": None, "min": "a", "max": None}
     with pytest.raises(DexError, match=r"a value of t\.c"):
-        dex._check_output({"objects": [{"id": "t", "columns": [column]}]}, {})
+        vet({"objects": [{"id": "t", "columns": [column]}]})
     with pytest.raises(DexError, match="password") as error:
-        dex._check_output({}, {"notes": ["postgres://me:hunter2@db/x"]})
+        vet({"notes": ["postgres://me:hunter2@db/x"]})
     assert "hunter2" not in str(error.value)
 
 

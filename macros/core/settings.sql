@@ -21,7 +21,7 @@
     'max_key_probes': ['count', 6, 'Combinations of one object that get a full scan.'],
     'large_table_rows': ['count', 500000, 'Above this, full probes go one at a time and stop at the first key.'],
     'mixed_shape_fraction': ['fraction', 0.05, 'A smaller group in a string key is taken for chance.'],
-    'metered': ['flag', none, 'Whether scans need a [budget](commands.md#cost).'],
+    'metered': ['flag', none, 'Whether scans need a [budget](commands.md#cost). By default the warehouse decides.'],
     'assumed_rows': ['count', 1000000, 'The size at which an object with no row count is priced until it is counted.'],
     'ranking_hints': ['list', [], "Parts of `schema.name`, with `*` for anything, that lift an object's score halfway to 1."],
     'models': ['flag', false, "Enables the [package's own tables](ci.md#dbt-build-as-the-gate)."],

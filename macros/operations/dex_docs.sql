@@ -1,4 +1,4 @@
-{#- Put the findings into the dbt docs site. -#}
+{#- Put the findings into dbt's docs site, and write the HTML report. -#}
 {% macro dex_docs() %}
   {% do dex._operation('docs', kwargs) %}
 {% endmacro %}

@@ -1,4 +1,4 @@
-{#- List what is in the warehouse, from its catalog alone. Needs no Python. -#}
+{#- List what is in the warehouse, without scanning a table. -#}
 {% macro dex_inventory() %}
   {% do dex._operation('inventory', kwargs) %}
 {% endmacro %}

@@ -1,4 +1,4 @@
-{#- Measure each table: size, grain, PII and defects. Needs no Python. -#}
+{#- Measure each table: size, grain, PII and defects. -#}
 {% macro dex_profile() %}
   {% do dex._operation('profile', kwargs) %}
 {% endmacro %}

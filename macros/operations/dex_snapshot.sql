@@ -1,4 +1,4 @@
-{#- Save the compiled project as the baseline for dex_plan. -#}
+{#- Save the compiled project as the baseline for plan. -#}
 {% macro dex_snapshot() %}
   {% do dex._operation('snapshot', kwargs) %}
 {% endmacro %}

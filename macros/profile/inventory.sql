@@ -113,8 +113,8 @@
   {% set home = target.database or none %}
   {% set used = [(home, target.schema | lower)] %}
   {% for nodes in managed.values() %}{% do used.append((nodes[0].database, nodes[0].schema | lower)) %}{% endfor %}
-  {% set wanted = [] if run.options.schemas else used %}
-  {% for name in run.options.schemas %}
+  {% set wanted = [] if run.options.get('schemas', []) else used %}
+  {% for name in run.options.get('schemas', []) %}
     {% set database, _, schema = name.rpartition('.') %}
     {% do wanted.extend([(database, schema | lower)] if database
       else used | selectattr(1, '==', schema | lower) | list or [(home, schema | lower)]) %}
@@ -129,7 +129,7 @@
 
 
 {% macro _report_empty_schemas(run, database, schemas) %}
-  {% for name in run.options.schemas %}
+  {% for name in run.options.get('schemas', []) %}
     {% set named_database, _, schema = name.rpartition('.') %}
     {# Some adapters raise when they are asked about another database. #}
     {% if schema | lower in schemas and (named_database or database) | lower == database | lower

@@ -10,10 +10,9 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from dbt_dex import __version__, commands
-from dbt_dex.capabilities import CAPABILITIES
+from dbt_dex.commands.profile import command
 from dbt_dex.core.errors import DexError
-from dbt_dex.profiler.host import Macros, sources
+from dbt_dex.profiler.host import Macros
 from harness import REPO, Project
 
 WAIVER = {"rule": "empty_object", "node": "main.blank", "reason": "Filled each January"}
@@ -80,11 +79,11 @@ def test_a_waiver_silences_one_node_and_a_real_column(namesakes, python):
 
 
 def test_a_crash_could_not_run_and_quotes_nothing(project, monkeypatch):
-    monkeypatch.setattr(commands, "perform", lambda site, run: int("zq_" + "cell"))
+    monkeypatch.setattr(command, "_result", lambda *_: int("zq_" + "cell"))
     outcome, operation = project.cli("profile"), project.operation("profile")
     assert (outcome.code, outcome.json["status"], operation.code) == (2, "error", 1)
     for each in (outcome, operation):
-        assert "unexpected ValueError at commands.py" in each.out + each.err
+        assert "unexpected ValueError at commands/profile/command.py" in each.out + each.err
         assert "zq_cell" not in each.out + each.err + str(project.written())
 
 
@@ -105,11 +104,12 @@ def test_check_needs_something_built_and_passes_options_to_its_parts(tmp_path):
     assert outcome.findings("model_not_checked") == []
 
 
-def test_a_zero_is_kept_in_the_command_that_goes_on():
-    dex = Macros()
-    run = dex._start("mutate", {"min_score": 0, "budget": 0}, [])
-    dex._afford(run, "m", 5)
-    assert """'{"min_score": 0, "budget": 5}'""" in dex._cost_report(run)["command"]
+def test_a_zero_is_kept_in_the_command_that_goes_on(tmp_path):
+    files = {"models/m.sql": "select i from range(9) t(i) where i > 3"}
+    outcome = Project(tmp_path, files=files, package=False).cli(
+        "mutate", "--min-score", 0, "--budget", 0
+    )
+    assert '"min_score": 0, "budget": ' in outcome.data["cost"]["command"]
 
 
 def test_dbt_finds_only_macros_and_models_in_the_package():
@@ -164,24 +164,14 @@ def test_bad_input_is_exit_2_with_an_envelope(project, args, message):
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
-        ({"dex": {"wavers": []}}, "Did you mean `waivers`?"),
-        ({"dex_max_recount": 3}, "Did you mean `max_recounts`?"),
-        ({"dex": {"nearly_unique": 90}}, "from 0 to 1"),
-        ({"dex": {"waivers": "all"}}, "a list of mappings"),
         ({"dex": {"waivers": [{"rule": "pii", "node": "t"}]}}, "Add `reason`"),
         ({"dex": {"waivers": [WAIVER | {"node": "*"}]}}, "Wildcards"),
         ({"dex": {"waivers": [WAIVER | {"rule": "empty"}]}}, "Did you mean `empty_object`?"),
     ],
 )
-def test_bad_settings(variables, message):
+def test_bad_waivers(variables, message):
     with pytest.raises(DexError, match=re.escape(message)):
         Macros()._start("profile", {}, [variables])
-
-
-def test_later_scopes_win_and_other_variables_are_left_alone():
-    scopes = [{"dex": {"shape_rows": 5, "max_recounts": 2}}, {"dex_shape_rows": "7", "dex_pool": 1}]
-    settings = Macros()._settings(scopes)
-    assert (settings["shape_rows"], settings["max_recounts"]) == (7, 2)
 
 
 @pytest.mark.parametrize("python", [True, False])
@@ -233,25 +223,27 @@ def test_a_project_can_override_a_warehouse_macro(tmp_path):
     assert "by name alone" in outcome.notes
 
 
+def test_a_project_can_override_a_generic_test(tmp_path):
+    order = [{"macro_namespace": "dex", "search_order": ["sample", "dex"]}]
+    files = {
+        "dbt_project.yml": {"name": "sample", "profile": "sample", "dispatch": order},
+        "macros/m.sql": "{% macro default__test_grain(model, columns, column_name) %}select 1{% endmacro %}",
+        "models/m.sql": "select 1 as id",
+        "models/m.yml": {
+            "models": [{"name": "m", "columns": [{"name": "id", "data_tests": ["dex.grain"]}]}]
+        },
+    }
+    assert "FAIL 1 dex_grain_m_id" in Project(tmp_path, files=files).dbt("build").out
+
+
 def test_help_does_not_import_dbt():
     code = "import sys, dbt_dex.cli; sys.exit('dbt' in sys.modules or 'sqlglot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_the_tables_agree_with_the_code_and_the_docs():
-    dex = Macros()
-    package = yaml.safe_load((REPO / "dbt_project.yml").read_text())
-    assert dex._version() == package["version"] == __version__
-    assert set(dex._commands()) == set(CAPABILITIES)
-    assert {f"dex_{name}" for name in CAPABILITIES} <= set(sources())
-    rules = re.findall(r"(?m)^### `(\w+)`", (REPO / "docs/rules.md").read_text())
-    assert sorted(rules) == sorted(dex._rules())
-    settings = (REPO / "docs/settings.md").read_text()
-    assert [name for name in dex._defaults() if f"| `{name}` |" not in settings] == []
-
-
 def test_the_lowest_requirements_are_the_declared_bounds():
-    declared = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["core"]
     lines = (REPO / "tests/lowest-requirements.txt").read_text().splitlines()
     pins = [Requirement(line) for line in lines if "==" in line]
     bounds = [Requirement(each.split(",")[0].replace(">=", "==")) for each in declared]

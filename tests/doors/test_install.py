@@ -9,7 +9,7 @@ import venv
 import pytest
 import yaml
 
-from harness import REPO
+from harness import REPO, Project
 
 pytestmark = pytest.mark.install
 
@@ -115,6 +115,17 @@ def test_a_wheel_on_dbt_core_1_12(user, repository, tmp_path):
     user.deps(local=str(repository))
     user.run("dbt", "build")
     assert_both_doors_work(user)
+
+
+def test_the_static_commands_need_no_dbt(user, repository, tmp_path):
+    shop = Project.shop(tmp_path / "built")
+    user.shop = shop.root
+    user.pip_install(*PINNED, repository)
+    assert not (user.programs / "dbt").exists()
+    user.cli("snapshot")
+    assert user.cli("plan")["data"]["verdict"] == "safe"
+    assert user.cli("lineage")["data"]["edges"] and user.cli("contracts")["data"]["models"]
+    assert "adapter" in user.cli("rows", code=2)["notes"][0]
 
 
 def test_the_package_parses_under_dbt_2(user, repository):

@@ -78,7 +78,7 @@ class Ranges(ValueLineage):
             (obj["id"], column["name"].lower())
             for obj in objects
             for column in obj["columns"]
-            if column["family"] in RANGED
+            if column["family"] in RANGED and not column.get("range_withheld")
         ]
         seen, readers = set(), defaultdict(set)
         while waiting:

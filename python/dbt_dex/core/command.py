@@ -17,7 +17,7 @@ class Option(Generic[Value]):
     default: Value
     help: str
     from_environment: bool = False
-    """Whether dbt's variable of this name sets it. Those say where to read, never where to write."""
+    """Whether dbt's variable of this name sets it. Those say where to read, not where to write."""
 
 
 SELECT = Option("select", SELECTOR, [], "What to include, in dbt's selector syntax.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from dbt_dex.core.kinds import MAPPING, Entry, Kind, Value, refuse_unknown
+from dbt_dex.core.kinds import ENTRIES, MAPPING, Entry, Kind, Value, refuse_unknown
 from dbt_dex.core.phrases import did_you_mean
 from dbt_dex.core.registry import Registry
 
@@ -41,6 +41,9 @@ class Meta(Generic[Value]):
         stated: Entry = next(filter(None, ((h.get("meta") or {}).get("dex") for h in holders)), {})
         given, where = stated.get(self.name), f"`{self.name}` in `meta.dex` of {node['unique_id']}"
         return None if given is None else self.kind.read(given, where)
+
+
+WAIVERS = Meta("waivers", ENTRIES, "[Waivers](#waivers) on this node or column.")
 
 
 class Settings(dict[str, Any]):

@@ -16,18 +16,20 @@ from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.records import Block, Cost, Finding, Flag, Object
 from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.run import Run, progress
-from dbt_dex.core.settings import META, SETTINGS, Setting, Settings
+from dbt_dex.core.settings import META, Setting, Settings
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros, sources
 from dbt_dex.project.manifest import Node, Project
 
 # What the macros use is declared among them.
-for _name, (_kind, _default, _help) in Macros()._defaults().items():
-    Setting(_name, getattr(kinds, _kind.upper()), _default, _help)
+OWN_SETTINGS = {
+    name: Setting(name, getattr(kinds, kind.upper()), default, text)
+    for name, (kind, default, text) in Macros()._defaults().items()
+}
 for _name, (_severity, _about) in Macros()._own_rules().items():
     Rule(_name, _severity, _about, of_objects=_name != "not_run")
 PII = RULES["pii"]
-BLOCKING_CONFIDENCE = cast(Setting[float], SETTINGS["pii_blocking_confidence"])
+BLOCKING_CONFIDENCE = cast(Setting[float], OWN_SETTINGS["pii_blocking_confidence"])
 
 
 def open_macros(
@@ -49,7 +51,7 @@ def open_macros(
     dex = Macros(dbt.context, _progress=progress, _attempt=attempt)
     replaced = vars(dex)
     replaced |= {"_rules": lambda: RULES, "_meta_keys": lambda: META}
-    replaced |= {"_select_nodes": dbt.select} if dbt.select else {"_select_state": dbt.select_state}
+    replaced["_select_nodes" if dbt.select else "_select_state"] = dbt.select or dbt.select_state
     replaced |= {"_warehouse": cache(dex._warehouse), "_listing": cache(dex._listing)}
     replaced |= {name: cache(getattr(dex, name)) for name in ("_singular", "_family")}
     dex.context["adapter"] = _Dispatcher(dbt, dex)

@@ -21,7 +21,8 @@ def closing_blocks(envelope: Envelope) -> Iterator[Block]:
         if shared and level != "waived":
             yield {"text": f"Fix: {group[0]['fix']}"}
     if envelope["notes"]:
-        yield from ({"heading": "Notes"}, {"bullets": envelope["notes"]})
+        yield {"heading": "Notes"}
+        yield {"bullets": envelope["notes"]}
 
 
 def _line(finding: Finding, shares_fix: bool) -> str:

@@ -6,13 +6,27 @@ from itertools import combinations
 from dbt_dex.analysis.declared import DeclaredJoin, declared_grains, declared_joins
 from dbt_dex.analysis.joins.edges import Candidate, Edge
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import ENTRIES, LIST, TEXT, fields
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Object
-from dbt_dex.core.run import Run, Site
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.project.manifest import Project
+
+JOINS = Setting("joins", ENTRIES, [], "[Joins declared outside dbt](#declared-joins).")
+JOIN_DISAGREEMENT = Rule(
+    "join_disagreement",
+    "warn",
+    "Two kinds of declaration join the same relations on different columns, so two tools will"
+    " give different numbers.",
+    "Correct one declaration, or waive this if both joins are meant.",
+    of_objects=True,
+)
 
 
-def apply_grains(site: Site, run: Run, objects: list[Object]) -> None:
-    grains = declared_grains(site.project)
+def apply_grains(project: Project, run: Run, objects: list[Object]) -> None:
+    grains = declared_grains(project)
     for obj in objects:
         keys = (_spelled(obj, key) for node in obj["nodes"] for key in grains.get(node, []))
         declared = obj["declared_grains"] = [list(key) for key in dict.fromkeys(keys) if key]
@@ -26,7 +40,7 @@ def apply_grains(site: Site, run: Run, objects: list[Object]) -> None:
             )
 
 
-def candidates(site: Site, run: Run, objects: list[Object]) -> list[Candidate]:
+def candidates(project: Project, run: Run, objects: list[Object]) -> list[Candidate]:
     by_name: dict[str, list[Object]] = defaultdict(list)
     for obj in objects:
         names = {obj["id"], f"{obj['schema']}.{obj['name']}", obj["name"], *obj["nodes"]}
@@ -34,7 +48,7 @@ def candidates(site: Site, run: Run, objects: list[Object]) -> list[Candidate]:
             by_name[name].append(obj)
 
     found, unplaced = [], []
-    for join in declared_joins(site.project) + _from_settings(site, run):
+    for join in declared_joins(project) + _from_settings(run):
         children, parents = by_name[_fold(join.child)], by_name[_fold(join.parent)]
         if len(children) == len(parents) == 1:
             columns = _spelled(children[0], join.columns)
@@ -63,21 +77,19 @@ def report_disagreements(run: Run, declared: list[Candidate], nodes: dict[str, s
         for (one, first), (other, second) in combinations(channels.items(), 2):
             if child in nodes and first - second and second - first:
                 run.report(
-                    "join_disagreement",
-                    "warn",
+                    JOIN_DISAGREEMENT,
                     nodes[child],
                     f"The {one} joins it to {parent} on {min(first - second)}, but the {other}"
                     f" on {min(second - first)}.",
-                    "Correct one declaration, or waive this if both joins are meant.",
                 )
 
 
-def _from_settings(site: Site, run: Run) -> list[DeclaredJoin]:
-    kinds = {"child": "text", "columns": "list", "parent": "text", "parent_columns": "list"}
+def _from_settings(run: Run) -> list[DeclaredJoin]:
+    kinds = {"child": TEXT, "columns": LIST, "parent": TEXT, "parent_columns": LIST}
     joins = []
-    for number, entry in enumerate(run.settings["joins"], 1):
+    for number, entry in enumerate(run[JOINS], 1):
         where = f"entry {number} of the `joins` setting"
-        join = DeclaredJoin(**site.dex._fields(entry, kinds, list(kinds), where), source="setting")
+        join = DeclaredJoin(**fields(entry, kinds, list(kinds), where), source="setting")
         if len(join.columns) != len(join.parent_columns):
             raise DexError(f"Give as many `columns` as `parent_columns` in {where}.")
         joins.append(join)

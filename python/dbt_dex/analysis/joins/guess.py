@@ -12,7 +12,7 @@ from dbt_dex.analysis.joins.infer import (
     span,
     value_fit,
 )
-from dbt_dex.analysis.joins.naming import Field, Table, abbreviates
+from dbt_dex.analysis.joins.naming import Member, Table, abbreviates
 
 PERSON_ROLES = SUPERIORS | {
     *("by", "rep", "agent", "owner", "author", "creator", "assignee", "approver", "reviewer"),
@@ -58,7 +58,7 @@ def guess(
     return found, capped
 
 
-def _guesses(child: Table, field: Field, parents: list[Key]) -> Iterator[Candidate]:
+def _guesses(child: Table, field: Member, parents: list[Key]) -> Iterator[Candidate]:
     for parent, key in parents:
         copy = parent is not child and parent.name == child.name
         if copy or key.type != field.type or value_fit(field, key) < 0.95:
@@ -72,7 +72,7 @@ def _guesses(child: Table, field: Field, parents: list[Key]) -> Iterator[Candida
             yield Candidate(edge, round(confidence, 2), "containment")
 
 
-def _hinted(child: Table, field: Field, parent: Table) -> bool:
+def _hinted(child: Table, field: Member, parent: Table) -> bool:
     """Whether the name leans towards this parent, as `ReportsTo` and `ShipVia` do."""
     if parent is child:
         return points_at_own_table(child, field)
@@ -89,7 +89,7 @@ def _hinted(child: Table, field: Field, parent: Table) -> bool:
     )
 
 
-def _unlikely_by_chance(field: Field, key: Field) -> bool:
+def _unlikely_by_chance(field: Member, key: Member) -> bool:
     """Small integers fit inside every id range. Containment is evidence only when they would not:
     the key has gaps that the child must miss, or it starts far from zero."""
     values = field.column["distinct_count"] or 0

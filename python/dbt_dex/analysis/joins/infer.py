@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from dbt_dex.analysis.joins.edges import Candidate, Edge
-from dbt_dex.analysis.joins.naming import Field, Table, abbreviates
+from dbt_dex.analysis.joins.naming import Member, Table, abbreviates
 
-Key = tuple[Table, Field]
-Match = tuple[float, Table, Field]
+Key = tuple[Table, Member]
+Match = tuple[float, Table, Member]
 
 # How much each kind of name match says.
 SUBTYPE, ENTITY, SAME_NAME, ROLE, NATURAL, LOOSE, SELF = 0.92, 0.9, 0.8, 0.75, 0.7, 0.6, 0.6
@@ -36,7 +36,7 @@ class Keys:
                 if field.unique and (table.is_grain(field) or field.column["role"] in KEY_ROLES):
                     self._add(table, field)
 
-    def _add(self, table: Table, field: Field) -> None:
+    def _add(self, table: Table, field: Member) -> None:
         own = field.column["role"] in ("own_id", "own_code", "surrogate")
         if not own and field.column["distinct_count"] == 1:
             return  # every column of a table with one row is unique
@@ -66,7 +66,7 @@ def propose(tables: list[Table]) -> list[Candidate]:
     return found + list(_composites(tables))
 
 
-def _matches(keys: Keys, child: Table, field: Field) -> Iterator[Match]:
+def _matches(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
     if not field.stem or field.column["role"] in ("measure", "free_text", "row_tag", "load_time"):
         return
     stem, own = "".join(field.stem), field.unique and field.column["role"].startswith("own")
@@ -92,14 +92,14 @@ def _matches(keys: Keys, child: Table, field: Field) -> Iterator[Match]:
         yield from ((SELF, child, key) for key in child.fields if child.is_grain(key))
 
 
-def points_at_own_table(child: Table, field: Field) -> bool:
+def points_at_own_table(child: Table, field: Member) -> bool:
     words = set(field.stem) - set(child.entity)
     return bool(words) and (
         words <= HIERARCHY | {"to"} or bool(words & SUPERIORS and child.name.endswith(STAFF))
     )
 
 
-def _same_name(keys: Keys, child: Table, field: Field) -> Iterator[Match]:
+def _same_name(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
     """Tables that are unique on this very column, though it is not named after them."""
     holders = [key for key in keys.by_name.get(field.name, [])[: CROWD + 1] if key[0] is not child]
     for table, key in holders if len(holders) < CROWD else []:
@@ -113,7 +113,7 @@ def _mentions(child: Table, parent: Table) -> bool:
     return f" {' '.join(parent.entity)} " in f" {' '.join(child.entity)} "
 
 
-def _natural(keys: Keys, field: Field) -> Iterator[Match]:
+def _natural(keys: Keys, field: Member) -> Iterator[Match]:
     """A column with no key suffix: `carrier`, `tailnum`, `customer`."""
     if field.unique:
         return
@@ -127,7 +127,7 @@ def _dates(table: Table) -> bool:
     return bool({"date", "day", "calendar"} & set(table.entity))
 
 
-def _rank(child: Table, field: Field, matches: list[Match]) -> list[Candidate]:
+def _rank(child: Table, field: Member, matches: list[Match]) -> list[Candidate]:
     best: dict[Edge, tuple[float, Table]] = {}
     for strength, parent, key in matches:
         copy = parent is not child and parent.name == child.name
@@ -155,7 +155,7 @@ def _rank(child: Table, field: Field, matches: list[Match]) -> list[Candidate]:
     return [Candidate(e, round(min(best[e][0], 0.99), 2), "name") for e in order[:ALTERNATIVES]]
 
 
-def value_fit(field: Field, key: Field) -> float:
+def value_fit(field: Member, key: Member) -> float:
     """1 when the child's range and distinct count fit inside the key's; less as they do not."""
     child, parent, fit = field.column, key.column, 1.0
     slack = 1 if child["distinct_exact"] else 1.25
@@ -171,19 +171,19 @@ def value_fit(field: Field, key: Field) -> float:
     return fit
 
 
-def span(field: Field) -> tuple[float, float] | None:
+def span(field: Member) -> tuple[float, float] | None:
     low, high = field.column["min"], field.column["max"]
     return (low, high) if isinstance(low, int | float) and isinstance(high, int | float) else None
 
 
-def single_edge(child: Table, field: Field, parent: Table, key: Field) -> Edge:
+def single_edge(child: Table, field: Member, parent: Table, key: Member) -> Edge:
     columns, parent_columns = (field.column["name"],), (key.column["name"],)
     return Edge(child.object["id"], columns, parent.object["id"], parent_columns)
 
 
 def _composites(tables: list[Table]) -> Iterator[Candidate]:
     """A child that holds, and repeats, every column of another table's composite grain."""
-    parents: dict[frozenset[str], list[tuple[Table, list[Field]]]] = defaultdict(list)
+    parents: dict[frozenset[str], list[tuple[Table, list[Member]]]] = defaultdict(list)
     for table in tables:
         grain = next(iter(table.object["candidate_keys"]), [])
         members = [field for field in table.fields if field.column["name"] in grain]

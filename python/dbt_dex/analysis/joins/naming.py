@@ -3,10 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
 
 from dbt_dex.core.records import Column, Object
-from dbt_dex.profiler.host import Macros
+from dbt_dex.profiler.calls import Names
 
 _SUFFIX = re.compile(
     r"(.*?) ?(?:(?:uu|gu)?id|key|code|number|\b(?:sk|fk|pk|cd|no|nr|num|nbr|ref))(?: \d+)?"
@@ -16,7 +15,7 @@ _NUMBERS = ("integer", "decimal", "float")
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class Member:
     column: Column
     name: str
     """The words of the name run together, without the table's column prefix."""
@@ -38,19 +37,19 @@ class Table:
     entity: tuple[str, ...]
     layer: str
     """What the name holds besides the entity, such as `stg shop`."""
-    fields: list[Field]
+    fields: list[Member]
 
     @property
     def name(self) -> str:
         return "".join(self.entity)
 
-    def is_grain(self, field: Field) -> bool:
+    def is_grain(self, field: Member) -> bool:
         return self.object["candidate_keys"][:1] == [[field.column["name"]]]
 
 
-def read_tables(dex: Macros, objects: list[Object]) -> list[Table]:
+def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
     """The profiled objects. The word rules are the profiler's own macros."""
-    split, singular = cache(dex._words), cache(dex._singular)
+    split, singular = lexicon.words, lexicon.singular
 
     def read(obj: Object) -> Table:
         names = [split(column["name"]) for column in obj["columns"]]
@@ -62,7 +61,7 @@ def read_tables(dex: Macros, objects: list[Object]) -> list[Table]:
             if column["role"] == "plain" and text.endswith(("id", "key")):  # `valid`, `turkey`
                 match = None
             fields.append(
-                Field(
+                Member(
                     column,
                     name=text.replace(" ", ""),
                     stem=tuple(map(singular, (match[1] if match else text).split())),
@@ -70,7 +69,7 @@ def read_tables(dex: Macros, objects: list[Object]) -> list[Table]:
                     unique=[column["name"]] in obj["candidate_keys"],
                 )
             )
-        entity = tuple(dex._entity(obj["name"]))
+        entity = tuple(lexicon.entity(obj["name"]))
         layer = " ".join(word for word in split(obj["name"]) if singular(word) not in entity)
         return Table(obj, entity, re.sub(r"^(fct|fact|dim)\b", "", layer), fields)
 

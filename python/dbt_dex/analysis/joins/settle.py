@@ -3,20 +3,53 @@
 from collections import defaultdict
 from typing import Any
 
+from dbt_dex.analysis.joins import declared
 from dbt_dex.analysis.joins.edges import Candidate, Edge, Measurement
 from dbt_dex.analysis.joins.guess import HINTED, guess
 from dbt_dex.analysis.joins.infer import NATURAL, propose
 from dbt_dex.analysis.joins.naming import read_tables
+from dbt_dex.core.kinds import COUNT, FRACTION
 from dbt_dex.core.phrases import percent, plural, short_name, some
-from dbt_dex.core.records import Join, Object
-from dbt_dex.core.run import Run, Site
-from dbt_dex.explore import declared
+from dbt_dex.core.records import Join, Object, Severity
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.profiler.calls import (
+    Names,
+)
+from dbt_dex.project.manifest import Project
+
+MAX_GUESSES = Setting(
+    "max_guesses",
+    COUNT,
+    40,
+    "Bounds the parents tried by containment, and so the joins in one statement.",
+)
+MAX_ORPHANS = Setting(
+    "max_orphan_fraction",
+    FRACTION,
+    0.5,
+    "More orphans than this disprove a join with a clear name. Fewer are a defect of the data.",
+)
+MAX_GUESS_ORPHANS = Setting(
+    "max_guess_orphan_fraction",
+    FRACTION,
+    0.05,
+    "The same for a weak name or a guess, where the data is most of the evidence.",
+)
+ORPHAN_ROWS = Rule(
+    "orphan_rows",
+    "warn",
+    "Rows of a child have no parent. An error when the join is declared for all rows.",
+    "Load the missing parents or correct the keys. An inner join drops these rows.",
+    of_objects=True,
+)
 
 
-def gather(site: Site, run: Run, objects: list[Object], verify: bool) -> list[Candidate]:
+def gather(project: Project, names: Names, objects: list[Object], verify: bool) -> list[Candidate]:
     """Declared joins, then inferred ones for the columns that no declaration covers."""
-    stated = declared.candidates(site, run, objects)
-    tables = read_tables(site.dex, objects)
+    run = names.run
+    stated, tables = declared.candidates(project, run, objects), read_tables(names, objects)
     covered = {(c.edge.child, frozenset(c.edge.columns)) for c in stated}
     identities = {c.edge.identity for c in stated}
     named = [
@@ -24,7 +57,7 @@ def gather(site: Site, run: Run, objects: list[Object], verify: bool) -> list[Ca
         for c in propose(tables)
         if c.edge.identity in identities or (c.edge.child, frozenset(c.edge.columns)) not in covered
     ]
-    guesses, capped = guess(tables, stated + named, run.settings["max_guesses"])
+    guesses, capped = guess(tables, stated + named, run[MAX_GUESSES])
     if capped and verify:
         run.notes.append(
             "Not every parent was tried for the columns that names cannot settle, because of"
@@ -74,7 +107,7 @@ def edge_of(join: Join) -> Edge:
 
 def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bool:
     trusted = candidate.source == "name" and candidate.confidence >= NATURAL
-    limit = run.settings["max_orphan_fraction" if trusted else "max_guess_orphan_fraction"]
+    limit = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS]
     return counts is not None and counts["orphans"] > limit * counts["rows"]
 
 
@@ -103,8 +136,8 @@ def _join(candidate: Candidate, counts: Measurement | None) -> Join:
     )
 
 
-def report(
-    site: Site, run: Run, objects: list[Object], candidates: list[Candidate], joins: list[Join]
+def report_joins(
+    run: Run, objects: list[Object], candidates: list[Candidate], joins: list[Join]
 ) -> None:
     """Findings on the joins of `objects`."""
     nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
@@ -113,19 +146,15 @@ def report(
     promised = {c.edge.identity for c in stated if not c.partial}
     for join in joins:
         if join["orphan_count"] and join["child"] in nodes:
-            run.report(
-                "orphan_rows",
-                "error" if edge_of(join).identity in promised else "warn",
-                nodes[join["child"]],
-                f"{describe_orphans(site, join)} The join is {join['kind']}.",
-                "Load the missing parents or correct the keys. An inner join drops these rows.",
-                column=", ".join(join["columns"]),
-            )
+            text = f"{describe_orphans(join)} The join is {join['kind']}."
+            level: Severity = "error" if edge_of(join).identity in promised else "warn"
+            column = ", ".join(join["columns"])
+            run.report(ORPHAN_ROWS, nodes[join["child"]], text, severity=level, column=column)
 
 
-def describe_orphans(site: Site, join: Join) -> str:
+def describe_orphans(join: Join) -> str:
     return (
         f"No match in {short_name(join['parent'])} ({', '.join(join['parent_columns'])})"
-        f" for {plural(join['orphan_count'], 'row')}"
+        f" for {plural(join['orphan_count'] or 0, 'row')}"
         f" ({percent(join['orphan_fraction'])})."
     )

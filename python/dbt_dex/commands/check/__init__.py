@@ -3,7 +3,7 @@
 from dbt_dex.commands.mutate import ALLOW_PRODUCTION, ENGINE, MAX_MUTANTS, MIN_SCORE
 from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, STATE
 from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.kinds import FLAG
 
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")
 DECLARED = [

@@ -1,7 +1,7 @@
 """`diagram`."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import Command, Option
+from dbt_dex.core.kinds import FLAG
 
 FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
 _HELP = "Print the stored map as a Mermaid ER diagram."

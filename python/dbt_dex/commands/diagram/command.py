@@ -3,23 +3,29 @@
 from dataclasses import replace
 from urllib.parse import unquote
 
-from dbt_dex.analysis.stored_map import load
+from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.commands.diagram import FULL
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.records import Result
-from dbt_dex.core.run import Run, Site
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.store import Store
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.report.er_diagram import er_diagram
 
+MAX_ENTITIES = Setting("max_entities", COUNT, 40, "A larger diagram cannot be read.")
 
-def run_diagram(site: Site, run: Run) -> Result:
-    targets = [unquote(path.parent.name) for path in sorted(site.root.glob(".dex/*/map.json"))]
-    found = load(
-        replace(site, target=targets[0]) if not site.target and len(targets) == 1 else site
-    )
+
+def run_diagram(run: Run, workspace: Workspace) -> Result:
+    targets = [unquote(p.parent.name) for p in sorted(workspace.root.glob(".dex/*/map.json"))]
+    if not workspace.target and len(targets) == 1:
+        workspace = replace(workspace, target=targets[0])
+    found = load_map(Store(workspace))
     if not found:
         others = f", or pass --target with one of: {', '.join(targets)}" if targets else ""
         raise DexError(f"There is no stored map of this target. Run `dbt-dex map` first{others}.")
-    cap = run.settings["max_entities"]
-    text, notes = er_diagram(found["objects"], found["joins"], run.options["full"], cap)
+    text, notes = er_diagram(found["objects"], found["joins"], run[FULL], run[MAX_ENTITIES])
     run.notes.extend(notes)
     text = text.rstrip("\n")
     document = "\n".join([text, *(f"%% {note}" for note in notes)])

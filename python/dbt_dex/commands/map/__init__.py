@@ -1,7 +1,7 @@
 """`map`."""
 
 from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.kinds import FLAG
 
 FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
 VERIFY = Option("verify", FLAG, False, "Measure the orphans of each join.")

@@ -1,93 +1,143 @@
 """`map`: rank, profile the best, find joins, and merge the result into the stored map."""
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
-from dbt_dex import store
-from dbt_dex.analysis.joins.edges import Candidate, Edge, Measurement
-from dbt_dex.analysis.ranges import Ranges
-from dbt_dex.commands.profile.command import profile_all
-from dbt_dex.core.phrases import short_name, some
-from dbt_dex.core.records import Block, Object, Result
-from dbt_dex.core.run import Run, Site, now
-from dbt_dex.explore import declared, joins, stored, verify
+from dbt_dex.analysis.joins.declared import apply_grains
+from dbt_dex.analysis.joins.edges import Edge, Measurement
+from dbt_dex.analysis.joins.settle import gather, report_joins, settle
+from dbt_dex.analysis.joins.verify import Verifier, basis
+from dbt_dex.analysis.stored_map import Map, degrees, load_map
+from dbt_dex.analysis.survey import Survey
+from dbt_dex.commands.map import FULL, VERIFY
+from dbt_dex.core.kinds import COUNT, NUMBER
+from dbt_dex.core.phrases import plural, short_name, some
+from dbt_dex.core.records import Block, Object, Result, may_show_range
+from dbt_dex.core.run import Run, now
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.store import Store
+from dbt_dex.profiler.calls import (
+    PII,
+    Catalog,
+    Names,
+    Selection,
+    Waivers,
+)
+from dbt_dex.project.manifest import Project
+
+TOP_OBJECTS = Setting("top_objects", COUNT, 25, "How many objects `map` profiles without `full`.")
+PROFILE_ALL_UP_TO = Setting(
+    "profile_all_up_to", NUMBER, 50, "With no more objects than this, `map` profiles them all."
+)
 
 
-def map_warehouse(site: Site, run: Run) -> Result:
-    with store.locked(site, "map"):
-        return _remap(site, run)
+@dataclass
+class _Mapper:
+    project: Project
+    catalog: Catalog
+    selection: Selection
+    survey: Survey
+    verifier: Verifier
+    names: Names
+    waivers: Waivers
+
+    def remap(self, run: Run, earlier: Map | None) -> tuple[Map, dict[str, Any]]:
+        """The whole map, and the part of it that this run returns."""
+        known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
+        listed = self.catalog.objects()
+        selected = self.catalog.rank(self.selection.objects(listed))
+        everything = run[FULL] or len(selected) <= run[PROFILE_ALL_UP_TO]
+        top = selected if everything else selected[: run[TOP_OBJECTS]]
+        scanned = self.catalog.covering(known.values())
+        elsewhere = [self._reflag(obj) for obj in known.values() if obj["id"] not in scanned]
+        self.survey.profile(top, listed + elsewhere, list(known.values()))
+        outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
+
+        chosen = {obj["id"] for obj in selected}
+        objects = [obj for obj in listed if obj["id"] in chosen or obj["id"] in known]
+        kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
+        kept = [self._reflag(o) for o in kept if _keep_profile(o, known[o["id"]])]
+        objects += elsewhere
+        self.survey.ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
+        by_id = {obj["id"]: obj for obj in self.catalog.rank(objects)}
+        apply_grains(self.project, run, objects)
+
+        candidates = gather(self.project, self.names, list(by_id.values()), run[VERIFY])
+        edges = [c.edge for c in candidates if c.edge.child in chosen]
+        measured = self._measurements(run, by_id, chosen, edges, earlier)
+        if run[VERIFY]:
+            self.verifier.price_unknown(top)
+        found, rejected = settle(run, candidates, measured)
+        result = Map(
+            created_at=earlier["created_at"] if earlier else now(),
+            updated_at=now(),
+            objects=self.catalog.rank(objects, degrees(found)),
+            joins=found,
+            rejected_joins=rejected,
+            measurements=sorted(measured.items()),
+        )
+        self.survey.profiler.report(selected)
+        report_joins(run, selected, candidates, found)
+
+        found = [join for join in found if join["child"] in chosen]
+        shown = chosen | {join["parent"] for join in found}
+        return result, {
+            "created_at": result["created_at"],
+            "objects": [obj for obj in result["objects"] if obj["id"] in shown],
+            "joins": found,
+            "rejected_joins": [join for join in rejected if join["child"] in chosen],
+            "summary": {
+                "objects": len(selected),
+                "profiled": outcomes.pop("profiled", 0),
+                "skipped": dict(outcomes),
+                "kept_earlier_profile": sum(o["id"] in chosen for o in kept),
+            },
+        }
+
+    def _reflag(self, obj: Object) -> Object:
+        """Today's waivers and patterns apply to an earlier profile too."""
+        for column in obj["columns"]:
+            name = column["name"]
+            if flag := column["pii"] or self.names.flag(obj["name"], name, column["data_type"]):
+                waived = self.waivers.reason(PII.name, obj["node"] or obj["id"], name)
+                column["pii"] = {**flag, "waived": waived}
+            if not may_show_range(column):
+                column["min"] = column["max"] = None
+        return obj
+
+    def _measurements(
+        self,
+        run: Run,
+        objects: dict[str, Object],
+        chosen: set[str],
+        edges: list[Edge],
+        earlier: Map | None,
+    ) -> dict[Edge, Measurement]:
+        """Today's measurements, and the earlier ones that still apply or lie outside this run."""
+        remembered = dict(earlier["measurements"]) if earlier else {}
+        measured = {
+            edge: counts
+            for edge, counts in remembered.items()
+            if edge.child in objects
+            and edge.parent in objects
+            and (edge.child not in chosen or counts.get("basis") == basis(objects, edge))
+        }
+        if run[VERIFY]:
+            measured |= self.verifier.measure(objects, edges)
+        if stale := sorted({e.child for e in edges if e in remembered and e not in measured}):
+            run.notes.append(
+                "The data changed since these had their joins verified, so those results were"
+                f" dropped: {some(stale)}. Measure them again with `verify`."
+            )
+        return measured
 
 
-def _remap(site: Site, run: Run) -> Result:
-    dex, earlier = site.dex, stored.load(site)
-    known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
-    catalog: list[Object] = dex._catalog(run)
-    selected: list[Object] = dex._rank(run, dex._select_objects(run, catalog))
-    everything = run.options["full"] or len(selected) <= run.settings["profile_all_up_to"]
-    top = selected if everything else selected[: run.settings["top_objects"]]
-    scanned = in_scope(site, run, list(known.values()))
-    elsewhere = [_reflag(site, run, obj) for obj in known.values() if obj["id"] not in scanned]
-    ranges = Ranges(site, run, catalog + elsewhere, list(known.values()))
-    profile_all(site, run, top, ranges)
-    outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
-
-    chosen = {obj["id"] for obj in selected}
-    objects = [obj for obj in catalog if obj["id"] in chosen or obj["id"] in known]
-    kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
-    for obj in kept:
-        _keep_profile(site, run, obj, known[obj["id"]])
-    objects += elsewhere
-    ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
-    by_id = {obj["id"]: obj for obj in dex._rank(run, objects)}
-    declared.apply_grains(site, run, objects)
-
-    candidates = joins.gather(site, run, list(by_id.values()), run.options["verify"])
-    measured = _measurements(site, run, by_id, chosen, candidates, earlier)
-    if run.options["verify"]:
-        price_unknown_joins(site, run, top)
-    found, rejected = joins.settle(run, candidates, measured)
-
-    result = stored.Map(
-        created_at=earlier["created_at"] if earlier else now(),
-        updated_at=now(),
-        objects=dex._rank(run, objects, stored.degrees(found)),
-        joins=found,
-        rejected_joins=rejected,
-        measurements=sorted(measured.items()),
-    )
-    stored.save(site, result)
-    dex._report_objects(run, selected)
-    joins.report(site, run, selected, candidates, found)
-
-    found = [join for join in found if join["child"] in chosen]
-    shown = chosen | {join["parent"] for join in found}
-    data = {
-        "created_at": result["created_at"],
-        "objects": [obj for obj in result["objects"] if obj["id"] in shown],
-        "joins": found,
-        "rejected_joins": [join for join in rejected if join["child"] in chosen],
-        "summary": {
-            "objects": len(selected),
-            "profiled": outcomes.pop("profiled", 0),
-            "skipped": dict(outcomes),
-            "kept_earlier_profile": sum(o["id"] in chosen and bool(o["profiled_at"]) for o in kept),
-        },
-    }
-    return Result(data, _summary(site, run, data))
-
-
-def in_scope(site: Site, run: Run, objects: list[Any]) -> set[str]:
-    """The ids of the objects whose schema this run has listed."""
-    scope = site.dex._scope(run, site.dex._managed_relations())
-    listed = {(str(db).lower(), schema) for db, schemas in scope.items() for schema in schemas}
-    return {o["id"] for o in objects if (str(o["database"]).lower(), o["schema"].lower()) in listed}
-
-
-def price_unknown_joins(site: Site, run: Run, objects: list[Object]) -> None:
-    """An object that the budget left unprofiled has no joins yet, but they will cost too."""
-    for obj in objects:
-        if not obj["profiled_at"] and not obj["error"] and run.cost["estimate"]:
-            run.cost["estimate"] += 2 * site.dex._cells(run, obj, obj["column_count"])
+def run_map(run: Run, mapper: _Mapper, store: Store) -> Result:
+    with store.locked("map"):
+        whole, data = mapper.remap(run, load_map(store))
+        store.save(store.path("map"), whole)
+    return Result(data, _summary(run, data))
 
 
 def _outcome(obj: Object, ranked_in: bool) -> str:
@@ -96,10 +146,10 @@ def _outcome(obj: Object, ranked_in: bool) -> str:
     return "unreadable" if obj["error"] else "budget" if ranked_in else "top_objects"
 
 
-def _keep_profile(site: Site, run: Run, listed: Object, earlier: Object) -> None:
+def _keep_profile(listed: Object, earlier: Object) -> bool:
     """Carry an earlier profile over, for the columns that are still there."""
     if not earlier["profiled_at"]:
-        return
+        return False
     measured = {(column["name"], column["data_type"]): column for column in earlier["columns"]}
     columns = [measured.get((c["name"], c["data_type"]), c) for c in listed["columns"]]
     names = {c["name"] for c in columns if (c["name"], c["data_type"]) in measured}
@@ -110,53 +160,13 @@ def _keep_profile(site: Site, run: Run, listed: Object, earlier: Object) -> None
         listed[field] = earlier[field]
     if earlier["grain"] in listed["candidate_keys"]:
         listed["grain"], listed["grain_source"] = earlier["grain"], earlier["grain_source"]
-    _reflag(site, run, listed)
+    return True
 
 
-def _reflag(site: Site, run: Run, obj: Object) -> Object:
-    """Today's waivers and patterns apply to an earlier profile too."""
-    patterns, entity = site.dex._pii_patterns(run.settings), site.dex._entity(obj["name"])
-    for column in obj["columns"]:
-        words = site.dex._words(column["name"])
-        flag = column["pii"] or site.dex._pii_by_name(column, words, entity, patterns)
-        site.dex._flag(run, obj, column, flag)
-        if not site.dex._may_show_range(column):
-            column["min"] = column["max"] = None
-    return obj
-
-
-def _measurements(
-    site: Site,
-    run: Run,
-    objects: dict[str, Object],
-    chosen: set[str],
-    candidates: list[Candidate],
-    earlier: stored.Map | None,
-) -> dict[Edge, Measurement]:
-    """Today's measurements, and the earlier ones that still apply or lie outside this run."""
-    remembered = dict(earlier["measurements"]) if earlier else {}
-    measured = {
-        edge: counts
-        for edge, counts in remembered.items()
-        if edge.child in objects
-        and edge.parent in objects
-        and (edge.child not in chosen or counts.get("basis") == verify.basis(objects, edge))
-    }
-    edges = [c.edge for c in candidates if c.edge.child in chosen]
-    if run.options["verify"]:
-        measured |= verify.measure(site, run, objects, edges)
-    if stale := sorted({e.child for e in edges if e in remembered and e not in measured}):
-        run.notes.append(
-            "The data changed since these had their joins verified, so those results were"
-            f" dropped: {some(stale)}. Measure them again with `verify`."
-        )
-    return measured
-
-
-def _summary(site: Site, run: Run, data: dict[str, Any]) -> list[Block]:
-    plural, summary = site.dex._plural, data["summary"]
+def _summary(run: Run, data: dict[str, Any]) -> list[Block]:
+    summary = data["summary"]
     reasons = {
-        "top_objects": f"ranked below the top {run.settings['top_objects']} (`full` takes all)",
+        "top_objects": f"ranked below the top {run[TOP_OBJECTS]} (`full` takes all)",
         "budget": "left out for cost",
         "unreadable": "could not be read",
     }

@@ -1,7 +1,6 @@
 """`inventory` and `profile`."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
-from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, LIST, TEXT, choice
+from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command
 
 DECLARED = [
     Command(

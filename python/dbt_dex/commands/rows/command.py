@@ -1,12 +1,11 @@
 """`rows`: check the selected models."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import ModelCheck
-from dbt_dex.core.command import SCHEMAS
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.records import Block, Result
@@ -43,8 +42,7 @@ class RowChecker:
 
     def check(self, nodes: list[Node]) -> list[Model]:
         run, warehouse = self.run, self.warehouse
-        everywhere = replace(run, options=run.options | {SCHEMAS.name: []})
-        objects = replace(self.catalog, run=everywhere).objects()
+        objects = self.catalog.objects()
         relations = Relations(objects, self.project, self.compiler, warehouse.dialect)
         records, checks = {}, []
 

@@ -1,0 +1,29 @@
+{#- Without Python, these names let a misspelt one be refused.
+    Written by `make generated` from the declarations in the source. Do not edit. -#}
+{% macro _rules() %}
+  {% do return(dict({}.fromkeys(['column_added', 'column_dropped', 'column_retyped', 'declared_grain_broken', 'empty_object', 'join_disagreement',
+    'key_lapsed', 'mixed_key_shapes', 'near_unique_key', 'new_orphans', 'new_pii', 'no_grain', 'non_finite_values',
+    'object_added', 'object_dropped', 'orphan_rows', 'pii', 'row_count_collapsed', 'row_count_spiked',
+    'unreadable_object', 'unverified_join'], {'of_objects': true}),
+  **{}.fromkeys(['access_change', 'broken_config', 'broken_contract', 'broken_exposure', 'broken_reference', 'broken_unit_test',
+    'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
+    'contract_type_mismatch', 'dbt_macro_change', 'documented_column_missing', 'exposure_column_missing',
+    'history_config_change', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',
+    'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_removed', 'not_run',
+    'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout', 'row_loss',
+    'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model', 'stored_schema_change',
+    'surviving_mutant', 'unbuilt_model', 'undescribed_public_model', 'unenforced_constraint', 'unique_key_change',
+    'unknown_columns', 'unowned_exposure', 'unrecognised_change', 'unreconciled_measure', 'unseen_branch'], {'of_objects': false}))) %}
+{% endmacro %}
+
+
+{% macro _python_settings() %}
+  {% do return(['estimate_tolerance', 'ignore_models', 'joins', 'max_entities', 'max_guess_orphan_fraction', 'max_guesses',
+    'max_orphan_fraction', 'mutant_timeout', 'mutants_per_build', 'profile_all_up_to', 'row_change_factor',
+    'row_tolerance', 'suggest_patience', 'top_objects']) %}
+{% endmacro %}
+
+
+{% macro _meta_keys() %}
+  {% do return(['columns', 'expect_row_fanout', 'expect_row_loss', 'row_tolerance', 'waivers']) %}
+{% endmacro %}

@@ -1,0 +1,74 @@
+"""Profile objects: the macros do the work, and Python adds threads, recovery and lineage."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+
+from dbt_dex.analysis.ranges import Ranges
+from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.core.records import Object
+from dbt_dex.core.run import Run, progress
+from dbt_dex.core.store import Store
+from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.profiler.calls import Budget, Profiler
+
+
+@dataclass
+class Survey:
+    run: Run
+    warehouse: Warehouse
+    budget: Budget
+    profiler: Profiler
+    ranges: Ranges
+    store: Store
+
+    def profile(
+        self, objects: list[Object], catalog: list[Object], earlier: list[Object] | None = None
+    ) -> None:
+        """Profile in place, within the budget. One that fails gains an `error`, and no count."""
+        self.ranges.start(catalog, self._mapped() if earlier is None else earlier)
+        readable = self.budget.affordable_profiles(objects)
+        numbers = {obj["id"]: number for number, obj in enumerate(readable, 1)}
+        slices: dict[str, list[int | None]] = {}
+
+        def weigh(obj: Object) -> None:
+            with self._surviving(obj):
+                slices[obj["id"]] = self.profiler.weigh(obj)
+
+        def work(obj: Object) -> None:
+            place = f"{numbers[obj['id']]} of {len(readable)}"
+            progress(f"profiling {obj['schema']}.{obj['name']} ({place})")
+            draft = deepcopy(obj)
+            with self._surviving(obj):
+                self.profiler.profile(draft, slices.get(obj["id"]))
+                obj.update(draft)
+
+        # Under a cap on bytes, the best objects are finished before any other is sampled.
+        metered = self.run.cost["bytes"]
+        for wave in (
+            [[o] for o in readable] if metered and metered["cap"] is not None else [readable]
+        ):
+            feeders = self.ranges.feeders(wave) - slices.keys()
+            if unread := [o for o in readable if o["id"] in feeders and not o["profiled_at"]]:
+                self.warehouse.each(weigh, unread)
+            self.ranges.withhold(wave)
+            with self.warehouse.scanning():
+                self.warehouse.each(work, [obj for obj in wave if not obj["error"]])
+
+    def _mapped(self) -> list[Object]:
+        try:
+            known = load_map(self.store)
+        except DexError as error:
+            self.run.notes.append(f"The PII flags of the stored map were not used. {error}")
+            return []
+        return known["objects"] if known else []
+
+    @contextmanager
+    def _surviving(self, obj: Object) -> Iterator[None]:
+        try:
+            with self.run.within_cap(obj["id"]):
+                yield
+        except QueryError as error:
+            obj["error"] = str(error)
