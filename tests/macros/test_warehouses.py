@@ -154,7 +154,7 @@ def test_joins_rows_and_mutants(name):
     query = qualified(parse(model, site.dialect), site.dialect, lambda key: None)
     site.query(probe_sql(query, join_sites(query)[1], site.dialect))
 
-    compare(site, list(TABLES["lines"]), child, parent)
+    compare(site, Sql(site.dex), list(TABLES["lines"]), child, parent)
     site.query(site.dex._measurements_sql())
     table = site.dex._relation({**lines, "schema": "dex_scratch_1"})
     for sql in (f"create table {table} as (\n{model}\n)", f"drop table if exists {table}"):
