@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from dbt_dex.commands.contracts.constraints import why_unenforced
-from dbt_dex.commands.contracts.rules import FINDERS
 from dbt_dex.project.manifest import Node
 from harness import Project
 
@@ -78,7 +77,7 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("rule", [rule.name for rule, *_ in FINDERS])
+@pytest.mark.parametrize("rule", EXPECTED)
 def test_each_rule_finds_its_case_and_no_other(outcome, rule):
     found = {(f["node"].split(".")[-1], f["column"], f["severity"]) for f in outcome.findings(rule)}
     assert found == EXPECTED[rule]

@@ -14,7 +14,10 @@ from dbt_dex.analysis.changes.allowed import DEFAULTS, reason_allowed
 from dbt_dex.analysis.changes.edits import Edits
 from dbt_dex.analysis.changes.inputs import Variables
 from dbt_dex.analysis.changes.templates import essence
+from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.command import risks
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Settings
 from dbt_dex.project import manifest as records
 from dbt_dex.project.state import select_state
 from harness import REPO, Project
@@ -209,7 +212,9 @@ def test_only_comments_layout_and_config_leave_jinja_alike():
 
 def findings(root, before, after):
     sides = (records.Project(each) for each in (before, after))
-    return risks(Edits(*sides, Variables(root, {}), root), root)
+    return risks(
+        Impact(Edits(*sides, Variables(root, {}), root), root, Run("plan", {}, Settings(), {}))
+    )
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def run_contracts(run: Run, compiled: Compiled, selection: Selection, names: Nam
     ids = {node.id for node in selection.nodes(*RELATIONS, "exposure")}
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it
         ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
-    subjects = [Promisor(project.nodes[key], lineage, names) for key in sorted(ids)]
+    subjects = [Promisor(project.nodes[key], lineage, names, run) for key in sorted(ids)]
     for subject in subjects:
         for rule, find, kinds in FINDERS:
             for breach in find(subject) if subject.node.kind in kinds else ():

@@ -11,6 +11,7 @@ from dbt_dex.commands.contracts.promises import Promise, has_column, is_enforced
 from dbt_dex.commands.contracts.reconciled import is_reconciled
 from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
 from dbt_dex.profiler.calls import Names
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node
@@ -21,6 +22,7 @@ class Promisor:
     node: Node
     lineage: Lineage
     names: Names
+    run: Run
 
     @cached_property
     def promises(self) -> list[Promise]:

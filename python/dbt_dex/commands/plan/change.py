@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dbt_dex.analysis.changes.edits import Edits, relation
 from dbt_dex.analysis.lineage import Lineage, Resolved
+from dbt_dex.core.run import Run
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.sql.shape import Field, Problem
 
@@ -96,8 +97,8 @@ class Change:
 
 
 class Impact:
-    def __init__(self, edits: Edits, root: Path) -> None:
-        self.edits = edits
+    def __init__(self, edits: Edits, root: Path, run: Run) -> None:
+        self.edits, self.run = edits, run
         self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
         self.stored = cache(self._after_next_run)
         self.before.stored = lambda node: self._runs(self.before, node, None)[0].fields

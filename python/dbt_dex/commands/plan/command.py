@@ -4,7 +4,6 @@ import json
 import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from dbt_dex.analysis.changes.edits import BUILT, Edits
@@ -72,7 +71,7 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
     before, after = sides.read(run[STATE], run[AGAINST])
     accepted, root = _accepted(run, before, after), workspace.root
     edits = Edits(before, after, record_inputs(after, root, workspace), root)
-    found = risks(edits, root)
+    found = risks(Impact(edits, root, run))
     run.notes.extend(_notes(edits))
     from_disk = not compiler and not run[AGAINST]
     if from_disk and (newer := newer_files(after, root, workspace.artifacts / "manifest.json")):
@@ -88,8 +87,7 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
     return Result(data, _blocks(data))
 
 
-def risks(edits: Edits, root: Path) -> list[Found]:
-    impact = Impact(edits, root)
+def risks(impact: Impact) -> list[Found]:
     return [found for search in SEARCHES for found in search(impact)]
 
 
