@@ -110,7 +110,7 @@
 {#- {database: [lower-case schema]}. A bare name in `schemas` means that schema wherever the
     project uses it, or else in the target's database. -#}
 {% macro _scope(run, managed) %}
-  {% set home = target.database or none %}
+  {% set home = target.get('database') or none %}
   {% set used = [(home, target.schema | lower)] %}
   {% for nodes in managed.values() %}{% do used.append((nodes[0].database, nodes[0].schema | lower)) %}{% endfor %}
   {% set wanted = [] if run.options.get('schemas', []) else used %}
@@ -133,7 +133,7 @@
     {% set named_database, _, schema = name.rpartition('.') %}
     {# Some adapters raise when they are asked about another database. #}
     {% if schema | lower in schemas and (named_database or database) | lower == database | lower
-        and (database | lower != (target.database or none) | lower or not adapter.check_schema_exists(database, schema)) %}
+        and (database | lower != (target.get('database') or none) | lower or not adapter.check_schema_exists(database, schema)) %}
       {% do dex._fail('There is no schema `' ~ schema ~ '` with any object in ' ~ (database or 'the warehouse') ~ '. Check `schemas` and the target.') %}
     {% endif %}
   {% endfor %}

@@ -83,7 +83,7 @@
 {% macro _relation(object) %}
   {% set warehouse, parts = dex._warehouse(), [] %}
   {% if object.database %}{% do parts.append(dex._quote_database(object.database, warehouse)) %}{% endif %}
-  {% for part in [object.schema, object.name] if part %}
+  {% for part in [object.schema, object.get('name')] if part %}
     {% do parts.append(dex._quote(part, warehouse)) %}
   {% endfor %}
   {% do return(parts | join('.')) %}

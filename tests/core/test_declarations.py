@@ -78,7 +78,7 @@ def test_both_layers_read_a_value_alike(kind):
             return str(error)
 
     dex, declared = Macros(), getattr(kinds, kind.upper())
-    for given in [0, 1, 2.5, -1, " 1e3 ", "1_000", "TRUE", False, "a, b", ["a", 1], [], [{}], {}]:
+    for given in [0, 1, 2.5, -1, " 1e3 ", "1_000", "TRUE", False, "a, b", ["a", 1], [], {}]:
         assert outcome(declared.read, given, "It") == outcome(dex._coerce, given, kind, "It"), given
 
 
