@@ -5,11 +5,17 @@ LOWEST := .venv-lowest
 WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
-UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not install
+UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not dbt2 and not install
+
+# dbt 2, and the folder of the DuckDB library that it would otherwise download. Set either to use your own.
+DEX_DBT2 ?= $(CURDIR)/.venv-dbt2/bin/dbt
+DUCKDB_LIB ?= $(CURDIR)/.venv-libduckdb/lib
+WITH_DBT2 := DEX_DBT2="$(DEX_DBT2)" LD_LIBRARY_PATH="$(DUCKDB_LIB)"
+ON_DBT2 := cd integration_tests && PATH="$(dir $(DEX_DBT2)):$$PATH" DEX_DUCKDB_PATH=shop2.duckdb $(WITH_DBT2)
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types generated
+.PHONY: demo demo-dbt2 test-dbt2 install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types generated
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -17,6 +23,13 @@ demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_profile
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_check --args '{fail_on: never}'
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_mutate --args '{select: orders, suggest_tests: target/suggested}'
+
+demo-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)
+	$(ON_DBT2) dbt deps --quiet
+	$(ON_DBT2) dbt build --quiet --exclude-resource-type unit_test
+	$(ON_DBT2) dbt run-operation dex_profile
+	$(ON_DBT2) ../.venv/bin/dbt-dex check --fail-on never
+	$(ON_DBT2) ../.venv/bin/dbt-dex mutate --select orders --suggest-tests target/suggested
 
 install: $(STAMP)
 
@@ -44,7 +57,10 @@ test-trino: $(STAMP) .venv-trino/.added
 test-bigquery: $(STAMP) .venv-bigquery/.added
 	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py
 
-test-all: test test-marked test-spark test-trino test-bigquery test-install test-lowest
+test-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)
+	$(WITH_DBT2) $(PYTEST) -m dbt2 tests/dbt2
+
+test-all: test test-marked test-spark test-trino test-bigquery test-dbt2 test-install test-lowest
 
 lint: $(STAMP)
 	.venv/bin/ruff check .
@@ -71,6 +87,14 @@ $(LOWEST)/.installed: pyproject.toml tests/lowest-requirements.txt
 .venv-%/.added: tests/%-requirements.txt | $(STAMP)
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
 	touch $@
+
+$(CURDIR)/.venv-dbt2/bin/dbt:
+	$(PYTHON) -m venv .venv-dbt2
+	.venv-dbt2/bin/pip install --quiet --disable-pip-version-check dbt==2.0.0rc196
+
+$(CURDIR)/.venv-libduckdb/lib:
+	@command -v micromamba >/dev/null || { echo "micromamba is needed, or DuckDB 1.5's library in DUCKDB_LIB." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge libduckdb=1.5.1
 
 $(PARSERS): tests/node/package.json
 	@command -v npm >/dev/null || { echo "Node.js 20 or later is needed, with npm." >&2; exit 1; }

@@ -9,6 +9,7 @@ dbt keeps global state, so run one command at a time in a process.
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from dbt_dex.backends.artifacts import Artifacts, Flags
 from dbt_dex.backends.protocol import Backend
 from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import Command
+from dbt_dex.core.dbt2 import Dbt2, find_dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import refuse_unknown
 from dbt_dex.core.records import Envelope, Finding
+from dbt_dex.project.manifest import Project
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
 from dbt_dex.runner.output import Report
@@ -54,10 +57,30 @@ def run(
 @contextmanager
 def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[Backend]:
     files = Artifacts(flags, with_manifest=command.reads == "manifest" and not compiles_itself)
+    files.workspace = workspace = replace(files.workspace, dbt2=find_dbt2())
     if command.reads != "warehouse":
         yield files
         return
-    if not (find_spec("dbt") and find_spec("dbt.cli")):
+    has_core = find_spec("dbt") and find_spec("dbt.cli")
+    if workspace.dbt2:
+        state = [f"--state={flags.state}"] if flags.state else []
+        dbt = Dbt2(workspace.dbt2, workspace.root, workspace.dbt_flags + state)
+        project = Project(dbt.parse())
+        if not (
+            has_core and find_spec("dbt.adapters") and find_spec(f"dbt.adapters.{project.adapter}")
+        ):
+            raise DexError(
+                f"On dbt 2, `{command.name}` queries through the 1.x adapter dbt-{project.adapter}."
+                " Installing it beside dbt 2 would replace the `dbt` program, so give dbt-dex an"
+                " environment of its own: `uv tool install ./dbt_packages/dex --with"
+                f" dbt-{project.adapter}`."
+            )
+        from dbt_dex.backends.dbt2.start import start as start_on_dbt2
+
+        with start_on_dbt2(dbt, project, workspace) as joined:
+            yield joined
+        return
+    if not has_core:
         raise DexError(
             f"`{command.name}` connects through dbt-core, which is not installed beside dbt-dex."
             " Install your warehouse's adapter there, such as dbt-duckdb."

@@ -6,9 +6,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 DBT = "dbt.cli.main:cli"
+_PROGRAM = "program"
 
 
 @contextmanager
@@ -21,6 +23,10 @@ def started(entry: str, *words: str, stderr: int | None = None) -> Iterator[subp
             yield child
             child.wait()
         except BaseException:
+            assert child.stdin
+            child.stdin.close()  # so that it takes a program of its own with it
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(2)
             child.kill()
             child.wait()
             raise
@@ -28,17 +34,33 @@ def started(entry: str, *words: str, stderr: int | None = None) -> Iterator[subp
 
 def run_dbt(*words: str) -> tuple[int, str]:
     """The exit code of a dbt command, and all that it printed."""
-    with started(DBT, *words, stderr=subprocess.STDOUT) as child:
+    return _run(DBT, *words)
+
+
+def run_program(*words: str) -> tuple[int, str]:
+    """The same for a program, which a small Python watches over."""
+    return _run(_PROGRAM, *words)
+
+
+def _run(entry: str, *words: str) -> tuple[int, str]:
+    with started(entry, *words, stderr=subprocess.STDOUT) as child:
         said = "".join(child.stdout or [])
     return child.returncode, said
 
 
-def _end_with_parent(lifeline: int) -> None:
+def _end_with_parent(lifeline: int, program: subprocess.Popen[Any] | None) -> None:
     os.read(lifeline, 1)  # returns when the parent's end of the pipe closes
+    if program:
+        program.kill()
+        program.wait()
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_parent, args=[os.dup(0)], daemon=True).start()
+    _entry, _lifeline = sys.argv.pop(1), os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    pkgutil.resolve_name(sys.argv.pop(1))()
+    _program = subprocess.Popen(sys.argv[1:]) if _entry == _PROGRAM else None
+    threading.Thread(target=_end_with_parent, args=[_lifeline, _program], daemon=True).start()
+    if _program:
+        sys.exit(_program.wait())
+    pkgutil.resolve_name(_entry)()

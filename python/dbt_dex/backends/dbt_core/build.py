@@ -7,6 +7,7 @@ error's text can quote a cell, and answers with statuses alone.
 import gc
 import json
 import os
+import pickle
 import re
 import sys
 import threading
@@ -26,6 +27,8 @@ from dbt_dex.core.child import started
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.lab import CONTRACT, Outcome, Trial
 
+ADOPTED = "nodes.pickle"
+"""A file beside the work, with the nodes to use in place of the project's own."""
 _CHANGES_WHAT_IS_BUILT = re.compile(
     r"DBT_(ENGINE_)?(FULL_REFRESH|EMPTY|SAMPLE|(EXCLUDE_)?RESOURCE_TYPES)"
 )
@@ -86,7 +89,10 @@ class _Watchdog:
 
 def _build(job: dict[str, Any], folder: Path) -> list[Outcome]:
     unlogged = [*job["flags"], "--log-level-file=none"]
-    clones = Clones(parse_project(Path(job["root"]), unlogged), Place(*job["place"]))
+    parsed = parse_project(Path(job["root"]), unlogged)
+    if (folder / ADOPTED).exists():
+        private.adopt(parsed, *pickle.loads((folder / ADOPTED).read_bytes()))
+    clones = Clones(parsed, Place(*job["place"]))
     plans = []
     limits: dict[str, float] = {}
     for trial in (Trial(**each) for each in job["trials"]):

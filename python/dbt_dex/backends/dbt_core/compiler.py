@@ -22,12 +22,16 @@ from dbt_dex.sql.parse import NotUnderstood, parse
 
 class DbtCompiler:
     def __init__(self, connection: Connection) -> None:
-        self.adapter = adapter = connection.adapter
+        self.adapter = connection.adapter
         self._connection = connection
         self._fetched: dict[str, set[str]] = {}
         self._lock = threading.RLock()
-        self.manifest = private_copy(adapter.get_macro_resolver())
+        self._manifest = private_copy(self.adapter.get_macro_resolver())
         self._compiled: dict[tuple[str, bool], str] = {}
+
+    @property
+    def manifest(self) -> Any:
+        return self._manifest
 
     def compile(self, node_id: str, incremental: bool = False) -> str:
         # dex's own models and tests measure as they compile, which here would never end.

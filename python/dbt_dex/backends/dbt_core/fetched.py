@@ -21,9 +21,15 @@ class WatchedAdapter:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._adapter, name)
-        if not name.startswith("_") and not _ASKS_NOTHING.fullmatch(name):
-            self._read.add("catalog" if _READS_CATALOG.fullmatch(name) else "rows")
+        if kind := kind_of_read(name):
+            self._read.add(kind)
         return found
+
+
+def kind_of_read(method: str) -> str | None:
+    if method.startswith("_") or _ASKS_NOTHING.fullmatch(method):
+        return None
+    return "catalog" if _READS_CATALOG.fullmatch(method) else "rows"
 
 
 def reads(adapter: WatchedAdapter) -> set[str]:

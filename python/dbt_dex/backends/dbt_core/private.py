@@ -20,11 +20,14 @@ INTERNALS = {
     "DOCS_INDEX_FILE_PATH": "dbt.task.docs",
     "GENERIC_TEST_KWARGS_NAME": "dbt.clients.jinja",
     "Linker": "dbt.compilation add_test_edges get_graph",
-    "Manifest": "dbt.contracts.graph.manifest resolve_ref",
+    "Manifest": "dbt.contracts.graph.manifest resolve_ref ref_lookup source_lookup",
+    "ModelNode": "dbt.contracts.graph.nodes",
     "NodeConfig": "dbt.artifacts.resources _extra",
     "NodeSelector": "dbt.graph.selector get_nodes_from_criteria",
     "PreviousState": "dbt.contracts.state",
     "SQLQuery": "dbt.adapters.events.types",
+    "SingularTestNode": "dbt.contracts.graph.nodes",
+    "SourceDefinition": "dbt.contracts.graph.nodes",
     "TestRunner": "dbt.task.test execute_unit_test",
     "UnitTestDefinition": "dbt.contracts.graph.nodes",
     "UnitTestManifestLoader": "dbt.parser.unit_tests load",
@@ -145,6 +148,14 @@ def redirect_refs(manifest: Any, redirects: Mapping[str, Mapping[str, Any]]) -> 
         return redirects.get(asker.unique_id, {}).get(getattr(found, "unique_id", ""), found)
 
     resolve, manifest.resolve_ref = find("Manifest").resolve_ref, redirected
+
+
+def adopt(manifest: Any, nodes: Any, sources: Any, unit_tests: Any) -> None:
+    """Give a manifest nodes that dbt-core has not parsed."""
+    find("Manifest")
+    manifest.nodes, manifest.sources, manifest.unit_tests = nodes, sources, unit_tests
+    manifest.ref_lookup.populate(manifest)
+    manifest.source_lookup.populate(manifest)
 
 
 def patch_build(edit: Callable[[Any], None]) -> None:

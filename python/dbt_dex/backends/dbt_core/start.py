@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
 
@@ -18,14 +19,19 @@ from dbt_dex.core.workspace import Workspace
 @contextmanager
 def start(workspace: Workspace, state: str | Path | None) -> Iterator[DbtCore]:
     flags = workspace.dbt_flags + ([f"--state={state}"] if state else [])
-    adapter = private.get_adapter_by_type(
-        parse_project(workspace.root, flags).metadata.adapter_type
-    )
+    with connected(parse_project(workspace.root, flags)) as adapter:
+        backend = DbtCore(adapter)
+        backend.workspace = replace(backend.workspace, artifacts=workspace.artifacts)
+        yield backend
+
+
+@contextmanager
+def connected(manifest: Any) -> Iterator[Any]:
+    """The adapter of the project that was parsed last."""
+    adapter = private.get_adapter_by_type(manifest.metadata.adapter_type)
     try:
         with adapter.connection_named("dex"):
-            backend = DbtCore(adapter)
-            backend.workspace = replace(backend.workspace, artifacts=workspace.artifacts)
-            yield backend
+            yield adapter
     except DbtBaseException as error:
         raise DexError(
             f"dbt failed with {type(error).__name__}. Check the target with `dbt debug`; the"

@@ -1,0 +1,67 @@
+"""The lab on the project's twin, less the tests that only dbt 2 could run on a mutant."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dbt_dex.backends.dbt2.twin import Dbt2Compiler
+from dbt_dex.backends.dbt_core.build import ADOPTED
+from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.lab import DbtLab
+from dbt_dex.backends.dbt_core.scratch import scratch_schema
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.lab import Outcome, Trial
+
+
+@contextmanager
+def open_lab(connection: Connection, compiler: Dbt2Compiler, notes: list[str]) -> Iterator[DbtLab]:
+    with (
+        tempfile.TemporaryDirectory(prefix="dex-") as folder,
+        scratch_schema(connection, notes) as schema,
+    ):
+        lab = Dbt2Lab(connection, compiler, schema, folder)
+        lab.notes = notes
+        yield lab
+
+
+class Dbt2Lab(DbtLab):
+    _compiler: Dbt2Compiler
+    notes: list[str]
+
+    def test_arguments(self, test: str) -> dict[str, Any]:
+        return dict(self._compiler.project.nodes[test].arguments)
+
+    def unit_sql(self, test: str) -> str:
+        if reason := self._compiler.unusable.get(test):
+            raise CompileError(reason)
+        return super().unit_sql(test)
+
+    def query(self, trial: Trial, baseline: Trial) -> Outcome:
+        outcome = super().query(trial, baseline)
+        return self._judged(trial, outcome) if trial is baseline else outcome
+
+    def build(self, trials: list[Trial], progress: Callable[[str], None]) -> list[Outcome]:
+        twin = self._compiler.manifest
+        parts = twin.nodes, twin.sources, twin.unit_tests
+        Path(self._folder, ADOPTED).write_bytes(pickle.dumps(parts))
+        self.notes.append(
+            "dbt 2 compiled the models, but `build` ran their mutants under dbt-core, with its"
+            " materializations and none of the project's macros."
+        )
+        return list(map(self._judged, trials, super().build(trials, progress)))
+
+    def _judged(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """A test was compiled once, on the real model, so it may not be about the mutant."""
+        for test in outcome.tests.keys() & set(trial.tests):
+            if self._compiler.unlinked.intersection([test, *trial.downstream]):
+                reason = "a model is named on the way to it otherwise than `ref` spells it"
+            elif "rows" in self._compiler.reads(test):
+                reason = "it may run queries while it compiles"
+            else:
+                continue
+            outcome.tests[test] = "skipped"
+            self.notes.append(f"On dbt 2, {test} is skipped: {reason}.")
+        return outcome
