@@ -57,10 +57,12 @@ def run(
 @contextmanager
 def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[Backend]:
     files = Artifacts(flags, with_manifest=command.reads == "manifest" and not compiles_itself)
-    files.workspace = workspace = replace(files.workspace, dbt2=find_dbt2())
+    if compiles_itself or command.reads == "warehouse":
+        files.workspace = replace(files.workspace, dbt2=find_dbt2())
     if command.reads != "warehouse":
         yield files
         return
+    workspace = files.workspace
     has_core = find_spec("dbt") and find_spec("dbt.cli")
     if workspace.dbt2:
         state = [f"--state={flags.state}"] if flags.state else []
@@ -87,5 +89,5 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
         )
     from dbt_dex.backends.dbt_core.start import start
 
-    with start(files.workspace, flags.state) as backend:
+    with start(workspace, flags.state) as backend:
         yield backend

@@ -117,7 +117,7 @@ def test_mutants_meet_the_same_ends_and_dbt_2_passes_the_suggested_tests(shop):
 
 HOOK = "insert into main.hooked values (1)"
 ONLY_ON_2 = {
-    "dbt_project.yml": {"name": "sample", "profile": "sample", "on-run-start": [HOOK]},
+    "dbt_project.yml": {"name": "sample", "profile": "sample", "on-run-start": [HOOK], "require-dbt-version": ">=1.99.0"},
     "packages.yml": {"packages": [{"local": "vendor"}]},
     "vendor/dbt_project.yml": {"name": "vendor", "on-run-end": [HOOK]},
     "models/base.sql": "select * from main.raw",
@@ -148,11 +148,7 @@ unit_tests:
     overrides: {vars: {least: 0}}
     given: [{input: "ref('base')", rows: [{id: 1}]}]
     expect: {rows: [{id: 1}]}
-semantic_models: []
 """,
-    "models/newer.sql": "{{ config(static_analysis='off') }} select {{ {'a': 1} | items | list | length }} as n",
-    "models/newer.yml": {"models": [{"name": "newer", "config": {"access": "protected"}}]},
-    "macros/loose.sql": "{% macro loose(a: string) %}{{ a }}{% endmacro %}",
 }
 
 

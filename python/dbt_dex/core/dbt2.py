@@ -45,6 +45,9 @@ class Dbt2:
         code, said, manifest = self._run(self.root, "parse")
         if code or not manifest:
             raise DexError(f"dbt cannot read the project.\n{said}")
+        for raw in manifest["nodes"].values():
+            raw.setdefault("config", {})  # a hook has none
+            raw.pop("generated_sql_file", None)  # in the temporary folder
         return manifest
 
     def select(self, term: str) -> list[str]:
@@ -65,6 +68,8 @@ class Dbt2:
             view = Path(folder, "project")
             _without_hooks(self.root.resolve(), view, incremental)
             words = ["--static-analysis=off", "--exclude-resource-type=unit_test"]
+            words += [f"--packages-install-path={view / 'dbt_packages'}"]
+            words += ["--no-defer"] * ("--defer" not in self.flags)  # a state alone would defer
             words += ["--select=config.materialized:incremental"] * bool(incremental)
             _, _, manifest = self._run(view, "compile", *words)
         nodes = manifest.get("nodes", {}).items()
@@ -99,11 +104,10 @@ def _without_hooks(root: Path, view: Path, incremental: bool | None, top: bool =
     yaml = YAML()
     yaml.preserve_quotes, yaml.allow_duplicate_keys = True, True
     settings = yaml.load(root / "dbt_project.yml")
-    packages = root / settings.pop("packages-install-path", "dbt_packages")
+    installed = settings.pop("packages-install-path", "dbt_packages")
+    packages = root / os.getenv("DBT_PACKAGES_INSTALL_PATH", installed)
     for name in ("on-run-start", "on-run-end"):
         settings.pop(name, None)
-    for name in [name for name in settings if name.endswith("-paths")]:
-        settings[name] = [str(root / p) if p.startswith("..") else p for p in settings[name] or []]
     view.mkdir(parents=True)
     for entry in root.iterdir():
         if entry.name != "dbt_packages" and not _NOT_LINKED.fullmatch(entry.name):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dbt_dex.backends.dbt_core.fetched import kind_of_read
 from dbt_dex.core.kinds import Entry
 
-_JINJA = re.compile(r"""(?s)\{[{%](?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.)*?[%}]\}""")
+_JINJA = re.compile(r"""(?s)\{[{%](?>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.)*?(?:[%}]\}|\Z)""")
 _QUERIES = {"run_query", "statement", "load_result"}
 
 

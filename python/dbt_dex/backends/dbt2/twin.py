@@ -6,6 +6,7 @@ So dbt-core can inline, clone and unit test a project whose YAML and macros it c
 import csv
 import re
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ class Dbt2Compiler(DbtCompiler):
         self._dbt, self.project = dbt, project
         self._reach = Reach(project.manifest["macros"].values())
         self._calls: dict[str, tuple[str, str]] = {}
+        self._foreign: set[str] = set()
         self.unlinked: set[str] = set()
         """The nodes that name a parent in some other way than `ref` spells it."""
         self.unusable: dict[str, str] = {}
@@ -52,6 +54,8 @@ class Dbt2Compiler(DbtCompiler):
     def compile(self, node_id: str, incremental: bool = False) -> str:
         if self._own_is_incremental and self.project.nodes[node_id].materialized == "incremental":
             raise CompileError("on dbt 2, the project's own `is_incremental` cannot be overridden")
+        if self.manifest and node_id in self._foreign:
+            raise CompileError("dbt-core, which tries its SQL for dbt 2, cannot read its config")
         return super().compile(node_id, incremental)
 
     def manifest_rest(self) -> dict[str, Any]:
@@ -90,7 +94,13 @@ class Dbt2Compiler(DbtCompiler):
         if not self._own_is_incremental and any(n.materialized == "incremental" for n in nodes):
             branch = self._dbt.compile(incremental=True)
         sources = {node.id: _source(node) for node in self.project.of_kind("source")}
-        twins = {node.id: _node(node) for node in nodes}
+        twins = {}
+        for node in nodes:
+            try:
+                twins[node.id] = _node(node)
+            except (ValueError, LookupError):  # dbt-core has no such config, which `compile` will say
+                twins[node.id] = _node(replace(node, config={}))
+                self._foreign.add(node.id)
         for key, twin in (twins | sources).items():
             self._learn_call(self.project.nodes[key], twin)
         for node in nodes:
