@@ -9,6 +9,8 @@ flags:
 seeds:
   shop:
     +schema: raw
+    raw_orders:
+      +column_types: {id: integer, customer_id: integer}
 
 models:
   shop:

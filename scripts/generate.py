@@ -41,7 +41,7 @@ def _names() -> str:
 
     def rules(of_objects: bool) -> str:
         names = listed(name for name, rule in RULES.items() if rule.of_objects == of_objects)
-        return f"{{}}.fromkeys({names}, {{'of_objects': {str(of_objects).lower()}}})"
+        return f"dict.fromkeys({names}, {{'of_objects': {str(of_objects).lower()}}})"
 
     values = {
         "_rules": f"dict({rules(True)},\n**{rules(False)})",

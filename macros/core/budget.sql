@@ -55,7 +55,7 @@
 {#- Whether a piece of work may run. Ask for the most valuable work first. -#}
 {% macro _afford(run, what, cells) %}
   {% if run.settings.max_bytes is not none and not run.cost.bytes and dex._warehouse().dry_runs %}
-    {% do dex._needs_python('The setting `max_bytes`') %}
+    {% do dex._needs_python('The setting `max_bytes`', run.command) %}
   {% endif %}
   {% if not dex._is_limited(run) %}{% do return(true) %}{% endif %}
   {% set cost = run.cost %}
@@ -107,7 +107,7 @@
   {% endif %}
   {% if cost.left_out %}
     {% set options = dict(stated, budget=cost.estimate) %}
-    {% do cost.update({'command': 'dbt run-operation dex_' ~ run.command ~ " --args '" ~ tojson(options) | replace("'", "'\\''") ~ "'"}) %}
+    {% do cost.update({'command': 'dbt run-operation dex_' ~ run.command ~ " --args '" ~ tojson(options, sort_keys=true) | replace("'", "'\\''") ~ "'"}) %}
     {% do run.notes.extend(['Left out for cost: ' ~ dex._some(cost.left_out) ~ '.', 'To go on: ' ~ cost.command]) %}
   {% endif %}
 {% endmacro %}

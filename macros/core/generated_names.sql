@@ -1,11 +1,11 @@
 {#- Without Python, these names let a misspelt one be refused.
     Written by `make generated` from the declarations in the source. Do not edit. -#}
 {% macro _rules() %}
-  {% do return(dict({}.fromkeys(['column_added', 'column_dropped', 'column_retyped', 'declared_grain_broken', 'empty_object', 'join_disagreement',
+  {% do return(dict(dict.fromkeys(['column_added', 'column_dropped', 'column_retyped', 'declared_grain_broken', 'empty_object', 'join_disagreement',
     'key_lapsed', 'mixed_key_shapes', 'near_unique_key', 'new_orphans', 'new_pii', 'no_grain', 'non_finite_values',
     'object_added', 'object_dropped', 'orphan_rows', 'pii', 'row_count_collapsed', 'row_count_spiked',
     'unreadable_object', 'unverified_join'], {'of_objects': true}),
-  **{}.fromkeys(['access_change', 'broken_config', 'broken_contract', 'broken_exposure', 'broken_reference', 'broken_unit_test',
+  **dict.fromkeys(['access_change', 'broken_config', 'broken_contract', 'broken_exposure', 'broken_reference', 'broken_unit_test',
     'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
     'contract_type_mismatch', 'dbt_macro_change', 'documented_column_missing', 'exposure_column_missing',
     'history_config_change', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',

@@ -4,7 +4,8 @@
     can check each once in place of the whole. -#}
 {% macro _query(sql, parts=[]) %}
   {% do dex._refuse_writes(sql) %}
-  {% set begin = dex._warehouse().read_only %}
+  {# dbt 2 keeps no transaction open between statements. #}
+  {% set begin = not dex._is_dbt_2() and dex._warehouse().read_only %}
   {% if begin %}{% do adapter.execute(begin) %}{% endif %}
   {% set table = adapter.execute(sql, fetch=true)[1] %}
   {% if begin %}{% do adapter.execute('rollback') %}{% endif %}
@@ -28,7 +29,7 @@
 {#- Conservative: outside quotes it admits no comment, no semicolon and no word that writes. -#}
 {% macro _refuse_writes(sql) %}
   {% set bare = modules.re.sub(dex._warehouse().quoted_text, ' ', sql) | lower %}
-  {% if not modules.re.match('\\s*(select|with)\\b', bare) or modules.re.search(
+  {% if not modules.re.search('^\\s*(select|with)\\b', bare) or modules.re.search(
       '[;\'"`$#\\\\]|--|/\\*|//|\\b(insert|update|delete|merge|into|create|drop|alter|truncate|grant'
       ~ '|revoke|copy|call|execute|attach|export|nextval|setval|set_config)\\b', bare) %}
     {% do dex._fail('Refused a statement that is not a single read-only SELECT.'

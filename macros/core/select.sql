@@ -8,7 +8,7 @@
       {% for term in ([selector] if dex._named(selector, candidates) else selector.split()) %}
         {% set nodes = dex._select_nodes(term) if ' ' not in term else [] %}
         {% set found = nodes | select('in', candidates) | list + dex._named(term, candidates) %}
-        {% do ids.update({}.fromkeys(found)) %}
+        {% do ids.update(dict.fromkeys(found)) %}
         {% if not found %}{% do dex._matched_nothing(run, option, term, candidates, nodes) %}{% endif %}
       {% endfor %}
     {% endfor %}
@@ -37,14 +37,15 @@
 {% macro _named(term, candidates) %}
   {% set glob, found = dex._glob(term), [] %}
   {% for id, names in candidates.items() %}
-    {% for name in names if glob.fullmatch(name) %}{% do found.append(id) %}{% endfor %}
+    {% for name in names if glob.search(name) %}{% do found.append(id) %}{% endfor %}
   {% endfor %}
   {% do return(found) %}
 {% endmacro %}
 
 
+{#- Anchored at both ends. -#}
 {% macro _glob(pattern) %}
-  {% do return(modules.re.compile('(?is)' ~ modules.re.escape(pattern) | replace('\\*', '.*'))) %}
+  {% do return(modules.re.compile('(?is)^' ~ modules.re.escape(pattern) | replace('\\*', '.*') ~ '(?!.)')) %}
 {% endmacro %}
 
 
@@ -61,13 +62,13 @@
 
   {% set result = namespace(ids=nodes) %}
   {% for part in term.split(',') %}
-    {% set at, up, method, value, down = modules.re.fullmatch(
-      '(@)?(\\d*\\+)?(?:([\\w.]+):)?(.*?)(\\+\\d*)?', part).groups() %}
+    {% set at, up, method, value, down = modules.re.search(
+      '^(@)?(\\d*\\+)?(?:([\\w.]+):)?(.*?)(\\+\\d*)?$', part).groups() %}
     {% set direct = dex._select_state(value) if method == 'state'
       else dex._select_by(method or ('path' if '/' in value else 'fqn'), value, nodes) %}
     {% set below = dex._reach(direct, children, down or (at and '+')) %}
     {% set above = dex._reach(below if at else direct, parents, up or (at and '+')) %}
-    {% set result.ids = {}.fromkeys((below + above) | select('in', result.ids)) %}
+    {% set result.ids = dict.fromkeys((below + above) | select('in', result.ids)) %}
   {% endfor %}
   {% do return(result.ids | list) %}
 {% endmacro %}
@@ -102,7 +103,7 @@
         ~ ' Python layer. Here use names, `+`, `@`, source, exposure, tag, path, file, package,'
         ~ ' resource_type or config, or pass the names that `dbt ls` prints.') %}
     {% endif %}
-    {% for name in names if glob.fullmatch(name) %}{% do found.append(id) %}{% endfor %}
+    {% for name in names if glob.search(name) %}{% do found.append(id) %}{% endfor %}
   {% endfor %}
   {% do return(found) %}
 {% endmacro %}
@@ -117,7 +118,7 @@
 
 {#- `start` and what lies within reach of it. `operator` is `+`, `2+`, `+2` or none. -#}
 {% macro _reach(start, edges, operator) %}
-  {% set seen, walk = {}.fromkeys(start), namespace(front=start) %}
+  {% set seen, walk = dict.fromkeys(start), namespace(front=start) %}
   {% for _ in range((operator.strip('+') or edges | length) | int if operator else 0) %}
     {% set next = walk.front | select('in', edges) | list %}
     {% set walk.front = [] %}

@@ -59,7 +59,12 @@
 
 
 {% macro _var_scopes() %}
-  {% if adapter.config is not defined %}{% do return([{'dex': var('dex', {})}]) %}{% endif %}
+  {% if adapter.config is not defined %}
+    {# dbt 2 cannot list a project's variables, so each is asked for by name. #}
+    {% set scope = {'dex': var('dex', {})} %}
+    {% for name in dex._defaults() if var.has_var('dex_' ~ name) %}{% do scope.update({'dex_' ~ name: var('dex_' ~ name)}) %}{% endfor %}
+    {% do return([scope, invocation_args_dict.get('vars') or {}]) %}
+  {% endif %}
   {% set project_vars = adapter.config.vars.to_dict() %}
   {% set own = project_vars.get(adapter.config.project_name) %}
   {% do return([project_vars, own if own is mapping else {}, adapter.config.cli_vars]) %}

@@ -14,8 +14,8 @@
   {% elif kind == 'flag' and text in ['true', 'false'] %}
     {% do return(text == 'true') %}
   {% elif kind in ['number', 'count', 'fraction']
-      and modules.re.fullmatch('(\\d+(_\\d+)*\\.?\\d*|\\.\\d+)(e[+-]?\\d\\d?)?', text) %}
-    {% set number = text | float %}
+      and modules.re.search('^([0-9]+(_[0-9]+)*\\.?[0-9]*|\\.[0-9]+)(e[+-]?[0-9]{1,2})?$', text) %}
+    {% set number = text | replace('_', '') | float %}
     {% if kind == 'number' or (kind == 'fraction' and number <= 1)
         or (kind == 'count' and number >= 1 and number == number | int) %}
       {% do return(number | int if number == number | int else number) %}

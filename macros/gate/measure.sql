@@ -9,7 +9,7 @@
     {% do dex._profile_all(run, dex._affordable_profiles(run, objects), catalog) %}
     {% do dex._report_objects(run, objects) %}
     {% do run.findings.append(dex._finding('not_run', 'info', 'dex', 'Joins, rows, contracts and mutants were not run.',
-      'Install the Python layer: pip install ./dbt_packages/dex')) %}
+      'They need the Python layer. ' ~ dex._install_advice('check'))) %}
     {% set envelope = dex._envelope(run, {'objects': objects}) %}
   {% endif %}
   {% if envelope.data.get('cost', {}).get('left_out') %}

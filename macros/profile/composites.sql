@@ -64,7 +64,7 @@
   {% endif %}
 
   {% set small = search.rows < search.settings.small_table_rows %}
-  {% set anchor = columns | max(attribute='distinct_count') %}
+  {% set anchor = dex._highest(columns, 'distinct_count') %}
   {% set anchored = anchor.distinct_count >= search.settings.nearly_unique * search.rows %}
   {% set bounded = anchored and dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count) %}
   {% set measures = columns | selectattr('role', '==', 'measure') | list %}
@@ -103,9 +103,9 @@
     column at a similar product tests much the same idea, so it waits at the back. -#}
 {% macro _probe_order(candidates) %}
   {% set front, back = [], [] %}
-  {% for candidate in candidates | sort(attribute='cost,product') %}
-    {% set similar = front | selectattr('cost', '==', candidate.cost) | selectattr('product', '>=', candidate.product / 2)
-      | map(attribute='names') | sum(start=[]) %}
+  {% for candidate in candidates | sort(attribute='product') | sort(attribute='cost') %}
+    {% set similar = [] %}
+    {% for other in front if other.cost == candidate.cost and other.product >= candidate.product / 2 %}{% do similar.extend(other.names) %}{% endfor %}
     {% do (back if candidate.names | length == 2 and candidate.names | select('in', similar) | list else front).append(candidate) %}
   {% endfor %}
   {% do return(front + back) %}
@@ -135,7 +135,7 @@
   {% for candidate in unproven %}
     {% do dex._suppress(search, candidate.columns, 'capped', 'never probed in full: better candidates took the probes') %}
   {% endfor %}
-  {% do return(keys | sort(attribute='cost,product')) %}
+  {% do return(keys | sort(attribute='product') | sort(attribute='cost')) %}
 {% endmacro %}
 
 

@@ -71,9 +71,9 @@
 
 
 {% macro _mixed_key_shapes(settings, node, column) %}
-  {% set groups = {} %}
-  {% for shape, share in (column.key_shapes or {}) | dictsort(by='value', reverse=true) if share >= settings.mixed_shape_fraction %}
-    {% do groups.update({shape: dex._percent(share) ~ ' ' ~ shape}) %}
+  {% set groups, shapes = {}, column.key_shapes or {} %}
+  {% for share in shapes.values() | sort | reverse if share >= settings.mixed_shape_fraction %}
+    {% for shape in shapes if shapes[shape] == share %}{% do groups.update({shape: dex._percent(share) ~ ' ' ~ shape}) %}{% endfor %}
   {% endfor %}
   {% if groups | length < 2 %}{% do return(none) %}{% endif %}
   {% do return(dex._finding('mixed_key_shapes', 'warn', node,

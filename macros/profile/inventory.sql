@@ -10,9 +10,9 @@
     {% set names = [object.name, object.schema ~ '.' ~ object.name, object.id] %}
     {% for id in object.nodes or [object.id] %}{% do candidates.update({id: names}) %}{% endfor %}
   {% endfor %}
-  {% set kept = {}.fromkeys(dex._selected(run, candidates)) %}
+  {% set kept = dict.fromkeys(dex._selected(run, candidates)) %}
   {% set allowed = candidates if not run.options.exclude
-    else {}.fromkeys(dex._selected({'command': run.command, 'options': dict(run.options, select=[]), 'notes': [], 'selectors_vetted': true}, candidates)) %}
+    else dict.fromkeys(dex._selected({'command': run.command, 'options': dict(run.options, select=[]), 'notes': [], 'selectors_vetted': true}, candidates)) %}
   {% set selected = [] %}
   {% for object in objects %}
     {# A seed that is also a source has two ids: either one selects it, and either one excludes it. #}

@@ -1,7 +1,8 @@
 {#- Set `key_shapes`, {shape: fraction of values}, on the string columns that serve as keys. -#}
 {% macro _measure_key_shapes(object, relation) %}
   {% set warehouse, aggregates, columns = dex._warehouse(), {}, [] %}
-  {% set in_keys = object.candidate_keys | sum(start=[object.key_defect]) %}
+  {% set in_keys = [object.key_defect] %}
+  {% for key in object.candidate_keys %}{% do in_keys.extend(key) %}{% endfor %}
   {% for column in object.columns if warehouse.matches and column.family == 'string' and column.non_null_count
       and (column.name in (object.grain or []) or (column.name in in_keys and column.role in dex._roles()[:5])) %}
     {% set name = warehouse.as_text.format(dex._quote(column.name, warehouse)) %}

@@ -91,9 +91,9 @@
   {% set warehouse, names, terms, span = dex._warehouse(), [], [], namespace(size=1) %}
   {% for column in columns %}
     {% do names.append(dex._quote(column.name, warehouse)) %}
-    {% if column.family == 'integer' and column.min is number and -(2 ** 62) < column.min and column.max < 2 ** 62 %}
+    {% if column.family == 'integer' and column.min is number and column.max is number and -(2 ** 62) < column.min and column.max < 2 ** 62 %}
       {% do terms.append('(cast(' ~ names[-1] ~ ' as bigint) - (' ~ column.min ~ ')) * ' ~ span.size) %}
-      {% set span.size = span.size * (column.max - column.min + 1) %}
+      {% set span.size = [span.size * (column.max - column.min + 1), 2 ** 40] | min %}
     {% endif %}
   {% endfor %}
   {% if warehouse.bitmap_distinct and terms | length == names | length and span.size <= [64 * rows, 10 ** 9] | min %}

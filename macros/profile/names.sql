@@ -2,18 +2,25 @@
 
 {#- Lower-case words without accents, split on case, digits, spaces and punctuation. -#}
 {% macro _words(name) %}
-  {% set plain = name if name.isascii() else name.translate(''.maketrans(
-    'áàâãäéèêëíîïóôõöúùûüçñÁÀÂÃÄÉÈÊÍÓÔÕÖÚÜÇÑ', 'aaaaaeeeeiiioooouuuucnAAAAAEEEIOOOOUUCN')).replace('ß', 'ss') %}
+  {% set plain = name if name.isascii() else dex._without_accents(name) %}
   {% do return(modules.re.findall('[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\\d+|[^\\W\\d_A-Za-z]+', plain)
     | map('lower') | list) %}
 {% endmacro %}
 
 
+{% macro _without_accents(name) %}
+  {% set plain = dict(zip('áàâãäéèêëíîïóôõöúùûüçñÁÀÂÃÄÉÈÊÍÓÔÕÖÚÜÇÑ' | list, 'aaaaaeeeeiiioooouuuucnAAAAAEEEIOOOOUUCN' | list)) %}
+  {% set letters = [] %}
+  {% for letter in name | list %}{% do letters.append(plain.get(letter, letter)) %}{% endfor %}
+  {% do return(letters | join | replace('ß', 'ss')) %}
+{% endmacro %}
+
+
 {% macro _singular(word) %}
   {% for ending, singular in [
-    ('people', 'person'), ('children', 'child'), ('^((wo|sales)?m)en', '\\1an'), ('^(ind|vert)ices', '\\1ex'),
-    ('(matr|append)ices', '\\1ix'), ('(analy|diagno|cri|the)ses', '\\1sis'), ('criteria', 'criterion'),
-    ('(shel|hal|cal|wol|lea|loa|thie)ves', '\\1f'), ('(kni|wi|^li)ves', '\\1fe'), ('quizzes', 'quiz'),
+    ('people', 'person'), ('children', 'child'), ('^((wo|sales)?m)en', '\\g<1>an'), ('^(ind|vert)ices', '\\g<1>ex'),
+    ('(matr|append)ices', '\\g<1>ix'), ('(analy|diagno|cri|the)ses', '\\g<1>sis'), ('criteria', 'criterion'),
+    ('(shel|hal|cal|wol|lea|loa|thie)ves', '\\g<1>f'), ('(kni|wi|^li)ves', '\\g<1>fe'), ('quizzes', 'quiz'),
     ('(movie|cookie|calorie|^tie|^pie|cache|niche|serie)s', '\\1'), ('ies', 'y'),
     ('(ss|x|ch|sh|stat.s|^bus|bonus|campus|virus|census|alias|hero|potato|tomato)es', '\\1'),
     ('(sku|menu|cpu|gpu|taxi|api|kpi)s', '\\1'), ('(..)(?<![sui])s', '\\1'),
@@ -60,9 +67,9 @@
   {% endif %}
 
   {% set ordinary = re.search('(pa|val|gr|vo|flu|liqu|ac|sol|rap|hybr|hum|\\b[abkml]|andro|cov)id$|(tur|mon|hoc|whis|don)key$', name) %}
-  {% set id = not ordinary and (re.fullmatch('(.*?) ?(?:(?:uu|gu)?id|key|\\bfk|identifier)(?: \\d+)?', name) or re.fullmatch('(?:id|fk) (.*)', name)) %}
-  {% set code = re.fullmatch('(.*?) ?(?:code|number|\\b(?:cd|no|nr|num|nbr|sku|seq|sequence|line|index|idx|version|position))', name) %}
-  {% if re.fullmatch('guid|uuid', name) %}
+  {% set id = not ordinary and (re.search('^(.*?) ?(?:(?:uu|gu)?id|key|\\bfk|identifier)(?: \\d+)?$', name) or re.search('^(?:id|fk) (.*)', name)) %}
+  {% set code = re.search('^(.*?) ?(?:code|number|\\b(?:cd|no|nr|num|nbr|sku|seq|sequence|line|index|idx|version|position))$', name) %}
+  {% if name in ['guid', 'uuid'] %}
     {% do return('guid') %}
   {% elif id %}
     {% do return('own_id' if not id.group(1) or dex._names_entity(id.group(1), entity) else 'id') %}
@@ -92,7 +99,7 @@
   {% for form in [stem, modules.re.sub('^[a-z]{1,3} ', '', stem)] | unique if form and entity %}
     {% set word = form | replace(' ', '') %}
     {% if (entity | join).endswith(word) and word | length >= entity[-1] | length
-        or (entity | length == 1 and 3 <= word | length <= 4 and entity[0].startswith(word) and entity[0] | length <= 8)
+        or (entity | length == 1 and word | length in [3, 4] and entity[0].startswith(word) and entity[0] | length <= 8)
         or (word[-1] == 's' and dex._singular(word) == entity | join) %}
       {% do return(true) %}
     {% endif %}

@@ -45,7 +45,7 @@
   {% for entry in settings.pii_patterns %}
     {% set own = dex._fields(entry, {'pattern': 'text', 'category': categories, 'confidence': 'fraction'},
       ['pattern', 'category'], 'entry ' ~ loop.index ~ ' of `pii_patterns`') %}
-    {% if not modules.re.fullmatch('[\\w |*.-]*[^\\W_][\\w |*.-]*', own.pattern) %}
+    {% if not modules.re.search('^[\\w |*.-]*[^\\W_][\\w |*.-]*$', own.pattern) %}
       {% do dex._fail('The PII pattern `' ~ own.pattern ~ '` may hold only words, `|` between alternatives and `*`.') %}
     {% endif %}
     {% set options = [] %}
@@ -84,13 +84,12 @@
   {% set flags = [] %}
   {% for name in names %}
     {% for pattern in patterns if pattern.families is none or column.family in pattern.families %}
-      {% set match = pattern.regex.search(name) %}
-      {% if match and (pattern.families is none or not dex._only_about(name, match)) %}
+      {% if pattern.regex.search(name) and (pattern.families is none or not dex._only_about(name, pattern.regex)) %}
         {% do flags.append({'category': pattern.category, 'confidence': pattern.confidence, 'basis': 'name'}) %}
       {% endif %}
     {% endfor %}
   {% endfor %}
-  {% if flags %}{% do return(flags | max(attribute='confidence')) %}{% endif %}
+  {% if flags %}{% do return(dex._highest(flags, 'confidence')) %}{% endif %}
 
   {% set table = entity | join(' ') %}
   {% if column.role == 'measure' and modules.re.search('\\b(pay|payroll|salary|wage|compensation)\\b', table)
@@ -103,20 +102,20 @@
 
 {#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`.
     `num_phones` is a count, while `num_telephone` is the number itself. -#}
-{% macro _only_about(name, match) %}
-  {% set before = name[:match.start()] %}
+{% macro _only_about(name, regex) %}
+  {% set before, after = regex.sub('|', name, 1).split('|') %}
   {% do return(modules.re.search('^(is|has|n|count|id|fk|use|allow|accepts?|can)\\b', before)
-    or (modules.re.match('(num|no)\\b', before) and name.endswith('s'))
+    or (modules.re.search('^(num|no)\\b', before) and name.endswith('s'))
     or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'
       ~ '|at( utc)?$|(?<!to )date|(?<!full )time|length|format|source|domain|provider|template|subject|campaign|category|brand'
       ~ '|model|country|state|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency)\\b',
-      name[match.end():])) %}
+      after)) %}
 {% endmacro %}
 
 
 {#- A bare `name` is whatever its qualifier, or else its table, is about. -#}
 {% macro _generic_name(name, table) %}
-  {% set match = modules.re.fullmatch('(?:[a-z]{1,2} )?(?:display )?(.*?) ?(?:name|\\b(?:nombre|nome|nom))', name) %}
+  {% set match = modules.re.search('^(?:[a-z]{1,2} )?(?:display )?(.*?) ?(?:name|\\b(?:nombre|nome|nom))$', name) %}
   {% if not match %}{% do return(none) %}{% endif %}
   {% set subject = match.group(1) or table %}
   {% set confidence = 0.65 if modules.re.search('\\b(' ~ dex._person_words() ~ ')$', subject)

@@ -28,7 +28,7 @@
   {% if not warehouse.matches %}{% do return(none) %}{% endif %}
   {% set aggregates, quoted = {'rows': 'count(*)'}, {} %}
   {% for column in columns if column.family in ['string', 'enum', 'decimal', 'float'] or column.data_type | lower in ['inet', 'ipaddress']
-      or modules.re.match('(?i)u?(big|huge)int|int(8|64)|long|num|dec|bignum', column.data_type) and column.family == 'integer' %}
+      or modules.re.search('(?i)^(u?(big|huge)int|int(8|64)|long|num|dec|bignum)', column.data_type) and column.family == 'integer' %}
     {% do quoted.update({column.name: dex._quote(column.name, warehouse)}) %}
     {% do aggregates.update(dex._shape_aggregates(warehouse, column, quoted[column.name])) %}
   {% endfor %}
@@ -114,9 +114,9 @@
     {% endif %}
   {% endif %}
   {% for category in dex._pii_shapes() if shares.get(category, 0) >= settings.shape_match_fraction %}
-    {% do flags.append({'category': category, 'confidence': (0.5 + 0.4 * shares[category]) | round(2), 'basis': 'shape'}) %}
+    {% do flags.append({'category': category, 'confidence': dex._round(0.5 + 0.4 * shares[category], 2), 'basis': 'shape'}) %}
   {% endfor %}
-  {% do return(flags | max(attribute='confidence') if flags else none) %}
+  {% do return(dex._highest(flags, 'confidence') if flags else none) %}
 {% endmacro %}
 
 

@@ -91,6 +91,8 @@
 {% macro _bound(text, family) %}
   {% if text is none %}{% do return(none) %}{% endif %}
   {% set text = text | string %}
+  {# dbt 2 writes no integer beyond 64 bits as JSON. `_render` takes the quotes off. #}
+  {% if text | length > 18 and text.lstrip('-').isdigit() and dex._is_dbt_2() %}{% do return(text) %}{% endif %}
   {% do return(text if family not in ['integer', 'decimal', 'float'] or not text[-1].isdigit()
     else text | int if text.lstrip('-').isdigit() else text | float) %}
 {% endmacro %}

@@ -10,7 +10,7 @@
   {% set clean, children, suspects = {}, {}, [] %}
   {% for object in catalog %}
     {% if object.columns and not object.columns | selectattr('pii') | rejectattr('pii.waived') | list %}
-      {% do clean.update({}.fromkeys(object.nodes)) %}
+      {% do clean.update(dict.fromkeys(object.nodes)) %}
     {% endif %}
     {# A source may name the relation that a model builds. #}
     {% for id in object.nodes[1:] %}{% do children.setdefault(object.node, []).append(id) %}{% endfor %}
@@ -21,7 +21,7 @@
       {% if parent not in clean %}{% do suspects.append(id) %}{% endif %}
     {% endfor %}
   {% endfor %}
-  {% set below = {}.fromkeys(dex._reach(suspects, children, '+')) %}
+  {% set below = dict.fromkeys(dex._reach(suspects, children, '+')) %}
   {% for object in objects if object.node in below %}
     {% for column in object.columns if dex._may_show_range(column) and not dex._waived(run, 'pii', object.node, column.name) %}
       {% do column.update({'range_withheld': true}) %}

@@ -1,6 +1,6 @@
 {#- Score objects in [0, 1] and sort them, best first. `degrees` is {object id: number of joins}. -#}
 {% macro _rank(run, objects, degrees={}) %}
-  {% set hints = [] %}
+  {% set hints, ranked = [], [] %}
   {% for hint in run.settings.ranking_hints %}{% do hints.append(dex._glob('*' ~ hint ~ '*')) %}{% endfor %}
   {% for object in objects %}
     {# Jinja has no logarithm, but (x ** e - 1) / e approaches it. A billion rows score 1. #}
@@ -9,12 +9,13 @@
     {% set shape = 0.5 if object.column_count <= 1 else 0.7 if object.column_count > 150 else 1 %}
     {% set naming = dex._naming_score(object.name) %}
     {% set score = namespace(value=shape * (0.4 * size + 0.3 * degree / (degree + 2) + 0.3 * naming) * (1 if naming else 0.5)) %}
-    {% for hint in hints if hint.fullmatch(object.schema ~ '.' ~ object.name) %}
+    {% for hint in hints if hint.search(object.schema ~ '.' ~ object.name) %}
       {% set score.value = (1 + score.value) / 2 %}
     {% endfor %}
     {% do object.update({'score': score.value | round(4)}) %}
+    {% do ranked.append([[-object.score, object.id | lower], object]) %}
   {% endfor %}
-  {% do return(objects | sort(attribute='id') | sort(attribute='score', reverse=true)) %}
+  {% do return(ranked | sort(attribute='0') | map(attribute=1) | list) %}
 {% endmacro %}
 
 
@@ -23,7 +24,7 @@
   {% do return(
     0 if modules.re.search('\\b(tmp|temp|scratch|bak|bkp|backup|old|copy|test|sandbox|deprecated|zz+)\\b', words)
     else 1 if modules.re.search('^(fct|fact|dim|mart)\\b|\\b(fact|dim)$', words)
-    else 0.8 if modules.re.match('(stg|staging)\\b', words)
-    else 0.7 if modules.re.fullmatch('\\D+', words) and words.count(' ') < 2
+    else 0.8 if modules.re.search('^(stg|staging)\\b', words)
+    else 0.7 if modules.re.search('^\\D+$', words) and words.count(' ') < 2
     else 0.5) %}
 {% endmacro %}

@@ -8,7 +8,7 @@
     {% do rows.append([
       object.schema ~ '.' ~ object.name, object.kind, dex._count(object.row_count, object.row_count_exact),
       object.column_count,
-    ] + ([dex._grain_phrase(object), dex._some(pii, 2)] if profiled else ['%.2f' | format(object.score)])) %}
+    ] + ([dex._grain_phrase(object), dex._some(pii, 2)] if profiled else ['%.2f' | format(dex._round(object.score, 2))])) %}
   {% endfor %}
 
   {% set blocks = [{'text': dex._plural(objects | length, 'object') ~ ', ' ~ profiled | length

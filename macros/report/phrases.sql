@@ -1,5 +1,6 @@
 {% macro _thousands(number) %}
-  {% do return('{:,}'.format(number)) %}
+  {% set parts = (number | string).split('.') %}
+  {% do return(([modules.re.sub('(\\d)(?=(?:\\d{3})+$)', '\\g<1>,', parts[0])] + parts[1:] | list) | join('.')) %}
 {% endmacro %}
 
 
@@ -16,8 +17,8 @@
 
 {#- Never rounds a part to none or to all. -#}
 {% macro _percent(fraction) %}
-  {% do return('?' if fraction is none else '<0.1%' if 0 < fraction < 0.001 else '>99.9%' if 0.999 < fraction < 1
-    else '%g%%' | format((100 * fraction) | round(1))) %}
+  {% do return('?' if fraction is none else '<0.1%' if 0 < fraction and fraction < 0.001 else '>99.9%' if 0.999 < fraction and fraction < 1
+    else (dex._round(100 * fraction, 1) ~ '%') | replace('.0%', '%')) %}
 {% endmacro %}
 
 

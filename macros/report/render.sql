@@ -1,7 +1,9 @@
 {#- A report without Python is a list of blocks, each {'heading': text}, {'text': text}, {'bullets': lines} or
     {'table': rows} with the header row first. Findings and notes follow the blocks. -#}
 {% macro _render(envelope, blocks, format) %}
-  {% if format == 'json' %}{% do return(tojson(envelope, sort_keys=true)) %}{% endif %}
+  {% if format == 'json' %}
+    {% do return(modules.re.sub('("(?:min|max)": )"(-?[0-9]{18,})"', '\\g<1>\\g<2>', tojson(envelope, sort_keys=true))) %}
+  {% endif %}
   {% set blocks = blocks + dex._finding_blocks(envelope.findings) %}
   {% if envelope.notes %}{% do blocks.extend([{'heading': 'Notes'}, {'bullets': envelope.notes}]) %}{% endif %}
   {% set write, parts = dex._markdown_block if format == 'markdown' else dex._text_block, [] %}
@@ -34,11 +36,13 @@
 {% macro _text_block(block) %}
   {% set lines = [] %}
   {% if 'table' in block %}
-    {% set rows, widths = [], [] %}
-    {% for row in block.table %}{% do rows.append(dex._one_line(row | join('\x00'), '\x00').split('\x00')) %}{% endfor %}
-    {% for cells in zip(*rows) %}{% do widths.append('%-' ~ cells | map('length') | max ~ 's') %}{% endfor %}
-    {% set layout = '  ' ~ widths | join('  ') %}
-    {% for row in rows %}{% do lines.append((layout | format(*row)).rstrip()) %}{% endfor %}
+    {% set widths = [] %}
+    {% for cells in zip(*block.table) %}{% do widths.append(cells | map('string') | map('length') | max) %}{% endfor %}
+    {% for row in block.table %}
+      {% set cells = [] %}
+      {% for cell in row | map('string') %}{% do cells.append(cell ~ ' ' * (widths[loop.index0] - cell | length)) %}{% endfor %}
+      {% do lines.append('  ' ~ dex._one_line(cells | join('  ')).rstrip()) %}
+    {% endfor %}
   {% elif 'bullets' in block %}
     {% for line in block.bullets %}{% do lines.append('  - ' ~ dex._wrap(line) | indent(4)) %}{% endfor %}
   {% elif 'heading' in block %}
@@ -54,7 +58,9 @@
   {% set lines = [] %}
   {% if 'table' in block %}
     {% for row in block.table %}
-      {% do lines.append('| ' ~ dex._markdown(row | join('\x00'), '\x00') | replace('\x00', ' | ') ~ ' |') %}
+      {% set cells = [] %}
+      {% for cell in row %}{% do cells.append(dex._markdown(cell | string)) %}{% endfor %}
+      {% do lines.append('| ' ~ cells | join(' | ') ~ ' |') %}
       {% if loop.first %}{% do lines.append('|' ~ ' --- |' * row | length) %}{% endif %}
     {% endfor %}
   {% elif 'bullets' in block %}
@@ -67,18 +73,18 @@
 
 
 {#- Text that Markdown shows as typed. An underscore inside a word is already harmless. -#}
-{% macro _markdown(text, keep='') %}
+{% macro _markdown(text) %}
   {% do return(modules.re.sub('([\\\\`*\\[\\]<>|&~$#@]|(?<![^\\W_])_|_(?![^\\W_])|^[-+=])', '\\\\\\1',
-    dex._one_line(text, keep))) %}
+    dex._one_line(text))) %}
 {% endmacro %}
 
 
 {#- Control characters in a name would break lines or drive the terminal. -#}
-{% macro _one_line(text, keep='') %}
-  {% do return(modules.re.sub('[\\x01-\\x1f\\x7f-\\x9f]' if keep else '[\\x00-\\x1f\\x7f-\\x9f]', ' ', text)) %}
+{% macro _one_line(text) %}
+  {% do return(modules.re.sub('[\\x00-\\x1f\\x7f-\\x9f]', ' ', text)) %}
 {% endmacro %}
 
 
 {% macro _wrap(text) %}
-  {% do return(dex._one_line(text) | wordwrap(96, break_long_words=false, break_on_hyphens=false)) %}
+  {% do return(modules.re.findall('[^ ].{0,95}(?= |$)|[^ ]+', dex._one_line(text)) | map('trim') | join('\n')) %}
 {% endmacro %}

@@ -7,7 +7,7 @@
 {% macro default__test_no_unreviewed_pii(model, budget) %}
   {% set findings = [] %}
   {% if dex._is_testing() %}
-    {% set id = context.model.attached_node or context.model.depends_on.nodes[0] %}
+    {% set id = dex._node_behind(model) if dex._is_dbt_2() else context.model.attached_node or context.model.depends_on.nodes[0] %}
     {% set node = graph.nodes.get(id) or graph.sources[id] %}
     {% set options = {'schemas': [(node.database ~ '.' if node.database else '') ~ node.schema], 'budget': budget} %}
     {% if adapter.dex is defined %}

@@ -15,7 +15,7 @@
   {% elif not dex._is_testing() %}
     {{ dex._findings_sql([]) }}
   {% elif adapter.dex is not defined %}
-    {% do dex._needs_python('dex.row_population without a `parent`') %}
+    {% do dex._needs_python('dex.row_population without a `parent`', 'rows') %}
   {% else %}
     {{ dex._findings_sql(adapter.dex_gate('rows', context.model.attached_node, {'budget': budget}, {'row_tolerance': tolerance})) }}
   {% endif %}

@@ -26,6 +26,16 @@
 {% endmacro %}
 
 
+{#- dbt 2 does not tell a test its node. With a `where`, the relation stands in a subquery. -#}
+{% macro _node_behind(relation) %}
+  {% set text = (' ' ~ relation ~ ' ') | replace('"', '') | replace('`', '') | lower %}
+  {% for id, nodes in dex._managed_relations().items() if ' ' ~ id | replace('"', '') ~ ' ' in text %}
+    {% do return(nodes[0].unique_id) %}
+  {% endfor %}
+  {% do dex._fail(relation ~ ' has no relation to measure. Test a model that is not ephemeral.') %}
+{% endmacro %}
+
+
 {% macro _objects_of(run, node_id) %}
   {% for object in dex._catalog(run) if node_id in object.nodes %}{% do return([object]) %}{% endfor %}
   {% do dex._fail(node_id ~ ' has no relation to measure. Build it, or test a model that is not ephemeral.') %}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt_dex.core.errors import DexError
+from dbt_dex.project.dbt2 import is_dbt_2, respell
 from dbt_dex.project.manifest import Project
 
 MANIFEST_VERSION = 12
@@ -29,6 +30,8 @@ def load_project(folder: Path, remedy: str, compiled: bool = True) -> Project:
                 f"{path} is not a manifest of version {MANIFEST_VERSION}, which dbt writes from 1.8"
                 f" on. Upgrade the older of dbt and dbt-dex. {remedy}"
             )
+        if is_dbt_2(manifest):
+            respell(manifest)
         headers, inputs = (_optional(path.parent / name) for name in (SEED_HEADERS, INPUTS))
         project = Project(manifest, read_catalog(path.parent), headers, inputs or None)
         _ = inputs and [inputs[part].keys() for part in ("variables", "environment", "seeds")]

@@ -13,6 +13,8 @@ def matching_text(path: Path, node: Node) -> str | None:
         text = path.read_bytes().decode("utf-8")
     except (OSError, ValueError):
         return None
+    if text.strip() == node.raw.get("raw_code"):  # dbt 2 takes its checksum of another form
+        return text
     checksum = node.raw["checksum"]
     forms = (text.strip(), text, text.replace("\r\n", "\n").strip())
     digests = (hashlib.sha256(form.encode()).hexdigest() for form in forms)
