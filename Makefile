@@ -10,7 +10,7 @@ UNMARKED := not postgres and not node and not browser and not spark and not trin
 # dbt 2, and the folder of the DuckDB library that it would otherwise download. Set either to use your own.
 DEX_DBT2 ?= $(CURDIR)/.venv-dbt2/bin/dbt
 DUCKDB_LIB ?= $(CURDIR)/.venv-libduckdb/lib
-WITH_DBT2 := DEX_DBT2="$(DEX_DBT2)" LD_LIBRARY_PATH="$(DUCKDB_LIB)"
+WITH_DBT2 := DBT_DISABLE_VERSION_CHECK=true DEX_DBT2="$(DEX_DBT2)" LD_LIBRARY_PATH="$(DUCKDB_LIB)"
 ON_DBT2 := cd integration_tests && PATH="$(dir $(DEX_DBT2)):$$PATH" DEX_DUCKDB_PATH=shop2.duckdb $(WITH_DBT2)
 
 export DO_NOT_TRACK := 1

@@ -21,6 +21,7 @@ from dbt_dex.core.dbt2 import Dbt2, find_dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import refuse_unknown
 from dbt_dex.core.records import Envelope, Finding
+from dbt_dex.project.dbt2 import respell
 from dbt_dex.project.manifest import Project
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
@@ -67,7 +68,8 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
     if workspace.dbt2:
         state = [f"--state={flags.state}"] if flags.state else []
         dbt = Dbt2(workspace.dbt2, workspace.root, workspace.dbt_flags + state)
-        project = Project(dbt.parse())
+        respell(manifest := dbt.parse())
+        project = Project(manifest)
         if not (
             has_core and find_spec("dbt.adapters") and find_spec(f"dbt.adapters.{project.adapter}")
         ):

@@ -88,8 +88,14 @@ def test_commands_find_what_they_find_on_dbt_core(shop):
         assert verdicts(two[name]) == verdicts(one[name]), name
     assert all(verdicts(two[name]) for name in ("profile", "map", "rows", "check", "docs"))
     assert two["inventory"].objects.keys() == one["inventory"].objects.keys()
-    for name in ("diagram", "lineage", "scaffold"):
+    for name in ("diagram", "scaffold"):
         assert two[name].data == one[name].data, name
+    # Where a seed is also a source, the order of a model's parents decides which has the edges.
+    edges = [
+        [e for e in side["lineage"].data["edges"] if e["source"].startswith("model.")]
+        for side in found
+    ]
+    assert edges[0] == edges[1] != []
     assert two["plan"].data["verdict"] == "safe"
     assert '"dbt_version": "2.' in (shop.root / "target/2/dex/manifest.json").read_text()
 
@@ -98,7 +104,7 @@ def test_mutants_meet_the_same_ends_and_dbt_2_passes_the_suggested_tests(shop):
     def ends(outcome):
         assert outcome.code == 0, outcome.err
         return {
-            m["id"]: (m["status"], m["equivalence"], len(m["killed_by"]), m.get("suggested_test"))
+            m["id"]: (m["status"], m["equivalence"], m["killed_by"], m.get("suggested_test"))
             for model in outcome.data["models"]
             for m in model["mutants"]
         }
@@ -117,7 +123,12 @@ def test_mutants_meet_the_same_ends_and_dbt_2_passes_the_suggested_tests(shop):
 
 HOOK = "insert into main.hooked values (1)"
 ONLY_ON_2 = {
-    "dbt_project.yml": {"name": "sample", "profile": "sample", "on-run-start": [HOOK], "require-dbt-version": ">=1.99.0"},
+    "dbt_project.yml": {
+        "name": "sample",
+        "profile": "sample",
+        "on-run-start": [HOOK],
+        "require-dbt-version": ">=1.99.0",
+    },
     "packages.yml": {"packages": [{"local": "vendor"}]},
     "vendor/dbt_project.yml": {"name": "vendor", "on-run-end": [HOOK]},
     "models/base.sql": "select * from main.raw",

@@ -30,7 +30,10 @@ def find_dbt2() -> str | None:
         raise DexError("DEX_BACKEND is `dbt2`, but there is no `dbt` on PATH.")
     if forced or not program or Path(program).stat().st_size < _SCRIPT_BYTES:
         return program if forced == "dbt2" else None
-    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    offline = os.environ | {"DBT_DISABLE_VERSION_CHECK": "true"}
+    said = subprocess.run(
+        [program, "--version"], capture_output=True, text=True, env=offline
+    ).stdout
     return program if re.match(r"dbt\S* 2\.", said) else None
 
 
@@ -47,7 +50,6 @@ class Dbt2:
             raise DexError(f"dbt cannot read the project.\n{said}")
         for raw in manifest["nodes"].values():
             raw.setdefault("config", {})  # a hook has none
-            raw.pop("generated_sql_file", None)  # in the temporary folder
         return manifest
 
     def select(self, term: str) -> list[str]:

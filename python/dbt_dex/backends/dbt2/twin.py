@@ -98,7 +98,10 @@ class Dbt2Compiler(DbtCompiler):
         for node in nodes:
             try:
                 twins[node.id] = _node(node)
-            except (ValueError, LookupError):  # dbt-core has no such config, which `compile` will say
+            except (
+                ValueError,
+                LookupError,
+            ):  # dbt-core has no such config, which `compile` will say
                 twins[node.id] = _node(replace(node, config={}))
                 self._foreign.add(node.id)
         for key, twin in (twins | sources).items():
