@@ -8,6 +8,7 @@ from hypothesis import settings
 from harness import AWKWARD, Project
 
 os.environ["DO_NOT_TRACK"] = "1"
+os.environ["DEX_BACKEND"] = "dbt-core"  # whichever dbt is on PATH
 enable_test_caching()  # dbt then parses its own macros once, not once for each project
 gc.set_threshold(200_000, 20, 50)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -31,6 +31,8 @@ class Workspace:
     render: Callable[[str], str]
     """Renders the Jinja in a variable."""
     secrets: list[str] = field(default_factory=list, repr=False)
+    dbt2: str | None = None
+    """The program, where the project runs on dbt 2."""
 
     def vet(self, result: Mapping[str, Any]) -> None:
         """Stop the command on a credential, or on a value where none may be. Nothing is masked."""

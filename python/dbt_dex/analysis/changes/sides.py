@@ -1,5 +1,6 @@
 """The two sides of a change: a baseline from a folder or a git ref, and the project as it is."""
 
+import json
 import subprocess
 import tempfile
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from dbt_dex.analysis.changes.inputs import record_inputs
 from dbt_dex.core.child import run_dbt
+from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.run import progress
 from dbt_dex.core.warehouse import Warehouse
@@ -49,7 +51,7 @@ class Sides:
         return load_project(folder, remedy), self.compiled.project
 
     def _from_git(self, ref: str) -> tuple[Project, Project]:
-        if not (find_spec("dbt") and find_spec("dbt.cli")):
+        if not (self.workspace.dbt2 or (find_spec("dbt") and find_spec("dbt.cli"))):
             raise DexError(
                 "`against` compiles the project with dbt, which is not installed beside dbt-dex."
                 " Install dbt-core and your adapter in this Python environment, or use `state`."
@@ -82,12 +84,17 @@ class Sides:
         if declared(old) == declared(root) and (root / "dbt_packages").is_dir():
             if old.is_dir() and not (old / "dbt_packages").exists():
                 (old / "dbt_packages").symlink_to(root / "dbt_packages")
-        elif declared(old):
+        elif declared(old) and not self.workspace.dbt2:  # which installs them as it parses
             self._dbt("deps", old, scratch, "the baseline")
 
     def _compile(self, root: Path, target: Path, what: str) -> Project:
         progress(f"compiling {what}")
-        self._dbt("compile", root, target, what, f"--target-path={target}")
+        if self.workspace.dbt2:
+            manifest = Dbt2(self.workspace.dbt2, root, self.workspace.dbt_flags).compiled(what)
+            target.mkdir()
+            (target / "manifest.json").write_text(json.dumps(manifest), "utf-8")
+        else:
+            self._dbt("compile", root, target, what, f"--target-path={target}")
         project = load_project(target, "Check that `dbt compile` works.")
         project.seed_headers = seed_headers(project, root)
         record_inputs(project, root, self.workspace)

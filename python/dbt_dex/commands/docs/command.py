@@ -122,6 +122,8 @@ def _copy_assets(run: Run, root: Path, assets: list[Path], folder: Path) -> None
 
 def _serve_command(workspace: Workspace, folder: Path) -> str:
     """dbt reads a relative target path from the project, and needs a profile even to serve."""
+    if workspace.dbt2:  # whose `docs serve` shows another site
+        return shlex.join(["python3", "-m", "http.server", "-b", "127.0.0.1", "-d", str(folder)])
     root, here = workspace.root.resolve(), Path.cwd()
     path = folder.relative_to(root) if folder.is_relative_to(root) else folder
     words = ["dbt", "docs", "serve", "--target-path", str(path)]
