@@ -38,6 +38,7 @@
 {% endmacro %}
 
 
+{#- dbt 2 would print it to stdout even under `--quiet`. -#}
 {% macro _progress(message) %}
-  {% do log('dex: ' ~ message, info=true) %}
+  {% do log('dex: ' ~ message, info=not (dex._is_dbt_2() and invocation_args_dict.get('quiet'))) %}
 {% endmacro %}

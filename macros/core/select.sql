@@ -37,7 +37,7 @@
 {% macro _named(term, candidates) %}
   {% set glob, found = dex._glob(term), [] %}
   {% for id, names in candidates.items() %}
-    {% for name in names if glob.search(name) %}{% do found.append(id) %}{% endfor %}
+    {% for name in names if modules.re.search(glob, name) %}{% do found.append(id) %}{% endfor %}
   {% endfor %}
   {% do return(found) %}
 {% endmacro %}
@@ -103,7 +103,7 @@
         ~ ' Python layer. Here use names, `+`, `@`, source, exposure, tag, path, file, package,'
         ~ ' resource_type or config, or pass the names that `dbt ls` prints.') %}
     {% endif %}
-    {% for name in names if glob.search(name) %}{% do found.append(id) %}{% endfor %}
+    {% for name in names if modules.re.search(glob, name) %}{% do found.append(id) %}{% endfor %}
   {% endfor %}
   {% do return(found) %}
 {% endmacro %}

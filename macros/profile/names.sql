@@ -44,13 +44,13 @@
 
 
 {% macro _family(data_type) %}
-  {% set match = modules.re.fullmatch('(?is)(?P<nested>.*[\\[<].*|(struct|map|union|row|record|array|object).*)'
+  {% set match = modules.re.search('(?is)^(?:(?P<nested>.*[\\[<].*|(struct|map|union|row|record|array|object).*)'
     ~ '|(?P<integer>u?(tiny|small|medium|big|huge|byte)?int(eger|\\d*)|long|short|(number|numeric|decimal)\\(\\d+, ?0\\))'
     ~ '|(?P<decimal>(decimal|(big)?numeric|number)\\b.*)|(?P<float>(double|float|real).*)'
     ~ '|(?P<string>(n?(var)?char|character|bpchar|text|citext|string)\\b.*)|(?P<boolean>bool(ean)?)'
     ~ '|(?P<date>date)|(?P<timestamp>(timestamp|datetime).*)|(?P<time>time(tz|_ns)?\\b.*)'
-    ~ '|(?P<uuid>uuid)|(?P<enum>enum)', data_type) %}
-  {% do return(match.lastgroup if match else 'other') %}
+    ~ '|(?P<uuid>uuid)|(?P<enum>enum))$', data_type) %}
+  {% do return(match.groupdict().items() | selectattr(1) | map('first') | first if match else 'other') %}
 {% endmacro %}
 
 

@@ -81,10 +81,11 @@
       {% do names.append(dex._words(field) | join(' ')) %}
     {% endfor %}
   {% endif %}
-  {% set flags = [] %}
+  {# dbt 2 compiles a pattern anew for each call of its own methods. #}
+  {% set flags, search = [], modules.re.search %}
   {% for name in names %}
     {% for pattern in patterns if pattern.families is none or column.family in pattern.families %}
-      {% if pattern.regex.search(name) and (pattern.families is none or not dex._only_about(name, pattern.regex)) %}
+      {% if search(pattern.regex, name) and (pattern.families is none or not dex._only_about(name, pattern.regex)) %}
         {% do flags.append({'category': pattern.category, 'confidence': pattern.confidence, 'basis': 'name'}) %}
       {% endif %}
     {% endfor %}
@@ -103,7 +104,7 @@
 {#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`.
     `num_phones` is a count, while `num_telephone` is the number itself. -#}
 {% macro _only_about(name, regex) %}
-  {% set before, after = regex.sub('|', name, 1).split('|') %}
+  {% set before, after = modules.re.sub(regex, '|', name, 1).split('|') %}
   {% do return(modules.re.search('^(is|has|n|count|id|fk|use|allow|accepts?|can)\\b', before)
     or (modules.re.search('^(num|no)\\b', before) and name.endswith('s'))
     or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'

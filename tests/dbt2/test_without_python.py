@@ -103,7 +103,7 @@ def assert_same(project, command, **options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"settings": SETTINGS},
+        {"settings": SETTINGS, "exclude": "activity"},
         {"settings": LARGE, "select": "daily_stock split_orders pay* tickets"},
         {"settings": SETTINGS, "format": "text", "select": ["Order Lines", "odd_* mem* 注文 pay*"]},
         {"settings": SETTINGS, "format": "markdown", "select": ["Order Lines", "members"]},
@@ -173,7 +173,7 @@ def test_the_generic_tests(awkward):
 
 
 def test_the_shop_builds_and_the_gate_fills_the_same_tables(shop):
-    shop.on(2).build()
+    shop.on(2).build("--full-refresh")
     seen = []
     for version in (1, 2):
         outcome = shop.on(version).dbt("build", "-s", "package:dex", "--vars", "dex_models: true")

@@ -8,10 +8,31 @@ from dbt_dex.project.manifest import SECTIONS
 _RECORDS = ("generated_sql_file", "tested_node_unique_id")
 _ANALYSIS = ("static_analysis", "schema_origin")
 """Settings of dbt 2's own checks, which change nothing that is built."""
+_CONSTRAINT = {
+    **dict.fromkeys(("name", "expression", "to")),
+    **dict.fromkeys(("warn_unenforced", "warn_unsupported"), True),
+    "to_columns": [],
+}
+_WRAPPER = re.compile(
+    r"(?s)\s*--EPHEMERAL-SELECT-WRAPPER-START\nselect \* from \(\n(.*?)"
+    r"\s*--EPHEMERAL-SELECT-WRAPPER-END\n\)[ \w]*"
+)
+_WITH = re.compile(r"(?is)((?:\s|--[^\n]*\n|/\*.*?\*/)*+)with\b(\s+recursive\b)?")
 
 
 def is_dbt_2(manifest: Any) -> bool:
     return str(manifest["metadata"].get("dbt_version")).startswith("2.")
+
+
+def unwrapped(sql: str) -> str:
+    """dbt 2 puts a query in a subquery after its ephemeral parents. dbt-core joins their CTEs."""
+    while found := _WRAPPER.search(sql):
+        head, body = sql[: found.start()], found[1]
+        if own := _WITH.match(body):
+            head = head.replace("with", "with recursive", 1) if own[2] else head
+            body = f",{own[1]}{body[own.end() :]}"
+        sql = f"{head}\n{body}\n{sql[found.end() :]}"
+    return sql
 
 
 def respell(manifest: Any) -> None:
@@ -25,6 +46,16 @@ def respell(manifest: Any) -> None:
                 holder.pop(name, None)
         if quoting := config.get("quoting"):  # it repeats the project's on every node
             config["quoting"] = {k: v for k, v in quoting.items() if v != usual.get(k)}
+        for holder in (raw, *(raw.get("columns") or {}).values()):
+            for each in holder.get("constraints") or []:
+                each |= {k: v for k, v in _CONSTRAINT.items() if each.get(k) is None}
+        if sql := raw.get("compiled_code"):
+            raw["compiled_code"] = unwrapped(sql)
+    manifest["macros"] = {
+        key: macro
+        for key, macro in manifest["macros"].items()
+        if not re.match(r"\s*\{%-?\s*snapshot\s", macro["macro_sql"])
+    }
     tests = (manifest.get("unit_tests") or {}).values()
     for raw in tests:
         if raw.get("version") is not None:

@@ -18,9 +18,10 @@ _FIELDS = {
         "model description defaults entities dimensions measures config group primary_entity"
     ),
     "saved_query": "query_params description label config group exports tags",
-    "unit_test": "checksum",
+    "unit_test": "model given expect overrides",
 }
 _TEST_SETTINGS = "severity where limit fail_calc warn_if error_if store_failures store_failures_as"
+_CONSTRAINED = ("table", "incremental")
 _NEEDS_OLD = ("source", "exposure", "metric", "semantic_model", "saved_query")
 """dbt does not count a new one of these as modified."""
 
@@ -76,7 +77,7 @@ def edited_macros(before: Project, after: Project) -> set[str]:
 
 def _contents(raw: Entry) -> list[object]:
     kind = str(raw["resource_type"])
-    found: list[object] = [raw.get(name) or None for name in _FIELDS.get(kind, "fqn").split()]
+    found: list[object] = [_bare(raw.get(name)) for name in _FIELDS.get(kind, "fqn").split()]
     if kind in _PARSED and not raw.get("test_metadata"):
         found += [_body(raw), _persisted(raw), _relation(raw), _contract(raw)]
     if kind == "exposure":
@@ -112,5 +113,18 @@ def _relation(raw: Entry) -> object:
 
 
 def _contract(raw: Entry) -> object:
-    contract = raw.get("contract") or {}
-    return [contract.get("checksum")] if contract.get("enforced") else None
+    """What dbt-core's checksum of a contract covers. dbt 2 writes none."""
+    if not (raw.get("contract") or {}).get("enforced"):
+        return None
+    columns = {n: [c.get("data_type"), c.get("constraints")] for n, c in raw["columns"].items()}
+    kind = raw["config"].get("materialized")
+    return _bare([columns, [kind, raw.get("constraints")] if kind in _CONSTRAINED else None])
+
+
+def _bare(value: object) -> object:
+    """Without what is empty, which one version of dbt writes and another leaves out."""
+    if isinstance(value, dict):
+        return {k: bare for k, each in value.items() if (bare := _bare(each)) is not None} or None
+    if isinstance(value, list):
+        return [_bare(each) for each in value] or None
+    return None if value == "" else value

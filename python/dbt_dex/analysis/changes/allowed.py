@@ -32,7 +32,7 @@ _REASONS = {
     "It is the written form of something whose outcome is compared.": """
         unrendered_config config_call_dict unrendered_config_call_dict unrendered_database
         unrendered_schema checksum contract.checksum refs sources metrics functions
-        depends_on.macros
+        depends_on.macros unit_test:versions
         config.alias config.schema config.database config.target_schema config.target_database
         source:quoting.database source:quoting.schema source:quoting.identifier
         manifest:metadata.quoting manifest:docs manifest:disabled manifest:parent_map
