@@ -23,7 +23,7 @@ SETTINGS = {
     "pii_patterns": [{"pattern": "seat|stripe*", "category": "financial", "confidence": 0.6}],
     "ranking_hints": ["tick*s"],
 }
-LARGE = {"exact_below_rows": 0, "refute_rows": 100, "large_table_rows": "5_00", "shape_rows": 50}
+LARGE = {"refute_rows": 100, "large_table_rows": "5_00", "shape_rows": 50}
 TESTS = """
 sources:
   - name: main
@@ -146,12 +146,65 @@ def test_errors(awkward, options):
 
 
 def test_names(awkward):
-    names = """id userID URLsSeen customer_key cust_no paid fk_user id_2 uuid row_hash order_sk Größe
-        número_tel prénom 顧客_email_id é_phone_type is_phone num_phones num_telephone ip_address
-        home_address FIRSTNAME name product_name c_name nickname salary_year_to_date dob lat_deg
-        notes total tmp_x stg_x dim_x a__b_ updated_at code zipcode api_token *a|b*""".split()
-    tables = """stg_shop__customers women indices matrices analyses shelves knives movies cities
-        statuses skus people class dim_user_v2 payroll""".split()
+    names = [
+        "id",
+        "userID",
+        "URLsSeen",
+        "customer_key",
+        "cust_no",
+        "paid",
+        "fk_user",
+        "id_2",
+        "uuid",
+        "row_hash",
+        "order_sk",
+        "Größe",
+        "número_tel",
+        "prénom",
+        "顧客_email_id",
+        "é_phone_type",
+        "is_phone",
+        "num_phones",
+        "num_telephone",
+        "ip_address",
+        "home_address",
+        "FIRSTNAME",
+        "name",
+        "product_name",
+        "c_name",
+        "nickname",
+        "salary_year_to_date",
+        "dob",
+        "lat_deg",
+        "notes",
+        "total",
+        "tmp_x",
+        "stg_x",
+        "dim_x",
+        "a__b_",
+        "updated_at",
+        "code",
+        "zipcode",
+        "api_token",
+        "*a|b*",
+    ]
+    tables = [
+        "stg_shop__customers",
+        "women",
+        "indices",
+        "matrices",
+        "analyses",
+        "shelves",
+        "knives",
+        "movies",
+        "cities",
+        "statuses",
+        "skus",
+        "people",
+        "class",
+        "dim_user_v2",
+        "payroll",
+    ]
     types = """VARCHAR;int;INTEGER[];INTERVAL;DECIMAL(12,0);NUMBER(9,2);double precision;date;
         datetime;time with time zone;boolean;uuid;ENUM;JSON;STRUCT("e mail" VARCHAR, n INT)"""
     others = [each.strip() for each in types.split(";")]

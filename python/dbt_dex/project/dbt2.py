@@ -40,7 +40,9 @@ def respell(manifest: Any) -> None:
     usual = {"snowflake_ignore_case": False, **(manifest["metadata"].get("quoting") or {})}
     for raw in (raw for name in SECTIONS for raw in (manifest.get(name) or {}).values()):
         config = raw.get("config") or {}
-        (raw.get("depends_on") or {}).pop("nodes_with_ref_location", None)
+        depends = raw.get("depends_on") or {}
+        depends.pop("nodes_with_ref_location", None)
+        depends.get("nodes", []).sort(key=lambda key: not key.startswith("source."))
         for holder, names in ((raw, _RECORDS), (config, _ANALYSIS)):
             for name in names:
                 holder.pop(name, None)
