@@ -56,7 +56,7 @@ models:
       - {name: correo, config: {meta: {dex: {waivers: [{rule: pii, reason: Invented}]}}}}
 """
 NAMES = """
-{% macro describe(dex, table, name, type, patterns) %}
+{% macro describe(table, name, type, patterns) %}
   {% set words, entity, family = dex._words(name), dex._entity(table), dex._family(type) %}
   {% set role = dex._role(words, family, entity) %}
   {% do return([name, words, entity, family, role, dex._naming_score(name), dex._markdown(name),
@@ -64,7 +64,7 @@ NAMES = """
 {% endmacro %}
 {% macro names(cases) %}
   {% set patterns = dex._pii_patterns({'pii_patterns': []}) %}
-  {% for table, name, type in cases %}{% do print(tojson(describe(dex, table, name, type, patterns))) %}{% endfor %}
+  {% for table, name, type in cases %}{% do print(tojson(describe(table, name, type, patterns))) %}{% endfor %}
 {% endmacro %}
 """
 
