@@ -8,7 +8,7 @@ from dbt_dex.project.manifest import SECTIONS
 _RECORDS = ("generated_sql_file", "tested_node_unique_id")
 _ANALYSIS = ("static_analysis", "schema_origin")
 """Settings of dbt 2's own checks, which change nothing that is built."""
-_CONSTRAINT = {
+_CONSTRAINT: dict[str, object] = {
     **dict.fromkeys(("name", "expression", "to")),
     **dict.fromkeys(("warn_unenforced", "warn_unsupported"), True),
     "to_columns": [],
