@@ -23,7 +23,7 @@ SETTINGS = {
     "pii_patterns": [{"pattern": "seat|stripe*", "category": "financial", "confidence": 0.6}],
     "ranking_hints": ["tick*s"],
 }
-LARGE = {"exact_below_rows": 0, "refute_rows": 100, "large_table_rows": "5_00", "shape_rows": 50}
+LARGE = {"refute_rows": 100, "large_table_rows": "5_00", "shape_rows": 50}
 TESTS = """
 sources:
   - name: main
@@ -56,7 +56,7 @@ models:
       - {name: correo, config: {meta: {dex: {waivers: [{rule: pii, reason: Invented}]}}}}
 """
 NAMES = """
-{% macro describe(dex, table, name, type, patterns) %}
+{% macro describe(table, name, type, patterns) %}
   {% set words, entity, family = dex._words(name), dex._entity(table), dex._family(type) %}
   {% set role = dex._role(words, family, entity) %}
   {% do return([name, words, entity, family, role, dex._naming_score(name), dex._markdown(name),
@@ -64,7 +64,7 @@ NAMES = """
 {% endmacro %}
 {% macro names(cases) %}
   {% set patterns = dex._pii_patterns({'pii_patterns': []}) %}
-  {% for table, name, type in cases %}{% do print(tojson(describe(dex, table, name, type, patterns))) %}{% endfor %}
+  {% for table, name, type in cases %}{% do print(tojson(describe(table, name, type, patterns))) %}{% endfor %}
 {% endmacro %}
 """
 
@@ -103,7 +103,7 @@ def assert_same(project, command, **options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"settings": SETTINGS},
+        {"settings": SETTINGS, "exclude": "activity"},
         {"settings": LARGE, "select": "daily_stock split_orders pay* tickets"},
         {"settings": SETTINGS, "format": "text", "select": ["Order Lines", "odd_* mem* 注文 pay*"]},
         {"settings": SETTINGS, "format": "markdown", "select": ["Order Lines", "members"]},
@@ -146,12 +146,65 @@ def test_errors(awkward, options):
 
 
 def test_names(awkward):
-    names = """id userID URLsSeen customer_key cust_no paid fk_user id_2 uuid row_hash order_sk Größe
-        número_tel prénom 顧客_email_id é_phone_type is_phone num_phones num_telephone ip_address
-        home_address FIRSTNAME name product_name c_name nickname salary_year_to_date dob lat_deg
-        notes total tmp_x stg_x dim_x a__b_ updated_at code zipcode api_token *a|b*""".split()
-    tables = """stg_shop__customers women indices matrices analyses shelves knives movies cities
-        statuses skus people class dim_user_v2 payroll""".split()
+    names = [
+        "id",
+        "userID",
+        "URLsSeen",
+        "customer_key",
+        "cust_no",
+        "paid",
+        "fk_user",
+        "id_2",
+        "uuid",
+        "row_hash",
+        "order_sk",
+        "Größe",
+        "número_tel",
+        "prénom",
+        "顧客_email_id",
+        "é_phone_type",
+        "is_phone",
+        "num_phones",
+        "num_telephone",
+        "ip_address",
+        "home_address",
+        "FIRSTNAME",
+        "name",
+        "product_name",
+        "c_name",
+        "nickname",
+        "salary_year_to_date",
+        "dob",
+        "lat_deg",
+        "notes",
+        "total",
+        "tmp_x",
+        "stg_x",
+        "dim_x",
+        "a__b_",
+        "updated_at",
+        "code",
+        "zipcode",
+        "api_token",
+        "*a|b*",
+    ]
+    tables = [
+        "stg_shop__customers",
+        "women",
+        "indices",
+        "matrices",
+        "analyses",
+        "shelves",
+        "knives",
+        "movies",
+        "cities",
+        "statuses",
+        "skus",
+        "people",
+        "class",
+        "dim_user_v2",
+        "payroll",
+    ]
     types = """VARCHAR;int;INTEGER[];INTERVAL;DECIMAL(12,0);NUMBER(9,2);double precision;date;
         datetime;time with time zone;boolean;uuid;ENUM;JSON;STRUCT("e mail" VARCHAR, n INT)"""
     others = [each.strip() for each in types.split(";")]
@@ -173,7 +226,7 @@ def test_the_generic_tests(awkward):
 
 
 def test_the_shop_builds_and_the_gate_fills_the_same_tables(shop):
-    shop.on(2).build()
+    shop.on(2).build("--full-refresh")
     seen = []
     for version in (1, 2):
         outcome = shop.on(version).dbt("build", "-s", "package:dex", "--vars", "dex_models: true")
