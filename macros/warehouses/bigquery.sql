@@ -1,4 +1,5 @@
-{#- DISTINCT takes no struct, and an array or a struct has no cast to text, so both go through JSON. -#}
+{#- DISTINCT takes no struct, and an array or a struct has no cast to text, so both go through JSON.
+    A TIMESTAMP compares with neither a DATE nor a DATETIME. -#}
 {% macro bigquery__dex_traits() %}
   {% do return({
     'dialect': 'bigquery',
@@ -11,6 +12,7 @@
     'quoted_text': '\'[^\'\\\\]*\'|`[^`\\\\]*`',
     'as_text': 'cast({} as string)',
     'comparable_text': 'to_json_string({})',
+    'as_instant': 'cast({} as timestamp)',
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct to_json_string(struct({})))',
     'matches': "regexp_contains({}, '^({})$')",

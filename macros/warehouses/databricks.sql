@@ -1,5 +1,7 @@
+{#- Without column mapping, a Delta table takes no column name with a space or one of `,;{}()=`. -#}
 {% macro databricks__dex_traits() %}
-  {% do return(dict(dex.spark__dex_traits(), dialect='databricks', metered=true, schema_has_database=true)) %}
+  {% do return(dict(dex.spark__dex_traits(), dialect='databricks', metered=true, schema_has_database=true,
+    scratch_table="create table {} tblproperties ('delta.columnMapping.mode' = 'name')")) %}
 {% endmacro %}
 
 

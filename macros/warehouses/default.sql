@@ -22,6 +22,7 @@
     'quoted_text': '(?<![eE])\'[^\']*\'|"[^"]*"',
     'as_text': 'cast({} as ' ~ dbt.type_string() ~ ')',
     'comparable_text': none,
+    'as_instant': '{}',
     'approx_distinct': none,
     'distinct_tuples': none,
     'bitmap_distinct': none,
@@ -31,13 +32,15 @@
     'has_values': false,
     'schema_has_database': true,
     'create_scratch': 'create schema {}',
+    'scratch_table': 'create table {}',
   }) %}
 {% endmacro %}
 
 
 {#- One row for each column, in column order: schema, object, kind, row estimate or null, whether
     it may be read (1, 0, or -1 for only with a partition filter), column, type. `schemas` holds
-    lower-case names. Gives the SQL, or the rows themselves where one query cannot. -#}
+    lower-case names. Gives the SQL, or the rows themselves where one query cannot, or none if
+    there is no such database. -#}
 {% macro default__dex_catalog(database, schemas) %}
   {% set catalog = (dex._quote(database) ~ '.' if database else '') ~ 'information_schema' %}
   select t.table_schema, t.table_name,
@@ -57,12 +60,14 @@
 
 
 {#- A database is named as the project spells it, not as the catalog does, so it may need folding,
-    unless the project or one of its sources quotes it. -#}
+    unless it is quoted: by a source, or by the project, whose `quoting` does not reach sources. -#}
 {% macro _quote_database(name, warehouse=none) %}
   {% set warehouse = warehouse or dex._warehouse() %}
-  {% set folds = warehouse.folds_to_upper and not (adapter.config is defined and adapter.config.quoting.get('database'))
-    and not graph.get('sources', {}).values() | selectattr('database', '==', name) | selectattr('quoting.database') | list %}
-  {% do return(dex._quote((name[1:-1] if name.startswith('"') else name | upper) if folds else name, warehouse)) %}
+  {% if not warehouse.folds_to_upper %}{% do return(dex._quote(name, warehouse)) %}{% endif %}
+  {% set sources = graph.get('sources', {}).values() | selectattr('database', '==', name) | list %}
+  {% set quoted = sources | selectattr('quoting.database') | list
+    or (adapter.config is defined and adapter.config.quoting.get('database') and (name == target.database or not sources)) %}
+  {% do return(dex._quote(name[1:-1] if name.startswith('"') else name if quoted else name | upper, warehouse)) %}
 {% endmacro %}
 
 

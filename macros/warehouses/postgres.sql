@@ -1,9 +1,10 @@
-{#- NaN sorts above every number, so two comparisons rule out all three non-finite values. -#}
+{#- NaN sorts above every number, so two comparisons rule out all three non-finite values.
+    A nondeterministic collation takes no pattern, and hashes different texts alike. -#}
 {% macro postgres__dex_traits() %}
   {% do return({
     'dialect': 'postgres',
     'read_only': 'begin read only',
-    'as_text': 'cast({} as text)',
+    'as_text': '(cast({} as text) collate "default")',
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
     'has_values': true,
@@ -15,8 +16,18 @@
 
 
 {#- A table that was never analysed has reltuples -1, or before PostgreSQL 14 no pages.
-    A partition is read through its parent. -#}
+    A partition is read through its parent, unless the project names it. -#}
 {% macro postgres__dex_catalog(database, schemas) %}
+  {% set named = [''] %}
+  {% for id in dex._managed_relations() %}{% do named.append(id | replace('"', '')) %}{% endfor %}
+  with recursive domains as (
+    select oid, typbasetype, typtypmod from pg_catalog.pg_type where typtype = 'd'
+    union all
+    select d.oid, t.typbasetype, t.typtypmod
+    from domains d join pg_catalog.pg_type t on t.oid = d.typbasetype and t.typtype = 'd'
+  ), bases as (
+    select d.* from domains d join pg_catalog.pg_type t on t.oid = d.typbasetype and t.typtype <> 'd'
+  )
   select n.nspname, c.relname,
     case c.relkind when 'v' then 'view' when 'm' then 'materialized_view' when 'f' then 'external'
       else 'table' end as kind,
@@ -28,17 +39,19 @@
     a.attname,
     case t.typtype
       when 'e' then 'enum'
-      when 'd' then format_type(t.typbasetype, t.typtypmod)
       when 'c' then (
         select 'struct(' || string_agg(quote_ident(f.attname) || ' ' || format_type(f.atttypid, null), ', '
           order by f.attnum) || ')'
         from pg_catalog.pg_attribute f where f.attrelid = t.typrelid and f.attnum > 0 and not f.attisdropped)
-      else format_type(a.atttypid, a.atttypmod) end as data_type
+      else format_type(t.oid, coalesce(b.typtypmod, a.atttypmod)) end as data_type
   from pg_catalog.pg_class c
   join pg_catalog.pg_namespace n on n.oid = c.relnamespace
   left join pg_catalog.pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
-  left join pg_catalog.pg_type t on t.oid = a.atttypid
-  where c.relkind in ('r', 'p', 'v', 'm', 'f') and not c.relispartition
+  left join bases b on b.oid = a.atttypid
+  left join pg_catalog.pg_type t on t.oid = coalesce(b.typbasetype, a.atttypid)
+  where c.relkind in ('r', 'p', 'v', 'm', 'f')
+    and (not c.relispartition
+      or lower(current_database() || '.' || n.nspname || '.' || c.relname) in ({{ dex._literals(named) }}))
     and current_database() = {{ dex._literal(database) }} and lower(n.nspname) in ({{ dex._literals(schemas) }})
   order by n.nspname, c.relname, a.attnum
 {% endmacro %}

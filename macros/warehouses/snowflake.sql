@@ -21,9 +21,19 @@
 {% endmacro %}
 
 
-{#- Every integer is a NUMBER, which only its scale tells from a decimal. -#}
+{#- Every integer is a NUMBER, which only its scale tells from a decimal. The views refuse a
+    query that gathers too much, so each gets a plain filter, with the schemas' stored names. -#}
 {% macro snowflake__dex_catalog(database, schemas) %}
-  {% set catalog = dex._quote_database(database) ~ '.information_schema' %}
+  {% set quoted, known, stored = dex._quote_database(database), [], [] %}
+  {% if database != target.database %}
+    {% for row in adapter.execute('show terse databases', fetch=true)[1].rows %}{% do known.append(dex._quote(row['name'])) %}{% endfor %}
+    {% if quoted not in known %}{% do return(none) %}{% endif %}
+  {% endif %}
+  {% set catalog = quoted ~ '.information_schema' %}
+  {% for row in dex._query('select schema_name from ' ~ catalog ~ '.schemata') if row[0] | lower in schemas %}
+    {% do stored.append(row[0]) %}
+  {% endfor %}
+  {% if not stored %}{% do return([]) %}{% endif %}
   select t.table_schema, t.table_name,
     case t.table_type when 'VIEW' then 'view' when 'MATERIALIZED VIEW' then 'materialized_view'
       when 'EXTERNAL TABLE' then 'external' else 'table' end as kind,
@@ -32,6 +42,7 @@
       else c.data_type end as data_type
   from {{ catalog }}.tables t
   join {{ catalog }}.columns c on c.table_schema = t.table_schema and c.table_name = t.table_name
-  where lower(t.table_schema) in ({{ dex._literals(schemas) }}) and t.table_type <> 'TEMPORARY TABLE'
+  where t.table_schema in ({{ dex._literals(stored) }}) and c.table_schema in ({{ dex._literals(stored) }})
+    and t.table_type <> 'TEMPORARY TABLE'
   order by t.table_schema, t.table_name, c.ordinal_position
 {% endmacro %}

@@ -5,9 +5,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_dex.sql.joins import JoinSite
-from dbt_dex.sql.spelling import columns_from, joins_of
-
-ROW_NUMBER = "row_number() over (order by (select 1))"
+from dbt_dex.sql.spelling import columns_from, joins_of, nameless
 
 
 class Counts(NamedTuple):
@@ -24,6 +22,12 @@ class Counts(NamedTuple):
     """Unmatched rows that a filter on the joined side then removes."""
     sharing: int | None
     """Rows with a match that another row has too, so that the joined row is repeated."""
+
+
+def row_number(dialect: str | None) -> str:
+    """Most engines demand an order, and Redshift forbids a constant one."""
+    order = "" if dialect in ("redshift", "bigquery") else "order by (select 1)"
+    return f"row_number() over ({order})"
 
 
 def probe_sql(query: exp.Query, sites: list[JoinSite], dialect: str | None) -> str:
@@ -54,13 +58,22 @@ def _nested(sql: str, node: exp.Expr, dialect: str | None) -> str:
     return sql
 
 
-def _all_of(parts: list[exp.Expr], dialect: str | None) -> str:
-    return " and ".join(f"({part.sql(dialect)})" for part in parts) or "1 = 1"
+def _text(site: JoinSite, part: exp.Expr, dialect: str | None) -> str:
+    """A part of the site's SELECT, spelled as it is within the whole."""
+    holder = exp.Paren(this=part.copy())
+    for column in list(columns_from(holder, {s.alias for s in nameless(site.select, dialect)})):
+        column.set("table", None)
+    return str(holder.this.sql(dialect))
+
+
+def _all_of(site: JoinSite, parts: list[exp.Expr], dialect: str | None) -> str:
+    return " and ".join(f"({_text(site, part, dialect)})" for part in parts) or "1 = 1"
 
 
 def _rows(site: JoinSite, joins: int, filters: list[exp.Expr], dialect: str | None) -> str:
     items = [site.select.args["from_"], *joins_of(site.select)[:joins]]
-    return f"{' '.join(item.sql(dialect) for item in items)} where {_all_of(filters, dialect)}"
+    sources = " ".join(_text(site, item, dialect) for item in items)
+    return f"{sources} where {_all_of(site, filters, dialect)}"
 
 
 def _probe(site: JoinSite, dialect: str | None) -> str:
@@ -98,12 +111,12 @@ def matches_sql(
     def carry(node: exp.Expr) -> exp.Expr:
         holder = exp.Paren(this=node.copy())
         for column in list(columns_from(holder, site.left_aliases)):
-            name = carried.setdefault(column.sql(dialect), f"k{len(carried)}")
+            name = carried.setdefault(_text(site, column, dialect), f"k{len(carried)}")
             column.replace(exp.column(name, "dex_left"))
         return holder.args["this"]  # type: ignore[no-any-return]
 
     on, passes, present = (
-        _all_of([carry(each) for each in part], dialect)
+        _all_of(site, [carry(each) for each in part], dialect)
         for part in (
             conditions,
             site.right_filters,
@@ -117,7 +130,7 @@ def matches_sql(
             source = exp.Subquery(this=source.this.unnest(), alias=source.args.get("alias"))
         joined, sharers = f"lateral (select *, 1 as dex_hit from {source.sql(dialect)})", "0"
     else:
-        joined = f"(select *, {ROW_NUMBER} as dex_hit from {source.sql(dialect)})"
+        joined = f"(select *, {row_number(dialect)} as dex_hit from {source.sql(dialect)})"
         sharers = "sum(passes) over (partition by hit)"
     columns = "".join(f", {column} as {name}" for column, name in carried.items())
     left = _rows(site, site.index, site.left_filters, dialect)
@@ -126,7 +139,7 @@ def matches_sql(
 from (select dex_pairs.*, {sharers} as sharers from (
   select dex_left.dex_row, {alias}.dex_hit as hit, case when {passes} then 1 else 0 end as passes,
     case when {present} then 1 else 0 end as keyed
-  from (select {ROW_NUMBER} as dex_row{columns} {left}) dex_left
+  from (select {row_number(dialect)} as dex_row{columns} {left}) dex_left
   left join {joined} {alias} on {on}
 ) dex_pairs) dex_shared
 group by dex_row"""

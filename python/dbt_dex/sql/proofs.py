@@ -9,7 +9,7 @@ from dbt_dex.sql.chain import aggregates
 from dbt_dex.sql.flow import Path, Total
 from dbt_dex.sql.joins import JoinSite
 from dbt_dex.sql.parse import conjuncts
-from dbt_dex.sql.probes import ROW_NUMBER, matches_sql, statement
+from dbt_dex.sql.probes import matches_sql, row_number, statement
 from dbt_dex.sql.readers import names_in
 from dbt_dex.sql.spelling import enclose_first, joins_of, named, sources_of
 
@@ -67,7 +67,7 @@ def variety_sql(site: JoinSite, names: set[str], dialect: str | None) -> str:
 
 def result_repeats_sql(site: JoinSite, path: Path, dialect: str | None) -> str:
     """The Repeats of the driving rows in the model's result."""
-    select, ids = _arriving(site, path)
+    select, ids = _arriving(site, path, dialect)
     select.set("with_", None)
     marked, (row, match) = _marked(select, ids, "dex_end")
     picks = [exp.column(row).as_("dex_row"), exp.column(match).as_("dex_match")]
@@ -97,7 +97,7 @@ def total_repeats_sql(
     assert isinstance(last, exp.Select)
     last.set("windows", None)
     last.set("expressions", picks)
-    select, ids = _arriving(site, total.path, last.where(*adds))
+    select, ids = _arriving(site, total.path, dialect, last.where(*adds))
     row, match = ids if side == "left" else reversed(ids)
     select.select(row.as_("dex_row"), match.as_("dex_match"), copy=False)
     return _repeats(site, select, groups, total.path, dialect)
@@ -118,7 +118,7 @@ from (
 
 
 def _arriving(
-    site: JoinSite, path: Path, last: exp.Select | None = None
+    site: JoinSite, path: Path, dialect: str | None, last: exp.Select | None = None
 ) -> tuple[exp.Select, list[exp.Expr]]:
     """A copy of the path's last query, and in its terms the numbers of a row and of its match."""
     steps = [path]
@@ -128,9 +128,9 @@ def _arriving(
     assert isinstance(select, exp.Select)
     if site.index:
         enclose_first(select, site.index)
-    ids = [_number(select.args["from_"].this, "dex_left_id")]
+    ids = [_number(select.args["from_"].this, "dex_left_id", dialect)]
     right = joins_of(select)[0].this
-    ids.append(exp.Literal.number(1) if site.kind == "lateral" else _number(right, "dex_right_id"))
+    ids.append(exp.Literal.number(1) if site.kind == "lateral" else _number(right, "dex_right_id", dialect))
 
     for depth, step in enumerate(steps[1:]):
         inner, names = _marked(select, ids, f"dex_{depth}")
@@ -166,9 +166,9 @@ def _marked(select: exp.Select, ids: list[exp.Expr], prefix: str) -> tuple[exp.S
     return select, names
 
 
-def _number(source: exp.Expr, name: str) -> exp.Expr:
+def _number(source: exp.Expr, name: str, dialect: str | None) -> exp.Expr:
     alias = source.alias_or_name
-    numbered = exp.select("*", sqlglot.parse_one(ROW_NUMBER).as_(name))
+    numbered = exp.select("*", sqlglot.parse_one(row_number(dialect)).as_(name))
     source.replace(named(numbered, alias))
     numbered.set("from_", exp.From(this=source))
     return exp.column(name, exp.to_identifier(alias, True))

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
-from dbt_dex.sql.parse import conjuncts, parse, qualified
+from dbt_dex.sql.parse import conjuncts, own_nodes, parse, qualified
 
 MIRRORED = "dex_mirrored"
 """Marks a left join that was written as a right join."""
@@ -27,6 +27,8 @@ def plain_joins(
     query = qualified(query, dialect, columns_of)
     pending = list(query.find_all(exp.Select))
     for select in pending:
+        if joins_of(select):
+            _enclose_arrays(select, dialect)
         pending += _enclose_nested(select)
         pending += _mirror(select)
         _connect(select)
@@ -56,6 +58,24 @@ def columns_from(node: exp.Expr, aliases: set[str]) -> Iterator[exp.Column]:
 
 def is_lateral(source: exp.Expr, before: set[str]) -> bool:
     return isinstance(source, exp.Lateral) or any(columns_from(source, before))
+
+
+def nameless(select: exp.Expr, dialect: str | None) -> list[exp.Expr]:
+    """The sources whose alias is sqlglot's own: BigQuery names an UNNEST's element, and not it."""
+    only_columns = Dialect.get_or_raise(dialect).UNNEST_COLUMN_ONLY
+    return [each for each in sources_of(select) if only_columns and isinstance(each, exp.Unnest)]
+
+
+def _enclose_arrays(select: exp.Select, dialect: str | None) -> None:
+    """Make a derived table of each such source that can stand alone."""
+    aliases = {source.alias_or_name for source in sources_of(select)}
+    for array in nameless(select, dialect):
+        outer = any(isinstance(node, exp.Column) for node in own_nodes(array))
+        if array.alias_column_names and not outer and not is_lateral(array, aliases):
+            names = [*array.alias_column_names, *filter(None, [array.text("offset")])]
+            inner = exp.select(*(exp.column(name, quoted=True) for name in names))
+            array.replace(named(inner, array.alias))
+            inner.set("from_", exp.From(this=array))
 
 
 def named(query: exp.Expr, alias: str) -> exp.Subquery:

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from dbt_dex.analysis.joins.edges import Edge, Measurement
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.records import Object
+from dbt_dex.core.records import Column, Object
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now, progress
 from dbt_dex.core.warehouse import Warehouse
@@ -43,21 +43,27 @@ class Verifier:
             cells = sum(self.budget.cells(objects[end], columns) for end, columns in reads)
             return self.budget.afford(f"the joins of {child}", cells)
 
+        def failures(edges: list[Edge]) -> list[str]:
+            """One statement for all. If that fails, one for each, so that one hides no other."""
+            try:
+                [counts] = self.warehouse.query(orphans_sql(self.sql, objects, edges))
+            except QueryError as error:
+                if len(edges) == 1:
+                    return [f"{' + '.join(edges[0].columns)} to {edges[0].parent} ({error})"]
+                return [each for edge in edges for each in failures([edge])]
+            for edge, rows, matched in zip(edges, counts[::2], counts[1::2], strict=True):
+                measured[edge] = Measurement(
+                    rows=int(rows), orphans=int(rows - matched), at=now(), basis=basis(objects, edge)
+                )
+            return []
+
         def work(child: str) -> None:
             progress(f"verifying the joins of {child}")
-            try:
-                with self.run.within_cap(f"the joins of {child}"):
-                    [counts] = self.warehouse.query(orphans_sql(self.sql, objects, by_child[child]))
-                    pairs = zip(by_child[child], counts[::2], counts[1::2], strict=True)
-                    for edge, rows, matched in pairs:
-                        measured[edge] = Measurement(
-                            rows=int(rows),
-                            orphans=int(rows - matched),
-                            at=now(),
-                            basis=basis(objects, edge),
-                        )
-            except QueryError as error:
-                text = f"Its joins could not be measured: {error}."
+            failed = []
+            with self.run.within_cap(f"the joins of {child}"):
+                failed = failures(by_child[child])
+            if failed:
+                text = f"These joins could not be measured: {'; '.join(failed)}."
                 self.run.report(UNVERIFIED_JOIN, objects[child]["node"] or child, text)
 
         measured: dict[Edge, Measurement] = {}
@@ -87,25 +93,29 @@ def orphans_sql(sql: Sql, objects: dict[str, Object], edges: list[Edge]) -> str:
     for number, edge in enumerate(edges):
         parent, keys, matches, present = objects[edge.parent], [], [], []
         for place, (name, key) in enumerate(zip(edge.columns, edge.parent_columns, strict=True)):
-            left, right = f"c.{sql.quote(name)}", sql.quote(key)
+            left, right = f"c.{sql.quote(name)}", f"p.{sql.quote(key)}"
             present.append(f"{left} is not null")
-            if not _comparable(_family(child, name), _family(parent, key)):
-                left, right = map(str(sql.fragment("as_text")).format, (left, right))
+            if cast := _cast(_column(child, name), _column(parent, key)):
+                left, right = map(str(sql.fragment(cast)).format, (left, right))
             keys.append(f"{right} as k{place}")
             matches.append(f"{left} = p{number}.k{place}")
         counts.append(f"count(case when {' and '.join(present)} then 1 end) as r{number}")
         counts.append(f"count(p{number}.k0) as m{number}")
         joins.append(
-            f"left join (select distinct {', '.join(keys)} from {sql.relation(parent)})"
+            f"left join (select distinct {', '.join(keys)} from {sql.relation(parent)} p)"
             f" p{number} on {' and '.join(matches)}"
         )
     return "\n".join([f"select {', '.join(counts)}", f"from {sql.relation(child)} c", *joins])
 
 
-def _family(obj: Object, name: str) -> str:
-    return next(column["family"] for column in obj["columns"] if column["name"] == name)
+def _column(obj: Object, name: str) -> Column:
+    return next(column for column in obj["columns"] if column["name"] == name)
 
 
-def _comparable(*families: str) -> bool:
-    groups = [{"integer", "decimal", "float"}, {"date", "timestamp"}, {families[0]} - {"enum"}]
-    return any(set(families) <= group for group in groups)
+def _cast(ours: Column, theirs: Column) -> str | None:
+    """The trait that makes two columns comparable, if they need one."""
+    families = {ours["family"], theirs["family"]}
+    if families <= {"date", "timestamp"}:
+        return None if ours["data_type"] == theirs["data_type"] else "as_instant"
+    groups = [{"integer", "decimal", "float"}, {ours["family"]} - {"enum"}]
+    return None if any(families <= group for group in groups) else "as_text"

@@ -3,6 +3,7 @@
 import contextvars
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
@@ -16,6 +17,9 @@ from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.warehouse import Item, Outcome, Traits
 from dbt_dex.sql.guard import require_parts, require_scratch, require_select
 
+CANCEL_SECONDS = 3
+"""How long an interrupted run waits for its statements. A driver may retry one for ever."""
+
 
 class Connection:
     """Statements go to the driver's cursor, since `adapter.execute` logs an error's text."""
@@ -23,7 +27,7 @@ class Connection:
     def __init__(self, adapter: Any, traits: Traits) -> None:
         self.adapter = adapter
         self.traits = traits
-        self._interrupted = threading.Event()
+        self._stopped: set[threading.Thread] = set()
         self._meter = Meter()
         self.log = StatementLog()
         self._cap = MemoryCap(self._send)
@@ -77,7 +81,7 @@ class Connection:
         self, sql: str, begin: str | None, end: str, invented: bool = False
     ) -> list[list[Any]]:
         """Queries over invented rows come by the thousand, unlogged, and get named cells."""
-        if self._interrupted.is_set():  # so that a worker does not go on to its next statement
+        if threading.current_thread() in self._stopped:
             raise KeyboardInterrupt
         if not invented:
             self.log.write(sql)
@@ -153,9 +157,10 @@ class Connection:
     def each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         pending = iter(list(enumerate(items)))
         outcomes: dict[int, Outcome] = {}
-        stop = threading.Event()
+        stop, started = threading.Event(), set[threading.Thread]()
 
         def worker() -> None:
+            started.add(threading.current_thread())
             try:
                 with self.adapter.connection_named("dex"):
                     while not stop.is_set() and (entry := next(pending, None)):
@@ -165,21 +170,22 @@ class Connection:
                 raise
 
         threads = self.adapter.config.threads
-        with ThreadPoolExecutor(threads) as pool:
-            workers = [pool.submit(contextvars.copy_context().run, worker) for _ in range(threads)]
-            try:
-                for future in workers:
-                    future.result()
-            except KeyboardInterrupt:
-                stop.set()
-                self._interrupted.set()
-                own = self.adapter.connections.get_if_exists()
-                while wait(workers, timeout=0.1).not_done:
-                    for other in list(self.adapter.connections.thread_connections.values()):
-                        if other is not own:
-                            interrupt(self.adapter, other)
-                self._interrupted.clear()
-                raise
+        pool = ThreadPoolExecutor(threads)
+        workers = [pool.submit(contextvars.copy_context().run, worker) for _ in range(threads)]
+        pool.shutdown(wait=False)
+        try:
+            wait(workers)
+        except KeyboardInterrupt:
+            stop.set()
+            self._stopped |= started
+            own, end = self.adapter.connections.get_if_exists(), time.monotonic() + CANCEL_SECONDS
+            while wait(workers, timeout=0.1).not_done and time.monotonic() < end:
+                for other in list(self.adapter.connections.thread_connections.values()):
+                    if other is not own:
+                        interrupt(self.adapter, other)
+            raise
+        for future in workers:
+            future.result()
         return [outcomes[index] for index in sorted(outcomes)]
 
     def connect(self) -> Any:

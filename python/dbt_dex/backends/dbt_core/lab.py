@@ -64,7 +64,10 @@ class DbtLab:
 
     def create(self, name: str, sql: str, timeout: float | None = None) -> None:
         with self._connection.deadline(timeout):
-            self._write(f"create table {self.relation(name)} as (\n{sql}\n)")
+            self._write(f"{self._create(self.relation(name))} as (\n{sql}\n)")
+
+    def _create(self, table: str) -> str:
+        return str(self._connection.traits["scratch_table"].format(table))
 
     def drop(self, name: str) -> None:
         with suppress(QueryError):  # it goes with the schema at the latest
@@ -233,7 +236,7 @@ class DbtLab:
             context["get_assert_columns_equivalent"](trial.sql)
             if columns:
                 rows = context["get_select_subquery"](f"select * from {self.relation(trial.name)}")
-                self._write(f"create table {self.relation(name)} {columns}")
+                self._write(self._create(f"{self.relation(name)} {columns}"))
                 self._write(f"insert into {self.relation(name)} {rows}")
         except (DbtBaseException, QueryError):
             return "fail"

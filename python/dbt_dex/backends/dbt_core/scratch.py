@@ -23,22 +23,26 @@ def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
     adapter = connection.adapter
     database = adapter.config.credentials.database
 
-    def send(template: str, schema: str) -> None:
-        relation = adapter.Relation.create(database=database, schema=schema)
-        name = relation.include(database=connection.traits["schema_has_database"])
-        connection.write(template.format(ddl_name(name.without_identifier())), schema)
+    def relation(name: str | None, **quoting: bool) -> Any:
+        policy = {**adapter.config.quoting, **quoting}
+        return adapter.Relation.create(database, name, quote_policy=policy).without_identifier()
 
-    def drop(schema: str) -> None:
+    def send(template: str, name: str, **quoting: bool) -> None:
+        place = relation(name, **quoting).include(database=connection.traits["schema_has_database"])
+        connection.write(template.format(ddl_name(place)), name)
+
+    def drop(name: str, **quoting: bool) -> None:
         try:
-            send("drop schema if exists {} cascade", schema)
+            send("drop schema if exists {} cascade", name, **quoting)
         except QueryError as error:
-            notes.append(f"Could not drop the scratch schema {schema}: {error}.")
+            notes.append(f"Could not drop the scratch schema {name}: {error}.")
 
     connection.connect()
-    for old in adapter.list_schemas(database):
+    listed = relation(None).include(database=True, schema=False, identifier=False)
+    for old in adapter.list_schemas(database and str(listed)):
         if is_abandoned(old):
             notes.append(f"Swept the scratch schema {old}, which a killed run had left.")
-            drop(old)
+            drop(old, schema=True)  # as the catalog spells it
     schema = scratch_name()
     try:
         try:

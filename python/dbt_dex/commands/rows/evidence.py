@@ -14,9 +14,10 @@ from dbt_dex.sql.chain import definition, follow
 from dbt_dex.sql.flow import Path, Total
 from dbt_dex.sql.joins import JoinSite
 from dbt_dex.sql.proofs import Repeats
-from dbt_dex.sql.spelling import columns_from
+from dbt_dex.sql.spelling import columns_from, is_lateral, sources_of
 
 _STEPS = [timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)]
+_SERIES = (exp.GenerateSeries, exp.GenerateDateArray, exp.GenerateTimestampArray)
 
 
 class Unproven(Exception):
@@ -66,8 +67,13 @@ class Evidence:
         """Whether the join is on a gapless run of dates or generated numbers, and no more."""
         site = self.site
         compared = (c for each in site.conditions for c in columns_from(each, site.left_aliases))
+        sources = {source.alias_or_name: source for source in sources_of(site.select)}
         for column in dict.fromkeys(compared):
-            if self._is_all_there_is(column):
+            source = sources[column.table]
+            if is_lateral(source, site.left_aliases - {column.table}):  # it cannot be read alone
+                if any(isinstance(each, _SERIES) for each in source.expressions):
+                    return True
+            elif self._is_all_there_is(column):
                 ends = [exp.Min(this=column.copy()), exp.Max(this=column.copy())]
                 rows, dates, first, last = self._values(column.table, [_distinct(column), *ends])
                 if rows != dates or rows < 2:
