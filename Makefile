@@ -5,11 +5,11 @@ LOWEST := .venv-lowest
 WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
-UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not install
+UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not install
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types generated
+.PHONY: demo install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-snowflake test-all lint types generated
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -42,9 +42,12 @@ test-trino: $(STAMP) .venv-trino/.added
 	PYTHONPATH="$(CURDIR)/.venv-trino" scripts/with-trino .venv/bin/pytest -m trino tests/backends/test_engines.py
 
 test-bigquery: $(STAMP) .venv-bigquery/.added
-	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py
+	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py tests/backends/test_zetasql.py
 
-test-all: test test-marked test-spark test-trino test-bigquery test-install test-lowest
+test-snowflake: $(STAMP) .venv-snowflake/.added .venv-fakesnow/.added
+	PYTHONPATH="$(CURDIR)/.venv-snowflake" .venv/bin/pytest tests/backends/test_snowflake.py
+
+test-all: test test-marked test-spark test-trino test-bigquery test-snowflake test-install test-lowest
 
 lint: $(STAMP)
 	.venv/bin/ruff check .

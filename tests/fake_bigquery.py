@@ -4,6 +4,7 @@ It proves the protocol and the accounting, and nothing about BigQuery's SQL.
 """
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,15 +15,15 @@ from sqlglot import exp
 MIB = 2**20
 TYPES = {"BIGINT": "INTEGER", "INTEGER": "INTEGER", "HUGEINT": "INTEGER", "BOOLEAN": "BOOLEAN"}
 CATALOG = """select schema_name, table_name, 'table', estimated_size, 1, column_name, data_type
-    from duckdb_columns() join duckdb_tables() using (schema_name, table_name)
-    where schema_name = 'main' order by table_name, column_index"""
+    from duckdb_columns() left join duckdb_tables() using (schema_name, table_name)
+    where schema_name = '{}' order by table_name, column_index"""
 
 
 class FakeBigQuery(ThreadingHTTPServer):
-    def __init__(self, setup):
+    def __init__(self, setup, path=":memory:"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self.database.execute("attach ':memory:' as wh; use wh")
+        self.database.execute(f"attach '{path}' as wh; use wh")
         self.database.execute(f"create macro farm_fingerprint(x) as hash(x); {setup}")
         self.results = {}
         self.reset()
@@ -70,7 +71,8 @@ class FakeBigQuery(ThreadingHTTPServer):
     def _execute(self, tree, is_catalog):
         tree.set("properties", None)
         cursor = self.database.cursor().execute("use wh")
-        cursor.execute(CATALOG if is_catalog else tree.sql("duckdb"))
+        dataset = is_catalog and re.search(r"`wh`\.`(\w+)", tree.sql("bigquery"))[1]
+        cursor.execute(CATALOG.format(dataset) if dataset else _for_duckdb(tree))
         rows = [{"f": [{"v": _cell(value)} for value in row]} for row in cursor.fetchall()]
         fields = [_field(name, kind) for name, kind, *_ in cursor.description]
         return {"schema": {"fields": fields}, "rows": rows, "totalRows": str(len(rows))}
@@ -118,6 +120,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def _for_duckdb(tree):
+    for number, array in enumerate(tree.find_all(exp.Unnest)):
+        if alias := array.args.get("alias"):
+            alias.set("this", exp.to_identifier(f"array_{number}"))
+    return tree.sql("duckdb")
 
 
 def _failed(job, reason, message):

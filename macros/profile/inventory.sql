@@ -36,7 +36,9 @@
 {% macro _bare_catalog(run) %}
   {% set managed, objects = dex._managed_relations(), {} %}
   {% for database, schemas in dex._scope(run, managed).items() %}
-    {% set rows = dex._listing(database, *schemas) %}
+    {% set rows = dex._listing_or_none(database, schemas) %}
+    {% set listed = rows is not none %}
+    {% set rows = rows if listed else dex._unlisted_rows(run, database, schemas, managed) %}
     {% for schema, name, kind, estimate, readable, column, data_type in rows %}
       {% set key = (database, schema, name) %}
       {% if key not in objects %}
@@ -44,7 +46,9 @@
       {% endif %}
       {% if column is not none %}{% do objects[key].columns.append({'name': column, 'data_type': data_type}) %}{% endif %}
     {% endfor %}
-    {% do dex._report_empty_schemas(run, database, schemas | reject('in', rows | map('first') | map('lower') | unique | list) | list) %}
+    {% if listed %}
+      {% do dex._report_empty_schemas(run, database, schemas | reject('in', rows | map('first') | map('lower') | unique | list) | list) %}
+    {% endif %}
   {% endfor %}
   {% do dex._place_waivers(run, objects.values()) %}
   {% do return(objects.values() | list) %}
@@ -59,6 +63,31 @@
 {% endmacro %}
 
 
+{#- None if a database cannot be listed. Only the target's own is worth ending the run for. -#}
+{% macro _listing_or_none(database, schemas) %}
+  {% if database == (target.database or none) %}{% do return(dex._listing(database, *schemas)) %}{% endif %}
+  {% do return(dex._attempt(dex._listing_of, [database] + schemas)) %}
+{% endmacro %}
+
+
+{% macro _listing_of(names) %}
+  {% do return(dex._listing(*names)) %}
+{% endmacro %}
+
+
+{#- What the project expects in such a database, as unreadable objects. -#}
+{% macro _unlisted_rows(run, database, schemas, managed) %}
+  {% set rows = [] %}
+  {% for nodes in managed.values() if nodes[0].database | lower == database | lower and nodes[0].schema | lower in schemas %}
+    {% set node = nodes[0] %}
+    {% do rows.append([node.schema, (node.get('identifier') or node.get('alias') or node.name).strip('"`'), 'table', none, -2, none, none]) %}
+  {% endfor %}
+  {% set text = 'The catalog of ' ~ database ~ ' could not be read. Check that the database exists and that this role may use it.' %}
+  {% do run.notes.append(text) if rows else dex._fail(text) %}
+  {% do return(rows) %}
+{% endmacro %}
+
+
 {% macro _new_object(database, schema, name, kind, estimate, readable, managed) %}
   {% set id = dex._object_id(database, schema, name) %}
   {% set nodes = managed.get(id | lower, []) | map(attribute='unique_id') | list %}
@@ -70,7 +99,8 @@
     'candidate_keys': [], 'key_evidence': [], 'key_defect': none,
     'key_search': {'outcome': 'never_probed', 'summary': 'Keys were never probed.'},
     'profiled_at': none,
-    'error': {0: 'permission denied, or not populated', -1: 'it requires a partition filter'}.get(readable | int),
+    'error': {0: 'permission denied, or not populated', -1: 'it requires a partition filter',
+      -2: 'the catalog of its database could not be read'}.get(readable | int),
   }) %}
 {% endmacro %}
 

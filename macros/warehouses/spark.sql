@@ -23,7 +23,7 @@
 {% macro spark__dex_catalog(database, schemas) %}
   {% set rows = [] %}
   {% for schema in schemas if adapter.check_schema_exists(database, schema) %}
-    {% set listed = adapter.execute('show tables in ' ~ dex._relation({'database': database, 'schema': schema}), fetch=true)[1] %}
+    {% set listed = adapter.execute('show tables in ' ~ dex._relation({'database': database, 'schema': schema, 'name': none}), fetch=true)[1] %}
     {% for _, name, is_temporary in listed.rows if not is_temporary %}
       {% set relation = adapter.get_relation(database, schema, name) %}
       {% set kind = 'view' if relation and relation.is_view else 'table' %}

@@ -4,8 +4,10 @@ import difflib
 import gc
 import json
 import logging
+import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -28,6 +30,8 @@ DBT_FLAGS = {
     "state": "The folder of the manifest that `state:` selectors compare with.",
 }
 SHORT_FLAGS = {"select": "-s", "target": "-t"}
+CLEANUP_SECONDS = 8
+"""Less than the ten that Docker leaves between SIGTERM and SIGKILL."""
 
 
 class _Command(click.Command):
@@ -93,10 +97,25 @@ def group() -> click.Group:
     return click.version_option(__version__, prog_name="dbt-dex")(cli)
 
 
+def _stop(*_: object) -> None:
+    """Clean up, but not for long: a driver may retry a failing warehouse without end."""
+
+    def give_up() -> None:
+        text = "Stopped without waiting for the warehouse. The next `mutate` drops any scratch schema."
+        click.echo(text, err=True)
+        os._exit(2)
+
+    timer = threading.Timer(CLEANUP_SECONDS, give_up)
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     # Importing dbt makes a million long-lived objects. Collecting less often saves a second.
     gc.set_threshold(200_000, 20, 50)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as after Ctrl-C
+    signal.signal(signal.SIGTERM, _stop)
+    signal.signal(signal.SIGINT, _stop)
     logging.raiseExceptions = False  # on a full disk, each line of dbt's log prints a traceback
     try:
         group()()

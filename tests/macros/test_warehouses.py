@@ -46,7 +46,7 @@ class Recorder:
             "dbt": Stub(
                 type_string=lambda: "text", type_int=lambda: "int", position=position.format
             ),
-            "target": {"schema": "shop"} | ({} if name == "spark" else {"database": "wh"}),
+            "target": {"schema": "shop", "database": None if name == "spark" else "wh"},
             "graph": {"nodes": {}, "sources": {}},
             "execute": False,
             "modules": Stub(re=re, datetime=datetime, pytz=pytz),
@@ -91,6 +91,8 @@ class Recorder:
         columns = [(table, *column) for table in TABLES for column in TABLES[table].items()]
         if "pg_class" in sql:
             rows = [["shop", table, ROWS] for table in TABLES]
+        elif "schemata" in sql:
+            rows = [["shop"], ["other"]]
         elif "svv_all_columns" in sql:
             rows = [["shop", table, "table", *column, None, None] for table, *column in columns]
         elif "information_schema" in sql.lower():
@@ -153,11 +155,14 @@ def test_joins_rows_and_mutants(name):
         left join {parent} o on l.order_id = o.order_id cross join {parent} p where o.orders > 0"""
     query = qualified(parse(model, site.dialect), site.dialect, lambda key: None)
     site.query(probe_sql(query, join_sites(query)[1], site.dialect))
+    assert ("row_number() over ()" in site.statements[-1]) == (name in ("redshift", "bigquery"))
 
     compare(site, Sql(site.dex), list(TABLES["lines"]), child, parent)
     site.query(site.dex._measurements_sql())
     table = site.dex._relation({**lines, "schema": "dex_scratch_1"})
-    for sql in (f"create table {table} as (\n{model}\n)", f"drop table if exists {table}"):
+    create = site.dex._warehouse()["scratch_table"].format(table)
+    assert ("columnMapping" in create) == (name == "databricks")
+    for sql in (f"{create} as (\n{model}\n)", f"drop table if exists {table}"):
         require_scratch(sql, "dex_scratch_1", site.dialect)
 
 
@@ -252,7 +257,7 @@ class HiveRelation(BaseRelation):
     ],
 )
 def test_scratch_schemas_are_made_and_dropped_in_the_warehouses_own_ddl(name, relation, start):
-    sent, notes, config = [], [], Stub(credentials=Stub(database="wh"))
+    sent, notes, config = [], [], Stub(credentials=Stub(database="wh"), quoting={})
     handle = Stub(cursor=lambda: cursor(sent.append))
     adapter = {"Relation": relation, "config": config, "list_schemas": lambda database: []}
     with scratch_schema(connected(name, handle, **adapter), notes):

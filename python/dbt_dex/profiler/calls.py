@@ -226,6 +226,7 @@ class Catalog(_Subject):
     def covering(self, objects: Iterable[Mapping[str, Any]]) -> set[str]:
         """The ids of those objects whose schema this run lists."""
         scope = self._dex._scope(self.run, self._dex._managed_relations())
+        scope = {db: s for db, s in scope.items() if self._dex._listing_or_none(db, s) is not None}
         listed = {(str(db).lower(), schema) for db, schemas in scope.items() for schema in schemas}
         places = ((o["id"], (str(o["database"]).lower(), o["schema"].lower())) for o in objects)
         return {key for key, place in places if place in listed}

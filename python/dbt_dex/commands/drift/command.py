@@ -68,7 +68,7 @@ def run_drift(
     listed = {obj["id"]: obj for obj in catalog.objects()}
     covered = catalog.covering(before.values())
     if unlisted := sorted(before.keys() - covered):
-        run.notes.append(f"Not compared, being outside `schemas`: {some(unlisted)}.")
+        run.notes.append(f"Not compared, being outside `schemas` or the catalog: {some(unlisted)}.")
     missing = [
         cast(Object, {**before[key], "kind": None}) for key in sorted(covered - listed.keys())
     ]
