@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
-UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not dbt2 and not install
+UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install
 
 # dbt 2, and the folder of the DuckDB library that it would otherwise download. Set either to use your own.
 DEX_DBT2 ?= $(CURDIR)/.venv-dbt2/bin/dbt
@@ -15,7 +15,7 @@ ON_DBT2 := cd integration_tests && PATH="$(dir $(DEX_DBT2)):$$PATH" DEX_DUCKDB_P
 
 export DO_NOT_TRACK := 1
 
-.PHONY: demo demo-dbt2 test-dbt2 install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-all lint types generated
+.PHONY: demo demo-dbt2 test-dbt2 install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-snowflake test-all lint types generated
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -55,12 +55,15 @@ test-trino: $(STAMP) .venv-trino/.added
 	PYTHONPATH="$(CURDIR)/.venv-trino" scripts/with-trino .venv/bin/pytest -m trino tests/backends/test_engines.py
 
 test-bigquery: $(STAMP) .venv-bigquery/.added
-	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py
+	PYTHONPATH="$(CURDIR)/.venv-bigquery" .venv/bin/pytest tests/backends/test_bigquery.py tests/backends/test_zetasql.py
+
+test-snowflake: $(STAMP) .venv-snowflake/.added .venv-fakesnow/.added
+	PYTHONPATH="$(CURDIR)/.venv-snowflake" .venv/bin/pytest tests/backends/test_snowflake.py
 
 test-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)
 	$(WITH_DBT2) $(PYTEST) -m dbt2 tests/dbt2
 
-test-all: test test-marked test-spark test-trino test-bigquery test-dbt2 test-install test-lowest
+test-all: test test-marked test-spark test-trino test-bigquery test-snowflake test-dbt2 test-install test-lowest
 
 lint: $(STAMP)
 	.venv/bin/ruff check .
