@@ -66,10 +66,11 @@ models:
         data_tests:
           - not_null:
               name: dex_no_unwaived_errors
-              config: {where: "severity = 'error'", severity: error}
+              config: {where: "severity = 'error' and is_new", severity: error}
           - not_null:
               name: dex_no_unwaived_warnings
-              config: {where: "severity = 'warn'", severity: warn}
+              config: {where: "severity = 'warn' and is_new", severity: warn}
+      - {name: is_new, description: False for a finding that `check --accept` has accepted.}
 
   - name: dex_mutants
     description: One row for each mutant of each model's last stored mutation run.

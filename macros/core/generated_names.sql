@@ -20,7 +20,7 @@
 {% macro _python_settings() %}
   {% do return(['estimate_tolerance', 'ignore_models', 'joins', 'max_entities', 'max_guess_orphan_fraction', 'max_guesses',
     'max_orphan_fraction', 'mutant_timeout', 'mutants_per_build', 'profile_all_up_to', 'row_change_factor',
-    'row_tolerance', 'suggest_patience', 'top_objects']) %}
+    'row_tolerance', 'rules_url', 'suggest_patience', 'top_objects', 'worse_factor']) %}
 {% endmacro %}
 
 

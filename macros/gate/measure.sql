@@ -18,7 +18,7 @@
       'Set the variable dex_budget to ' ~ envelope.data.cost.estimate ~ '.' if envelope.data.cost.command
         else 'Raise the variable dex_max_bytes.')) %}
   {% endif %}
-  {% for finding in envelope.findings if not finding.waived and (finding.severity == 'error' or finding.rule == 'not_run') %}
+  {% for finding in envelope.findings if not finding.waived and finding.new and (finding.severity == 'error' or finding.rule == 'not_run') %}
     {% do dex._progress(finding.rule ~ ' in ' ~ dex._short_name(finding.node) ~ ': ' ~ finding.message) %}
   {% endfor %}
   {% for note in envelope.notes %}{% do dex._progress(note) %}{% endfor %}
@@ -46,7 +46,7 @@
       j.confidence, j.orphan_count, j.orphan_fraction]) %}
   {% endfor %}
   {% for f in envelope.findings %}
-    {% do records.append(['findings', f.rule, f.severity, f.node, f.column, f.message, f.fix, f.exact, f.waived]) %}
+    {% do records.append(['findings', f.rule, f.severity, f.node, f.column, f.message, f.fix, f.exact, f.waived, f.new]) %}
   {% endfor %}
   {% for tested in envelope.data.get('last_mutation', []) %}
     {% for m in tested.mutants %}

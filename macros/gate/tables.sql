@@ -18,7 +18,7 @@
     'joins': {'child_id': 'text', 'child_columns': 'text', 'parent_id': 'text', 'parent_columns': 'text', 'kind': 'text',
       'confidence': 'fraction', 'orphan_count': 'count', 'orphan_fraction': 'fraction'},
     'findings': {'rule_name': 'text', 'severity': 'text', 'node': 'text', 'column_name': 'text', 'message': 'text',
-      'fix': 'text', 'is_exact': 'flag', 'waiver': 'text'},
+      'fix': 'text', 'is_exact': 'flag', 'waiver': 'text', 'is_new': 'flag'},
     'mutants': {'node': 'text', 'mutant_id': 'text', 'operator_name': 'text', 'description': 'text', 'line_number': 'count',
       'status': 'text', 'killed_by': 'text', 'equivalence': 'text', 'measured_at': 'text'},
   }) %}

@@ -1,14 +1,14 @@
-{#- The rules that macros raise, as {name: [usual severity, entry in docs/rules.md]}. Python declares its own. -#}
+{#- The rules that macros raise, as {name: [usual severity, whether it skews numbers, entry in docs/rules.md]}. Python declares its own. -#}
 {% macro _own_rules() %}
   {% do return({
-    'empty_object': ['warn', "The object has no rows, so every test on it passes and every inner join to it is empty. Check the load or filter that fills it. From `inventory` this rests on the catalog's estimate."],
-    'unreadable_object': ['error', "A query on the object failed, so nothing is known about it. The message gives the kind of error only, since its text can quote a cell. Rebuild the object, grant access, or `exclude` it. A BigQuery table that requires a partition filter is reported here without being queried."],
-    'near_unique_key': ['error', "The intended id repeats or is null in a few rows, and every join on it multiplies or loses those. A warning if it is not the table's own id. Remove the repeats where they enter, and test the id."],
-    'no_grain': ['info', "No key was proven, so nothing says what one row is. `key_evidence` shows what was tried. Remove duplicates, or add the column that tells rows apart."],
-    'mixed_key_shapes': ['warn', "A string key holds two formats, such as numbers and hashes. A cast to a number loses rows, and a join written for one format misses the other. Keep the key as text and handle each format."],
-    'non_finite_values': ['warn', "A float column holds NaN or an infinity, which spoils any sum or average. Turn them into nulls where they enter."],
-    'pii': ['warn', "The column probably holds personal data. Drop, hash or restrict it, or waive the flag."],
-    'not_run': ['info', "In `dex_findings`: a part of the check was skipped, so its silence means nothing. Install the Python layer or, where it is a warning, set a budget."],
+    'empty_object': ['warn', true, "The object has no rows, so every test on it passes and every inner join to it is empty. Check the load or filter that fills it. From `inventory` this rests on the catalog's estimate."],
+    'unreadable_object': ['error', false, "A query on the object failed, so nothing is known about it. The message gives the kind of error only, since its text can quote a cell. Rebuild the object, grant access, or `exclude` it. A BigQuery table that requires a partition filter is reported here without being queried."],
+    'near_unique_key': ['error', true, "The intended id repeats or is null in a few rows, and every join on it multiplies or loses those. A warning if it is not the table's own id. Remove the repeats where they enter, and test the id."],
+    'no_grain': ['info', false, "No key was proven, so nothing says what one row is. `key_evidence` shows what was tried. Remove duplicates, or add the column that tells rows apart."],
+    'mixed_key_shapes': ['warn', false, "A string key holds two formats, such as numbers and hashes. A cast to a number loses rows, and a join written for one format misses the other. Keep the key as text and handle each format."],
+    'non_finite_values': ['warn', true, "A float column holds NaN or an infinity, which spoils any sum or average. Turn them into nulls where they enter."],
+    'pii': ['warn', false, "The column probably holds personal data, and is not [tagged](settings.md#declared-pii). Info while it holds no value. Tag, drop or hash it, or waive the flag."],
+    'not_run': ['info', false, "In `dex_findings`: a part of the check was skipped, so its silence means nothing. Install the Python layer or, where it is a warning, set a budget."],
   }) %}
 {% endmacro %}
 
@@ -17,6 +17,7 @@
   {% do return({
     'rule': rule, 'severity': severity, 'node': node, 'column': column,
     'message': message, 'fix': fix, 'exact': exact, 'waived': none,
+    'new': true, 'cause': rule ~ ':' ~ node ~ ('.' ~ column | lower if column else ''),
   }) %}
 {% endmacro %}
 
@@ -62,11 +63,11 @@
 
 {% macro _pii_finding(settings, node, column) %}
   {% set flag = column.pii %}
-  {% if not flag or (flag.confidence < settings.pii_blocking_confidence and not flag.waived) %}{% do return(none) %}{% endif %}
-  {% do return(dex._finding('pii', 'warn', node,
+  {% if not flag or flag.get('declared') or (flag.confidence < settings.pii_blocking_confidence and not flag.waived) %}{% do return(none) %}{% endif %}
+  {% do return(dex._finding('pii', 'info' if column.non_null_count == 0 else 'warn', node,
     'Likely ' ~ flag.category | replace('_', ' ') ~ ' (' ~ flag.confidence ~ '), by '
-      ~ ('the shape of its values.' if flag.basis == 'shape' else 'its name.'),
-    'Drop, hash or restrict the column, or waive `pii` on it with a reason.', column.name, exact=false)) %}
+      ~ ('the shape of its values.' if flag.basis == 'shape' else 'its name.') ~ (' It holds no value yet.' if column.non_null_count == 0 else ''),
+    'Tag it as PII, drop or hash it, or waive `pii` on it with a reason.', column.name, exact=false)) %}
 {% endmacro %}
 
 

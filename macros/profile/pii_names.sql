@@ -128,7 +128,29 @@
 {% endmacro %}
 
 
-{#- Set a column's flag, with the reason of the waiver that clears it, if any. -#}
+{#- Set a column's flag, with the reason of the waiver that clears it, if any. An owner's tag is a flag too. -#}
 {% macro _flag(run, object, column, flag) %}
+  {% if dex._is_tagged_pii(object.nodes, column.name) %}
+    {% set flag = dict(flag or {'category': 'declared', 'confidence': 1.0, 'basis': 'declared'}, declared=true) %}
+  {% endif %}
   {% do column.update({'pii': flag and dict(flag, waived=dex._waived(run, 'pii', object.node or object.id, column.name))}) %}
+{% endmacro %}
+
+
+{#- A tag or a `meta` key with the word `pii` in it, unless it denies that. -#}
+{% macro _is_tagged_pii(nodes, name) %}
+  {% for id in nodes %}
+    {% set node = graph.get('nodes', {}).get(id) or graph.get('sources', {}).get(id) or {} %}
+    {% for key, column in (node.get('columns') or {}).items() if key.strip('"`') | lower == name | lower %}
+      {% for holder in [column, column.get('config') or {}] %}
+        {% set labels = (holder.get('tags') or []) | list %}
+        {% for label, value in (holder.get('meta') or {}).items()
+            if value and value | string | lower not in ['false', 'no', 'none'] %}{% do labels.append(label | string) %}{% endfor %}
+        {% for label in labels if 'pii' in dex._words(label) and dex._words(label)[0] not in ['no', 'non', 'not'] %}
+          {% do return(true) %}
+        {% endfor %}
+      {% endfor %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(false) %}
 {% endmacro %}

@@ -6,6 +6,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from dbt_dex.analysis.joins.edges import Edge, Measurement
+from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Join, Object
 from dbt_dex.core.store import Store, load
 
@@ -21,6 +22,23 @@ class Map(TypedDict):
 
 def load_map(store: Store) -> Map | None:
     return load(store.path("map"), Map, "Delete it and run `dbt-dex map` again.")
+
+
+class _Profile(TypedDict):
+    objects: list[Object]
+
+
+def profiled_objects(store: Store, notes: list[str]) -> list[Object]:
+    """The objects of the stored profile and map, the most lately measured last."""
+    found = []
+    for name in ("profile", "map"):
+        try:
+            stored = load(store.path(name), _Profile, f"Delete it and run `dbt-dex {name}` again.")
+        except DexError as error:
+            notes.append(f"The stored {name} was not used. {error}")
+        else:
+            found += stored["objects"] if stored else []
+    return sorted(found, key=lambda obj: obj["profiled_at"] or "")
 
 
 def degrees(joins: list[Join]) -> Counter[str]:

@@ -28,7 +28,6 @@ FORMAT = Option(
     "format", choice("text", "markdown", "json", "sarif", "github"), "text", "Output format."
 )
 OUTPUT = Option("output", TEXT, None, "Also write the output to this file.")
-LEVELS = ("never", "error", "warn", "info")
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,13 @@ class Command:
     """From the CLI, a command that reads no warehouse neither connects nor imports dbt."""
     is_comment: bool = False
     """Whether its Markdown is cut to fit a comment on a pull request."""
+    only_new: bool = False
+    """Whether accepted findings cannot fail it."""
 
     @property
     def options(self) -> dict[str, Option[object]]:
         text = "Exit 1 on a finding of this severity or worse."
-        fail_on = Option("fail_on", choice(*LEVELS), self.fail_on, text)
+        fail_on = Option("fail_on", choice("never", "error", "warn", "info"), self.fail_on, text)
         return {option.name: option for option in [*self.own_options, FORMAT, fail_on, OUTPUT]}
 
     def read_options(self, given: Mapping[str, object]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The records that commands share. They are plain dicts, as macros and JSON need them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 Severity = Literal["error", "warn", "info"]
+SEVERITIES = ("error", "warn", "info")
 RANGED = ("integer", "decimal", "float", "date", "timestamp", "time")
 
 
@@ -32,6 +33,17 @@ class Finding(TypedDict):
     exact: bool
     waived: str | None
     line: NotRequired[int | None]
+    cause: NotRequired[str]
+    """The same for all findings that one fix would end."""
+    new: NotRequired[bool]
+    worse: NotRequired[bool]
+    subject: NotRequired[str]
+    """What tells it from the rule's other findings on this column: a joined node, or a mutant."""
+    share: NotRequired[float]
+    """The share of rows that it affects."""
+    verdict: NotRequired[str]
+    chain: NotRequired[list[str]]
+    """From `plan`: the nodes from an edit to the damage."""
 
 
 class Envelope(TypedDict):
@@ -55,6 +67,8 @@ class Flag(TypedDict):
     category: str
     confidence: float
     basis: str
+    declared: NotRequired[bool]
+    """Whether the column's owner has tagged it as PII."""
     waived: str | None
 
 
@@ -121,11 +135,25 @@ class Result:
     blocks: list[Block] = field(default_factory=list)
     document: str | None = None
     """The whole text output, for a command that writes another tool's language."""
+    report: Callable[[Envelope], list[Block]] | None = None
+    """The whole report, for a command that lays out its findings and notes itself."""
 
 
 def severity_order(finding: Finding) -> tuple[bool, int, str, str]:
-    level = ("error", "warn", "info").index(finding["severity"])
+    level = SEVERITIES.index(finding["severity"])
     return finding["waived"] is not None, level, finding["rule"], finding["node"]
+
+
+def own_cause(finding: Finding) -> str:
+    """The cause of a finding that follows from no other."""
+    place = ".".join(filter(None, [finding["node"], (finding["column"] or "").lower()]))
+    return ":".join(filter(None, [finding["rule"], place, finding.get("subject")]))
+
+
+def failing(findings: list[Finding], fail_on: str, only_new: bool) -> list[Finding]:
+    levels = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
+    open_findings = (f for f in findings if not f["waived"] and (f["new"] or not only_new))
+    return [finding for finding in open_findings if finding["severity"] in levels]
 
 
 def may_show_range(column: Column) -> bool:

@@ -34,6 +34,7 @@ class Registry(Mapping[str, Declared]):
 
 @cache
 def _import_commands() -> None:
+    import_module("dbt_dex.runner.execute")
     package = import_module("dbt_dex.commands")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         import_module(module.name)

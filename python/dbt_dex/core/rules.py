@@ -20,6 +20,8 @@ class Rule:
     """What a finding advises, unless it knows better. If there is none, `about` says how to fix."""
     of_objects: bool = False
     """Whether it also applies to relations that dbt does not manage."""
+    skews: bool = False
+    """Whether it makes numbers wrong, which ranks it first."""
     module: str = field(default_factory=lambda: sys._getframe(2).f_globals["__name__"])
 
     def __post_init__(self) -> None:

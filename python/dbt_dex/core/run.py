@@ -28,6 +28,8 @@ class Run:
     notes: list[str] = field(default_factory=list)
     selectors_vetted: bool = False
     """Whether `check` has tried each selector on everything that its parts read."""
+    reach: frozenset[str] | None = None
+    """With `check --against`, the nodes that the change reaches. No other is selected."""
 
     def __getitem__(self, declared: Option[Value] | Setting[Value]) -> Value:
         values = self.options if isinstance(declared, Option) else self.settings

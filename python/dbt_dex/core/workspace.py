@@ -32,6 +32,12 @@ class Workspace:
     """Renders the Jinja in a variable."""
     secrets: list[str] = field(default_factory=list, repr=False)
 
+    @property
+    def repository(self) -> Path:
+        """The top of the git repository, or else the project's folder."""
+        root = self.root.resolve()
+        return next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+
     def vet(self, result: Mapping[str, Any]) -> None:
         """Stop the command on a credential, or on a value where none may be. Nothing is masked."""
         for obj in result.get("data", result).get("objects", []):

@@ -26,9 +26,9 @@ OWN_SETTINGS = {
     name: Setting(name, getattr(kinds, kind.upper()), default, text)
     for name, (kind, default, text) in Macros()._defaults().items()
 }
-for _name, (_severity, _about) in Macros()._own_rules().items():
-    Rule(_name, _severity, _about, of_objects=_name != "not_run")
-PII = RULES["pii"]
+for _name, (_severity, _skews, _about) in Macros()._own_rules().items():
+    Rule(_name, _severity, _about, of_objects=_name != "not_run", skews=_skews)
+PII, EMPTY_OBJECT = RULES["pii"], RULES["empty_object"]
 BLOCKING_CONFIDENCE = cast(Setting[float], OWN_SETTINGS["pii_blocking_confidence"])
 
 
@@ -134,6 +134,10 @@ class Names(_Subject):
     def role(self, table: str, name: str, data_type: str) -> str:
         return str(self._dex._role(self.words(name), self.family(data_type), self.entity(table)))
 
+    def is_tagged(self, nodes: list[str], column: str) -> bool:
+        """Whether the owner of any of these nodes has tagged the column as PII."""
+        return bool(self._dex._is_tagged_pii(nodes, column))
+
     @cached_property
     def _patterns(self) -> object:
         return self._dex._pii_patterns(self.run.settings)
@@ -200,14 +204,16 @@ class Selection(_Subject):
 
     def among(self, candidates: Mapping[str, list[str]]) -> list[str]:
         """`candidates` maps each id to the further names that it goes by."""
-        return list(self._dex._selected(self.run, candidates))
+        chosen, reach = self._dex._selected(self.run, candidates), self.run.reach
+        return [key for key in chosen if reach is None or key in reach]
 
     def nodes(self, *kinds: str) -> list[Node]:
         nodes = {node.id: node for node in self._project.of_kind(*kinds) if node.package != "dex"}
         return [nodes[key] for key in self.among({key: [nodes[key].name] for key in sorted(nodes)})]
 
     def objects(self, objects: list[Object]) -> list[Object]:
-        return list(self._dex._select_objects(self.run, objects))
+        chosen, reach = self._dex._select_objects(self.run, objects), self.run.reach
+        return [obj for obj in chosen if reach is None or reach.intersection(obj["nodes"])]
 
 
 class Catalog(_Subject):

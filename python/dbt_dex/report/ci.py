@@ -1,14 +1,31 @@
 """Findings for a pull request: SARIF, GitHub annotations, and a comment that fits."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
+from hashlib import sha256
 from urllib.parse import quote
 
 from dbt_dex import __version__
-from dbt_dex.core.records import Finding
+from dbt_dex.core.accepted import identity
+from dbt_dex.core.kinds import TEXT
+from dbt_dex.core.records import SEVERITIES, Finding, own_cause
+from dbt_dex.core.rules import RULES, Rule
+from dbt_dex.core.settings import Setting
 
 COMMENT_LIMIT = 65_000
 """GitHub takes 65,536 characters. The rest is room for a workflow's own heading."""
+ANNOTATIONS = 10
+"""GitHub shows so many of each level for one step."""
+RULES_URL = Setting(
+    "rules_url",
+    TEXT,
+    None,
+    "The rules page that SARIF links to. By default, where pip got dbt-dex.",
+)
+_SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_SARIF_LEVELS = {"error": "error", "warn": "warning", "info": "note"}
 Locate = Callable[[Finding], tuple[str, int]]
 
 
@@ -17,35 +34,63 @@ def _text(finding: Finding) -> str:
     return f"{where}: {finding['message']} Fix: {finding['fix']}"
 
 
-def sarif(findings: list[Finding], locate: Locate) -> str:
-    results = []
-    for finding in findings:
+def sarif(findings: list[Finding], locate: Locate, rules_url: str | None) -> str:
+    """Waived findings are left out, since GitHub ignores `suppressions`."""
+    results, seen = [], Counter[object]()
+    for finding in (each for each in findings if not each["waived"]):
         path, line = locate(finding)
         place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line}}
-        waiver = {"kind": "external", "justification": finding["waived"]}
+        seen[key := identity(finding)] += 1
+        fingerprint = sha256(json.dumps([key, seen[key]]).encode()).hexdigest()[:32]
         result = {
             "ruleId": finding["rule"],
-            "level": {"error": "error", "warn": "warning", "info": "note"}[finding["severity"]],
+            "level": _SARIF_LEVELS[finding["severity"]],
             "message": {"text": _text(finding)},
             "locations": [{"physicalLocation": place}],
-            "suppressions": [waiver] if finding["waived"] else [],
+            "partialFingerprints": {"primaryLocationLineHash": fingerprint},
         }
         results.append(result)
-    rules = [{"id": rule} for rule in sorted({finding["rule"] for finding in findings})]
+    names, page = sorted({str(result["ruleId"]) for result in results}), rules_url or _rules_page()
+    rules = [_described(RULES[name], page) for name in names]
     tool = {"driver": {"name": "dbt-dex", "version": __version__, "rules": rules}}
-    return json.dumps({"version": "2.1.0", "runs": [{"tool": tool, "results": results}]}, indent=1)
+    runs = [{"tool": tool, "results": results}]
+    return json.dumps({"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": runs}, indent=1)
+
+
+def _rules_page() -> str:
+    from dbt_dex.core.origin import source_url
+
+    url = source_url().removesuffix(".git")
+    return f"{url}/{'blob/HEAD/' * url.startswith('https:')}docs/rules.md"
+
+
+def _described(rule: Rule, page: str) -> dict[str, object]:
+    about = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", rule.about)
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": rule.name.replace("_", " ").capitalize()},
+        "fullDescription": {"text": about},
+        "help": {"text": f"{about} {rule.fix}".strip()},
+        "helpUri": f"{page}#{rule.name}",
+        "defaultConfiguration": {"level": _SARIF_LEVELS[rule.severity]},
+    }
 
 
 def annotations(findings: list[Finding], locate: Locate) -> str:
     def escaped(text: str, special: str = "") -> str:
         return "".join(f"%{ord(c):02X}" if c in f"%\r\n{special}" else c for c in text)
 
+    fresh = [each for each in findings if each["new"] and not each["waived"]]
+    fresh.sort(key=lambda f: (f["cause"] != own_cause(f), not RULES[f["rule"]].skews))
+    kept = [f for s in SEVERITIES for f in [e for e in fresh if e["severity"] == s][:ANNOTATIONS]]
     lines = []
-    for finding in (each for each in findings if not each["waived"]):
+    for finding in kept:
         path, line = locate(finding)
         level = {"error": "error", "warn": "warning", "info": "notice"}[finding["severity"]]
         where = f"file={escaped(path, ':,')},line={line},title={finding['rule']}"
         lines.append(f"::{level} {where}::{escaped(_text(finding))}")
+    if cut := len(fresh) - len(kept):
+        lines.append(f"GitHub shows {ANNOTATIONS} of a level. `format: json` has {cut:,} more.")
     return "\n".join(lines)
 
 

@@ -2,7 +2,7 @@
 
 from dbt_dex.report.graph import Graph
 
-MAX_EDGES = 500
+MAX_EDGES, MAX_CHARACTERS = 500, 50_000
 """Mermaid's default `maxEdges`."""
 _ARROWS = {"table": "-->", "value": "-->", "rows": "-.->", "unpack": "-->|unpacked|"}
 _PII_STYLE = "  classDef pii stroke:#c62828,stroke-width:3px"
@@ -47,3 +47,12 @@ def _box(label: str, pii: bool) -> str:
     """Anything that Mermaid, Markdown or HTML could act on is written as an entity code."""
     text = "".join(c if c.isalnum() or c in " _.()" else f"#{ord(c)};" for c in label)
     return f'["{text.strip() or "#32;"}"]' + (":::pii" if pii else "")
+
+
+def too_large(mermaid: str, edges: int) -> list[str]:
+    """A note, if Mermaid will not draw this with its default limits."""
+    if edges > MAX_EDGES:
+        return [f"Mermaid draws {MAX_EDGES} edges by default, and this has {edges:,}."]
+    if len(mermaid) > MAX_CHARACTERS:
+        return [f"Mermaid draws {MAX_CHARACTERS:,} characters by default, and this has more."]
+    return []

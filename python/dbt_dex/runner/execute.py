@@ -8,11 +8,12 @@ from typing import Any
 
 from dbt_dex.backends.protocol import Backend
 from dbt_dex.commands import COMMANDS, HOMES
+from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.command import OUTPUT
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.lab import Laboratory
-from dbt_dex.core.records import Envelope, Finding, Result, severity_order
+from dbt_dex.core.records import Envelope, Finding, Result, own_cause, severity_order
 from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.settings import read_settings
 from dbt_dex.core.warehouse import Compiler, Warehouse
@@ -39,10 +40,10 @@ class Runner:
                 " and its permissions with `dbt debug`. The statement is in dbt's log."
             ) from None
         envelope = self._envelope(run, result.data)
-        text = render(run, envelope, result, self._project, self._workspace.root)
+        text = render(run, envelope, result, self._project, self._workspace)
         if path := run[OUTPUT]:
             write_atomically(Path(path), text + "\n")
-        return Report(envelope, text, failure(envelope, run.options["fail_on"]))
+        return Report(envelope, text, failure(run, envelope))
 
     def gate(
         self, command: str, node_id: str, given: Mapping[str, object], settings: dict[str, object]
@@ -86,6 +87,9 @@ class Runner:
         waivers = Waivers(self._macros, run)
         waivers.note_strays()
         findings = sorted(map(waivers.applied, run.findings), key=severity_order)
+        AcceptedFindings(run, self._workspace).mark(findings)
+        for finding in findings:
+            finding.setdefault("cause", own_cause(finding))
         envelope: Envelope = {
             "schema_version": 1,
             "command": run.command,

@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from dbt_dex.commands import COMMANDS
-from dbt_dex.core.command import FORMAT, LEVELS
+from dbt_dex.core.command import FORMAT
 from dbt_dex.core.phrases import plural
-from dbt_dex.core.records import Envelope, Finding, Result
+from dbt_dex.core.records import Envelope, Finding, Result, failing
 from dbt_dex.core.run import Run, progress
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 from dbt_dex.report import ci, text
 
@@ -23,31 +24,35 @@ class Report:
     """Why the command fails, if findings reach `fail_on`."""
 
 
-def failure(envelope: Envelope, fail_on: str) -> str | None:
-    failing = LEVELS[: LEVELS.index(fail_on) + 1]
-    count = sum(f["severity"] in failing and not f["waived"] for f in envelope["findings"])
+def failure(run: Run, envelope: Envelope) -> str | None:
+    fail_on = run.options["fail_on"]
+    count = len(failing(envelope["findings"], fail_on, COMMANDS[run.command].only_new))
     return f"{plural(count, 'finding')} at or above `fail_on: {fail_on}`." if count else None
 
 
-def render(run: Run, envelope: Envelope, result: Result, project: Project, root: Path) -> str:
+def render(
+    run: Run, envelope: Envelope, result: Result, project: Project, workspace: Workspace
+) -> str:
     form, findings = run[FORMAT], envelope["findings"]
     if form == "json":
         return json.dumps(envelope, sort_keys=True)
     if form in ("sarif", "github"):
         for note in envelope["notes"]:
             progress(note)
-        write = ci.sarif if form == "sarif" else ci.annotations
-        return write(findings, lambda finding: _locate(finding, project, root.resolve()))
-    blocks = [*result.blocks, *text.closing_blocks(envelope)]
+        locate = partial(_locate, project, workspace)
+        if form == "github":
+            return ci.annotations(findings, locate)
+        return ci.sarif(findings, locate, run[ci.RULES_URL])
+    report = result.report or (lambda whole: [*result.blocks, *text.closing_blocks(whole)])
+    blocks = report(envelope)
     if form == "text":
         return text.plain(blocks) if result.document is None else result.document
     whole = text.markdown(blocks)
     return ci.fit_comment(whole, len(findings)) if COMMANDS[run.command].is_comment else whole
 
 
-def _locate(finding: Finding, project: Project, root: Path) -> tuple[str, int]:
+def _locate(project: Project, workspace: Workspace, finding: Finding) -> tuple[str, int]:
     """The finding's file, from the top of the repository, and its line."""
-    node = project.nodes.get(finding["node"])
+    node, root = project.nodes.get(finding["node"]), workspace.root.resolve()
     path = root / (node.path if node and (root / node.path).exists() else "dbt_project.yml")
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    return path.relative_to(top).as_posix(), finding.get("line") or 1
+    return path.relative_to(workspace.repository).as_posix(), finding.get("line") or 1

@@ -40,7 +40,9 @@ def apply_grains(project: Project, run: Run, objects: list[Object]) -> None:
             )
 
 
-def candidates(project: Project, run: Run, objects: list[Object]) -> list[Candidate]:
+def candidates(
+    project: Project, run: Run, objects: list[Object], chosen: set[str]
+) -> list[Candidate]:
     by_name: dict[str, list[Object]] = defaultdict(list)
     for obj in objects:
         names = {obj["id"], f"{obj['schema']}.{obj['name']}", obj["name"], *obj["nodes"]}
@@ -57,7 +59,9 @@ def candidates(project: Project, run: Run, objects: list[Object]) -> list[Candid
                 edge = Edge(children[0]["id"], columns, parents[0]["id"], keys)
                 found.append(Candidate(edge, 1.0, join.source, join.partial))
                 continue
-        unplaced.append(f"{join.child} ({', '.join(join.columns)}) to {join.parent}")
+        narrowed = run.options.get("select") or run.reach is not None
+        if not narrowed or any(obj["id"] in chosen for obj in children):
+            unplaced.append(f"{join.child} ({', '.join(join.columns)}) to {join.parent}")
     if unplaced:
         run.notes.append(
             f"Left out {plural(len(unplaced), 'declared join')} whose relation or column"

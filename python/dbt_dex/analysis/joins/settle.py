@@ -43,13 +43,19 @@ ORPHAN_ROWS = Rule(
     "Rows of a child have no parent. An error when the join is declared for all rows.",
     "Load the missing parents or correct the keys. An inner join drops these rows.",
     of_objects=True,
+    skews=True,
 )
 
 
-def gather(project: Project, names: Names, objects: list[Object], verify: bool) -> list[Candidate]:
-    """Declared joins, then inferred ones for the columns that no declaration covers."""
+def gather(
+    project: Project, names: Names, objects: list[Object], chosen: set[str], verify: bool
+) -> list[Candidate]:
+    """Declared joins, then inferred ones for the columns that no declaration covers.
+
+    Notes are about the `chosen` children alone.
+    """
     run = names.run
-    stated, tables = declared.candidates(project, run, objects), read_tables(names, objects)
+    stated, tables = declared.candidates(project, run, objects, chosen), read_tables(names, objects)
     covered = {(c.edge.child, frozenset(c.edge.columns)) for c in stated}
     identities = {c.edge.identity for c in stated}
     named = [
@@ -58,12 +64,19 @@ def gather(project: Project, names: Names, objects: list[Object], verify: bool) 
         if c.edge.identity in identities or (c.edge.child, frozenset(c.edge.columns)) not in covered
     ]
     guesses, capped = guess(tables, stated + named, run[MAX_GUESSES])
-    if capped and verify:
+    if verify and (capped := [key for key in capped if key in chosen]):
         run.notes.append(
             "Not every parent was tried for the columns that names cannot settle, because of"
             f" `max_guesses`, in: {some(capped)}."
         )
-    return stated + named + guesses
+    blank = {
+        (o["id"], c["name"]) for o in objects for c in o["columns"] if c["non_null_count"] == 0
+    }
+    return stated + [
+        c
+        for c in named + guesses
+        if blank.isdisjoint((c.edge.child, name) for name in c.edge.columns)
+    ]
 
 
 def settle(
@@ -137,10 +150,15 @@ def _join(candidate: Candidate, counts: Measurement | None) -> Join:
 
 
 def report_joins(
-    run: Run, objects: list[Object], candidates: list[Candidate], joins: list[Join]
+    run: Run,
+    objects: list[Object],
+    chosen: set[str],
+    candidates: list[Candidate],
+    joins: list[Join],
 ) -> None:
-    """Findings on the joins of `objects`."""
-    nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+    """Findings on the joins of the chosen objects."""
+    owners = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+    nodes = {key: owners[key] for key in chosen}
     stated = [c for c in candidates if c.declared]
     declared.report_disagreements(run, stated, nodes)
     promised = {c.edge.identity for c in stated if not c.partial}
@@ -149,7 +167,10 @@ def report_joins(
             text = f"{describe_orphans(join)} The join is {join['kind']}."
             level: Severity = "error" if edge_of(join).identity in promised else "warn"
             column = ", ".join(join["columns"])
-            run.report(ORPHAN_ROWS, nodes[join["child"]], text, severity=level, column=column)
+            found = run.report(
+                ORPHAN_ROWS, nodes[join["child"]], text, severity=level, column=column
+            )
+            found["subject"], found["share"] = owners[join["parent"]], join["orphan_fraction"] or 0
 
 
 def describe_orphans(join: Join) -> str:

@@ -1,20 +1,23 @@
 """`check`, which passes the options of its parts on to them."""
 
 from dbt_dex.commands.mutate import ALLOW_PRODUCTION, ENGINE, MAX_MUTANTS, MIN_SCORE
-from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, STATE
+from dbt_dex.commands.plan import ACKNOWLEDGE, AGAINST, IGNORE_MODELS, STATE
 from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
 from dbt_dex.core.kinds import FLAG
 
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")
+ACCEPT = Option("accept", FLAG, False, "Accept these findings, so that only new ones fail.")
+ALL = Option("all", FLAG, False, "Show every finding and note, not only the first screen.")
 DECLARED = [
     Command(
         "check",
-        "Run map, rows and contracts, and end in one ranked list.",
+        "Run map, rows and contracts, and give one verdict.",
         [
-            *(SELECT, EXCLUDE, SCHEMAS, STATE, ACKNOWLEDGE, IGNORE_MODELS),
+            *(SELECT, EXCLUDE, SCHEMAS, ACCEPT, ALL, AGAINST, STATE, ACKNOWLEDGE, IGNORE_MODELS),
             *(MUTATE, ENGINE, MIN_SCORE, MAX_MUTANTS, ALLOW_PRODUCTION, BUDGET),
         ],
         fail_on="error",
         is_comment=True,
+        only_new=True,
     )
 ]

@@ -1,6 +1,7 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
 from dbt_dex.analysis.lineage import Lineage
+from dbt_dex.analysis.stored_map import profiled_objects
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, is_enforced
 from dbt_dex.commands.contracts.rules import FINDERS, Promisor
@@ -8,14 +9,19 @@ from dbt_dex.core.command import EXCLUDE
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
-from dbt_dex.profiler.calls import Names, Selection
+from dbt_dex.core.store import Store
+from dbt_dex.profiler.calls import Catalog, Names, Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 
 
-def run_contracts(run: Run, compiled: Compiled, selection: Selection, names: Names) -> Result:
-    project = compiled.project
+def run_contracts(
+    run: Run, compiled: Compiled, selection: Selection, names: Names, catalog: Catalog, store: Store
+) -> Result:
+    # `check` has listed the warehouse. Alone, this reads nothing from it.
+    objects = catalog.bare() if run.selectors_vetted else profiled_objects(store, run.notes)
+    project = compiled.with_columns(objects, "source")
     lineage = Lineage(project, compiled.workspace.root)
     ids = {node.id for node in selection.nodes(*RELATIONS, "exposure")}
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it

@@ -13,6 +13,7 @@ from dbt_dex.core.settings import Setting
 from dbt_dex.core.store import Store
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.report.er_diagram import er_diagram
+from dbt_dex.report.flowchart import too_large
 
 MAX_ENTITIES = Setting("max_entities", COUNT, 40, "A larger diagram cannot be read.")
 
@@ -26,6 +27,7 @@ def run_diagram(run: Run, workspace: Workspace) -> Result:
         others = f", or pass --target with one of: {', '.join(targets)}" if targets else ""
         raise DexError(f"There is no stored map of this target. Run `dbt-dex map` first{others}.")
     text, notes = er_diagram(found["objects"], found["joins"], run[FULL], run[MAX_ENTITIES])
+    notes += [f"{note} Lower `max_entities`." for note in too_large(text, 0)]
     run.notes.extend(notes)
     text = text.rstrip("\n")
     document = "\n".join([text, *(f"%% {note}" for note in notes)])

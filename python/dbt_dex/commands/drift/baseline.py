@@ -48,7 +48,10 @@ def accepted(run: Run, obj: Object, keys: list[list[str]], found: list[Join]) ->
         pii={
             column["name"]: flag["category"]
             for column in obj["columns"]
-            if (flag := column["pii"]) and flag["confidence"] >= blocking and not flag["waived"]
+            if (flag := column["pii"])
+            and flag["confidence"] >= blocking
+            and not flag["waived"]
+            and not flag.get("declared")
         },
         orphans=[(edge_of(join), join["orphan_count"] or 0) for join in found],
     )

@@ -44,7 +44,9 @@ class _Joins:
             if all((edge.child, name) in names for name in edge.columns)
             and all((edge.parent, name) in names for name in edge.parent_columns)
         ]
-        candidates += gather(self.project, self.names, self.catalog.rank([*listed.values()]), True)
+        candidates += gather(
+            self.project, self.names, self.catalog.rank([*listed.values()]), set(listed), True
+        )
         profiled = {obj["id"] for obj in objects if obj["profiled_at"]}
         edges = [c.edge for c in candidates if c.edge.child in profiled]
         measured = self.verifier.measure(listed, edges)

@@ -15,7 +15,7 @@ from dbt_dex.profiler.calls import Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
-from dbt_dex.report.flowchart import MAX_EDGES, column_flowchart, table_flowchart
+from dbt_dex.report.flowchart import column_flowchart, table_flowchart, too_large
 from dbt_dex.report.graph import Graph
 from dbt_dex.sql.shape import Origin
 
@@ -43,8 +43,7 @@ def run_lineage(
     if not stored:
         run.notes.append("There is no stored map, so no Refs, and PII is flagged by name alone.")
     arrows = len(edges) if column else len({(edge.source, edge.target) for edge in edges})
-    if arrows > MAX_EDGES:
-        run.notes.append(f"Mermaid draws {MAX_EDGES} edges by default. Narrow this with `select`.")
+    run.notes.extend(f"{n} Narrow it with `select`." for n in too_large(texts["mermaid"], arrows))
 
     shown = {(key, name.lower()) for key, table in drawn.items() for name in table.columns}
     data = {

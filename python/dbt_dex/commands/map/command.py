@@ -6,6 +6,7 @@ from typing import Any
 
 from dbt_dex.analysis.joins.declared import apply_grains
 from dbt_dex.analysis.joins.edges import Edge, Measurement
+from dbt_dex.analysis.joins.parents import likely_parents
 from dbt_dex.analysis.joins.settle import gather, report_joins, settle
 from dbt_dex.analysis.joins.verify import Verifier, basis
 from dbt_dex.analysis.stored_map import Map, degrees, load_map
@@ -51,19 +52,24 @@ class _Mapper:
         top = selected if everything else selected[: run[TOP_OBJECTS]]
         scanned = self.catalog.covering(known.values())
         elsewhere = [self._reflag(obj) for obj in known.values() if obj["id"] not in scanned]
-        self.survey.profile(top, listed + elsewhere, list(known.values()))
+        # A narrowed `check` must find the orphans that a whole one finds.
+        near = likely_parents(self.project, self.names, top, listed) if run.selectors_vetted else []
+        self.survey.profile(top + near, listed + elsewhere, list(known.values()))
         outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
 
         chosen = {obj["id"] for obj in selected}
-        objects = [obj for obj in listed if obj["id"] in chosen or obj["id"] in known]
+        mapped = {*chosen, *known, *(obj["id"] for obj in near)}
+        fresh = {obj["id"] for obj in top if obj["profiled_at"]}
+        objects = [obj for obj in listed if obj["id"] in mapped]
         kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
         kept = [self._reflag(o) for o in kept if _keep_profile(o, known[o["id"]])]
         objects += elsewhere
         self.survey.ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
         by_id = {obj["id"]: obj for obj in self.catalog.rank(objects)}
-        apply_grains(self.project, run, objects)
+        apply_grains(self.project, run.aside(), objects)  # notes are only for what was measured now
+        apply_grains(self.project, run, [obj for obj in objects if obj["id"] in fresh])
 
-        candidates = gather(self.project, self.names, list(by_id.values()), run[VERIFY])
+        candidates = gather(self.project, self.names, list(by_id.values()), chosen, run[VERIFY])
         edges = [c.edge for c in candidates if c.edge.child in chosen]
         measured = self._measurements(run, by_id, chosen, edges, earlier)
         if run[VERIFY]:
@@ -78,7 +84,7 @@ class _Mapper:
             measurements=sorted(measured.items()),
         )
         self.survey.profiler.report(selected)
-        report_joins(run, selected, candidates, found)
+        report_joins(run, objects, chosen, candidates, found)
 
         found = [join for join in found if join["child"] in chosen]
         shown = chosen | {join["parent"] for join in found}

@@ -39,4 +39,4 @@ def report_survivor(run: Run, node_id: str, mutant: dict[str, Any]) -> None:
     if mutant["killed_downstream_by"]:
         text += " A test downstream does fail."
     finding = run.report(SURVIVING_MUTANT, node_id, text, fix, severity="info" if hidden else None)
-    finding["line"] = mutant["line"]
+    finding["line"], finding["subject"] = mutant["line"], mutant["id"]

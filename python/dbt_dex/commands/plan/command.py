@@ -83,7 +83,11 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
         reason = accepted.get(chain[-1])
         verdicts += [] if reason == "ignored" else [risk.verdict]
         _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
-    data = {"verdict": max(verdicts, key=VERDICTS.index), **_selection(before, after, edits)}
+    data: dict[str, Any] = {
+        "verdict": max(verdicts, key=VERDICTS.index),
+        **_selection(before, after, edits),
+    }
+    data["reached"] = after.hops(select_state("modified", before, after)) | edits.reached()
     return Result(data, _blocks(data))
 
 

@@ -38,6 +38,10 @@ class Relations:
     def find(self, table: exp.Table | None) -> Object | None:
         return self._by_key.get(relation_key(table)) if table else None
 
+    def node_of(self, table: exp.Table | None) -> str:
+        """The node, or else the object, that a table names. Empty if that is not known."""
+        return (obj["node"] or obj["id"]) if (obj := self.find(table)) else ""
+
     def is_key(self, table: exp.Table, names: list[str]) -> bool:
         """Whether these columns are declared, or named, as the relation's key."""
         obj, given = self.find(table), {name.lower() for name in names}

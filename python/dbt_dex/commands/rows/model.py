@@ -20,7 +20,7 @@ from dbt_dex.commands.rows.verdict import (
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import FLAG, FRACTION
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.records import Object
+from dbt_dex.core.records import Finding, Object
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Meta, Setting
@@ -156,7 +156,8 @@ class ModelCheck:
                 where = f" in the ephemeral model {inlined}"
             if not inlined or not self.reason or defect.rule is ROW_FANOUT:
                 text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
-                self._report(defect, f"{text}{defect.what}.")
+                finding = self._report(defect, f"{text}{defect.what}.", counts.rows_in)
+                finding["subject"] = self.relations.node_of(join.right.table)
         return {**entry, **counts._asdict(), "measured": complete, "note": note}
 
     def _ask(self, sql: str) -> Sequence[Any]:
@@ -210,7 +211,7 @@ class ModelCheck:
             rule = ROW_LOSS if rows < wanted else ROW_FANOUT
             defect = RowDefect(rule, rule.severity, abs(rows - wanted), "", fix)
             if not self._is_expected(defect, wanted):
-                self._report(defect, text, exact)
+                self._report(defect, text, wanted, exact)
 
     @property
     def _text(self) -> str:
@@ -223,9 +224,11 @@ class ModelCheck:
     def _is_expected(self, defect: RowDefect, of_rows: int) -> bool:
         return defect.rule in self.expected or defect.rows <= self.tolerance * of_rows
 
-    def _report(self, defect: RowDefect, text: str, exact: bool = True) -> None:
+    def _report(self, defect: RowDefect, text: str, of_rows: int, exact: bool = True) -> Finding:
         rule, severity, fix = defect.rule, defect.severity, defect.fix
-        self.run.report(rule, self.node.id, text, fix, severity=severity, exact=exact)
+        finding = self.run.report(rule, self.node.id, text, fix, severity=severity, exact=exact)
+        finding["share"] = min(defect.rows / max(of_rows, 1), 1)
+        return finding
 
     def _stale(self, text: str) -> None:
         self.record |= {"status": "stale", "reason": "it was built from other SQL or other data"}

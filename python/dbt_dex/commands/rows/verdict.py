@@ -23,6 +23,7 @@ ROW_LOSS = Rule(
     "A join drops driving rows: an inner join finds no match, or a WHERE on the joined side turns a"
     " left join into an inner one. No unique or not-null test sees rows that are not there. Use a"
     " left join, move the condition into ON, or [state that it is meant](settings.md#meta).",
+    skews=True,
 )
 ROW_FANOUT = Rule(
     "row_fanout",
@@ -30,6 +31,7 @@ ROW_FANOUT = Rule(
     "A join that should be a lookup repeats rows. An error when a measure of either side is then"
     " added up twice or the declared grain breaks.",
     "Reduce the joined side to one row for each key first, or complete the ON clause.",
+    skews=True,
 )
 USUALLY_SEVERAL = 0.25
 """When fewer matched rows than this find several partners, several is the exception."""

@@ -150,7 +150,12 @@ class _Draft:
         for column in obj["columns"]:
             carried = pii.columns.get((node.id, column["name"].lower())) if node else None
             flag = carried if node else column["pii"]
-            if flag and not flag["waived"] and flag["confidence"] >= blocking:
+            if (
+                flag
+                and not flag["waived"]
+                and not (column["pii"] or flag).get("declared")
+                and flag["confidence"] >= blocking
+            ):
                 value = {"category": flag["category"], "confidence": flag["confidence"]}
                 facts.append(Fact(column["name"], "pii", value))
         return facts

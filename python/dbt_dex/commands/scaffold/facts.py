@@ -35,6 +35,10 @@ class Proofs:
             return self._omit("tests, since the relation was not measured", obj)
         if obj["grain_source"] != "proven" or not grain:
             return []
+        if obj["row_count"] == 1:
+            return self._omit("a key, since every column of one row is unique", obj)
+        if any(c["role"] == "measure" for c in obj["columns"] if c["name"] in grain):
+            return self._omit("a key that holds a measure, which is unique by chance", obj)
         is_snapshot = any(node.startswith("snapshot.") for node in obj["nodes"])
         if is_snapshot and not {"dbt_scd_id", "dbt_valid_from"} & {name.lower() for name in grain}:
             return self._omit("a snapshot's grain, since its next change may repeat the key", obj)

@@ -1,0 +1,109 @@
+"""The findings that a team has accepted: a file to commit, which only `check --accept` writes."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from dbt_dex.core.files import write_atomically
+from dbt_dex.core.kinds import NUMBER
+from dbt_dex.core.phrases import short_name
+from dbt_dex.core.records import SEVERITIES, Finding, Severity
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.core.store import FORMAT_VERSION, load
+from dbt_dex.core.workspace import Workspace
+
+WORSE_FACTOR = Setting(
+    "worse_factor",
+    NUMBER,
+    4,
+    "An accepted finding is worse when the odds of a row being affected grow by more than this, and"
+    " by over 1% of the rows: from 10% to 31%, or from 60% to 86%. Less is taken for other data.",
+)
+_NODE_KINDS = ("model.", "seed.", "snapshot.", "source.", "exposure.", "test.", "unit_test.")
+
+
+class Acceptance(TypedDict):
+    """It holds no message, line or count, so that a rerun leaves the file as it is."""
+
+    node: str
+    column: NotRequired[str]
+    rule: str
+    subject: NotRequired[str]
+    severity: Severity
+    share: NotRequired[float]
+    part: str
+    """The command that raised it."""
+
+
+class _AcceptedFile(TypedDict):
+    findings: list[Acceptance]
+
+
+def portable(node: str) -> str:
+    """A relation that dbt does not manage goes without its database, which differs by target."""
+    return node if node.startswith(_NODE_KINDS) else short_name(node).lower()
+
+
+def identity(finding: Mapping[str, Any]) -> tuple[str, str, str, str]:
+    """The same after moved lines, other aliases and other row counts, and on any target."""
+    column, subject = finding.get("column") or "", finding.get("subject") or ""
+    return portable(finding["node"]), column.lower(), finding["rule"], portable(subject)
+
+
+def acceptance(finding: Finding, part: str) -> Acceptance:
+    node, column, rule, subject = identity(finding)
+    entry: Any = {"node": node, "column": column, "rule": rule, "subject": subject}
+    entry |= {"severity": finding["severity"], "share": finding.get("share"), "part": part}
+    entry["share"] = entry["share"] and float(f"{entry['share']:.2g}")
+    return cast(Acceptance, {name: value for name, value in entry.items() if value})
+
+
+@dataclass
+class AcceptedFindings:
+    run: Run
+    workspace: Workspace
+
+    @property
+    def path(self) -> Path:
+        return self.workspace.root / "dex_accepted.json"
+
+    @cached_property
+    def entries(self) -> list[Acceptance]:
+        remedy = "Restore it from git, or delete it and run `dbt-dex check --accept`."
+        return found["findings"] if (found := load(self.path, _AcceptedFile, remedy)) else []
+
+    def mark(self, findings: Iterable[Finding]) -> list[Acceptance]:
+        """Set `new` and `worse`, and give the entries that no finding met. Each meets only one."""
+        waiting = defaultdict(list)
+        for entry in sorted(self.entries, key=_weight):
+            waiting[identity(entry)].append(entry)
+        for finding in sorted(findings, key=_weight, reverse=True):
+            old = rivals.pop() if (rivals := waiting[identity(finding)]) else None
+            finding["new"] = not old or self._is_worse(finding, old)
+            if old and finding["new"]:
+                finding["worse"] = True
+        return [entry for entries in waiting.values() for entry in entries]
+
+    def _is_worse(self, finding: Finding, old: Acceptance) -> bool:
+        (was_level, was), (level, now) = _weight(old), _weight(finding)
+        grew = now > was + 0.01 and now * (1 - was) > self.run[WORSE_FACTOR] * was * (1 - now)
+        return level > was_level or (grew and "share" in old)
+
+    def save(self, entries: list[Acceptance]) -> None:
+        """One finding a line, so that a review sees what a change accepts."""
+        self.entries = sorted(entries, key=lambda entry: (identity(entry), _weight(entry)))
+        self.workspace.vet({"findings": self.entries})
+        lines = ",".join(f"\n{json.dumps(entry, ensure_ascii=False)}" for entry in self.entries)
+        text = f'{{"format_version": {FORMAT_VERSION}, "findings": [{lines}\n]}}\n'
+        write_atomically(self.path, text)
+
+
+def _weight(finding: Mapping[str, Any]) -> tuple[int, float]:
+    return -SEVERITIES.index(finding["severity"]), finding.get("share") or 0

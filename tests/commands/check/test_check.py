@@ -1,0 +1,198 @@
+"""One verdict: causes, the first screen, the accepted baseline and pull requests."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness import Project
+
+TABLES = """
+create table customers as select i as id, 'p' || i || '@example.com' as email,
+  null::varchar as phone, 'k' || i as badge from range(1, 41) t(i);
+create table orders as select i as id, 1 + i % 44 as customer_id, 1 + i % 5 as shop_id,
+  null::bigint as refund_id, i * 1.5 as amount from range(1, 201) t(i);
+create table shops as select i as id, 'r' || i as region from range(1, 4) t(i);
+create table refunds (id bigint, order_id bigint, email varchar);
+"""
+KNOWN = (
+    "select o.id as order_id, o.amount, c.email from {{ ref('stg_orders') }} o\n"
+    "join {{ ref('stg_customers') }} c on c.customer_id = o.customer_id"
+)
+SPEND = "select customer_id, sum(amount) as spent from {{ ref('stg_orders') }} group by 1"
+BADGE = {"name": "badge", "config": {"tags": ["pii"]}}
+SOURCES = [{"name": name} for name in ("orders", "shops", "refunds")]
+FILES = {
+    ".gitignore": "target\nlogs\n*.duckdb*\ndbt_packages\n.user.yml\n",
+    "models/sources.yml": {
+        "sources": [
+            {"name": "main", "tables": [*SOURCES, {"name": "customers", "columns": [BADGE]}]}
+        ],
+        "exposures": [
+            {"name": "crm", "type": "application", "owner": {"name": "Sales"}}
+            | {"depends_on": ["ref('known_orders')"]}
+        ],
+    },
+    "models/stg_customers.sql": "select id as customer_id, email, phone, badge as pass"
+    " from {{ source('main', 'customers') }}",
+    "models/stg_orders.sql": "select id, customer_id, shop_id, amount from {{ source('main', 'orders') }}",
+    "models/stg_refunds.sql": "select * from {{ source('main', 'refunds') }}",
+    "models/refunded.sql": "select o.id, r.id as refund_id from {{ ref('stg_orders') }} o"
+    " join {{ ref('stg_refunds') }} r on r.id = o.id",
+    "models/known_orders.sql": KNOWN,
+    "models/spend.sql": SPEND,
+}
+PULL_REQUESTS = {
+    "refactoring": {
+        "models/known_orders.sql": "with people as (select * from {{ ref('stg_customers') }}),"
+        " sales as (select * from {{ ref('stg_orders') }}) select sales.id as order_id, amount,"
+        " email from sales inner join people using (customer_id)"
+    },
+    "reformatting": {"models/known_orders.sql": "-- known\n\n" + KNOWN.replace(" on ", "\n ON ")},
+    "moved file": {"models/known_orders.sql": None, "models/marts/known_orders.sql": KNOWN},
+    "lossy join": {
+        "models/known_orders.sql": KNOWN.replace("c.email", "c.email, s.region")
+        + " join {{ source('main', 'shops') }} s on s.id = o.shop_id"
+    },
+    "dropped column": {
+        "models/stg_orders.sql": FILES["models/stg_orders.sql"].replace(", amount", "")
+    },
+    "fix": {"models/known_orders.sql": KNOWN.replace("join", "left join")},
+}
+
+
+def git(project, *words):
+    author = ["-c", "user.name=dex", "-c", "user.email=dex@example.com", "-c", "commit.gpgsign=0"]
+    subprocess.run(["git", *author, *words], cwd=project.root, check=True, capture_output=True)
+
+
+def items(text):
+    return [" ".join(item.split()) for item in re.findall(r"(?m)^  - .*(?:\n    .*)*", text)]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("check"), files=FILES).load(TABLES).build()
+    project.first = project.cli("check")
+    project.screen = project.cli("check", format="text").out
+    git(project, "init", "-b", "main")
+    project.started = project.cli("init")
+    git(project, "add", ".")
+    git(project, "commit", "-m", "All")
+    return project
+
+
+@pytest.fixture
+def branch(project):
+    yield project
+    git(project, "checkout", ".")
+    git(project, "clean", "-fd", "models")
+
+
+def causes(outcome, rule):
+    return {
+        (f["node"].split(".")[-1], f["column"]): f["cause"].replace(".sample", "")
+        for f in outcome.findings(rule)
+    }
+
+
+def test_pii_is_one_cause_at_the_column_where_it_enters(project):
+    found = causes(project.first, "pii")
+    copies = [("customers", "email"), ("stg_customers", "email"), ("known_orders", "email")]
+    assert {found[copy] for copy in copies} == {"pii:source.main.customers.email"}
+    [item] = [each for each in items(project.screen) if "customers.email" in each]
+    assert "known_orders.email" in item and "Reaches crm." in item
+
+
+def test_a_tagged_column_is_inventory_and_its_untagged_copy_is_the_finding(project):
+    found = causes(project.first, "pii")
+    assert ("customers", "badge") not in found
+    assert found["stg_customers", "pass"] == "pii:model.stg_customers.pass"
+
+
+def test_no_claim_without_a_value(project):
+    levels = {(f["column"], f["severity"]) for f in project.first.findings("pii")}
+    assert ("phone", "info") in levels and ("phone", "warn") not in levels
+    assert ["refund_id"] not in [join["columns"] for join in project.first.data["joins"]]
+    assert project.first.findings("columns_not_checked") == []
+
+
+def test_an_empty_source_is_one_item_with_all_that_follows_from_it(project):
+    empty = "empty_object:source.main.refunds"
+    assert set(causes(project.first, "empty_object").values()) == {empty}
+    assert causes(project.first, "row_loss")["refunded", None] == empty
+    assert len([each for each in items(project.screen) if "refunds" in each]) == 1
+
+
+def test_wrong_numbers_come_first_and_the_rest_is_counted(project):
+    first, *rest = items(project.screen)
+    assert first.startswith("- ERROR row_loss known_orders:") and " pii " in rest[-1]
+    assert project.first.code == 1 and all(f["new"] for f in project.first.json["findings"])
+    assert "`dbt-dex check --all`" in project.screen and len(project.screen.splitlines()) <= 48
+
+
+@pytest.mark.parametrize("name", PULL_REQUESTS)
+def test_only_a_harmful_pull_request_fails(branch, name):
+    branch.write(PULL_REQUESTS[name])
+    outcome = branch.cli("check", "--against", "main", format="text")
+    cause = {
+        "lossy join": "- NEW ERROR row_loss known_orders: The inner join to s,",
+        "dropped column": "- NEW ERROR broken_reference from stg_orders",
+    }.get(name)
+    assert outcome.code == bool(cause), outcome.out + outcome.err
+    assert items(outcome.out)[0].startswith(cause) if cause else items(outcome.out) == []
+    assert ("Fixed: row_loss in known_orders." in " ".join(outcome.out.split())) == (name == "fix")
+
+
+def test_other_row_counts_are_accepted_until_they_are_much_worse(project):
+    project.sql("insert into orders select 200 + i, 1 + i, 1, null, 1 from range(1, 47) t(i)")
+    same = project.cli("check", "--select", "known_orders")
+    project.sql("update orders set customer_id = 99 where id > 200")
+    project.sql("insert into orders select 300 + i, 99, 1, null, 1 from range(200) t(i)")
+    worse = project.cli("check", "--select", "known_orders")
+    project.sql("delete from orders where id > 200")
+    assert (same.code, same.data["fixed"], worse.code) == (0, [], 1)
+    assert [(f["new"], f["worse"]) for f in worse.findings("row_loss")] == [(True, True)]
+
+
+def test_a_narrowed_accept_keeps_the_rest_and_the_file_is_stable(branch):
+    path = branch.root / "dex_accepted.json"
+    before = path.read_text()
+    assert len(before.splitlines()) == len(json.loads(before)["findings"]) + 2
+    assert branch.cli("check", "--accept", "--select", "known_orders").code == 0
+    assert path.read_text() == before
+    path.write_text(before.replace('"findings": [', '"findings": [\n<<<<<<< HEAD'))
+    outcome = branch.cli("check")
+    assert outcome.code == 2 and "dex_accepted.json is damaged" in outcome.err
+
+
+def test_the_gate_and_the_ci_formats_honour_the_baseline(project):
+    project.build("--select", "package:dex", "--vars", "{dex_models: true}")
+    assert project.sql("select bool_or(is_new), count(*) > 5 from main_dex.dex_findings") == [
+        (False, True)
+    ]
+    assert "::" not in project.cli("rows", format="github").out
+
+
+def test_sarif_describes_its_rules_and_leaves_out_what_is_waived(branch):
+    def sarif(**settings):
+        return json.loads(branch.cli("rows", format="sarif", settings=settings).out)
+
+    def prints(document):
+        return {str(result["partialFingerprints"]) for result in document["runs"][0]["results"]}
+
+    whole = sarif(rules_url="https://example.com/rules")
+    [rule] = whole["runs"][0]["tool"]["driver"]["rules"]
+    assert whole["$schema"] and rule["helpUri"] == "https://example.com/rules#row_loss"
+    assert "drops driving rows" in rule["fullDescription"]["text"]
+    branch.write(PULL_REQUESTS["refactoring"])
+    waived = sarif(waivers=[{"rule": "row_loss", "node": "refunded", "reason": "None yet"}])
+    assert prints(waived) < prints(whole) and len(prints(waived)) == 1
+
+
+def test_init_writes_a_workflow_and_overwrites_nothing(project):
+    assert len(project.started.data["written"]) == 2
+    workflow = (project.root / ".github/workflows/dbt-dex.yml").read_text()
+    assert "dbt-duckdb==" in workflow and "dbt-dex check --against" in workflow
+    assert project.cli("init").data == {"written": [], "kept": project.started.data["written"]}
