@@ -7,6 +7,7 @@
   {% if command not in ['inventory', 'profile'] %}{% do dex._needs_python('dex_' ~ command) %}{% endif %}
 
   {% set run = dex._start(command, given, dex._var_scopes()) %}
+  {% if run.options.selector %}{% do dex._needs_python('The option `selector`') %}{% endif %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`') %}{% endif %}
   {% if run.options.format in ['sarif', 'github'] %}{% do dex._needs_python('`format: ' ~ run.options.format ~ '`') %}{% endif %}
   {% set catalog = dex._catalog(run) %}

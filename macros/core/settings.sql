@@ -69,7 +69,8 @@
 {#- The state of `inventory` or `profile` without Python, which macros add findings and notes to. -#}
 {% macro _start(command, given, scopes) %}
   {% set table = {
-    'schemas': ['list', []], 'select': ['selector', []], 'exclude': ['selector', []], 'budget': ['number', none],
+    'schemas': ['list', []], 'select': ['selector', []], 'exclude': ['selector', []], 'selector': ['text', none],
+    'budget': ['number', none],
     'format': [['text', 'markdown', 'json', 'sarif', 'github'], 'text'],
     'fail_on': [['never', 'error', 'warn', 'info'], 'never'], 'output': ['text', none],
   } %}

@@ -112,7 +112,7 @@
 {% macro _scope(run, managed) %}
   {% set home = target.get('database') or none %}
   {% set used = [(home, target.schema | lower)] %}
-  {% for nodes in managed.values() %}{% do used.append((nodes[0].database, nodes[0].schema | lower)) %}{% endfor %}
+  {% for nodes in managed.values() %}{% do used.append((dex._place(nodes[0]).database, dex._place(nodes[0]).schema | lower)) %}{% endfor %}
   {% set wanted = [] if run.options.get('schemas', []) else used %}
   {% for name in run.options.get('schemas', []) %}
     {% set database, _, schema = name.rpartition('.') %}
@@ -151,5 +151,12 @@
 
 
 {% macro _node_object_id(node) %}
-  {% do return(dex._object_id(node.database, node.schema, (node.get('identifier') or node.get('alias') or node.name).strip('"`'))) %}
+  {% set place = dex._place(node) %}
+  {% do return(dex._object_id(place.database, place.schema, (place.get('identifier') or place.get('alias') or node.name).strip('"`'))) %}
+{% endmacro %}
+
+
+{#- Under `--defer` the Python layer says where a node is read from. -#}
+{% macro _place(node) %}
+  {% do return(node.get('dex_deferred') or node) %}
 {% endmacro %}

@@ -21,9 +21,9 @@ from dbt_dex.core.kinds import refuse_unknown
 from dbt_dex.core.records import Envelope, Finding
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
-from dbt_dex.runner.output import Report
+from dbt_dex.runner.output import Interrupted, Report
 
-__all__ = ["DexError", "Envelope", "Finding", "Report", "run"]
+__all__ = ["DexError", "Envelope", "Finding", "Interrupted", "Report", "run"]
 
 
 def run(
@@ -36,6 +36,12 @@ def run(
     vars: str | Mapping[str, object] | None = None,
     target_path: str | Path | None = None,
     state: str | Path | None = None,
+    defer: bool | None = None,
+    defer_state: str | Path | None = None,
+    favor_state: bool | None = None,
+    threads: int | None = None,
+    partial_parse: bool | None = None,
+    quiet: bool | None = None,
     **options: object,
 ) -> Report:
     """`options` are the command's own, named as in an operation. Raises DexError for exit 2."""
@@ -45,6 +51,8 @@ def run(
     options = {name: str(v) if isinstance(v, Path) else v for name, v in options.items()}
     variables = json.dumps(dict(vars), default=str) if isinstance(vars, Mapping) else vars
     flags = Flags(project_dir, profiles_dir, profile, target, variables, target_path, state)
+    flags = flags._replace(defer=defer, defer_state=defer_state, favor_state=favor_state)
+    flags = flags._replace(threads=threads, partial_parse=partial_parse, quiet=quiet)
     with explained():
         declared.read_options(options)  # refuse a bad option before dbt's slow start
         with _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend:
@@ -64,5 +72,5 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
         )
     from dbt_dex.backends.dbt_core.start import start
 
-    with start(files.workspace, flags.state) as backend:
+    with start(files.workspace, flags.for_parsing()) as backend:
         yield backend

@@ -26,8 +26,16 @@ DBT_FLAGS = {
     "vars": "dbt variables, as YAML.",
     "target_path": "The folder of dbt's artifacts. Default: target.",
     "state": "The folder of the manifest that `state:` selectors compare with.",
+    "defer_state": "The folder of the manifest to defer to, if not that of --state.",
+    "threads": "How many statements run at once. Default: the profile's.",
 }
-SHORT_FLAGS = {"select": "-s", "target": "-t"}
+DBT_SWITCHES = {
+    "defer": "Read what this target has not built from the relations of --state.",
+    "favor_state": "With --defer, do so for all that is not selected.",
+    "partial_parse": "Use dbt's parse cache. Default: yes.",
+    "quiet": "Show no progress.",
+}
+SHORT_FLAGS = {"select": "-s", "target": "-t", "quiet": "-q"}
 
 
 class _Command(click.Command):
@@ -49,9 +57,11 @@ class _Command(click.Command):
 
 def _flag(option: Option[object]) -> click.Option:
     name, kind = option.name, option.kind
+    flag = "--" + name.replace("_", "-")
+    flag += f"/--no-{flag[2:]}" * (name in DBT_SWITCHES)
     variables = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
     return click.Option(
-        ["--" + name.replace("_", "-"), *filter(None, [SHORT_FLAGS.get(name)]), name],
+        [flag, *filter(None, [SHORT_FLAGS.get(name)]), name],
         help=option.help + (f" Default: {option.default}." if option.default else ""),
         default=None,
         is_flag=kind is FLAG,
@@ -62,7 +72,10 @@ def _flag(option: Option[object]) -> click.Option:
 
 
 def _command(command: Command) -> click.Command:
-    shared = (Option(name, TEXT, None, text, True) for name, text in DBT_FLAGS.items())
+    shared: list[Option[object]] = [
+        Option(name, TEXT, None, text, True) for name, text in DBT_FLAGS.items()
+    ]
+    shared += [Option(name, FLAG, None, text, True) for name, text in DBT_SWITCHES.items()]
     options = [*command.options.values(), *(o for o in shared if o.name not in command.options)]
     callback = partial(_run, command.name)
     return _Command(command.name, None, callback, list(map(_flag, options)), command.help)
@@ -75,6 +88,10 @@ def _run(command: str, **given: Any) -> None:
         report = api.run(command, **given)
         with suppress(BrokenPipeError):  # as under `| head`
             click.echo(report.text)
+    except api.Interrupted as stopped:
+        click.echo(stopped.report.text)
+        click.echo("Error: Interrupted.", err=True)
+        sys.exit(2)
     except (DexError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
         if given["format"] == "json":

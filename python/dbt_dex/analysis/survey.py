@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from dbt_dex.analysis.ranges import Ranges
 from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Object
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Budget, Profiler
@@ -39,7 +40,11 @@ class Survey:
 
         def work(obj: Object) -> None:
             place = f"{numbers[obj['id']]} of {len(readable)}"
-            progress(f"profiling {obj['schema']}.{obj['name']} ({place})")
+            progress(
+                f"profiling {obj['schema']}.{obj['name']} ({place})",
+                numbers[obj["id"]],
+                len(readable),
+            )
             draft = deepcopy(obj)
             with self._surviving(obj):
                 self.profiler.profile(draft, slices.get(obj["id"]))
@@ -47,15 +52,19 @@ class Survey:
 
         # Under a cap on bytes, the best objects are finished before any other is sampled.
         metered = self.run.cost["bytes"]
-        for wave in (
-            [[o] for o in readable] if metered and metered["cap"] is not None else [readable]
-        ):
-            feeders = self.ranges.feeders(wave) - slices.keys()
-            if unread := [o for o in readable if o["id"] in feeders and not o["profiled_at"]]:
-                self.warehouse.each(weigh, unread)
-            self.ranges.withhold(wave)
-            with self.warehouse.scanning():
-                self.warehouse.each(work, [obj for obj in wave if not obj["error"]])
+        try:
+            for wave in (
+                [[o] for o in readable] if metered and metered["cap"] is not None else [readable]
+            ):
+                feeders = self.ranges.feeders(wave) - slices.keys()
+                if unread := [o for o in readable if o["id"] in feeders and not o["profiled_at"]]:
+                    self.warehouse.each(weigh, unread)
+                self.ranges.withhold(wave)
+                with self.warehouse.scanning():
+                    self.warehouse.each(work, [obj for obj in wave if not obj["error"]])
+        except KeyboardInterrupt:  # what is known so far is shown
+            self.profiler.report([obj for obj in objects if obj["profiled_at"]])
+            raise
 
     def _mapped(self) -> list[Object]:
         try:

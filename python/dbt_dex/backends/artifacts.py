@@ -12,8 +12,9 @@ from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.warehouse import Templating, Traits
-from dbt_dex.core.workspace import Workspace
+from dbt_dex.core.workspace import Defer, Workspace
 from dbt_dex.project.artifacts import load_project
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.state import select_state
@@ -29,6 +30,19 @@ class Flags(NamedTuple):
     vars: str | None
     target_path: str | Path | None
     state: str | Path | None
+    defer: bool | None = None
+    defer_state: str | Path | None = None
+    favor_state: bool | None = None
+    threads: int | str | None = None
+    partial_parse: bool | None = None
+    quiet: bool | None = None
+
+    def for_parsing(self) -> list[str]:
+        """What only the dbt that connects is told."""
+        words = [f"--state={self.state}"] * bool(self.state)
+        if self.threads is not None:
+            words.append(f"--threads={COUNT.read(self.threads, '`--threads`')}")
+        return words + ["--no-partial-parse"] * (self.partial_parse is False)
 
 
 class Artifacts:
@@ -42,7 +56,13 @@ class Artifacts:
         passed["profiles-dir"] = _profiles_folder(root, flags).resolve()
         words = [f"--{name}={value}" for name, value in passed.items() if value]
         target = flags.target or _default_target(root, flags, settings, render)
-        self.workspace = Workspace(root, target, folder, words, scopes, render)
+        state = flags.defer_state or flags.state
+        defer = (
+            Defer(Path(state) if state else None, bool(flags.favor_state)) if flags.defer else None
+        )
+        self.workspace = Workspace(
+            root, target, folder, words, scopes, render, [], defer, bool(flags.quiet)
+        )
         remedy = "Run `dbt compile` first."
         self.project = load_project(folder, remedy) if with_manifest else Project({})
         context = {"graph": self.project.manifest}

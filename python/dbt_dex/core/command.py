@@ -22,6 +22,7 @@ class Option(Generic[Value]):
 
 SELECT = Option("select", SELECTOR, [], "What to include, in dbt's selector syntax.")
 EXCLUDE = Option("exclude", SELECTOR, [], "What to leave out, in dbt's selector syntax.")
+NAMED = Option("selector", TEXT, None, "A selector of selectors.yml, in place of `select`.")
 SCHEMAS = Option("schemas", LIST, [], "Schemas to read, each `schema` or `database.schema`.")
 BUDGET = Option("budget", NUMBER, None, "The most cells (rows times columns) to read.")
 FORMAT = Option(
@@ -49,7 +50,8 @@ class Command:
     def options(self) -> dict[str, Option[object]]:
         text = "Exit 1 on a finding of this severity or worse."
         fail_on = Option("fail_on", choice("never", "error", "warn", "info"), self.fail_on, text)
-        return {option.name: option for option in [*self.own_options, FORMAT, fail_on, OUTPUT]}
+        shared = [NAMED] * (SELECT in self.own_options) + [FORMAT, fail_on, OUTPUT]
+        return {option.name: option for option in [*self.own_options, *shared]}
 
     def read_options(self, given: Mapping[str, object]) -> dict[str, Any]:
         refuse_unknown(given, self.options, f"option of dex_{self.name}")

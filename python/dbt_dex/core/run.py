@@ -1,6 +1,5 @@
 """One run of one command: what it was asked, and what it has found so far."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -80,7 +79,3 @@ class Delegate(Protocol):
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def progress(message: str) -> None:
-    sys.stderr.write("dex: " + "".join(c if c.isprintable() else " " for c in message) + "\n")

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import unwritable, write_atomically
-from dbt_dex.core.run import progress
+from dbt_dex.core.progress import progress
 from dbt_dex.core.workspace import Workspace
 
 FORMAT_VERSION = 1

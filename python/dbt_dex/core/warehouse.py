@@ -59,11 +59,24 @@ class Compiler(Protocol):
     def inherits_fetched(self, node_id: str) -> bool:
         """Whether a model upstream may have named a column after a value."""
 
+    def defer(self, places: Mapping[str, Mapping[str, Any]]) -> None:
+        """From now on `ref` of these nodes gives this `database`, `schema` and `alias`."""
+
+    def checkout(self, root: Path, scratch: Path) -> AbstractContextManager["Checkout"] | None:
+        """Another checkout of the project on this connection, if that can be done in process."""
+
     def manifest_rest(self) -> dict[str, Any]:
         """The `metadata` and `macros` of manifest.json, which `graph` lacks."""
 
     def docs_site(self) -> DocsSite:
         """The parts of dbt's docs site that need no warehouse."""
+
+
+class Checkout(NamedTuple):
+    graph: dict[str, Any]
+    compiler: Compiler
+    alike: bool
+    """Whether its macros and variables are the same as today's."""
 
 
 class Session(NamedTuple):

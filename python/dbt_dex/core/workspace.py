@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import may_show_range
@@ -16,6 +16,11 @@ CREDENTIALS = {
     "a cloud access key": "AKIA[0-9A-Z]{16}",
     "an access token": "gh[pousr]_[A-Za-z0-9]{36}|xox[abpr]-[0-9A-Za-z-]{20}|dapi[0-9a-f]{32}",
 }
+
+
+class Defer(NamedTuple):
+    state: Path | None
+    favor_state: bool
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Workspace:
     render: Callable[[str], str]
     """Renders the Jinja in a variable."""
     secrets: list[str] = field(default_factory=list, repr=False)
+    defer: Defer | None = None
+    quiet: bool = False
 
     @property
     def repository(self) -> Path:

@@ -13,9 +13,10 @@ from typing import Any, cast
 from dbt_dex import __version__
 from dbt_dex.core import kinds
 from dbt_dex.core.errors import DexError, OverCap, QueryError
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Cost, Finding, Flag, Object
 from dbt_dex.core.rules import RULES, Rule
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.settings import META, Setting, Settings
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros, sources
@@ -206,6 +207,10 @@ class Selection(_Subject):
         """`candidates` maps each id to the further names that it goes by."""
         chosen, reach = self._dex._selected(self.run, candidates), self.run.reach
         return [key for key in chosen if reach is None or key in reach]
+
+    def term(self, term: str) -> list[str]:
+        """The nodes of one term in dbt's syntax, whatever the options say."""
+        return list(self._dex._select_nodes(term))
 
     def nodes(self, *kinds: str) -> list[Node]:
         nodes = {node.id: node for node in self._project.of_kind(*kinds) if node.package != "dex"}

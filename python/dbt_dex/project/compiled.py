@@ -1,15 +1,15 @@
 """The compiled project, for the commands that read only that."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.records import Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.artifacts import read_catalog
-from dbt_dex.project.manifest import Project
+from dbt_dex.project.manifest import DEFERRED, Project
 
 
 @dataclass
@@ -18,21 +18,18 @@ class Compiled:
     compiler: Compiler | None
     workspace: Workspace
 
-    @cached_property
+    _last: tuple[object, Project] | None = None
+
+    @property
     def project(self) -> Project:
         """The manifest on disk or, where dbt runs, one compiled in memory."""
-        if not (compiler := self.compiler):
+        if not self.compiler:
             return self.parsed
-        nodes = {key: dict(raw) for key, raw in self.parsed.manifest["nodes"].items()}
-        for node in self.parsed.of_kind("model", "snapshot", "test"):
-            try:
-                nodes[node.id]["compiled_code"] = compiler.compile(node.id)
-                if node.materialized == "incremental":
-                    nodes[node.id]["incremental_code"] = compiler.compile(node.id, incremental=True)
-            except CompileError:
-                nodes[node.id]["compiled_code"] = None
-        manifest = {**self.parsed.manifest, "nodes": nodes, **compiler.manifest_rest()}
-        return Project(manifest, read_catalog(self.workspace.artifacts))
+        deferred = [key for key, raw in self.parsed.manifest["nodes"].items() if DEFERRED in raw]
+        if not self._last or self._last[0] != deferred:
+            manifest = compile_all(self.parsed, self.compiler, {})
+            self._last = deferred, Project(manifest, read_catalog(self.workspace.artifacts))
+        return self._last[1]
 
     def with_columns(self, objects: Iterable[Object], *kinds: str) -> Project:
         """The same, with these objects' columns for the nodes of `kinds` that no catalog lists."""
@@ -44,3 +41,22 @@ class Compiled:
             if obj["columns"] and node.partition(".")[0] in kinds
         }
         return Project(project.manifest, known | dict(project.catalog), project.seed_headers)
+
+
+def compile_all(parsed: Project, compiler: Compiler, known: Mapping[str, Any]) -> dict[str, Any]:
+    """The whole manifest. `known` are the entries of nodes that are compiled already."""
+    nodes = {key: dict(raw) for key, raw in parsed.manifest["nodes"].items()}
+    for node in parsed.of_kind("model", "snapshot", "test"):
+        entry = nodes[node.id]
+        for name in ("compiled_code", "incremental_code")[
+            : 1 + (node.materialized == "incremental")
+        ]:
+            try:
+                found = known.get(node.id, {}).get(name)
+                entry[name] = found or compiler.compile(node.id, name == "incremental_code")
+            except CompileError:
+                entry["compiled_code"] = None
+                break
+    for entry in nodes.values():
+        entry.pop(DEFERRED, None)
+    return {**parsed.manifest, "nodes": nodes, **compiler.manifest_rest()}

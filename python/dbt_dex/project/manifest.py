@@ -10,6 +10,8 @@ from typing import Any
 GROUPS = ("nodes", "sources", "exposures", "semantic_models", "unit_tests")
 SECTIONS = (*GROUPS, "metrics", "saved_queries", "functions")
 """The parts of a manifest that hold the nodes of dbt's graph."""
+DEFERRED = "dex_deferred"
+"""Under `--defer`, the key of the place that a node is read from."""
 RELATIONS = ("model", "seed", "snapshot", "source")
 
 

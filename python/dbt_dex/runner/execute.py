@@ -9,19 +9,21 @@ from typing import Any
 from dbt_dex.backends.protocol import Backend
 from dbt_dex.commands import COMMANDS, HOMES
 from dbt_dex.core.accepted import AcceptedFindings
-from dbt_dex.core.command import OUTPUT
+from dbt_dex.core.command import EXCLUDE, NAMED, OUTPUT, SELECT
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.lab import Laboratory
+from dbt_dex.core.progress import showing
 from dbt_dex.core.records import Envelope, Finding, Result, own_cause, severity_order
 from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.settings import read_settings
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
-from dbt_dex.profiler.calls import Budget, Waivers, new_cost, open_macros
+from dbt_dex.profiler.calls import Budget, Selection, Waivers, new_cost, open_macros
 from dbt_dex.profiler.host import Macros
-from dbt_dex.project.manifest import Project
-from dbt_dex.runner.output import Report, failure, render
+from dbt_dex.project.manifest import RELATIONS, Project
+from dbt_dex.project.selectors import NamedSelectors
+from dbt_dex.runner.output import Interrupted, Report, failure, render
 from dbt_dex.runner.wiring import Wiring
 
 
@@ -33,7 +35,14 @@ class Runner:
     def execute(self, command: str, given: Mapping[str, object]) -> Report:
         run = self._start(command, given, {})
         try:
-            result = self._call(run, f"run_{command}")
+            with showing(self._workspace.quiet):
+                run = self._narrowed(run)
+                result = self._call(run, f"run_{command}")
+        except KeyboardInterrupt:
+            run.notes.append("Interrupted, so this is only what was found so far.")
+            partial: Envelope = {**self._envelope(run, {}), "status": "error"}
+            text = render(run, partial, Result({}), self._project, self._workspace)
+            raise Interrupted(Report(partial, text, "Interrupted.")) from None
         except QueryError as error:
             raise DexError(
                 f"A query that the whole command depends on failed: {error}. Check the connection"
@@ -64,12 +73,34 @@ class Runner:
         Waivers(self._macros, run).read(self._project)
         return run
 
-    def _call(self, run: Run, function: str, **arguments: object) -> Result:
+    def _narrowed(self, run: Run) -> Run:
+        """Apply `selector`, which as in dbt overrides `select` and `exclude`, then `--defer`."""
+        if name := run.options.get(NAMED.name):
+            selectors = NamedSelectors(
+                self._workspace, Selection(self._macros, run, self._project).term
+            )
+            options = run.options | {SELECT.name: [], EXCLUDE.name: []}
+            run = replace(run, options=options, reach=frozenset(selectors.nodes(name)))
+        if self._workspace.defer:
+            from dbt_dex.analysis.defer import Deferral
+
+            selection = Selection(
+                self._macros, replace(run.aside(), selectors_vetted=True), self._project
+            )
+            narrow = run.options.get(SELECT.name) or run.reach is not None
+            chosen = {node.id for node in selection.nodes(*RELATIONS)} if narrow else None
+            self._wiring(run).call(Deferral).apply(chosen)
+        return run
+
+    def _wiring(self, run: Run) -> Wiring:
         given: dict[object, object] = {Run: run, Delegate: self._delegate, Macros: self._macros}
         given |= {Workspace: self._workspace, Project: self._project}
         given |= zip((Warehouse, Compiler, Laboratory), self._session or [None] * 3, strict=True)
+        return Wiring(given)
+
+    def _call(self, run: Run, function: str, **arguments: object) -> Result:
         code = pkgutil.resolve_name(f"{HOMES[run.command]}:{function}")
-        result: Result = Wiring(given).call(code, **arguments)
+        result: Result = self._wiring(run).call(code, **arguments)
         return result
 
     def _delegate(self, run: Run, command: str, **options: object) -> Result:

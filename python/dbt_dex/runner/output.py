@@ -7,8 +7,9 @@ from functools import partial
 from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import FORMAT
 from dbt_dex.core.phrases import plural
+from dbt_dex.core.progress import line
 from dbt_dex.core.records import Envelope, Finding, Result, failing
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 from dbt_dex.report import ci, text
@@ -22,6 +23,13 @@ class Report:
     """What the CLI prints, in the `format` that was asked for."""
     failure: str | None
     """Why the command fails, if findings reach `fail_on`."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what was known by then."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 def failure(run: Run, envelope: Envelope) -> str | None:
@@ -38,7 +46,7 @@ def render(
         return json.dumps(envelope, sort_keys=True)
     if form in ("sarif", "github"):
         for note in envelope["notes"]:
-            progress(note)
+            line(" ".join(note.split()))
         locate = partial(_locate, project, workspace)
         if form == "github":
             return ci.annotations(findings, locate)

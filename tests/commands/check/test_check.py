@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from dbt_dex.commands.rows import command as rows
+from dbt_dex.core.progress import progress, showing
 from harness import Project
 
 TABLES = """
@@ -43,6 +45,7 @@ FILES = {
     "models/known_orders.sql": KNOWN,
     "models/spend.sql": SPEND,
 }
+SCHEMAS = {"dev": "main", "slim": "slim", "full": "whole"}
 PULL_REQUESTS = {
     "refactoring": {
         "models/known_orders.sql": "with people as (select * from {{ ref('stg_customers') }}),"
@@ -143,6 +146,90 @@ def test_only_a_harmful_pull_request_fails(branch, name):
     assert outcome.code == bool(cause), outcome.out + outcome.err
     assert items(outcome.out)[0].startswith(cause) if cause else items(outcome.out) == []
     assert ("Fixed: row_loss in known_orders." in " ".join(outcome.out.split())) == (name == "fix")
+
+
+def test_a_change_of_a_variable_or_a_local_package_is_reached(tmp_path):
+    files = {
+        "dbt_project.yml": {"name": "sample", "profile": "sample", "vars": {"least": 0}},
+        "packages.yml": {"packages": [{"local": "../lib"}]},
+        "../lib/dbt_project.yml": {"name": "lib"},
+        "../lib/macros/m.sql": "{% macro picked() %}i, 1 as one{% endmacro %}",
+        "models/by_var.sql": "select i from range(9) t(i) where i >= {{ var('least') }}",
+        "models/by_macro.sql": "select {{ lib.picked() }} from range(9) t(i)",
+        "models/reader.sql": "select one from {{ ref('by_macro') }}",
+        "models/apart.sql": "select 1 as id",
+    }
+    (tmp_path / "p").mkdir()
+    project = Project(tmp_path / "p", files=files, package=False)
+    project.dbt("deps")
+    project.build()
+    git(project, "init", "-b", "main", "..")
+    git(project, "add", "../lib", "models", "dbt_project.yml", "packages.yml")
+    git(project, "commit", "-m", "All")
+    project.write({"dbt_project.yml": files["dbt_project.yml"] | {"vars": {"least": 2}}})
+    project.write({"../lib/macros/m.sql": "{% macro picked() %}i{% endmacro %}"})
+    outcome = project.cli("check", "--against", "main")
+    checked = {model["node"].split(".")[-1] for model in outcome.data["rows"]["models"]}
+    assert checked == {"by_var", "by_macro", "reader"}
+    assert [f["node"] for f in outcome.findings("broken_reference")] == ["model.sample.reader"]
+
+
+def test_a_slim_run_finds_what_a_full_build_finds(branch):
+    def found(outcome):
+        assert outcome.code == 1, outcome.err
+        fields = ("rule", "node", "column", "severity", "new", "cause", "share")
+        return [[f.get(name) for name in fields] for f in outcome.json["findings"]]
+
+    branch.dbt("compile", "--target-path", str(branch.root / "target/prod"))
+    branch.profile(**{n: branch.output | {"schema": s} for n, s in SCHEMAS.items()})
+    branch.write(PULL_REQUESTS["lossy join"])
+    slim = ["--defer", "--state", str(branch.root / "target/prod"), "--target", "slim"]
+    branch.build("--select", "state:modified+", *slim).build("--target", "full")
+    whole = found(branch.cli("check", "--against", "main", "--target", "full"))
+    assert {"row_loss", "pii"} <= {rule for rule, *_ in whole}
+    assert found(branch.cli("check", "--against", "main", *slim)) == whole
+    assert found(branch.cli("check", "--select", "state:modified+", *slim)) == whole
+    branch.sql("create view slim.stg_customers as from main.stg_customers limit 1")
+    local, favoured = (
+        branch.cli("rows", "-s", "known_orders", *slim, *more).findings("row_loss")
+        for more in ([], ["--favor-state"])
+    )
+    branch.sql("drop schema slim cascade; drop schema whole cascade")
+    assert local[0]["share"] > 0.9 > favoured[0]["share"]
+
+
+def test_dbts_own_flags(branch):
+    staged = {"method": "fqn", "value": "stg_orders", "children": True}
+    definition = {"union": [staged, "stg_refunds", {"exclude": [{"fqn": "spend"}]}]}
+    branch.write({"selectors.yml": {"selectors": [{"name": "mine", "definition": definition}]}})
+    flags = ["--selector", "mine", "-q", "--threads", 1, "--no-partial-parse"]
+    outcome = branch.cli("rows", *flags)
+    listed = branch.dbt("ls", "--selector", "mine", "--resource-type", "model", "-q").out.split()
+    assert "Did you mean `mine`?" in branch.cli("rows", "--selector", "mien").err
+    branch.write({"selectors.yml": None})
+    assert [model["node"] for model in outcome.data["models"]] == [f"model.{n}" for n in listed]
+    assert len(listed) == 4 and "dex:" not in outcome.err
+
+
+def test_ctrl_c_shows_what_is_known_so_far(project, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(rows.RowChecker, "check", interrupt)
+    outcome = project.cli("check")
+    assert (outcome.code, outcome.json["status"]) == (2, "error")
+    assert outcome.findings("empty_object") and "Interrupted" in outcome.notes
+
+
+def test_a_terminal_gets_a_bar(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with showing(quiet=False):
+        for step in range(1, 6):
+            progress("profiling [b]", step, 9)
+    shown = capsys.readouterr().err
+    assert "profiling [b]" in shown and "━" in shown and re.search(r"\d:\d\d", shown)
 
 
 def test_other_row_counts_are_accepted_until_they_are_much_worse(project):

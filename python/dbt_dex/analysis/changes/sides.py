@@ -1,23 +1,29 @@
 """The two sides of a change: a baseline from a folder or a git ref, and the project as it is."""
 
+import re
 import subprocess
 import tempfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from dbt_dex.analysis.changes.inputs import record_inputs
+from dbt_dex.analysis.changes.inputs import Variables, record_inputs
+from dbt_dex.analysis.changes.templates import Templates
 from dbt_dex.core.child import run_dbt
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.run import progress
+from dbt_dex.core.progress import progress
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Waivers
 from dbt_dex.project.artifacts import load_project
-from dbt_dex.project.compiled import Compiled
+from dbt_dex.project.compiled import Compiled, compile_all
 from dbt_dex.project.files import seed_headers
 from dbt_dex.project.manifest import Project
+
+_GRAPH = re.compile(r"\bgraph\s*[.\[]")
+"""Jinja that reads the graph may depend on any node."""
 
 
 def state_folder(workspace: Workspace, state: str | None) -> Path:
@@ -57,38 +63,69 @@ class Sides:
         root = self.workspace.root.resolve()
         top = Path(_git(root, "rev-parse", "--show-toplevel"))
         commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        released = self.warehouse.released() if self.warehouse else nullcontext()
-        with tempfile.TemporaryDirectory(prefix="dex-") as name, released:
+        with tempfile.TemporaryDirectory(prefix="dex-") as name:
             tree = Path(name, "tree")
             _git(
                 root, "-c", "core.hooksPath=/dev/null", "worktree", "add", "--detach", tree, commit
             )
             try:
                 old = tree / root.relative_to(top.resolve())
-                self._provide_packages(root, old, Path(name))
-                before = self._compile(old, Path(name, "old"), ref)
-                after = self._compile(root, Path(name, "new"), "the working tree")
+                if not (old / "dbt_project.yml").exists():
+                    raise DexError(f"There is no dbt project at {ref}, so there is no baseline.")
+                self._provide_packages(root, old, top.resolve(), tree)
+                before, after = self._in_process(old, tree.parent) or self._apart(
+                    old, tree.parent, ref
+                )
             finally:
                 _git(root, "worktree", "remove", "--force", tree)
         if not self.compiled.compiler:  # the CLI had no manifest to read `meta`'s waivers from
             self.waivers.read(after)
         return before, after
 
-    def _provide_packages(self, root: Path, old: Path, scratch: Path) -> None:
+    def _in_process(self, old: Path, scratch: Path) -> tuple[Project, Project] | None:
+        compiler = self.compiled.compiler
+        if not (opening := compiler and compiler.checkout(old, scratch)):
+            return None
+        progress("compiling both sides")
+        after = Project(self.compiled.project.manifest)
+        variables = record_inputs(after, self.workspace.root, self.workspace)
+        after.seed_headers = seed_headers(after, self.workspace.root)
+        with opening as checkout:
+            parsed = Project(checkout.graph)
+            known = _untouched(parsed, after, variables) if checkout.alike else {}
+            before = Project(compile_all(parsed, checkout.compiler, known))
+        return self._completed(before, old), after
+
+    def _apart(self, old: Path, scratch: Path, ref: str) -> tuple[Project, Project]:
+        with self.warehouse.released() if self.warehouse else nullcontext():
+            before = self._compile(old, scratch / "old", ref)
+            return before, self._compile(
+                self.workspace.root.resolve(), scratch / "new", "the working tree"
+            )
+
+    def _provide_packages(self, root: Path, old: Path, top: Path, tree: Path) -> None:
+        """A local package in this repository is taken from the baseline's commit too."""
+
         def declared(folder: Path) -> list[bytes]:
             paths = (folder / name for name in ("packages.yml", "dependencies.yml"))
             return [path.read_bytes() for path in paths if path.exists()]
 
         if declared(old) == declared(root) and (root / "dbt_packages").is_dir():
-            if old.is_dir() and not (old / "dbt_packages").exists():
-                (old / "dbt_packages").symlink_to(root / "dbt_packages")
+            (old / "dbt_packages").mkdir(exist_ok=True)
+            for package in (root / "dbt_packages").iterdir():
+                real, link = package.resolve(), old / "dbt_packages" / package.name
+                then = tree / real.relative_to(top) if real.is_relative_to(top) else real
+                if not link.exists():
+                    link.symlink_to(then if (then / "dbt_project.yml").exists() else real)
         elif declared(old):
-            self._dbt("deps", old, scratch, "the baseline")
+            self._dbt("deps", old, tree.parent, "the baseline")
 
     def _compile(self, root: Path, target: Path, what: str) -> Project:
         progress(f"compiling {what}")
         self._dbt("compile", root, target, what, f"--target-path={target}")
-        project = load_project(target, "Check that `dbt compile` works.")
+        return self._completed(load_project(target, "Check that `dbt compile` works."), root)
+
+    def _completed(self, project: Project, root: Path) -> Project:
         project.seed_headers = seed_headers(project, root)
         record_inputs(project, root, self.workspace)
         return project
@@ -100,6 +137,21 @@ class Sides:
             if "Database Error" in said or "Runtime Error" in said:  # its text can quote a cell
                 said = f"Run `dbt {command}` there to see why."
             raise DexError(f"`dbt {command}` fails on {what}.\n{said.strip()}")
+
+
+def _untouched(before: Project, after: Project, variables: Variables) -> dict[str, Any]:
+    """Today's entries of the nodes that, with all above them, are as they were."""
+    terms = ("raw_code", "config", "relation_name", "alias", "depends_on", "columns", "fqn", "path")
+    differing = (
+        key
+        for key, node in after.nodes.items()
+        if not (old := before.nodes.get(key))
+        or any(old.raw.get(term) != node.raw.get(term) for term in (*terms, "test_metadata"))
+    )
+    reached = after.hops(differing)
+    code = Templates(after, variables, lambda _: set()).code
+    kept = (node for key, node in after.nodes.items() if key not in reached)
+    return {node.id: node.raw for node in kept if not _GRAPH.search(code(node))}
 
 
 def _git(root: Path, *words: str | Path) -> str:

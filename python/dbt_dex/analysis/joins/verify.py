@@ -6,9 +6,10 @@ from hashlib import sha256
 
 from dbt_dex.analysis.joins.edges import Edge, Measurement
 from dbt_dex.core.errors import QueryError
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Object
 from dbt_dex.core.rules import Rule
-from dbt_dex.core.run import Run, now, progress
+from dbt_dex.core.run import Run, now
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import (
     Budget,
@@ -44,7 +45,7 @@ class Verifier:
             return self.budget.afford(f"the joins of {child}", cells)
 
         def work(child: str) -> None:
-            progress(f"verifying the joins of {child}")
+            progress(f"verifying the joins of {child}", children.index(child) + 1, len(children))
             try:
                 with self.run.within_cap(f"the joins of {child}"):
                     [counts] = self.warehouse.query(orphans_sql(self.sql, objects, by_child[child]))
@@ -61,7 +62,8 @@ class Verifier:
                 self.run.report(UNVERIFIED_JOIN, objects[child]["node"] or child, text)
 
         measured: dict[Edge, Measurement] = {}
-        self.warehouse.each(work, [c for c in objects if c in by_child and affordable(c)])
+        children = [child for child in objects if child in by_child and affordable(child)]
+        self.warehouse.each(work, children)
         return measured
 
     def price_unknown(self, objects: list[Object]) -> None:

@@ -12,19 +12,19 @@ from dbt_common.exceptions import DbtRuntimeError
 from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.earlier import graph_of
 from dbt_dex.backends.dbt_core.invocation import dbt_flags
 from dbt_dex.backends.dbt_core.lab import open_lab
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.warehouse import Session, Templating, Traits
-from dbt_dex.core.workspace import Workspace
+from dbt_dex.core.workspace import Defer, Workspace
 from dbt_dex.project.manifest import Project
 
 
 class DbtCore:
     def __init__(self, adapter: Any) -> None:
         manifest, config = adapter.get_macro_resolver(), adapter.config
-        if not manifest.flat_graph:
-            manifest.build_flat_graph()
+        self.project = Project(graph_of(manifest))
         any_macro = manifest.find_macro_by_name("run_query", config.project_name, None)
         context = private.generate_runtime_macro_context(any_macro, config, manifest, None)
         self._adapter, self._wrapper = adapter, context["adapter"]
@@ -38,9 +38,8 @@ class DbtCore:
             var_scopes=[variables, own if isinstance(own, dict) else {}, config.cli_vars],
             render=context["render"],
             secrets=_secrets(config.credentials),
+            defer=_defer(config.args),
         )
-        units = {key: test.to_dict(omit_none=False) for key, test in manifest.unit_tests.items()}
-        self.project = Project({**manifest.flat_graph, "unit_tests": units})
         self.templating = Templating(
             context,
             select=_Selector(adapter),
@@ -59,6 +58,12 @@ class DbtCore:
             found = self._wrapper.dispatch(name, "dex")
             return found if found.macro.package_name != "dex" else None
         return None
+
+
+def _defer(args: Any) -> Defer | None:
+    state = getattr(args, "defer_state", None) or getattr(args, "state", None)
+    asked = Defer(state and Path(state), bool(getattr(args, "favor_state", False)))
+    return asked if getattr(args, "defer", False) else None
 
 
 def _secrets(credentials: Any) -> list[str]:

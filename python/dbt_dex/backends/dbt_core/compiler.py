@@ -2,20 +2,20 @@
 
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
 
-from dbt_dex.backends.dbt_core import private
+from dbt_dex.backends.dbt_core import earlier, private
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
 from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.warehouse import DocsSite
+from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.sql.leaves import unwritten
 from dbt_dex.sql.parse import NotUnderstood, parse
 
@@ -28,6 +28,28 @@ class DbtCompiler:
         self._lock = threading.RLock()
         self.manifest = private_copy(adapter.get_macro_resolver())
         self._compiled: dict[tuple[str, bool], str] = {}
+        self._places: Mapping[str, Mapping[str, Any]] = {}
+
+    def defer(self, places: Mapping[str, Mapping[str, Any]]) -> None:
+        if places == self._places:
+            return
+        self._places, self._compiled = places, {}
+        nodes = self.manifest.nodes = private_copy(self.adapter.get_macro_resolver()).nodes
+        for key in places.keys() & nodes.keys():
+            nodes[key] = private.uncompiled(nodes[key])
+            for name, value in places[key].items():
+                setattr(nodes[key], name, value)
+
+    @contextmanager
+    def checkout(self, root: Path, scratch: Path) -> Iterator[Checkout]:
+        today = earlier.surroundings(self.adapter.config, self.manifest)
+        with earlier.parsed(self.adapter, root, scratch) as manifest:
+            compiler, graph = DbtCompiler(self._connection), earlier.graph_of(manifest)
+            compiler.defer(self._places)
+            for key in self._places.keys() & graph["nodes"].keys():
+                graph["nodes"][key]["relation_name"] = self._places[key]["relation_name"]
+            alike = today == earlier.surroundings(self.adapter.config, manifest)
+            yield Checkout(graph, compiler, alike)
 
     def compile(self, node_id: str, incremental: bool = False) -> str:
         # dex's own models and tests measure as they compile, which here would never end.

@@ -21,6 +21,7 @@ INTERNALS = {
     "GENERIC_TEST_KWARGS_NAME": "dbt.clients.jinja",
     "Linker": "dbt.compilation add_test_edges get_graph",
     "Manifest": "dbt.contracts.graph.manifest resolve_ref",
+    "ManifestLoader": "dbt.parser.manifest get_full_manifest",
     "NodeConfig": "dbt.artifacts.resources _extra",
     "NodeSelector": "dbt.graph.selector get_nodes_from_criteria",
     "PreviousState": "dbt.contracts.state",
@@ -37,6 +38,7 @@ INTERNALS = {
     "get_event_manager": "dbt_common.events.event_manager_client",
     "get_flags": "dbt.flags",
     "get_invocation_id": "dbt_common.invocation",
+    "load_project": "dbt.config.runtime",
     "parse_union": "dbt.graph.cli",
     "task_contextvars": "dbt_common.events.contextvars",
 }

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from dbt_common.exceptions import DbtBaseException
 
@@ -16,15 +15,20 @@ from dbt_dex.core.workspace import Workspace
 
 
 @contextmanager
-def start(workspace: Workspace, state: str | Path | None) -> Iterator[DbtCore]:
-    flags = workspace.dbt_flags + ([f"--state={state}"] if state else [])
+def start(workspace: Workspace, more: list[str]) -> Iterator[DbtCore]:
+    flags = workspace.dbt_flags + more
     adapter = private.get_adapter_by_type(
         parse_project(workspace.root, flags).metadata.adapter_type
     )
     try:
         with adapter.connection_named("dex"):
             backend = DbtCore(adapter)
-            backend.workspace = replace(backend.workspace, artifacts=workspace.artifacts)
+            backend.workspace = replace(
+                backend.workspace,
+                artifacts=workspace.artifacts,
+                defer=workspace.defer,
+                quiet=workspace.quiet,
+            )
             yield backend
     except DbtBaseException as error:
         raise DexError(

@@ -1,6 +1,5 @@
 """Give each finding the cause that it shares with others, so that each thing is said once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -54,6 +53,8 @@ class Causes:
             finding = self._by_column[rule][[spot, *above][-1]]
             if rule == ORPHAN_ROWS.name and self._is_empty(parent := finding.get("subject", "")):
                 return self._emptied_by(parent)
+        elif finding["column"] and finding["severity"] != "error":  # one file, and one edit
+            return f"{finding['rule']}:{node}"
         return own_cause(finding)
 
     @cached_property
@@ -71,21 +72,30 @@ class Causes:
 
     def _emptied_by(self, node: str) -> str:
         """The first of the empty relations above it, or the join that dropped all its rows."""
-        node = self._owner.get(node, node)
-        while parent := next(filter(self._is_empty, self._built_parents(node)), None):
-            node = self._owner.get(parent, parent)
-        total = (f for f in self.run.findings if f["node"] == node and f.get("share") == 1)
-        loss = next((each for each in total if not each["column"]), None)
-        return own_cause(loss) if loss else f"{EMPTY_OBJECT.name}:{node}"
+        seen = [self._owner.get(node, node)]
+        while parent := next(
+            (p for p in self._parents(seen[-1]) if self._lacks_rows(p) and p not in seen), None
+        ):
+            seen.append(parent)
+        loss = self._total_losses.get(seen[-1])
+        return own_cause(loss) if loss else f"{EMPTY_OBJECT.name}:{seen[-1]}"
 
-    def _built_parents(self, key: str) -> Iterator[str]:
+    @cached_property
+    def _total_losses(self) -> dict[str, Finding]:
+        lossy = (f for f in self.run.findings if f["rule"] == "row_loss" and f.get("share") == 1)
+        return {finding["node"]: finding for finding in lossy}
+
+    def _lacks_rows(self, node: str) -> bool:
+        return self._is_empty(node) or (node in self._total_losses and node not in self._objects)
+
+    def _parents(self, key: str) -> list[str]:
+        """An ephemeral parent stands for its own parents too."""
         nodes = self.project.nodes
-        waiting = list(nodes[key].parents) if key in nodes else []
-        for parent in (nodes[each] for each in waiting if each in nodes):
-            if parent.materialized == "ephemeral":
-                waiting += [each for each in parent.parents if each not in waiting]
-            elif self._owner.get(parent.id) != key:
-                yield parent.id
+        found = list(nodes[key].parents) if key in nodes else []
+        for parent in found:
+            if parent in nodes and nodes[parent].materialized == "ephemeral":
+                found += [each for each in nodes[parent].parents if each not in found]
+        return [self._owner.get(parent, parent) for parent in found]
 
     def _read_sources(self, spot: Spot) -> list[Spot]:
         """The columns whose values feed this one."""

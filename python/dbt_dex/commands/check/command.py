@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from dbt_dex.analysis.defer import Deferral
 from dbt_dex.analysis.pii import ValueLineage
 from dbt_dex.commands.check import ACCEPT, ALL, MUTATE
 from dbt_dex.commands.check.causes import Causes
@@ -14,7 +15,7 @@ from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.mutate import MIN_SCORE
 from dbt_dex.commands.plan import AGAINST, STATE
 from dbt_dex.core.accepted import Acceptance, AcceptedFindings, acceptance
-from dbt_dex.core.command import EXCLUDE, FORMAT, SELECT
+from dbt_dex.core.command import EXCLUDE, FORMAT, NAMED, SELECT
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Finding, Object, Result, failing
@@ -34,6 +35,7 @@ class _Checker:
     compiled: Compiled
     names: Names
     waivers: Waivers
+    deferral: Deferral
 
     def __post_init__(self) -> None:
         self.data: dict[str, Any] = {}
@@ -53,7 +55,11 @@ class _Checker:
         if run[STATE] or run[AGAINST]:
             self.part(run, "plan")
             self.hops = self.data["plan"]["reached"]
-        run = replace(run, reach=frozenset(self.hops)) if run[AGAINST] else run
+        if run[AGAINST]:
+            reach = frozenset(key for key in self.hops if run.reach is None or key in run.reach)
+            run = replace(run, reach=reach)
+            self.deferral.apply(reach)
+            listed = self.scope.listed()
         chosen = self.scope.chosen(run, listed)
         if self.data.get("plan", {}).get("verdict") not in ("breaking", "destructive"):
             self.scope.require_built(chosen, listed)  # else there is a verdict without a build
@@ -106,10 +112,11 @@ def run_check(run: Run, checker: _Checker, accepted: AcceptedFindings, store: St
     }
     over_cap = run.cost["bytes"]["left_out"] if run.cost["bytes"] else []
     narrowing = {option.name: run[option] for option in (SELECT, EXCLUDE) if run[option]}
+    narrowing |= {option.name: [text] for option in (NAMED, AGAINST) if (text := run[option])}
     kept = Check(
         checked_at=data["checked_at"],
         findings=run.findings,
-        scope=narrowing | ({"against": [ref]} if (ref := run[AGAINST]) else {}),
+        scope=narrowing,
         left_out=sorted({*run.cost["left_out"], *over_cap}),
     )
     store.save(store.path("check"), kept)

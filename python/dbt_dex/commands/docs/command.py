@@ -12,8 +12,9 @@ from dbt_dex.commands.docs.artifacts import catalog_json, manifest_json
 from dbt_dex.commands.docs.book import Gatherer
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Object, Result
-from dbt_dex.core.run import Delegate, Run, progress
+from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace

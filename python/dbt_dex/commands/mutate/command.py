@@ -16,9 +16,10 @@ from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.lab import Laboratory, refuse_production
 from dbt_dex.core.phrases import percent, plural
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Result
 from dbt_dex.core.rules import Rule
-from dbt_dex.core.run import Run, now, progress
+from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Store
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Catalog, Selection
@@ -62,7 +63,12 @@ def run_mutate(
     suggested = None
     if ready := _affordable(project, budget, catalog, [s for s in subjects if s.mutants]):
         with laboratory(run.notes) as lab:
-            experiment.conduct(lab, ready)
+            try:
+                experiment.conduct(lab, ready)
+            except KeyboardInterrupt:  # what is known so far is shown
+                for subject in ready:
+                    _finish(run, subject)
+                raise
             if folder := run[options.SUGGEST_TESTS]:
                 with run.within_cap("the suggested tests"):
                     suggested = suggester.suggest(lab, ready, workspace.root / folder)

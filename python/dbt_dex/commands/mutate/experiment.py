@@ -14,7 +14,8 @@ from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.lab import Lab, Outcome, Trial
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.progress import progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Names, Sql
@@ -174,7 +175,7 @@ class Experiment:
             number, (group, mutant) = numbered
             if mutant is group.mutants[0] or number % 25 == 0:
                 name = short_name(group.subject.node.id)
-                progress(f"mutant {number} of {len(work)}, in {name}")
+                progress(f"mutant {number} of {len(work)}, in {name}", number, len(work))
             trial = self._trial(group, mutant)
             with self.run.within_cap(group.subject.node.id):
                 self._verdict(group, mutant, trial, self.lab.query(trial, group.baseline))
@@ -191,7 +192,8 @@ class Experiment:
         size = self.run[MUTANTS_PER_BUILD]
         for start in range(0, len(work), size):
             batch = work[start : start + size]
-            progress(f"dbt build of trials {start + 1} to {start + len(batch)} of {len(work)}")
+            span = f"{start + 1} to {start + len(batch)} of {len(work)}"
+            progress(f"dbt build of trials {span}", start + 1, len(work))
             trials = [self._trial(g, m) if m else g.baseline for g, m in batch]
             outcomes = self.lab.build(trials, progress)
             for (group, mutant), trial, outcome in zip(batch, trials, outcomes, strict=True):

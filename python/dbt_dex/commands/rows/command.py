@@ -1,5 +1,6 @@
 """`rows`: check the selected models."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,9 +9,10 @@ from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import ModelCheck
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.rules import Rule
-from dbt_dex.core.run import Run, now, progress
+from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model, Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
@@ -44,7 +46,7 @@ class RowChecker:
         run, warehouse = self.run, self.warehouse
         objects = self.catalog.objects()
         relations = Relations(objects, self.project, self.compiler, warehouse.dialect)
-        records, checks = {}, []
+        records, checks, known = {}, [], len(run.findings)
 
         def skip(node: Node, reason: str, status: str = "not_checked") -> None:
             records[node.id] = {"status": status, "reason": reason}
@@ -66,9 +68,11 @@ class RowChecker:
                 cells = check.reserve(self.budget)
                 check.affordable = not cells or self.budget.afford(check.node.id, cells)
 
+        steps, joined = itertools.count(1), sum(bool(check.joins) for check in checks)
+
         def work(check: ModelCheck) -> None:
             if check.joins:
-                progress(f"measuring the joins of {short_name(check.node.id)}")
+                progress(f"measuring the joins of {short_name(check.node.id)}", next(steps), joined)
             try:
                 with run.within_cap(check.node.id):
                     records[check.node.id] = check.check()
@@ -77,10 +81,14 @@ class RowChecker:
             if check.node.id not in records:
                 skip(check.node, "its counts would pass `max_bytes`")
 
-        warehouse.each(work, checks)
-        for key in (check.node.id for check in checks):
-            findings = [finding for finding in run.findings if finding["node"] == key]
-            hide(self.compiler.fetched(key), (_EMPTY | records[key])["joins"], findings)
+        try:
+            warehouse.each(work, checks)
+        finally:  # also after Ctrl-C, when the findings of the finished models are shown
+            unfinished = {check.node.id for check in checks} - records.keys()
+            run.findings[known:] = [f for f in run.findings[known:] if f["node"] not in unfinished]
+            for key in (check.node.id for check in checks if check.node.id in records):
+                findings = [finding for finding in run.findings if finding["node"] == key]
+                hide(self.compiler.fetched(key), (_EMPTY | records[key])["joins"], findings)
         models = [
             {**_EMPTY, "node": n, "measured_at": now(), **records[n]} for n in sorted(records)
         ]

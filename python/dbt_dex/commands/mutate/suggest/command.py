@@ -20,7 +20,8 @@ from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.progress import progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
