@@ -47,4 +47,6 @@ def graph_of(manifest: Any) -> dict[str, Any]:
         manifest.build_flat_graph()
     units = {key: test.to_dict(omit_none=False) for key, test in manifest.unit_tests.items()}
     nodes = {key: dict(raw) for key, raw in manifest.flat_graph["nodes"].items()}
+    # A full parse keeps the tests of a disabled model among the nodes, and a partial one may not.
+    nodes = {key: raw for key, raw in nodes.items() if raw["config"].get("enabled", True)}
     return {**manifest.flat_graph, "nodes": nodes, "unit_tests": units}
