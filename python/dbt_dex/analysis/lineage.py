@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 from sqlglot import Dialect, exp
@@ -13,12 +12,11 @@ from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.columns import Resolver
 from dbt_dex.sql.namespace import Spelling
-from dbt_dex.sql.parse import INLINED, NotUnderstood, parse, relation_key
+from dbt_dex.sql.parse import INLINED, NotUnderstood, relation_key, shared_tree
 from dbt_dex.sql.shape import Field, Origin, Shape, Usage
 from dbt_dex.sql.types import named, signature
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
-_parse = cache(parse)
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Lineage:
         return Resolved(tuple(map(typed, names)), read=True)
 
     def tree(self, sql: str) -> exp.Query:
-        return _parse(sql, self.dialect, pivots=True)
+        return shared_tree(sql, self.dialect)
 
     def stranger(self, table: exp.Table) -> Shape | None:
         """The columns of a relation that is no parent of the node that reads it."""

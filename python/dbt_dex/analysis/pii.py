@@ -1,6 +1,7 @@
 """PII flags, carried along the edges that feed a value."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import TopologicalSorter
 
 from sqlglot import exp
@@ -13,7 +14,7 @@ from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import PII, Names, Waivers
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import RELATIONS, Node, Project
-from dbt_dex.sql.parse import parse
+from dbt_dex.sql.parse import shared_tree
 from dbt_dex.sql.shape import Field
 
 Key = tuple[str, str]
@@ -94,19 +95,24 @@ class ValueLineage(BuiltLineage):
     """Lineage without what reveals no value: counts, conditions and the keys of windows."""
 
     def tree(self, sql: str) -> exp.Query:
-        query = parse(sql, self.dialect, pivots=True)
-        found = query.find_all(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
-        opaque = [each for each in found if not isinstance(each.parent, exp.Pivot)]
-        for window in list(query.find_all(exp.Window)):
-            window.set("partition_by", None)
-            window.set("order", None)
-            window.set("spec", None)
-        for each in opaque:
-            outer: exp.Expr = each.parent if isinstance(each.parent, exp.Filter) else each
-            outer = outer.parent if isinstance(outer.parent, exp.Window) else outer
-            condition = isinstance(each, exp.Predicate)
-            outer.replace(exp.false() if condition else exp.cast(exp.Literal.number(0), "bigint"))
-        return query
+        return _without_opaque(sql, self.dialect)
+
+
+@lru_cache(4096)
+def _without_opaque(sql: str, dialect: str | None) -> exp.Query:
+    query = shared_tree(sql, dialect).copy()
+    found = query.find_all(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
+    opaque = [each for each in found if not isinstance(each.parent, exp.Pivot)]
+    for window in list(query.find_all(exp.Window)):
+        window.set("partition_by", None)
+        window.set("order", None)
+        window.set("spec", None)
+    for each in opaque:
+        outer: exp.Expr = each.parent if isinstance(each.parent, exp.Filter) else each
+        outer = outer.parent if isinstance(outer.parent, exp.Window) else outer
+        condition = isinstance(each, exp.Predicate)
+        outer.replace(exp.false() if condition else exp.cast(exp.Literal.number(0), "bigint"))
+    return query
 
 
 class _OwnFlags:

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import sqlglot
@@ -42,6 +43,12 @@ def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
     if len(statements) != 1 or not isinstance(statements[0], exp.Query):
         raise NotUnderstood("its SQL is not a single SELECT")
     return statements[0]
+
+
+@lru_cache(4096)
+def shared_tree(sql: str, dialect: str | None) -> exp.Query:
+    """One parse for all who only read it. Pivot statements are admitted."""
+    return parse(sql, dialect, pivots=True)
 
 
 def unmarked(sql: str, dialect: str | None) -> str:

@@ -8,7 +8,13 @@ from sqlglot import exp
 from dbt_dex.analysis.changes.templates import DOTTED
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
-from dbt_dex.sql.parse import INLINED, NotUnderstood, inlined_model, parse, relation_key
+from dbt_dex.sql.parse import (
+    INLINED,
+    NotUnderstood,
+    inlined_model,
+    relation_key,
+    shared_tree,
+)
 
 _CANDIDATE = re.compile(rf"""(?i)({DOTTED})|(?:\bfrom\s|\bjoin\s|,)\s*["`]?(\w+)(?!\w|["`]?\.)""")
 
@@ -46,7 +52,7 @@ class Literals:
         if not (names := (names & self._named.keys()) - known - ctes):
             return sql, []
         try:
-            query = parse(sql, self._dialect)
+            query = shared_tree(sql, self._dialect)
         except NotUnderstood:
             return sql, sorted(k for name in names for k in self._named[name] if k in project.nodes)
         read, spans = [], []
@@ -63,7 +69,7 @@ class Literals:
     def outside(self, sql: str) -> set[str]:
         """The relations that the SQL reads and that no node stands for."""
         try:
-            query = parse(sql, self._dialect)
+            query = shared_tree(sql, self._dialect)
         except NotUnderstood:
             return set()
         ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}

@@ -17,7 +17,7 @@ from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.sql.leaves import unwritten
-from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
 
 class DbtCompiler:
@@ -79,7 +79,7 @@ class DbtCompiler:
         found: set[str] = set()
         if read:
             with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
-                query = parse(node.compiled_code, self._connection.dialect)
+                query = shared_tree(node.compiled_code, self._connection.dialect)
                 found = unwritten(query, written_for(node, self.manifest, self.adapter.config))
         key = node.unique_id
         if found and (
