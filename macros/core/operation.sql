@@ -7,6 +7,7 @@
   {% if command not in ['inventory', 'profile'] %}{% do dex._needs_python('dex_' ~ command, command) %}{% endif %}
 
   {% set run = dex._start(command, given, dex._var_scopes()) %}
+  {% if run.options.selector %}{% do dex._needs_python('The option `selector`', command) %}{% endif %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`', command) %}{% endif %}
   {% if run.options.format in ['sarif', 'github'] %}{% do dex._needs_python('`format: ' ~ run.options.format ~ '`', command) %}{% endif %}
   {% set catalog = dex._catalog(run) %}

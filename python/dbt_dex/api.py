@@ -25,9 +25,9 @@ from dbt_dex.project.dbt2 import respell
 from dbt_dex.project.manifest import Project
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
-from dbt_dex.runner.output import Report
+from dbt_dex.runner.output import Interrupted, Report
 
-__all__ = ["DexError", "Envelope", "Finding", "Report", "run"]
+__all__ = ["DexError", "Envelope", "Finding", "Interrupted", "Report", "run"]
 
 
 def run(
@@ -40,6 +40,12 @@ def run(
     vars: str | Mapping[str, object] | None = None,
     target_path: str | Path | None = None,
     state: str | Path | None = None,
+    defer: bool | None = None,
+    defer_state: str | Path | None = None,
+    favor_state: bool | None = None,
+    threads: int | None = None,
+    partial_parse: bool | None = None,
+    quiet: bool | None = None,
     **options: object,
 ) -> Report:
     """`options` are the command's own, named as in an operation. Raises DexError for exit 2."""
@@ -49,6 +55,8 @@ def run(
     options = {name: str(v) if isinstance(v, Path) else v for name, v in options.items()}
     variables = json.dumps(dict(vars), default=str) if isinstance(vars, Mapping) else vars
     flags = Flags(project_dir, profiles_dir, profile, target, variables, target_path, state)
+    flags = flags._replace(defer=defer, defer_state=defer_state, favor_state=favor_state)
+    flags = flags._replace(threads=threads, partial_parse=partial_parse, quiet=quiet)
     with explained():
         declared.read_options(options)  # refuse a bad option before dbt's slow start
         with _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend:
@@ -81,7 +89,7 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
             )
         from dbt_dex.backends.dbt2.start import start as start_on_dbt2
 
-        with start_on_dbt2(dbt, project, workspace) as joined:
+        with start_on_dbt2(dbt, project, workspace, flags.threads) as joined:
             yield joined
         return
     if not has_core:
@@ -91,5 +99,5 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
         )
     from dbt_dex.backends.dbt_core.start import start
 
-    with start(workspace, flags.state) as backend:
+    with start(workspace, flags.for_parsing()) as backend:
         yield backend

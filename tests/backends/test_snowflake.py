@@ -78,7 +78,8 @@ def test_every_command(project):
 
 
 @pytest.mark.parametrize(
-    "quoted", [(), ("database",), ("schema",), ("identifier",), ("database", "schema", "identifier")]
+    "quoted",
+    [(), ("database",), ("schema",), ("identifier",), ("database", "schema", "identifier")],
 )
 def test_scratch_names_have_one_spelling(server, tmp_path, quoted):
     """fakesnow ignores case, so the statements are read as Snowflake would read them."""

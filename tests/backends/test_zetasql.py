@@ -52,14 +52,18 @@ class Recording(FakeBigQuery):
             return job | {"status": {"state": "DONE"}, "statistics": {"query": {}}}
         if sql not in self.sent:
             tables = sqlglot.parse_one(sql, dialect="bigquery").find_all(exp.Table)
-            paths = {tuple(".".join(p.name for p in t.parts).split(".")) for t in tables if t.catalog}
+            paths = {
+                tuple(".".join(p.name for p in t.parts).split(".")) for t in tables if t.catalog
+            }
             self.sent[sql] = {path: self._columns(path) for path in paths}
         return super().insert(job)
 
     def _columns(self, path):
         listing = "select column_name, data_type from duckdb_columns() where schema_name = ? and table_name = ?"
         rows = self.database.cursor().execute(listing, [path[1], path[-1]]).fetchall()
-        return CATALOG_VIEWS.get(path[-1]) or ", ".join(f"`{n}` {spelled(kind)}" for n, kind in rows)
+        return CATALOG_VIEWS.get(path[-1]) or ", ".join(
+            f"`{n}` {spelled(kind)}" for n, kind in rows
+        )
 
 
 @cache
@@ -78,7 +82,9 @@ def refusal():
 
     config = wasmtime.Config()  # compiling the analyzer with optimisation takes minutes
     config.cranelift_opt_level, config.cache = "none", True
-    wasmtime._ffi.wasmtime_config_cranelift_flag_set(config.ptr(), b"regalloc_algorithm", b"single_pass")
+    wasmtime._ffi.wasmtime_config_cranelift_flag_set(
+        config.ptr(), b"regalloc_algorithm", b"single_pass"
+    )
     wasm_client.Config = lambda: config
 
     language = types.LanguageOptions.maximum_features()
@@ -141,10 +147,14 @@ def test_every_statement_of_every_command_is_accepted(refusal, tmp_path, monkeyp
         given["mutate"] = ["-s", "by_element", "--max-mutants", 2]
         ran = {}
         for command in dict.fromkeys([*given, *COMMANDS]):
-            ran[command] = project.cli(command, *given.get(command, []), settings={"metered": False})
+            ran[command] = project.cli(
+                command, *given.get(command, []), settings={"metered": False}
+            )
             assert ran[command].code < 2, (command, ran[command].err)
         server.shutdown()
-    refused = [f"{why}\n{sql}" for sql, tables in server.sent.items() if (why := refusal(sql, tables))]
+    refused = [
+        f"{why}\n{sql}" for sql, tables in server.sent.items() if (why := refusal(sql, tables))
+    ]
     assert not refused, "\n\n".join(refused)
     assert len(server.sent) > 50
     assert not ran["map"].findings("unverified_join")

@@ -1,6 +1,5 @@
 """One run of one command: what it was asked, and what it has found so far."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,8 @@ class Run:
     notes: list[str] = field(default_factory=list)
     selectors_vetted: bool = False
     """Whether `check` has tried each selector on everything that its parts read."""
+    reach: frozenset[str] | None = None
+    """With `check --against`, the nodes that the change reaches. No other is selected."""
 
     def __getitem__(self, declared: Option[Value] | Setting[Value]) -> Value:
         values = self.options if isinstance(declared, Option) else self.settings
@@ -78,7 +79,3 @@ class Delegate(Protocol):
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def progress(message: str) -> None:
-    sys.stderr.write("dex: " + "".join(c if c.isprintable() else " " for c in message) + "\n")

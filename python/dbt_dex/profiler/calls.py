@@ -13,9 +13,10 @@ from typing import Any, cast
 from dbt_dex import __version__
 from dbt_dex.core import kinds
 from dbt_dex.core.errors import DexError, OverCap, QueryError
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Cost, Finding, Flag, Object
 from dbt_dex.core.rules import RULES, Rule
-from dbt_dex.core.run import Run, progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.settings import META, Setting, Settings
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros, sources
@@ -26,9 +27,9 @@ OWN_SETTINGS = {
     name: Setting(name, getattr(kinds, kind.upper()), default, text)
     for name, (kind, default, text) in Macros()._defaults().items()
 }
-for _name, (_severity, _about) in Macros()._own_rules().items():
-    Rule(_name, _severity, _about, of_objects=_name != "not_run")
-PII = RULES["pii"]
+for _name, (_severity, _skews, _about) in Macros()._own_rules().items():
+    Rule(_name, _severity, _about, of_objects=_name != "not_run", skews=_skews)
+PII, EMPTY_OBJECT = RULES["pii"], RULES["empty_object"]
 BLOCKING_CONFIDENCE = cast(Setting[float], OWN_SETTINGS["pii_blocking_confidence"])
 
 
@@ -134,6 +135,10 @@ class Names(_Subject):
     def role(self, table: str, name: str, data_type: str) -> str:
         return str(self._dex._role(self.words(name), self.family(data_type), self.entity(table)))
 
+    def is_tagged(self, nodes: list[str], column: str) -> bool:
+        """Whether the owner of any of these nodes has tagged the column as PII."""
+        return bool(self._dex._is_tagged_pii(nodes, column))
+
     @cached_property
     def _patterns(self) -> object:
         return self._dex._pii_patterns(self.run.settings)
@@ -200,14 +205,20 @@ class Selection(_Subject):
 
     def among(self, candidates: Mapping[str, list[str]]) -> list[str]:
         """`candidates` maps each id to the further names that it goes by."""
-        return list(self._dex._selected(self.run, candidates))
+        chosen, reach = self._dex._selected(self.run, candidates), self.run.reach
+        return [key for key in chosen if reach is None or key in reach]
+
+    def term(self, term: str) -> list[str]:
+        """The nodes of one term in dbt's syntax, whatever the options say."""
+        return list(self._dex._select_nodes(term))
 
     def nodes(self, *kinds: str) -> list[Node]:
         nodes = {node.id: node for node in self._project.of_kind(*kinds) if node.package != "dex"}
         return [nodes[key] for key in self.among({key: [nodes[key].name] for key in sorted(nodes)})]
 
     def objects(self, objects: list[Object]) -> list[Object]:
-        return list(self._dex._select_objects(self.run, objects))
+        chosen, reach = self._dex._select_objects(self.run, objects), self.run.reach
+        return [obj for obj in chosen if reach is None or reach.intersection(obj["nodes"])]
 
 
 class Catalog(_Subject):

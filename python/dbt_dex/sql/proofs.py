@@ -130,7 +130,9 @@ def _arriving(
         enclose_first(select, site.index)
     ids = [_number(select.args["from_"].this, "dex_left_id", dialect)]
     right = joins_of(select)[0].this
-    ids.append(exp.Literal.number(1) if site.kind == "lateral" else _number(right, "dex_right_id", dialect))
+    ids.append(
+        exp.Literal.number(1) if site.kind == "lateral" else _number(right, "dex_right_id", dialect)
+    )
 
     for depth, step in enumerate(steps[1:]):
         inner, names = _marked(select, ids, f"dex_{depth}")

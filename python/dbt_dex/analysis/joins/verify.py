@@ -6,9 +6,10 @@ from hashlib import sha256
 
 from dbt_dex.analysis.joins.edges import Edge, Measurement
 from dbt_dex.core.errors import QueryError
+from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Column, Object
 from dbt_dex.core.rules import Rule
-from dbt_dex.core.run import Run, now, progress
+from dbt_dex.core.run import Run, now
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import (
     Budget,
@@ -53,12 +54,15 @@ class Verifier:
                 return [each for edge in edges for each in failures([edge])]
             for edge, rows, matched in zip(edges, counts[::2], counts[1::2], strict=True):
                 measured[edge] = Measurement(
-                    rows=int(rows), orphans=int(rows - matched), at=now(), basis=basis(objects, edge)
+                    rows=int(rows),
+                    orphans=int(rows - matched),
+                    at=now(),
+                    basis=basis(objects, edge),
                 )
             return []
 
         def work(child: str) -> None:
-            progress(f"verifying the joins of {child}")
+            progress(f"verifying the joins of {child}", children.index(child) + 1, len(children))
             failed = []
             with self.run.within_cap(f"the joins of {child}"):
                 failed = failures(by_child[child])
@@ -67,7 +71,8 @@ class Verifier:
                 self.run.report(UNVERIFIED_JOIN, objects[child]["node"] or child, text)
 
         measured: dict[Edge, Measurement] = {}
-        self.warehouse.each(work, [c for c in objects if c in by_child and affordable(c)])
+        children = [child for child in objects if child in by_child and affordable(child)]
+        self.warehouse.each(work, children)
         return measured
 
     def price_unknown(self, objects: list[Object]) -> None:

@@ -45,11 +45,14 @@ class Dbt2Backend:
 
 
 @contextmanager
-def start(dbt: Dbt2, project: Project, workspace: Workspace) -> Iterator[Dbt2Backend]:
+def start(
+    dbt: Dbt2, project: Project, workspace: Workspace, threads: int | None
+) -> Iterator[Dbt2Backend]:
     logs = workspace.root / os.getenv("DBT_LOG_PATH", "logs")
     stub = _write_stub(project, workspace)
     try:
-        parsed = parse_project(stub, [*workspace.dbt_flags, f"--log-path={logs}"])
+        more = [f"--log-path={logs}", *[f"--threads={threads}"] * bool(threads)]
+        parsed = parse_project(stub, workspace.dbt_flags + more)
     except DexError as error:
         reason = str(error).partition("\n")[2]
         raise DexError(

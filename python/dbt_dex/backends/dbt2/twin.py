@@ -58,6 +58,9 @@ class Dbt2Compiler(DbtCompiler):
             raise CompileError("dbt-core, which tries its SQL for dbt 2, cannot read its config")
         return super().compile(node_id, incremental)
 
+    def checkout(self, root: Path, scratch: Path) -> None:
+        return None
+
     def manifest_rest(self) -> dict[str, Any]:
         return {name: self.project.manifest[name] for name in ("metadata", "macros")}
 

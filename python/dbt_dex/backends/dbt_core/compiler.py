@@ -2,22 +2,22 @@
 
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
 
-from dbt_dex.backends.dbt_core import private
+from dbt_dex.backends.dbt_core import earlier, private
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
 from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.warehouse import DocsSite
+from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.sql.leaves import unwritten
-from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
 
 class DbtCompiler:
@@ -28,6 +28,34 @@ class DbtCompiler:
         self._lock = threading.RLock()
         self._manifest = private_copy(self.adapter.get_macro_resolver())
         self._compiled: dict[tuple[str, bool], str] = {}
+        self._places: Mapping[str, Mapping[str, Any]] = {}
+        self._undeferred: dict[str, Any] = {}
+
+    def defer(self, places: Mapping[str, Mapping[str, Any]]) -> None:
+        if places == self._places:
+            return
+        self._places, self._compiled = places, {}
+        self.manifest.nodes |= self._undeferred
+        nodes = self.manifest.nodes = private_copy(self.manifest).nodes
+        self._undeferred = {key: nodes[key] for key in places.keys() & nodes.keys()}
+        for key in self._undeferred:
+            nodes[key] = private.uncompiled(nodes[key])
+            for name, value in places[key].items():
+                setattr(nodes[key], name, value)
+
+    def checkout(self, root: Path, scratch: Path) -> AbstractContextManager[Checkout] | None:
+        return self._checkout(root, scratch)
+
+    @contextmanager
+    def _checkout(self, root: Path, scratch: Path) -> Iterator[Checkout]:
+        today = earlier.surroundings(self.adapter.config, self.manifest)
+        with earlier.parsed(self.adapter, root, scratch) as manifest:
+            compiler, graph = DbtCompiler(self._connection), earlier.graph_of(manifest)
+            compiler.defer(self._places)
+            for key in self._places.keys() & graph["nodes"].keys():
+                graph["nodes"][key]["relation_name"] = self._places[key]["relation_name"]
+            alike = today == earlier.surroundings(self.adapter.config, manifest)
+            yield Checkout(graph, compiler, alike)
 
     @property
     def manifest(self) -> Any:
@@ -61,7 +89,7 @@ class DbtCompiler:
         found: set[str] = set()
         if read:
             with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
-                query = parse(node.compiled_code, self._connection.dialect)
+                query = shared_tree(node.compiled_code, self._connection.dialect)
                 found = unwritten(query, written_for(node, self.manifest, self.adapter.config))
         key = node.unique_id
         if found and (

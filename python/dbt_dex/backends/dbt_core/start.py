@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
@@ -17,11 +16,15 @@ from dbt_dex.core.workspace import Workspace
 
 
 @contextmanager
-def start(workspace: Workspace, state: str | Path | None) -> Iterator[DbtCore]:
-    flags = workspace.dbt_flags + ([f"--state={state}"] if state else [])
-    with connected(parse_project(workspace.root, flags)) as adapter:
+def start(workspace: Workspace, more: list[str]) -> Iterator[DbtCore]:
+    with connected(parse_project(workspace.root, workspace.dbt_flags + more)) as adapter:
         backend = DbtCore(adapter)
-        backend.workspace = replace(backend.workspace, artifacts=workspace.artifacts)
+        backend.workspace = replace(
+            backend.workspace,
+            artifacts=workspace.artifacts,
+            defer=workspace.defer,
+            quiet=workspace.quiet,
+        )
         yield backend
 
 
