@@ -89,7 +89,7 @@ def _backend(command: Command, flags: Flags, compiles_itself: bool) -> Iterator[
             )
         from dbt_dex.backends.dbt2.start import start as start_on_dbt2
 
-        with start_on_dbt2(dbt, project, workspace, flags.threads) as joined:
+        with start_on_dbt2(dbt, project, workspace, flags.for_parsing()) as joined:
             yield joined
         return
     if not has_core:

@@ -36,10 +36,10 @@ class Workspace:
     render: Callable[[str], str]
     """Renders the Jinja in a variable."""
     secrets: list[str] = field(default_factory=list, repr=False)
-    dbt2: str | None = None
-    """The program, where the project runs on dbt 2."""
     defer: Defer | None = None
     quiet: bool = False
+    dbt2: str | None = None
+    """The program, where the project runs on dbt 2."""
 
     @property
     def repository(self) -> Path:

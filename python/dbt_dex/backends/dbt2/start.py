@@ -46,13 +46,12 @@ class Dbt2Backend:
 
 @contextmanager
 def start(
-    dbt: Dbt2, project: Project, workspace: Workspace, threads: int | None
+    dbt: Dbt2, project: Project, workspace: Workspace, more: list[str]
 ) -> Iterator[Dbt2Backend]:
     logs = workspace.root / os.getenv("DBT_LOG_PATH", "logs")
     stub = _write_stub(project, workspace)
     try:
-        more = [f"--log-path={logs}", *[f"--threads={threads}"] * bool(threads)]
-        parsed = parse_project(stub, workspace.dbt_flags + more)
+        parsed = parse_project(stub, [*workspace.dbt_flags, *more, f"--log-path={logs}"])
     except DexError as error:
         reason = str(error).partition("\n")[2]
         raise DexError(
