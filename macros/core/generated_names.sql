@@ -9,11 +9,12 @@
     'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
     'contract_type_mismatch', 'dbt_macro_change', 'documented_column_missing', 'exposure_column_missing',
     'history_config_change', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',
-    'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_removed', 'not_run',
-    'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout', 'row_loss',
-    'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model', 'stored_schema_change',
-    'surviving_mutant', 'unbuilt_model', 'undescribed_public_model', 'unenforced_constraint', 'unique_key_change',
-    'unknown_columns', 'unowned_exposure', 'unrecognised_change', 'unreconciled_measure', 'unseen_branch'], {'of_objects': false}))) %}
+    'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_removed',
+    'not_compared', 'not_run', 'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout',
+    'row_loss', 'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model',
+    'stored_schema_change', 'surviving_mutant', 'unbuilt_model', 'undescribed_public_model', 'unenforced_constraint',
+    'unique_key_change', 'unknown_columns', 'unowned_exposure', 'unrecognised_change', 'unreconciled_measure',
+    'unseen_branch'], {'of_objects': false}))) %}
 {% endmacro %}
 
 

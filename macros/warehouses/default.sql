@@ -28,6 +28,8 @@
     'bitmap_distinct': none,
     'matches': none,
     'is_finite': none,
+    'type_of': none,
+    'single_floats': 'real|float4',
     'hash64': 'substr(md5({}), 1, 16)',
     'has_values': false,
     'schema_has_database': true,

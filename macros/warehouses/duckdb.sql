@@ -9,6 +9,7 @@
     'matches': "regexp_full_match({}, '{}')",
     'has_values': true,
     'hash64': 'hash({})',
+    'single_floats': 'real|float4?',
     'is_finite': 'isfinite({})',
   }) %}
 {% endmacro %}

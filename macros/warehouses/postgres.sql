@@ -10,6 +10,7 @@
     'has_values': true,
     'hash64': 'hashtextextended({}, 0)',
     'schema_has_database': false,
+    'type_of': 'cast(pg_typeof({}) as text)',
     'is_finite': "{0} > '-infinity' and {0} < 'infinity'",
   }) %}
 {% endmacro %}

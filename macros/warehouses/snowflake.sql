@@ -16,6 +16,7 @@
     'has_values': true,
     'hash64': 'hash({})',
     'create_scratch': 'create transient schema {}',
+    'single_floats': none,
     'is_finite': "abs({}) < cast('inf' as float)",
   }) %}
 {% endmacro %}

@@ -14,6 +14,7 @@
     'has_values': true,
     'hash64': 'xxhash64({})',
     'schema_has_database': false,
+    'single_floats': 'real|float',
     'is_finite': "abs({}) < cast('infinity' as double)",
   }) %}
 {% endmacro %}

@@ -30,7 +30,7 @@ def start(project, *words, under=()):
 def test_a_table_dropped_mid_run_is_one_finding(tmp_path, engine, monkeypatch):
     project = Project(tmp_path, engine).load(TABLES)
     monkeypatch.setattr(
-        survey, "progress", lambda text: "main.a " in text and project.sql("drop table a")
+        survey, "progress", lambda text, *_: "main.a " in text and project.sql("drop table a")
     )
     outcome = project.cli("profile")
     assert [f["node"][-2:] for f in outcome.findings("unreadable_object")] == [".a"]

@@ -5,7 +5,17 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, Literal
 
-from dbt_dex.core.kinds import LIST, NUMBER, SELECTOR, TEXT, Kind, Value, choice, refuse_unknown
+from dbt_dex.core.kinds import (
+    FLAG,
+    LIST,
+    NUMBER,
+    SELECTOR,
+    TEXT,
+    Kind,
+    Value,
+    choice,
+    refuse_unknown,
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,15 @@ EXCLUDE = Option("exclude", SELECTOR, [], "What to leave out, in dbt's selector 
 NAMED = Option("selector", TEXT, None, "A selector of selectors.yml, in place of `select`.")
 SCHEMAS = Option("schemas", LIST, [], "Schemas to read, each `schema` or `database.schema`.")
 BUDGET = Option("budget", NUMBER, None, "The most cells (rows times columns) to read.")
+_STATE_HELP = "The folder of the baseline's manifest.json. Default: .dex/baseline."
+STATE = Option("state", TEXT, None, _STATE_HELP, from_environment=True)
+AGAINST = Option("against", TEXT, None, "A git ref to compile as the baseline.")
+ALLOW_PRODUCTION = Option(
+    "allow_production", FLAG, False, "Use scratch space on a target that is named like production."
+)
+SUGGEST_TESTS = Option(
+    "suggest_tests", TEXT, None, "Write the tests that it finds into this folder of the project."
+)
 FORMAT = Option(
     "format", choice("text", "markdown", "json", "sarif", "github"), "text", "Output format."
 )

@@ -1,13 +1,15 @@
 """Scratch space in the warehouse, and two engines that try a variant of a model there."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from dbt_dex.core.errors import DexError
 
+Place = Mapping[str, Any]
+"""A relation's `database`, `schema` and `alias`."""
 CONTRACT = "contract"
 """Stands among a trial's tests for the model's enforced contract."""
 
@@ -42,8 +44,15 @@ class Lab(Protocol):
     def relation(self, name: str) -> str:
         """The SQL name of a scratch table."""
 
-    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
-        """Raises QueryError, or TimeoutError."""
+    def create(
+        self, name: str, sql: str, timeout: float | None = None, parts: Sequence[str] = ()
+    ) -> None:
+        """Raises QueryError, or TimeoutError. `parts` are as in `Warehouse.query`."""
+
+    def load_seed(self, name: str, entry: Mapping[str, Any], text: str) -> None:
+        """Load CSV as dbt would for this seed of a manifest. Raises QueryError."""
+
+    def place(self, name: str) -> Place: ...
 
     def drop(self, name: str) -> None: ...
 
@@ -86,11 +95,13 @@ class Laboratory(Protocol):
         """Scratch space, which is removed on the way out."""
 
 
+def is_production(target: str | None) -> bool:
+    return bool(re.search(r"(?i)(?<![a-z])(prod|production|prd|live)(?![a-z])", target or ""))
+
+
 def refuse_production(target: str | None, allowed: bool, work: str) -> None:
     """To be called before any scratch space is opened. `work` names what would fill it."""
-    if not allowed and re.search(
-        r"(?i)(?<![a-z])(prod|production|prd|live)(?![a-z])", target or ""
-    ):
+    if not allowed and is_production(target):
         raise DexError(
             f"The target `{target}` looks like production, and {work} builds"
             " many tables. Choose another target, or pass `allow_production`."

@@ -29,6 +29,8 @@ class Run:
     """Whether `check` has tried each selector on everything that its parts read."""
     reach: frozenset[str] | None = None
     """With `check --against`, the nodes that the change reaches. No other is selected."""
+    shared: dict[object, Any] = field(default_factory=dict)
+    """Costly results that the parts of a `check` have in common."""
 
     def __getitem__(self, declared: Option[Value] | Setting[Value]) -> Value:
         values = self.options if isinstance(declared, Option) else self.settings

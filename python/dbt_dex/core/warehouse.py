@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from dbt_dex.core.lab import Laboratory
+from dbt_dex.core.lab import Laboratory, Place
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -22,6 +22,12 @@ class Warehouse(Protocol):
 
         `parts` are recurring statements that hold all of `sql`, and pass the gate in its place.
         """
+
+    def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
+        """A query's column names and types, as the driver gives them. Raises QueryError."""
+
+    def withhold(self, texts: Iterable[str]) -> None:
+        """Keep out of dbt's log every later statement that may hold one of these."""
 
     def planned_rows(self, selects: list[str]) -> list[float | None]:
         """The planner's row count for each query, where the traits name a way to ask."""
@@ -49,6 +55,14 @@ class DocsSite(NamedTuple):
 class Compiler(Protocol):
     def compile(self, node_id: str, incremental: bool = False) -> str:
         """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
+
+    def variant(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
+        """The SQL of a manifest's entry, where `ref` gives `places`. Raises CompileError."""
+
+    def reads(self, node_id: str) -> set[str]:
+        """What a model's own Jinja asks the warehouse for: any of `catalog` and `rows`."""
 
     def fetched(self, node_id: str) -> set[str]:
         """The names and literals in a model's SQL that a macro may have read from the warehouse.

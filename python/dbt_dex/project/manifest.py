@@ -72,6 +72,8 @@ class Project:
     ) -> None:
         self.inputs = inputs
         """What analysis/changes/inputs.py recorded of variables and seeds, if anything."""
+        self.seed_texts: Mapping[str, str | None] = {}
+        """The files of a baseline whose checkout is gone."""
         self.manifest, self.catalog, self.seed_headers = manifest, catalog or {}, seed_headers or {}
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
 
 def keeping_names(sql: str, originals: Mapping[str, str], dialect: str | None) -> str:
@@ -13,7 +13,7 @@ def keeping_names(sql: str, originals: Mapping[str, str], dialect: str | None) -
     Only aliases and qualifiers change. The rest stays the author's text.
     """
     try:
-        query = parse(sql, dialect)
+        query = shared_tree(sql, dialect)
     except NotUnderstood:
         return sql
     unaliased = [table for table in query.find_all(exp.Table) if not table.alias]

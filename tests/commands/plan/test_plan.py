@@ -243,7 +243,12 @@ def test_the_operation_sees_both_branches_and_against_leaves_the_files_alone(tmp
     git("add", "-A")
     git("commit", "-m", "Start")
     project.operation("snapshot")
-    assert project.operation("plan").data == {"verdict": "safe", "subgraph": [], "missed": []}
+    assert project.operation("plan").data == {
+        "verdict": "safe",
+        "subgraph": [],
+        "missed": [],
+        "reached": {},
+    }
     project.write(EDIT)
     outcome = project.operation("plan", fail_on="never")
     assert outcome.data["verdict"] == "destructive" and not outcome.findings("unseen_branch")

@@ -104,7 +104,12 @@ def built(tmp_path_factory):
 def test_a_build_against_a_compile_and_one_finding_for_a_var(built):
     built.dbt("compile")
     for state in ([], ["--state", "prod"]):
-        assert built.cli("plan", *state).data == {"verdict": "safe", "subgraph": [], "missed": []}
+        assert built.cli("plan", *state).data == {
+            "verdict": "safe",
+            "subgraph": [],
+            "missed": [],
+            "reached": {},
+        }
     built.dbt("compile", "--vars", "{cents: true}")
     for state in ([], ["--state", "prod"]):
         outcome = built.cli("plan", *state)

@@ -1,7 +1,7 @@
 """Pair each node with its baseline, and tell which ones were edited."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from dbt_dex.sql.parse import INLINED
 BUILT = ("model", "seed", "snapshot")
 RECOMPILED = "compiles differently"
 _COSMETIC = {"tags", "meta", "docs", "group", "access", "description", "schema", "database"}
-_CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime")
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+]+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime")
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+]+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 
 
 def relation(node: Node) -> tuple[object, ...] | None:
@@ -73,6 +73,16 @@ class Edits:
     def _other_command(self) -> bool:
         return _was_run(self.before) != _was_run(self.after)
 
+    def doubts(self) -> Iterator[str]:
+        """What the baseline cannot tell, as notes."""
+        if not self.same_target:
+            yield "The baseline seems to be of another target, so databases and schemas may differ."
+        if self.before.inputs is None:
+            yield (
+                "The baseline holds no variables, so a change of one shows only in compiled SQL,"
+                " and an edit of a seed over 1 MB not at all. `snapshot` and `against` record both."
+            )
+
     def variables_behind(self, node: Node) -> str:
         """In words, the variables that are or may be why its unedited SQL compiles differently."""
         if self.why(node) != RECOMPILED:
@@ -108,6 +118,11 @@ class Edits:
             return None if same else "changed in the catalog"
         inputs = self.before.inputs
         if _data(old, inputs) != _data(node, inputs and self.after.inputs):
+            return "edited"
+        contents = [
+            (p.inputs or {}).get("contents", {}).get(node.id) for p in (self.before, self.after)
+        ]
+        if all(contents) and contents[0] != contents[1]:
             return "edited"
         if sql := self._sql_edit(old, node):
             return sql
@@ -155,8 +170,8 @@ class Edits:
         return RECOMPILED if now or (len(sides) == 1 and not self.incomparable(node)) else None
 
     def _alike(self, was: str, now: str, code: str) -> bool:
-        if _CLOCK.search(code):
-            was, now = _MOMENT.sub("", was), _MOMENT.sub("", now)
+        if CLOCK.search(code):
+            was, now = MOMENT.sub("", was), MOMENT.sub("", now)
         return self.was.tokens(was) == self.now.tokens(now)
 
 

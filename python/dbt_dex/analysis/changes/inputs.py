@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.seeds import seed_columns
 
@@ -69,6 +70,7 @@ def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variabl
         "variables": {package: variables.digests(package) for package in packages},
         "environment": environment,
         "seeds": {seed.id: seed_columns(seed, root) for seed in project.of_kind("seed")},
+        "contents": {seed.id: _content(seed_text(seed, root)) for seed in project.of_kind("seed")},
     }
     return variables
 
@@ -104,6 +106,10 @@ def spoken(names: set[str]) -> str:
 
 def _yaml(path: Path) -> dict[str, Any]:
     return (yaml.safe_load(path.read_bytes()) if path.is_file() else None) or {}
+
+
+def _content(text: str | None) -> str | None:
+    return text and hashlib.sha256(text.replace("\r\n", "\n").strip().encode()).hexdigest()[:16]
 
 
 def _digest(value: object) -> str:

@@ -16,12 +16,13 @@ from dbt_dex.core.child import run_dbt
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.progress import progress
+from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Waivers
 from dbt_dex.project.artifacts import load_project
 from dbt_dex.project.compiled import Compiled, compile_all
-from dbt_dex.project.files import seed_headers
+from dbt_dex.project.files import seed_headers, seed_text
 from dbt_dex.project.manifest import Project
 
 _GRAPH = re.compile(r"\bgraph\s*[.\[]")
@@ -40,10 +41,15 @@ class Sides:
     compiled: Compiled
     waivers: Waivers
     warehouse: Warehouse | None
+    run: Run
 
     def read(self, state: str | None, against: str | None) -> tuple[Project, Project]:
         """The baseline and the project, both compiled. A git ref wins over a folder."""
-        both = self._from_git(against) if against else self._from_folder(state)
+        if Sides not in self.run.shared:
+            self.run.shared[Sides] = (
+                self._from_git(against) if against else self._from_folder(state)
+            )
+        both: tuple[Project, Project] = self.run.shared[Sides]
         # A source that only one catalog lists has not changed.
         old, new = ({k: v for k, v in p.catalog.items() if k.startswith("source.")} for p in both)
         both[0].catalog, both[1].catalog = new | old, old | new
@@ -134,6 +140,7 @@ class Sides:
 
     def _completed(self, project: Project, root: Path) -> Project:
         project.seed_headers = seed_headers(project, root)
+        project.seed_texts = {seed.id: seed_text(seed, root) for seed in project.of_kind("seed")}
         record_inputs(project, root, self.workspace)
         return project
 

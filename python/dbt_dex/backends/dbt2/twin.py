@@ -5,6 +5,7 @@ So dbt-core can inline, clone and unit test a project whose YAML and macros it c
 
 import csv
 import re
+from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import CompileError
+from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import DocsSite
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import INLINED
@@ -57,6 +59,16 @@ class Dbt2Compiler(DbtCompiler):
         if self.manifest and node_id in self._foreign:
             raise CompileError("dbt-core, which tries its SQL for dbt 2, cannot read its config")
         return super().compile(node_id, incremental)
+
+    def variant(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
+        key = entry["unique_id"]
+        if self.reads(key) or entry["raw_code"] != self.project.nodes[key].raw["raw_code"]:
+            raise CompileError("on dbt 2, its Jinja cannot be rendered over other parents")
+        return super().variant(
+            {**entry, "raw_code": self.manifest.nodes[key].raw_code}, places, incremental
+        )
 
     def checkout(self, root: Path, scratch: Path) -> None:
         return None

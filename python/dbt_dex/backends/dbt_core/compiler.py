@@ -15,6 +15,7 @@ from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
 from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError
+from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.sql.leaves import unwritten
 from dbt_dex.sql.parse import NotUnderstood, shared_tree
@@ -25,6 +26,7 @@ class DbtCompiler:
         self.adapter = connection.adapter
         self._connection = connection
         self._fetched: dict[str, set[str]] = {}
+        self._reads: dict[str, set[str]] = {}
         self._lock = threading.RLock()
         self._manifest = private_copy(self.adapter.get_macro_resolver())
         self._compiled: dict[tuple[str, bool], str] = {}
@@ -69,6 +71,28 @@ class DbtCompiler:
             self._compiled[node_id, incremental] = str(node.compiled_code)
         return self._compiled[node_id, incremental]
 
+    def variant(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
+        manifest = private_copy(self.manifest)
+        for key in [entry["unique_id"], *places]:
+            if key not in manifest.nodes:
+                raise CompileError(f"dbt cannot compile it, since {key} is no model of the project")
+            manifest.nodes[key] = private.uncompiled(manifest.nodes[key])
+            for name, value in places.get(key, {}).items():
+                setattr(manifest.nodes[key], name, value)
+        node = manifest.nodes[entry["unique_id"]]
+        node.raw_code, node.depends_on.nodes = entry["raw_code"], entry["depends_on"]["nodes"]
+        context = {"is_incremental": lambda: incremental, "dex_in_memory": True}
+        with self._lock:
+            self.adapter.cache.clear()  # which would not list a table made since it was filled
+            return str(self.compile_node(node, context, manifest).compiled_code)
+
+    def reads(self, node_id: str) -> set[str]:
+        with suppress(CompileError):
+            self.compile(node_id)
+        return self._reads.get(node_id, set())
+
     def fetched(self, node_id: str) -> set[str]:
         self.compile(node_id)
         inlined = (n for n in ancestors(node_id, self.manifest) if n.is_ephemeral_model)
@@ -92,6 +116,7 @@ class DbtCompiler:
                 query = shared_tree(node.compiled_code, self._connection.dialect)
                 found = unwritten(query, written_for(node, self.manifest, self.adapter.config))
         key = node.unique_id
+        self._reads.setdefault(key, set()).update(read)
         if found and (
             "rows" in read or key not in self.manifest.nodes or self.inherits_fetched(key)
         ):

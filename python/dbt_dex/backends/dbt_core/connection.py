@@ -9,14 +9,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from dbt_common.exceptions import DbtBaseException
+
 from dbt_dex.backends.dbt_core import bigquery
 from dbt_dex.backends.dbt_core.duckdb import MemoryCap
-from dbt_dex.backends.dbt_core.log import StatementLog
+from dbt_dex.backends.dbt_core.log import StatementLog, unlogged
 from dbt_dex.backends.dbt_core.meter import Meter
 from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.warehouse import Item, Outcome, Traits
 from dbt_dex.sql.guard import require_parts, require_scratch, require_select
 
+_LABELS = re.compile(r"(?i)enum\((?:'(?:[^']|'')*'(?:, )?)*\)")
 CANCEL_SECONDS = 3
 """How long an interrupted run waits for its statements. A driver may retry one for ever."""
 
@@ -47,6 +50,29 @@ class Connection:
         self._cap.lift()
         return self._transact(sql, self.traits["read_only"], "rollback")
 
+    def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
+        require_parts(parts, self.dialect)
+        with self.through_dbt():
+            found = self.adapter.get_column_schema_from_query(sql)
+        if self.dialect == "bigquery":  # which lists a struct field by field
+            return {c.name.partition(".")[0]: "STRUCT" if "." in c.name else c.dtype for c in found}
+        return {c.name: _LABELS.sub("ENUM", str(c.dtype)) for c in found}
+
+    @contextmanager
+    def through_dbt(self) -> Iterator[None]:
+        """Wraps statements that dbt sends itself, whose errors it would log with their text."""
+        self.connect()
+        try:
+            with unlogged():
+                yield
+        except DbtBaseException as error:
+            raise QueryError(_kind(error)) from None
+        finally:
+            self.reset()
+
+    def withhold(self, texts: Iterable[str]) -> None:
+        self.log.withhold(texts)
+
     def meter(self, cap: float | None) -> dict[str, Any] | None:
         self._meter = Meter(cap)
         return self._meter.totals if self.traits["dry_runs"] else None
@@ -75,6 +101,13 @@ class Connection:
 
     def write(self, sql: str, scratch_schema: str) -> None:
         require_scratch(sql, scratch_schema, self.dialect)
+        self._transact(sql, self.traits["read_only"] and "begin", "commit")
+
+    def create(self, start: str, select: str, scratch_schema: str, parts: Sequence[str]) -> None:
+        """`start` is a statement that lacks only its SELECT."""
+        sql = f"{start} (\n{select}\n)"
+        require_parts(parts, self.dialect)
+        require_scratch(f"{start} (select 1)" if parts else sql, scratch_schema, self.dialect)
         self._transact(sql, self.traits["read_only"] and "begin", "commit")
 
     def _transact(

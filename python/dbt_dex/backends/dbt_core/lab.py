@@ -3,10 +3,11 @@
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy, deepcopy
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NoReturn
 
 from dbt_common.exceptions import DbtBaseException
@@ -62,12 +63,39 @@ class DbtLab:
     def relation(self, name: str) -> str:
         return str(self._table(name))
 
-    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
+    def create(
+        self, name: str, sql: str, timeout: float | None = None, parts: Sequence[str] = ()
+    ) -> None:
+        start = f"{self._create(self.relation(name))} as"
         with self._connection.deadline(timeout):
-            self._write(f"{self._create(self.relation(name))} as (\n{sql}\n)")
+            self._connection.create(start, sql, self._schema, parts)
 
     def _create(self, table: str) -> str:
         return str(self._connection.traits["scratch_table"].format(table))
+
+    def place(self, name: str) -> dict[str, Any]:
+        return {"database": self._database, "schema": self._schema, "alias": name}
+
+    def load_seed(self, name: str, entry: Mapping[str, Any], text: str) -> None:
+        path = Path(self._folder, f"{name}.csv")
+        path.write_text(text, "utf-8", newline="")
+        kept = ("column_types", "delimiter", "quote_columns", "fast")
+        fields = {key: entry[key] for key in ("package_name", "fqn", "checksum")} | self.place(name)
+        fields |= {"unique_id": f"seed.dex.{name}", "name": name, "resource_type": "seed"}
+        fields |= {"path": path.name, "original_file_path": path.name, "root_path": self._folder}
+        fields["config"] = {k: v for k, v in entry["config"].items() if k in kept and v is not None}
+        self._materialize(private.SeedNode.from_dict(fields))
+
+    def _materialize(self, node: Any, **context: object) -> None:
+        """Run dbt's own materialization of a compiled node that lives in the scratch schema."""
+        adapter, manifest = self._adapter, self._clones.manifest
+        macro = manifest.find_materialization_macro_by_name(
+            self._config.project_name, node.config.materialized, adapter.type()
+        )
+        names = self._context(node)
+        names.update(context)
+        with self._connection.through_dbt():
+            private.MacroGenerator(macro, names, stack=names["context_macro_stack"])()
 
     def drop(self, name: str) -> None:
         with suppress(QueryError):  # it goes with the schema at the latest

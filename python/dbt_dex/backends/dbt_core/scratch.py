@@ -1,4 +1,4 @@
-"""The schema that a mutation run writes to, and the sweep of those that killed runs have left."""
+"""The schema that a run writes to, and the sweep of those that killed runs have left."""
 
 import hashlib
 import os
@@ -49,8 +49,8 @@ def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
             send(connection.traits["create_scratch"], schema)
         except QueryError as error:
             raise DexError(
-                f"Cannot create a scratch schema in {database}: {error}. Mutation testing needs"
-                " a target that may create schemas."
+                f"Cannot create a scratch schema in {database}: {error}. Choose a target that may"
+                " create schemas."
             ) from None
         yield schema
     finally:

@@ -1,8 +1,18 @@
 """`check`, which passes the options of its parts on to them."""
 
-from dbt_dex.commands.mutate import ALLOW_PRODUCTION, ENGINE, MAX_MUTANTS, MIN_SCORE
-from dbt_dex.commands.plan import ACKNOWLEDGE, AGAINST, IGNORE_MODELS, STATE
-from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command, Option
+from dbt_dex.commands.mutate import ENGINE, MAX_MUTANTS, MIN_SCORE
+from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS
+from dbt_dex.core.command import (
+    AGAINST,
+    ALLOW_PRODUCTION,
+    BUDGET,
+    EXCLUDE,
+    SCHEMAS,
+    SELECT,
+    STATE,
+    Command,
+    Option,
+)
 from dbt_dex.core.kinds import FLAG
 
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")

@@ -37,7 +37,7 @@ class Causes:
     def assign(self, chosen: set[str]) -> None:
         self._report_untagged_copies(chosen)
         for finding in self.run.findings:
-            finding["cause"] = self._cause(finding)
+            finding["cause"] = finding.get("cause") or self._cause(finding)
 
     def _cause(self, finding: Finding) -> str:
         node, spot = finding["node"], (finding["node"], (finding["column"] or "").lower())

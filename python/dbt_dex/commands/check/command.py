@@ -13,9 +13,8 @@ from dbt_dex.commands.check.items import Concern, counted, ranked, screen
 from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.mutate import MIN_SCORE
-from dbt_dex.commands.plan import AGAINST, STATE
 from dbt_dex.core.accepted import Acceptance, AcceptedFindings, acceptance
-from dbt_dex.core.command import EXCLUDE, FORMAT, NAMED, SELECT
+from dbt_dex.core.command import AGAINST, EXCLUDE, FORMAT, NAMED, SELECT, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Finding, Object, Result, failing
@@ -56,6 +55,7 @@ class _Checker:
             self.part(run, "plan")
             self.hops = self.data["plan"]["reached"]
         if run[AGAINST]:
+            self.part(run, "diff")
             reach = frozenset(key for key in self.hops if run.reach is None or key in run.reach)
             run = replace(run, reach=reach)
             self.deferral.apply(reach)
@@ -156,6 +156,9 @@ def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[s
         f" {plural(len(models), 'model')}."
     ]
     lines += [f"plan: {data['plan']['verdict']}."] if "plan" in data else []
+    if counts := data.get("diff", {}).get("summary"):
+        words = (f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+        lines.append(f"diff: {', '.join(words) or 'no model is edited'}.")
     if "mutate" in data:
         lines.append(f"Tests kill {percent(data['mutate']['score'])} of the mutants.")
     if old := sum(len(each.findings) for each in concerns if not each.is_new):

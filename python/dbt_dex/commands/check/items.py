@@ -93,7 +93,7 @@ def _sentence(concern: Concern, marks_new: bool, fixes: set[str]) -> str:
         by_rule = Counter(each["rule"] for each in others)
         counts = ", ".join(f"{count} {rule}" for rule, count in by_rule.items())
         text += f" Same cause, {counts}: {some(list(dict.fromkeys(map(_place, others))), 2)}."
-    if concern.exposures and "chain" not in first:
+    if concern.exposures and "exposures" not in first:
         text += f" Reaches {some(list(map(short_name, concern.exposures)), 3)}."
     if first["fix"] not in fixes:
         fixes.add(first["fix"])

@@ -1,6 +1,14 @@
 """`mutate`: mutation testing."""
 
-from dbt_dex.core.command import BUDGET, EXCLUDE, SELECT, Command, Option
+from dbt_dex.core.command import (
+    ALLOW_PRODUCTION,
+    BUDGET,
+    EXCLUDE,
+    SELECT,
+    SUGGEST_TESTS,
+    Command,
+    Option,
+)
 from dbt_dex.core.kinds import COUNT, FLAG, FRACTION, TEXT, choice
 
 ENGINE = Option(
@@ -17,15 +25,6 @@ MAX_MUTANTS = Option(
 )
 SHARD = Option("shard", TEXT, None, "Try only part k of n, written k/n.")
 REPORT = Option("report", TEXT, None, "Write a JSON report for Stryker's viewers to this file.")
-SUGGEST_TESTS = Option(
-    "suggest_tests",
-    TEXT,
-    None,
-    "Write tests that kill the survivors into this folder of the project.",
-)
-ALLOW_PRODUCTION = Option(
-    "allow_production", FLAG, False, "Run on a target that is named like production."
-)
 DECLARED = [
     Command(
         "mutate",

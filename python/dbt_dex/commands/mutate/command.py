@@ -12,6 +12,7 @@ from dbt_dex.commands.mutate.experiment import Experiment
 from dbt_dex.commands.mutate.results import report_survivor
 from dbt_dex.commands.mutate.subject import Mutant, Subject, SubjectReader, parents_of
 from dbt_dex.commands.mutate.suggest.command import Suggester
+from dbt_dex.core.command import ALLOW_PRODUCTION, SUGGEST_TESTS
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.lab import Laboratory, refuse_production
@@ -53,7 +54,7 @@ def run_mutate(
     experiment: Experiment,
     suggester: Suggester,
 ) -> Result:
-    refuse_production(workspace.target, run[options.ALLOW_PRODUCTION], "mutation testing")
+    refuse_production(workspace.target, run[ALLOW_PRODUCTION], "mutation testing")
     shard = _shard(run[options.SHARD])
     store.models("mutate", project.nodes)  # a damaged file should stop the run now, not at its end
     progress("finding the places for defects")
@@ -69,7 +70,7 @@ def run_mutate(
                 for subject in ready:
                     _finish(run, subject)
                 raise
-            if folder := run[options.SUGGEST_TESTS]:
+            if folder := run[SUGGEST_TESTS]:
                 with run.within_cap("the suggested tests"):
                     suggested = suggester.suggest(lab, ready, workspace.root / folder)
 

@@ -1,11 +1,8 @@
 """`plan`, and `snapshot`, which saves its baseline."""
 
-from dbt_dex.core.command import Command, Option
+from dbt_dex.core.command import AGAINST, STATE, Command, Option
 from dbt_dex.core.kinds import LIST, TEXT
 
-_STATE_HELP = "The folder of the baseline's manifest.json. Default: .dex/baseline."
-STATE = Option("state", TEXT, None, _STATE_HELP, from_environment=True)
-AGAINST = Option("against", TEXT, None, "A git ref to compile as the baseline.")
 ACKNOWLEDGE = Option("acknowledge", LIST, [], "Models whose findings are accepted, one by one.")
 IGNORE_MODELS = Option("ignore_models", LIST, [], "Models whose findings do not count, one by one.")
 DECLARED = [
@@ -20,7 +17,7 @@ DECLARED = [
     Command(
         "snapshot",
         "Save the compiled project as the baseline for plan.",
-        [Option("state", TEXT, None, _STATE_HELP)],
+        [Option("state", TEXT, None, STATE.help)],
         reads="manifest",
     ),
 ]

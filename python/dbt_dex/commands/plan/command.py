@@ -2,16 +2,16 @@
 
 import json
 import pkgutil
-from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
 from dbt_dex.analysis.changes.edits import BUILT, Edits
 from dbt_dex.analysis.changes.inputs import record_inputs
 from dbt_dex.analysis.changes.sides import Sides, state_folder
-from dbt_dex.commands.plan import ACKNOWLEDGE, AGAINST, IGNORE_MODELS, STATE, rules
+from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk
+from dbt_dex.core.command import AGAINST, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
 from dbt_dex.core.kinds import LIST
@@ -72,7 +72,7 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
     accepted, root = _accepted(run, before, after), workspace.root
     edits = Edits(before, after, record_inputs(after, root, workspace), root)
     found = risks(Impact(edits, root, run))
-    run.notes.extend(_notes(edits))
+    run.notes.extend(edits.doubts())
     from_disk = not compiler and not run[AGAINST]
     if from_disk and (newer := newer_files(after, root, workspace.artifacts / "manifest.json")):
         text = f"The manifest is older than {some(newer, 3)}."
@@ -110,16 +110,6 @@ def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:
         ]
         for name, hops in (("subgraph", selected), ("missed", missed))
     }
-
-
-def _notes(edits: Edits) -> Iterator[str]:
-    if not edits.same_target:
-        yield "The baseline seems to be of another target, so databases and schemas may differ."
-    if edits.before.inputs is None:
-        yield (
-            "The baseline holds no variables, so a change of one shows only in compiled SQL, and"
-            " an edit of a seed over 1 MB not at all. `snapshot` and `against` record both."
-        )
 
 
 def _accepted(run: Run, *projects: Project) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Compare two sets of rows inside the warehouse, for `diff` and `replay`."""

@@ -1,0 +1,114 @@
+"""What a comparison may show of a model's columns: no name made from a value, no total of PII."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from dbt_dex.analysis.ranges import Ranges
+from dbt_dex.analysis.stored_map import profiled_objects
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.records import Object
+from dbt_dex.core.store import Store
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.profiler.calls import Catalog, Names
+from dbt_dex.project.manifest import Node, Project
+from dbt_dex.sql.leaves import WORD
+
+
+@dataclass
+class ColumnNames:
+    project: Project
+    warehouse: Warehouse
+    compiler: Compiler
+    catalog: Catalog
+    names: Names
+    ranges: Ranges
+    store: Store
+
+    def __post_init__(self) -> None:
+        self._masks: dict[str, dict[str, str]] = {}
+        self._types: dict[str, Mapping[str, str]] = {}
+        self.also_written = ""
+        """Text that people wrote and that is not today's, such as a baseline's models."""
+
+    @cached_property
+    def objects(self) -> list[Object]:
+        return self.catalog.objects()
+
+    @cached_property
+    def _written(self) -> set[str]:
+        nodes = self.project.nodes.values()
+        texts = [self.also_written, *(f"{n.raw.get('raw_code')} {list(n.columns)}" for n in nodes)]
+        loaded = (o for o in self.objects if not (o["node"] or "").startswith("model."))
+        texts += [column["name"] for obj in loaded for column in obj["columns"]]
+        return set(WORD.findall(" ".join(texts).lower()))
+
+    def learn(self, node: Node, types: Mapping[str, str]) -> None:
+        """To be called before any statement names these columns."""
+        self._types[node.id] = types
+        unwritten = [n for n in types if not self._written.issuperset(WORD.findall(n.lower()))]
+        if unwritten and node.kind == "model" and self.may_hold_values(node):
+            masks = self._masks.setdefault(node.id, {})
+            for name in unwritten:
+                masks.setdefault(name, f"?{len(masks) + 1}")
+            self.warehouse.withhold(unwritten)
+
+    def may_hold_values(self, node: Node) -> bool:
+        """Whether the model's SQL or its columns' names may have come from rows."""
+        with suppress(CompileError):
+            pivots = re.search(r"(?i)\bpivot(_wider)?\b", self.compiler.compile(node.id))
+            return bool(
+                pivots or self.compiler.fetched(node.id) or self.compiler.inherits_fetched(node.id)
+            )
+        return True
+
+    def clean(self, records: Iterable[tuple[str, dict[str, Any]]]) -> None:
+        """Edit comparisons in place. Each comes with its node's id."""
+        entries = [(key, record) for key, record in records]
+        totalled = {
+            (key, column["name"])
+            for key, record in entries
+            for column in record["columns"]
+            if column["total_change"] is not None
+        }
+        hidden = self._flagged(totalled) if totalled else set()
+        for key, record in entries:
+            masks = self._masks.get(key, {})
+            record["key"] = record["key"] and [masks.get(name, name) for name in record["key"]]
+            for column in record["columns"]:
+                if (key, column["name"]) in hidden:
+                    column["total_change"] = None
+                for field in ("name", "name_before"):
+                    column[field] = masks.get(column[field], column[field])
+
+    def _flagged(self, wanted: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        """Those that are PII or that PII may reach, with the columns that the models would have."""
+        earlier = profiled_objects(self.store, self.catalog.run.notes)
+        built = {node: obj["id"] for obj in self.objects for node in obj["nodes"]}
+        flagged = {(o["id"], c["name"]) for o in earlier for c in o["columns"] if c["pii"]}
+        made = {}
+        for key, types in self._types.items():
+            columns = [
+                {
+                    "name": name,
+                    "family": "float" if (key, name) in wanted else "other",
+                    "pii": self.names.flag(self.project.nodes[key].name, name, kind)
+                    or self.names.is_tagged([key], name)
+                    or (built.get(key), name) in flagged,
+                }
+                for name, kind in types.items()
+            ]
+            entry = {"id": built.get(key, key), "node": key, "nodes": [key], "columns": columns}
+            made[key] = cast(Object, entry)
+        others = [obj for obj in self.objects if made.keys().isdisjoint(obj["nodes"])]
+        self.ranges.start([*others, *made.values()], earlier)
+        self.ranges.withhold(list(made.values()))
+        return {
+            (key, column["name"])
+            for key, obj in made.items()
+            for column in obj["columns"]
+            if column["pii"] or column.get("range_withheld")
+        }

@@ -1,0 +1,30 @@
+"""`diff`."""
+
+from dbt_dex.core.command import (
+    AGAINST,
+    ALLOW_PRODUCTION,
+    BUDGET,
+    EXCLUDE,
+    SELECT,
+    STATE,
+    Command,
+    Option,
+)
+from dbt_dex.core.kinds import FLAG, FRACTION
+
+TOLERANCE = Option(
+    "tolerance",
+    FRACTION,
+    None,
+    "The relative difference up to which floats and decimals are equal. Default: 1e-9, for floats.",
+)
+SHOW_SQL = Option("show_sql", FLAG, False, "Print the query that lists the differing rows.")
+DECLARED = [
+    Command(
+        "diff",
+        "Tell whether a change alters any model's rows, and which clause does it.",
+        [STATE, AGAINST, SELECT, EXCLUDE, TOLERANCE, SHOW_SQL, ALLOW_PRODUCTION, BUDGET],
+        fail_on="error",
+        is_comment=True,
+    )
+]

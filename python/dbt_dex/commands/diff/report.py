@@ -1,0 +1,93 @@
+"""The findings and the report of `diff`."""
+
+from typing import Any
+
+from dbt_dex.core.phrases import count, plural, short_name, some
+from dbt_dex.core.records import Block
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.store import Model
+from dbt_dex.project.exposures import owner
+from dbt_dex.project.manifest import Project
+from dbt_dex.report.comparison import effect
+
+ROWS_CHANGED = Rule(
+    "rows_changed",
+    "warn",
+    "On today's data, the change gives the model other rows, values or columns. That is a fault"
+    " only where the change was meant to keep the numbers. See [diff](diff.md).",
+    "If that is not meant, undo the clause. `dbt-dex diff --show-sql` gives the rows' query.",
+    skews=True,
+)
+NOT_COMPARED = Rule(
+    "not_compared",
+    "warn",
+    "The change reaches the model, but its two sides could not be run, so its numbers may differ."
+    " Info for a new model, which has no other side.",
+    "Remove the reason, or build both sides and compare them.",
+)
+
+
+def cause_text(cause: Model) -> str:
+    if cause["kind"] == "upstream":
+        return f"it comes from {short_name(cause['node'])}"
+    place = f", line {cause['line']}" if cause["line"] else ""
+    return f"this {cause['kind']}{place}" + (f": {effect(cause)}" if "columns" in cause else "")
+
+
+def report_findings(run: Run, project: Project, models: list[Model]) -> None:
+    for model in models:
+        key = model["node"]
+        if model["status"] == "not_compared":
+            level: Any = "info" if model["reason"] == "it is new" else None
+            text = f"Its rows were not compared: {model['reason']}."
+            finding = run.report(NOT_COMPARED, key, text, severity=level)
+            finding["cause"] = f"{NOT_COMPARED.name}:{model['origin']}"
+        elif model["status"] == "different":
+            _report_change(run, project, model)
+
+
+def _report_change(run: Run, project: Project, model: Model) -> None:
+    key, causes = model["node"], model["causes"]
+    own = [cause for cause in causes if cause["kind"] not in ("upstream", "edit")]
+    sentences = [cause["message"] for cause in own[:3]]
+    if len(causes) != 1 or not own or effect(own[0]) != effect(model):
+        sentences.insert(0, effect(model))
+    if above := [short_name(cause["node"]) for cause in causes if cause["kind"] == "upstream"]:
+        sentences.append(f"it comes from {some(above, 3)}")
+    reached = (project.nodes[each] for each in project.hops([key]))
+    owners = {node.id: owner(node) for node in reached if node.kind == "exposure"}
+    if names := [f"{short_name(each)} ({who or 'no owner'})" for each, who in owners.items()]:
+        sentences.append(f"reaches: {some(names, 5)}")
+    finding = run.report(ROWS_CHANGED, key, " ".join(f"{s[0].upper()}{s[1:]}." for s in sentences))
+    model["exposures"] = [{"exposure": each, "owner": who} for each, who in owners.items()]
+    more: Any = {"line": own[0]["line"] if own else None, "exposures": model["exposures"]}
+    finding.update(more | {"cause": f"{ROWS_CHANGED.name}:{causes[0]['node']}"})
+
+
+def blocks(data: dict[str, Any]) -> list[Block]:
+    summary, models = data["summary"], data["models"]
+    counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in summary.items() if n)
+    if summary["different"]:
+        title = f"The change alters {plural(summary['different'], 'model')}"
+    elif any(m["status"] == "not_compared" and m["reason"] != "it is new" for m in models):
+        title = "Not every model could be compared"
+    else:
+        title = "The numbers are the same on today's data" if models else "No model is edited"
+    found: list[Block] = [{"heading": f"{title}{counts and f' ({counts})'}."}]
+    numbers = [f"rows_{word}" for word in ("before", "after", "added", "removed", "changed")]
+    table = [
+        [short_name(m["node"]), m["status"].replace("_", " "), ", ".join(m["key"] or [])]
+        + [count(m[name], True) for name in numbers]
+        for m in models
+    ]
+    head = ["model", "rows", "key", *(name.removeprefix("rows_") for name in numbers)]
+    found += [{"table": [head, *table]}] if table else []
+    for model in models:
+        name = short_name(model["node"])
+        if unstable := [c["name"] for c in model["columns"] if c["change"] == "unstable"]:
+            found.append({"text": f"Unstable in {name}, and left out: {some(unstable)}."})
+        if model.get("sql"):
+            found += [{"text": f"The rows of {name} that differ:"}]
+            found += [{"code": model["sql"], "language": "sql"}]
+    return found

@@ -1,0 +1,169 @@
+"""Each model's own SQL on either side of a change, with a slot for each parent."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+from sqlglot import exp
+
+from dbt_dex.analysis.changes.edits import CLOCK, MOMENT, Edits
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.lab import Place
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.profiler.calls import Sql
+from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.relations import compiled_name
+from dbt_dex.sql.patching import with_clock, with_stand_ins, without_inlined
+
+BEFORE, AFTER = 0, 1
+_SLOT = re.compile(r"\bdex_parent_(\d+)\b")
+_SLACK = timedelta(minutes=10)
+"""How long dbt may take between reading the clock and writing its manifest."""
+
+
+class NotCompared(Exception):
+    """The message says why. `origin` is the model that it began with, if that is another."""
+
+    def __init__(self, reason: str, origin: str | None = None) -> None:
+        super().__init__(reason)
+        self.origin = origin
+
+
+@dataclass(frozen=True)
+class Table:
+    """A parent in scratch space."""
+
+    relation: str
+    place: Place
+
+
+class Texts:
+    def __init__(self, edits: Edits, compiler: Compiler, sql: Sql, dialect: str | None) -> None:
+        self._edits, self._compiler, self._sql, self.dialect = edits, compiler, sql, dialect
+        self._today = {old.id: key for key, old in edits.old.items()}
+        self._ids = sorted({*edits.before.nodes, *edits.after.nodes})
+        self._numbers = {key: number for number, key in enumerate(self._ids)}
+        self._moment = datetime.now(UTC)
+        self.written = cache(self._written)
+        self.is_edited = cache(self._is_edited)
+
+    def parents(self, text: str) -> list[str]:
+        """Today's ids, or the baseline's for what was removed."""
+        return [self._ids[int(number)] for number in dict.fromkeys(_SLOT.findall(text))]
+
+    def filled(self, text: str, names: Mapping[str, str]) -> str:
+        text = with_clock(text, self._moment, self.dialect)
+        return _SLOT.sub(lambda slot: names[self._ids[int(slot[1])]], text)
+
+    def old(self, key: str) -> Node | None:
+        edits = self._edits
+        return edits.old.get(key) if key in edits.after.nodes else edits.before.nodes[key]
+
+    def _is_edited(self, key: str) -> bool:
+        """Whether the model's own SQL differs. If not, today's stands for both sides."""
+        node, tokens = self._edits.after.nodes.get(key), self._edits.now.tokens
+        if not node or not self.old(key):
+            return True
+        return bool(self._edits.why(node)) and (
+            tokens(self.written(key, BEFORE)) != tokens(self.written(key, AFTER))
+        )
+
+    def of(self, key: str, side: int) -> str:
+        return self.written(key, AFTER if side == AFTER or not self.is_edited(key) else BEFORE)
+
+    def over(self, key: str, side: int, tables: Mapping[str, Table]) -> str:
+        """Compiled again, for Jinja that looks at its parents."""
+        node, old = self._edits.after.nodes[key], self.old(key)
+        if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):
+            if self._edits.macros or self._edits.variables_behind(node):
+                return self.written(key, BEFORE)  # today's project would render it otherwise
+            node = old
+        places = {parent: table.place for parent, table in tables.items()}
+        sql = self._compiler.variant(node.raw, places)
+        moved = {table.relation: self._slot(parent) for parent, table in tables.items()}
+        return self._slotted(sql, node, self._edits.after, moved)
+
+    def _slot(self, key: str) -> str:
+        return f"dex_parent_{self._numbers[key]}"
+
+    def _written(self, key: str, side: int) -> str:
+        node = self._edits.after.nodes[key] if side == AFTER else self.old(key)
+        if not node:
+            raise NotCompared("it is new")
+        if node.kind != "model":
+            raise NotCompared(f"it is a {node.kind}, whose rows do not follow from its SQL alone")
+        if node.raw.get("language", "sql") != "sql":
+            raise NotCompared("it is a Python model")
+        if side == AFTER:
+            sql = node.raw.get("compiled_code") or self._compiler.compile(key)
+            return self._slotted(sql, node, self._edits.after, {})
+        sql, project = self._full_build(node)
+        return self._slotted(self._at_todays_time(sql, node, key), node, project, {})
+
+    def _full_build(self, old: Node) -> tuple[str, Project]:
+        """A manifest that dbt wrote may hold no SQL, or the incremental branch."""
+        edits, sql = self._edits, old.raw.get("compiled_code")
+        if sql and ("incremental_code" in old.raw or not edits.was.has_branches(old)):
+            return sql, edits.before
+        if branches := edits.was.branches(old):
+            return branches[0], edits.before
+        if edits.was.essences(edits.was.code(old)).keys().isdisjoint(edits.macros):
+            with suppress(CompileError):
+                return self._compiler.variant(old.raw, {}), edits.after
+        raise NotCompared(
+            "the baseline lacks the SQL of its full build; use `against` or `snapshot`"
+        )
+
+    def _at_todays_time(self, sql: str, old: Node, key: str) -> str:
+        """The SQL with today's value wherever Jinja wrote the clock or the invocation's id."""
+        edits, code = self._edits, self._edits.was.code(old)
+        if not CLOCK.search(code) or key not in edits.after.nodes:
+            return sql
+        metadata = [side.manifest["metadata"] for side in (edits.before, edits.after)]
+        then, now = (_time(str(each.get("generated_at"))) or self._moment for each in metadata)
+        todays = [m[0] for m in MOMENT.finditer(self.written(key, AFTER))]
+
+        def moved(found: re.Match[str]) -> str:
+            was = _time(found[0])
+            for text in todays if found[0] not in code else ():
+                if not was or not (moment := _time(text)):
+                    fits = not was and not _time(text) and text not in code
+                elif len(found[0]) == len("2000-01-01"):
+                    fits = moment - was == now.date() - then.date()
+                else:
+                    fits = abs((moment - was) - (now - then)) < _SLACK
+                if fits:
+                    return text
+            return found[0]
+
+        return MOMENT.sub(moved, sql)
+
+    def _slotted(self, sql: str, node: Node, project: Project, moved: dict[str, str]) -> str:
+        renamed = self._today if project is self._edits.before else {}
+        parents = (project.nodes[key] for key in node.parents if key in project.nodes)
+        slots = {
+            compiled_name(parent): self._slot(renamed.get(parent.id, parent.id))
+            for parent in parents
+            if parent.kind in RELATIONS
+        }
+        sql = with_stand_ins(without_inlined(sql, self.dialect), slots | moved, self.dialect)
+        stored = node.materialized in ("table", "incremental")
+        if not (stored and (node.config.get("contract") or {}).get("enforced")):
+            return sql
+        casts = []
+        for name, column in node.columns.items():
+            name = self._sql.quote(name) if column.get("quote") else name
+            kind = exp.DataType.build(column.get("data_type") or "text", self.dialect, udt=True)
+            casts.append(f"cast({name} as {kind.sql(self.dialect)}) as {name}")
+        return f"select {', '.join(casts)} from (\n{sql}\n) dex_contract"
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,171 @@
+"""The rows that each node would have on either side of a change, over the same built parents."""
+
+import itertools
+import re
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dbt_dex.analysis.changes.edits import Edits
+from dbt_dex.analysis.comparison.rows import Reading, Rows, statement
+from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared, Table, Texts
+from dbt_dex.core.lab import Lab
+from dbt_dex.core.phrases import short_name
+from dbt_dex.core.records import Object
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.profiler.calls import Budget
+from dbt_dex.project.files import seed_text
+from dbt_dex.project.manifest import RELATIONS, Node
+
+HEAVY = 4
+"""From so many joins, groupings and windows on, storing rows is faster than reading them twice."""
+_WORK = re.compile(r"(?i)\bjoin\b|\bgroup\s+by\b|\bover\s*\(")
+_CHARACTERS_AS_WORK = 10_000
+
+
+@dataclass(frozen=True)
+class Version:
+    rows: Rows
+    again: Rows
+    """A second run, which differs only if the SQL is unstable."""
+    plain: Rows | None
+    """The same without scratch space, for the user to run."""
+    work: int = 0
+    """What one reading of `rows` has to compute."""
+    cells: int = 0
+    table: Table | None = None
+    text: str | None = None
+
+
+@dataclass
+class Versions:
+    edits: Edits
+    texts: Texts
+    reading: Reading
+    compiler: Compiler
+    budget: Budget
+    built: Mapping[str, Object]
+    root: Path
+    old_seeds: Mapping[str, str | None]
+    lab: Callable[[], Lab | None]
+
+    def __post_init__(self) -> None:
+        after = self.edits.after
+        self.moved = {node.id for node in after.of_kind("source") if self._has_moved(node)}
+        edited = (node.id for node in after.of_kind(*RELATIONS) if self.is_touched(node))
+        self.reached = {key for key in after.hops(edited) if after.nodes[key].kind in RELATIONS}
+        self.unaffected: set[str] = set()
+        self.blocked: dict[str, NotCompared] = {}
+        self.made: dict[tuple[str, int], Version] = {}
+        self._names, self._lock = itertools.count(1), threading.Lock()
+
+    def is_touched(self, node: Node) -> bool:
+        if node.package == "dex" or node.kind == "source":
+            return node.id in self.moved
+        old = self.edits.old.get(node.id)
+        return bool(
+            self.edits.why(node) or (old and old.raw.get("raw_code") != node.raw.get("raw_code"))
+        )
+
+    def _has_moved(self, source: Node) -> bool:
+        old = self.edits.old.get(source.id, source)
+        parts = ("identifier", *("database", "schema") * self.edits.same_target)
+        return any(old.raw.get(part) != source.raw.get(part) for part in parts)
+
+    def of(self, key: str, side: int) -> Version:
+        if failure := self.blocked.get(key):
+            origin = failure.origin or key
+            raise NotCompared(f"it lies below {short_name(origin)}, which was not compared", origin)
+        if key in self.edits.after.nodes and (key in self.unaffected or key not in self.reached):
+            side = AFTER
+        if (key, side) not in self.made:
+            self.made[key, side] = self._make(key, side)
+        return self.made[key, side]
+
+    def _make(self, key: str, side: int) -> Version:
+        node = self.edits.after.nodes.get(key)
+        is_changed = not node or (key in self.reached and key not in self.unaffected)
+        holder = node if node and side == AFTER else self.texts.old(key) or node
+        assert holder, "a node is on one side at least"
+        if holder.kind == "seed" and is_changed:
+            return self._seed(key, holder, side)
+        if holder.kind == "source" and is_changed:
+            return self._relation(key, holder)
+        if node and not is_changed and key in self.built:
+            return self._relation(key, node)
+        if holder.materialized != "ephemeral" and node and key not in self.reached:
+            raise NotCompared(f"it reads {short_name(key)}, which is not built")
+        text = self._over_parents(node, side) if node else None
+        text = text or self.texts.of(key, side)
+        return self.computed(text, {each: self.of(each, side) for each in self.texts.parents(text)})
+
+    def _relation(self, key: str, node: Node) -> Version:
+        rows, obj = Rows(node.raw["relation_name"]), self.built.get(key)
+        cells = self.budget.cells(obj) if obj and self.budget.is_limited else 0
+        return Version(rows, rows, rows, cells=cells)
+
+    def computed(self, text: str, parents: Mapping[str, Version]) -> Version:
+        name = self._name()
+
+        def over(label: str, rows: Mapping[str, Rows]) -> Rows:
+            sql = self.texts.filled(text, {key: each.name for key, each in rows.items()})
+            return Rows.of(label, sql, rows.values())
+
+        plain = {key: each.plain for key, each in parents.items() if each.plain}
+        work = len(_WORK.findall(text)) + len(text) // _CHARACTERS_AS_WORK
+        return Version(
+            over(name, {key: each.rows for key, each in parents.items()}),
+            over(f"{name}_again", {key: each.again for key, each in parents.items()}),
+            over(name, plain) if len(plain) == len(parents) else None,
+            work + sum(each.work for each in parents.values()),
+            sum(each.cells for each in parents.values()),
+            text=text,
+        )
+
+    def _name(self) -> str:
+        with self._lock:
+            return f"dex_rows_{next(self._names)}"
+
+    def stored(self, version: Version) -> Version:
+        """In a scratch table, if there is scratch space."""
+        if version.table or not (lab := self.lab()):
+            return version
+        select, name = f"select * from {version.rows.name}", self._name()
+        lab.create(
+            name, statement(select, version.rows), parts=[*version.rows.ctes.values(), select]
+        )
+        table = Table(lab.relation(name), lab.place(name))
+        return replace(version, rows=Rows(table.relation), work=0, table=table)
+
+    def _seed(self, key: str, seed: Node, side: int) -> Version:
+        text = seed_text(seed, self.root) if side == AFTER else self.old_seeds.get(seed.id)
+        if text is None and side == BEFORE:  # its table may still hold the baseline's file
+            return self._relation(key, seed)
+        if text is None or not (lab := self.lab()):
+            raise NotCompared("a seed's file can be read only through scratch space")
+        lab.load_seed(name := self._name(), seed.raw, text)
+        rows = Rows(lab.relation(name))
+        cells = text.count(seed.config.get("delimiter") or ",") + text.count("\n")
+        return Version(rows, rows, None, 0, cells, Table(rows.name, lab.place(name)))
+
+    def _over_parents(self, node: Node, side: int) -> str | None:
+        """The SQL of a model whose Jinja would find other columns or rows in a changed parent."""
+        nodes = self.edits.after.nodes
+        changed = [
+            key
+            for key in node.parents
+            if key in self.reached and key not in self.unaffected and key not in self.moved
+            if nodes[key].materialized != "ephemeral" and (side == AFTER or self.texts.old(key))
+        ]
+        if not changed or node.kind != "model" or node.raw.get("language") != "sql":
+            return None
+        reads, tables = self.compiler.reads(node.id), {}
+        for key in changed if reads or not node.raw.get("compiled_code") else ():
+            version = self.of(key, side)
+            built = [c["name"] for c in self.built[key]["columns"]] if key in self.built else None
+            if "rows" in reads or built != list(self.reading.types(version.rows)):
+                if not (table := self.stored(version).table):
+                    raise NotCompared("its Jinja reads a changed parent, which takes scratch space")
+                tables[key] = table
+        return self.texts.over(node.id, side, tables) if tables else None

@@ -1,0 +1,205 @@
+"""Compare the models that a change reaches, from the edits down, until the rows are the same."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from graphlib import TopologicalSorter
+
+from sqlglot import exp
+
+from dbt_dex.analysis.changes.edits import RECOMPILED
+from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.analysis.comparison.names import ColumnNames
+from dbt_dex.analysis.declared import declared_grains
+from dbt_dex.commands.diff import TOLERANCE
+from dbt_dex.commands.diff.causes import Cause, Causes
+from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
+from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
+from dbt_dex.core.errors import CompileError, OverCap, QueryError
+from dbt_dex.core.phrases import short_name
+from dbt_dex.core.progress import progress
+from dbt_dex.core.run import Run
+from dbt_dex.project.manifest import Node
+from dbt_dex.sql.facts import Facts, Reader
+from dbt_dex.sql.parse import NotUnderstood, relation_key, stored_name
+from dbt_dex.sql.spelling import plain_joins
+
+PASSES = 6
+"""How often a comparison may read its parents: each side for a key, the rows and a second run."""
+_BESIDE_THE_SQL = {"pre-hook": "hooks", "post-hook": "hooks", "sql_header": "sql_header"}
+
+
+@dataclass
+class Outcome:
+    node: Node
+    comparison: Comparison | None = None
+    failure: NotCompared | None = None
+    versions: tuple[Version, Version] | None = None
+    causes: list[Cause] = field(default_factory=list)
+
+
+@dataclass
+class Walk:
+    run: Run
+    versions: Versions
+    comparer: Comparer
+    column_names: ColumnNames
+
+    def __post_init__(self) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        self._origins = {key: [key] for key in self.versions.moved}
+        """For each node whose sides may differ, the edited nodes that this comes from."""
+        self._grains = declared_grains(self.versions.edits.after)
+        self._steps = itertools.count(1)
+
+    def down_to(self, selected: set[str]) -> None:
+        nodes, reached = self.versions.edits.after.nodes, self.versions.reached
+        needed = [key for key in sorted(selected) if key in reached]
+        graph: dict[str, list[str]] = {}
+        for key in needed:
+            graph[key] = [parent for parent in nodes[key].parents if parent in reached]
+            needed += [parent for parent in graph[key] if parent not in needed]
+        order = TopologicalSorter(graph)
+        order.prepare()
+        while ready := order.get_ready():
+            visit = partial(self._visit, of=len(graph), selected=selected)
+            self.versions.reading.warehouse.each(visit, [nodes[key] for key in sorted(ready)])
+            order.done(*ready)
+
+    def _visit(self, node: Node, of: int, selected: set[str]) -> None:
+        versions, outcome = self.versions, Outcome(node)
+        progress(f"comparing {short_name(node.id)}", next(self._steps), of)
+        if node.kind == "source":
+            return
+        if not versions.texts.old(node.id):
+            self._origins[node.id] = [node.id]
+            self.outcomes[node.id] = replace(outcome, failure=NotCompared("it is new"))
+            return
+        try:
+            with _explained():
+                if not self._may_differ(node):
+                    versions.unaffected.add(node.id)
+                    return
+                self._compare(outcome, explain=node.id in selected)
+        except NotCompared as failure:
+            outcome.comparison = None
+            versions.blocked[node.id] = outcome.failure = failure
+        self.outcomes[node.id] = outcome
+
+    def _may_differ(self, node: Node) -> bool:
+        versions, old = self.versions, self.versions.texts.old(node.id)
+        assert old
+        for name, words in _BESIDE_THE_SQL.items():
+            if (old.config.get(name) or None) != (node.config.get(name) or None):
+                raise NotCompared(f"its {words} changed, which only a build would run")
+        if any(key in self._origins or key in versions.blocked for key in node.parents):
+            return True
+        if node.kind != "model" or node.raw.get("language") != "sql":
+            return versions.is_touched(node) and versions.edits.why(node) != RECOMPILED
+        is_rewritten = old.raw["raw_code"] != node.raw["raw_code"]
+        return is_rewritten or versions.texts.is_edited(node.id)
+
+    def _compare(self, outcome: Outcome, explain: bool) -> None:
+        node, versions = outcome.node, self.versions
+        both = [versions.of(node.id, side) for side in (BEFORE, AFTER)]
+        if not versions.budget.afford(node.id, PASSES * max(each.cells for each in both)):
+            raise NotCompared("it does not fit the budget")
+        is_heavy = max(each.work for each in both) >= HEAVY
+        for side, words in enumerate(("the baseline's SQL", "today's SQL")):
+            try:
+                both[side] = versions.stored(both[side]) if is_heavy else both[side]
+                self.column_names.learn(node, versions.reading.types(both[side].rows))
+            except QueryError as error:
+                words = words if node.kind == "model" else words.replace("SQL", "rows")
+                raise NotCompared(f"{words} cannot be read on the built parents: {error}") from None
+        before, after = both
+        keys = cache(lambda: self._derived_keys(after))
+        terms = Terms(node.name, lambda: self._keys(node, keys), self.run[TOLERANCE])
+        found = self.comparer.compare(before.rows, after.rows, terms)
+        is_stable = True
+        if found.counts.differs and node.kind == "model":
+            is_stable, found = self._steadied(found, before, after, terms)
+        if is_stable:
+            before, after = (replace(each, again=each.rows) for each in both)
+        if node.kind == "seed" and not before.table and not found.differs:
+            raise NotCompared("its table already holds today's file; `against` reads the old one")
+        outcome.comparison, outcome.versions = found, (before, after)
+        versions.made[node.id, AFTER] = after
+        # Children could tell the order of columns, which the comparison does not.
+        alike = list(found.old_types) == list(found.new_types) and not found.unstable
+        if alike and not found.differs and not self.run[TOLERANCE]:
+            versions.unaffected.add(node.id)
+            return
+        versions.made[node.id, BEFORE] = before
+        causes = Causes(versions, self.comparer, node, (before, after), found, terms)
+        outcome.causes = causes.find(self._origins, explain and found.differs)
+        self._origins[node.id] = list(dict.fromkeys(cause.node for cause in outcome.causes))
+
+    def _steadied(
+        self, found: Comparison, before: Version, after: Version, terms: Terms
+    ) -> tuple[bool, Comparison]:
+        """Whether today's SQL is stable, and the comparison less what both sides vary in."""
+        key = [found.key_names] if found.key_names else []
+        quick = replace(terms, likely_keys=lambda: key, searches=False)
+        if (now := self.comparer.unstable(after.rows, after.again, quick)) == []:
+            return True, found
+        was = self.comparer.unstable(before.rows, before.again, quick)
+        if was is None and now is None:
+            raise NotCompared("two runs of its SQL give different rows")
+        old_names = {pair.new: pair.old for pair in found.pairs}
+        if both := [name for name in now or () if old_names.get(name) in (was or ())]:
+            found = self.comparer.compare(before.rows, after.rows, replace(terms, left_out=both))
+        elif was == []:
+            self.run.notes.append(f"Two runs of today's SQL differ, in {terms.table}.")
+        return False, found
+
+    def _keys(self, node: Node, derived: Callable[[], list[list[str]]]) -> Iterator[Sequence[str]]:
+        yield from self._grains.get(node.id, [])
+        yield from derived()
+
+    def _derived_keys(self, version: Version) -> list[list[str]]:
+        """From the model's SQL, over the keys that its parents declare or were compared by."""
+        texts, types = self.versions.texts, self.versions.reading.types
+        if not version.text:
+            return []
+        names = {key: f"dex.t{n}" for n, key in enumerate(texts.parents(version.text))}
+        ids = {name: key for key, name in names.items()}
+
+        def columns(name: str) -> list[str] | None:
+            if name not in ids or (
+                ids[name] in self.versions.built and ids[name] not in self._origins
+            ):
+                obj = self.versions.built.get(ids.get(name, ""))
+                return [column["name"] for column in obj["columns"]] if obj else None
+            return list(types(self.versions.of(ids[name], AFTER).rows))
+
+        def facts(table: exp.Table) -> Facts:
+            key = ids.get(relation_key(table), "")
+            found = self.outcomes[key].comparison if key in self.outcomes else None
+            keys = [*self._grains.get(key, []), (found and found.key_names) or []]
+            spelled = {
+                name.lower(): stored_name(name, texts.dialect)
+                for name in columns(relation_key(table)) or ()
+            }
+            return Facts.declared(
+                [spelled.get(n.lower(), n) for n in each] for each in keys if each
+            )
+
+        with suppress(NotUnderstood):
+            query = plain_joins(texts.filled(version.text, names), texts.dialect, columns)
+            return Reader(facts).facts(query).keys[:3]
+        return []
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (NotUnderstood, CompileError) as error:
+        raise NotCompared(str(error)) from None
+    except QueryError as error:
+        raise NotCompared(f"its rows cannot be read on the built parents: {error}") from None
+    except OverCap:
+        raise NotCompared("it would pass `max_bytes`") from None

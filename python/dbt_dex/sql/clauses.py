@@ -1,0 +1,252 @@
+"""The clauses in which two versions of a query differ, each of which can be applied alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from dbt_dex.sql.parse import conjuncts
+from dbt_dex.sql.spelling import columns_from, joins_of, sources_of
+
+Change = Callable[[exp.Expr], object]
+_FILTERS = {"where": exp.Where, "having": exp.Having, "qualify": exp.Qualify}
+_WHOLE = {
+    "group": "grouping",
+    "distinct": "DISTINCT",
+    "limit": "LIMIT",
+    "offset": "OFFSET",
+    "order": "ordering",
+    "windows": "window",
+    "laterals": "lateral view",
+}
+
+
+@dataclass(frozen=True)
+class Clause:
+    kind: str
+    """Such as `join type` or `removed filter`."""
+    place: exp.Expr
+    """The node of the new query that shows it best."""
+    _holder: tuple[exp.Expr, exp.Expr]
+    _apply: Change
+    _revert: Change
+    column: str | None = None
+
+    def applied(self) -> exp.Expr:
+        """The old query with only this edit."""
+        return _edited(self._holder[0], self._apply, self._holder[1].root())
+
+    def reverted(self) -> exp.Expr:
+        """The new query with all edits but this."""
+        return _edited(self._holder[1], self._revert, self._holder[0].root())
+
+
+def _edited(holder: exp.Expr, change: Change, other: exp.Expr) -> exp.Expr:
+    holder.meta["dex_edited"] = True
+    query = holder.root().copy()
+    del holder.meta["dex_edited"]
+    target = next(node for node in query.walk() if node._meta and node._meta.get("dex_edited"))
+    if isinstance(result := change(target), exp.Query) and target is query:
+        query = result
+    # An edit may read a CTE that only the other version has.
+    theirs = {cte.alias.lower(): cte for cte in getattr(other, "ctes", [])}
+    while lacking := _lacking(query, theirs):
+        reader, cte = lacking
+        ctes = list(getattr(query, "ctes", []))
+        at = next((n for n, each in enumerate(ctes) if each is reader), len(ctes))
+        if not ctes:
+            query.set("with_", exp.With())
+        query.args["with_"].set("expressions", [*ctes[:at], cte.copy(), *ctes[at:]])
+    return query
+
+
+def _lacking(query: exp.Expr, theirs: dict[str, exp.CTE]) -> tuple[exp.Expr | None, exp.CTE] | None:
+    absent = theirs.keys() - {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+    for table in query.find_all(exp.Table):
+        if not table.db and table.name.lower() in absent:
+            reader = table.find_ancestor(exp.CTE)
+            while reader and (outer := reader.find_ancestor(exp.CTE)):
+                reader = outer
+            return reader, theirs[table.name.lower()]
+    return None
+
+
+def edited_clauses(old: exp.Expr, new: exp.Expr) -> list[Clause]:
+    """`old` takes over the new names of CTEs and aliases, since a name alone changes no row."""
+    _rename_ctes(old, new)
+    return list(_query(old, new))
+
+
+def _rename_ctes(old: exp.Expr, new: exp.Expr) -> None:
+    was, now = ({c.alias.lower(): c for c in getattr(q, "ctes", [])} for q in (old, new))
+    fresh = [cte for name, cte in now.items() if name not in was]
+    gone = [cte for name, cte in was.items() if name not in now]
+    for cte in gone:
+        same = [each for each in fresh if each.this.named_selects == cte.this.named_selects]
+        same.sort(key=lambda each: each.this != cte.this)
+        if same:
+            fresh = [each for each in fresh if each is not same[0]]
+            for table in old.find_all(exp.Table):
+                if not table.db and table.name.lower() == cte.alias.lower():
+                    table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
+                    table.set("this", same[0].args["alias"].this.copy())
+            cte.set("alias", same[0].args["alias"].copy())
+
+
+def _rename_aliases(old: exp.Select, new: exp.Select) -> None:
+    pairs = [
+        (was, now)
+        for was, now in zip(sources_of(old), sources_of(new), strict=False)
+        if isinstance(was, exp.Table | exp.Subquery) and type(was) is type(now)
+        if was.args.get("alias") != now.args.get("alias") and was.name == now.name
+    ]
+    readers = [list(columns_from(old, {was.alias_or_name})) for was, _ in pairs]
+    for (was, now), columns in zip(pairs, readers, strict=True):
+        alias = now.args.get("alias")
+        was.set("alias", alias and alias.copy())
+        for column in columns:
+            column.set("table", (alias or now).this.copy())
+
+
+def _query(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:
+    if old == new:
+        return
+    now = {cte.alias.lower(): cte for cte in getattr(new, "ctes", [])}
+    for cte in getattr(old, "ctes", []):
+        if cte.alias.lower() in now:
+            yield from _query(cte.this, now[cte.alias.lower()].this)
+    if isinstance(old, exp.Subquery) and isinstance(new, exp.Subquery):
+        yield from _query(old.this, new.this)
+    elif isinstance(old, exp.Select) and isinstance(new, exp.Select):
+        _rename_aliases(old, new)
+        yield from _projections(old, new)
+        yield from _sources(old, new)
+        for name in _FILTERS:
+            yield from _conditions(old, new, name)
+        for name, kind in _WHOLE.items():
+            yield from _swap(kind, old, new, name)
+    elif isinstance(old, exp.SetOperation) and type(old) is type(new) and _arms(old) == _arms(new):
+        yield from _swap("set operation", old, new, "distinct", "by_name")
+        yield from _query(old.this, new.this)
+        yield from _query(old.expression, new.expression)
+    else:
+        yield Clause("query", new, (old, new), _becoming(new), _becoming(old))
+
+
+def _arms(query: exp.Expr) -> int:
+    return _arms(query.this) + 1 if isinstance(query, exp.SetOperation) else 1
+
+
+def _becoming(other: exp.Expr) -> Change:
+    def change(node: exp.Expr) -> exp.Expr:
+        body = other.copy()
+        body.set("with_", node.args.get("with_"))
+        return node.replace(body)
+
+    return change
+
+
+def _copied(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_copied, value))
+    return value.copy() if isinstance(value, exp.Expr) else value
+
+
+def _swap(kind: str, old: exp.Expr, new: exp.Expr, *names: str) -> Iterator[Clause]:
+    def taking(other: exp.Expr) -> Change:
+        def change(node: exp.Expr) -> None:
+            for name in names:
+                node.set(name, _copied(other.args.get(name)))
+
+        return change
+
+    if any((old.args.get(name) or None) != (new.args.get(name) or None) for name in names):
+        place = new.args.get(names[0])
+        place = place if isinstance(place, exp.Expr) else new
+        yield Clause(kind, place, (old, new), taking(new), taking(old))
+
+
+def _put(name: str, place: int, item: exp.Expr | None, replacing: bool) -> Change:
+    def change(node: exp.Expr) -> None:
+        items = list(node.args.get(name) or [])
+        items[place : place + replacing] = [item.copy()] if item else []
+        node.set(name, items)
+
+    return change
+
+
+def _projections(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
+    def places(select: exp.Select) -> dict[object, int]:
+        names = [each.alias_or_name.lower() for each in select.selects]
+        # In a later arm of a union, only the position counts.
+        by_name = select.arg_key != "expression"
+        return {n if by_name and names.count(n) == 1 else at: at for at, n in enumerate(names)}
+
+    was = places(old)
+    for name, at in places(new).items():
+        before, after = old.selects[was.get(name, 0)], new.selects[at]
+        if name in was and before.unalias() != after.unalias():
+            changes = (
+                _put("expressions", was[name], after, True),
+                _put("expressions", at, before, True),
+            )
+            yield Clause("expression", after, (old, new), *changes, after.alias_or_name or None)
+
+
+def _source(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:
+    if isinstance(old.this, exp.Subquery) and isinstance(new.this, exp.Subquery):
+        yield from _query(old.this.this, new.this.this)
+    else:
+        yield from _swap("source", old, new, "this")
+
+
+def _sources(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
+    if old.args.get("from_") and new.args.get("from_"):
+        yield from _source(old.args["from_"], new.args["from_"])
+    else:
+        yield from _swap("source", old, new, "from_")
+    was, now = ({j.this.alias_or_name.lower(): j for j in joins_of(s)} for s in (old, new))
+    for name, join in now.items():
+        if name in was:
+            if _type(was[name]) != _type(join):
+                yield from _swap("join type", was[name], join, "side", "kind", "method")
+            yield from _swap("join condition", was[name], join, "on", "using")
+            yield from _source(was[name], join)
+        else:
+            at = join.index or 0
+            changes = _put("joins", at, join, False), _put("joins", at, None, True)
+            yield Clause("added join", join, (old, new), *changes)
+    for join in (join for name, join in was.items() if name not in now):
+        at = join.index or 0
+        changes = _put("joins", at, None, True), _put("joins", at, join, False)
+        yield Clause("removed join", new.args.get("from_") or new, (old, new), *changes)
+
+
+def _type(join: exp.Join) -> tuple[str, ...]:
+    return join.side, join.method, "" if join.kind in ("INNER", "OUTER") else join.kind
+
+
+def _conditions(old: exp.Select, new: exp.Select, name: str) -> Iterator[Clause]:
+    def trading(out: exp.Expr | None, into: exp.Expr | None) -> Change:
+        def change(node: exp.Expr) -> None:
+            kept = [c for c in [*conjuncts(node.args.get(name)), into] if c and c != out]
+            node.set(name, _FILTERS[name](this=exp.and_(*kept)) if kept else None)
+
+        return change
+
+    was, now = conjuncts(old.args.get(name)), conjuncts(new.args.get(name))
+    gone, fresh = [c for c in was if c not in now], [c for c in now if c not in was]
+    for after in fresh:
+        columns = set(after.find_all(exp.Column))
+        alike = (
+            c for c in gone if len(gone) == len(fresh) or columns & set(c.find_all(exp.Column))
+        )
+        before = next(alike, None)
+        gone = [each for each in gone if each is not before]
+        kind = "filter" if before else "added filter"
+        yield Clause(kind, after, (old, new), trading(before, after), trading(after, before))
+    for before in gone:
+        place = new.args.get(name) or [new, *sources_of(new)][-1]
+        yield Clause(
+            "removed filter", place, (old, new), trading(before, None), trading(None, before)
+        )
