@@ -1,6 +1,6 @@
 """The compiled project, for the commands that read only that."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,10 +43,17 @@ class Compiled:
         return Project(project.manifest, known | dict(project.catalog), project.seed_headers)
 
 
-def compile_all(parsed: Project, compiler: Compiler, known: Mapping[str, Any]) -> dict[str, Any]:
+def compile_all(
+    parsed: Project,
+    compiler: Compiler,
+    known: Mapping[str, Any],
+    only: Container[str] | None = None,
+) -> dict[str, Any]:
     """The whole manifest. `known` are the entries of nodes that are compiled already."""
     nodes = {key: dict(raw) for key, raw in parsed.manifest["nodes"].items()}
     for node in parsed.of_kind("model", "snapshot", "test"):
+        if only is not None and node.id not in only:
+            continue
         entry = nodes[node.id]
         for name in ("compiled_code", "incremental_code")[
             : 1 + (node.materialized == "incremental")

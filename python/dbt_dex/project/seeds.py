@@ -4,10 +4,8 @@ import csv
 import io
 import re
 from datetime import datetime
-from pathlib import Path
 from typing import TypedDict
 
-from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.types import Type
 
@@ -21,6 +19,7 @@ _FORMS = {
     # dbt reads such as `1,000`, `5%` and `1e3` as numbers, and a warehouse may not.
     "formatted number or date": r"(?i)(?=.*\d)[\W\d_etz]+|[+-]?(nan|inf|infinity)",
 }
+_PATTERNS = [(kind, re.compile(form)) for kind, form in _FORMS.items()]
 
 
 class SeedColumn(TypedDict):
@@ -29,9 +28,9 @@ class SeedColumn(TypedDict):
     """The length of its longest value."""
 
 
-def seed_columns(node: Node, root: Path) -> dict[str, SeedColumn] | None:
+def seed_columns(node: Node, content: str | None) -> dict[str, SeedColumn] | None:
     """None if the file is not the one that dbt parsed, or is not CSV."""
-    text = io.StringIO(seed_text(node, root) or "", newline="")
+    text = io.StringIO(content or "", newline="")
     try:
         reader = csv.reader(text, delimiter=node.config.get("delimiter") or ",")
         header, *rows = filter(None, reader)
@@ -67,7 +66,7 @@ def misfits(old: SeedColumn, new: SeedColumn, declared: Type | None) -> list[str
 def _kind(value: str) -> str:
     if re.fullmatch(r"-?\d{1,18}", value):
         return "integer" if abs(int(value)) < 2**31 else "big integer"
-    kind = next((kind for kind, form in _FORMS.items() if re.fullmatch(form, value)), "text")
+    kind = next((kind for kind, form in _PATTERNS if form.fullmatch(value)), "text")
     if kind in ("date", "timestamp"):
         try:
             datetime.fromisoformat(value)

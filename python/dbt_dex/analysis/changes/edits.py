@@ -1,10 +1,9 @@
 """Pair each node with its baseline, and tell which ones were edited."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
 from dbt_dex.analysis.changes.allowed import plain
 from dbt_dex.analysis.changes.inputs import Variables, changed_inputs, names_read, spoken
@@ -37,6 +36,7 @@ def relation(node: Node) -> tuple[object, ...] | None:
 
 class Edits:
     def __init__(self, before: Project, after: Project, variables: Variables, root: Path) -> None:
+        self.root = root
         self.literals = Literals(Lineage(after, root).dialect, before, after)
         self.before = before = self.literals.linked(before)
         self.after = after = self.literals.linked(after)
@@ -116,13 +116,11 @@ class Edits:
         if node.kind == "source":
             same = self.before.catalog.get(node.id) == self.after.catalog.get(node.id)
             return None if same else "changed in the catalog"
-        inputs = self.before.inputs
-        if _data(old, inputs) != _data(node, inputs and self.after.inputs):
-            return "edited"
+        # dbt takes no checksum of a large seed's contents.
         contents = [
             (p.inputs or {}).get("contents", {}).get(node.id) for p in (self.before, self.after)
         ]
-        if all(contents) and contents[0] != contents[1]:
+        if _data(old) != _data(node) or (all(contents) and contents[0] != contents[1]):
             return "edited"
         if sql := self._sql_edit(old, node):
             return sql
@@ -180,12 +178,11 @@ def _was_run(project: Project) -> bool:
     return any(node.raw.get("build_path") for node in project.of_kind("model"))
 
 
-def _data(node: Node, inputs: Mapping[str, Any] | None) -> object:
+def _data(node: Node) -> object:
     fields = ("given", "expect", "entities", "dimensions", "measures")
-    if node.kind != "seed":
-        return [node.raw.get(name) or None for name in fields]
-    # dbt takes no checksum of a large seed's contents.
-    return node.raw["checksum"], inputs and inputs["seeds"].get(node.id)
+    return [
+        node.raw.get(name) or None for name in (["checksum"] if node.kind == "seed" else fields)
+    ]
 
 
 def _settings(node: Node) -> object:

@@ -1,4 +1,4 @@
-"""What a build depends on and a manifest lacks: variables, the environment, and seeds' values."""
+"""What a build depends on and a manifest lacks: variables, the environment, and seeds' contents."""
 
 import hashlib
 import json
@@ -15,7 +15,6 @@ import yaml
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Project
-from dbt_dex.project.seeds import seed_columns
 
 _CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
 
@@ -69,7 +68,6 @@ def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variabl
     project.inputs = {
         "variables": {package: variables.digests(package) for package in packages},
         "environment": environment,
-        "seeds": {seed.id: seed_columns(seed, root) for seed in project.of_kind("seed")},
         "contents": {seed.id: _content(seed_text(seed, root)) for seed in project.of_kind("seed")},
     }
     return variables

@@ -42,7 +42,9 @@ class Literals:
                 depends = {**node.raw.get("depends_on", {}), "nodes": parents[node.id]}
                 nodes[node.id] = {**node.raw, "compiled_code": sql, "depends_on": depends}
         manifest = {**project.manifest, "nodes": nodes}
-        return Project(manifest, project.catalog, project.seed_headers, project.inputs)
+        linked = Project(manifest, project.catalog, project.seed_headers, project.inputs)
+        linked.seed_texts = project.seed_texts
+        return linked
 
     def spelled_out(self, project: Project, node: Node, sql: str) -> tuple[str, list[str]]:
         """The SQL with such names as `ref` would give them, and the nodes that they name."""

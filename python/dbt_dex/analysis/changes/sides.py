@@ -1,17 +1,15 @@
 """The two sides of a change: a baseline from a folder or a git ref, and the project as it is."""
 
 import json
-import re
 import subprocess
 import tempfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from dbt_dex.analysis.changes.inputs import Variables, record_inputs
-from dbt_dex.analysis.changes.templates import Templates
+from dbt_dex.analysis.changes.inputs import record_inputs
+from dbt_dex.analysis.changes.stake import at_stake, untouched
 from dbt_dex.core.child import run_dbt
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
@@ -24,9 +22,6 @@ from dbt_dex.project.artifacts import load_project
 from dbt_dex.project.compiled import Compiled, compile_all
 from dbt_dex.project.files import seed_headers, seed_text
 from dbt_dex.project.manifest import Project
-
-_GRAPH = re.compile(r"\bgraph\s*[.\[]")
-"""Jinja that reads the graph may depend on any node."""
 
 
 def state_folder(workspace: Workspace, state: str | None) -> Path:
@@ -43,11 +38,16 @@ class Sides:
     warehouse: Warehouse | None
     run: Run
 
-    def read(self, state: str | None, against: str | None) -> tuple[Project, Project]:
-        """The baseline and the project, both compiled. A git ref wins over a folder."""
+    def read(
+        self, state: str | None, against: str | None, whole: bool = True
+    ) -> tuple[Project, Project]:
+        """The baseline and the project, both compiled. A git ref wins over a folder.
+
+        Unless `whole`, tests and the models that the change cannot reach may lack their SQL.
+        """
         if Sides not in self.run.shared:
             self.run.shared[Sides] = (
-                self._from_git(against) if against else self._from_folder(state)
+                self._from_git(against, whole) if against else self._from_folder(state, whole)
             )
         both: tuple[Project, Project] = self.run.shared[Sides]
         # A source that only one catalog lists has not changed.
@@ -55,14 +55,22 @@ class Sides:
         both[0].catalog, both[1].catalog = new | old, old | new
         return both
 
-    def _from_folder(self, state: str | None) -> tuple[Project, Project]:
+    def _from_folder(self, state: str | None, whole: bool) -> tuple[Project, Project]:
         folder = state_folder(self.workspace, state)
         if folder.resolve() == self.workspace.artifacts.resolve():
             raise DexError("`state` is the project's own target path. Copy the baseline elsewhere.")
         remedy = "Run `dbt compile` and `dbt-dex snapshot` on the base branch, or pass `state`."
-        return load_project(folder, remedy), self.compiled.project
+        before, parsed, compiler = (
+            load_project(folder, remedy),
+            self.compiled.parsed,
+            self.compiled.compiler,
+        )
+        if whole or not compiler:
+            return before, self.compiled.project
+        stored = {node.id for node in parsed.of_kind("model", "snapshot")}
+        return before, Project(compile_all(parsed, compiler, {}, stored))
 
-    def _from_git(self, ref: str) -> tuple[Project, Project]:
+    def _from_git(self, ref: str, whole: bool) -> tuple[Project, Project]:
         if not (self.workspace.dbt2 or (find_spec("dbt") and find_spec("dbt.cli"))):
             raise DexError(
                 "`against` compiles the project with dbt, which is not installed beside dbt-dex."
@@ -81,7 +89,7 @@ class Sides:
                 if not (old / "dbt_project.yml").exists():
                     raise DexError(f"There is no dbt project at {ref}, so there is no baseline.")
                 self._provide_packages(root, old, top.resolve(), tree)
-                before, after = self._in_process(old, tree.parent) or self._apart(
+                before, after = self._in_process(old, tree.parent, whole) or self._apart(
                     old, tree.parent, ref
                 )
             finally:
@@ -90,18 +98,25 @@ class Sides:
             self.waivers.read(after)
         return before, after
 
-    def _in_process(self, old: Path, scratch: Path) -> tuple[Project, Project] | None:
+    def _in_process(self, old: Path, scratch: Path, whole: bool) -> tuple[Project, Project] | None:
         compiler = self.compiled.compiler
         if not (opening := compiler and compiler.checkout(old, scratch)):
             return None
         progress("compiling both sides")
-        after = Project(self.compiled.project.manifest)
-        variables = record_inputs(after, self.workspace.root, self.workspace)
-        after.seed_headers = seed_headers(after, self.workspace.root)
+        assert compiler
+        today, root = self.compiled.parsed, self.workspace.root
+        after = Project(
+            self.compiled.project.manifest if whole else compile_all(today, compiler, {}, ())
+        )
+        variables = record_inputs(after, root, self.workspace)
         with opening as checkout:
             parsed = Project(checkout.graph)
-            known = _untouched(parsed, after, variables) if checkout.alike else {}
-            before = Project(compile_all(parsed, checkout.compiler, known))
+            known = untouched(parsed, after, variables) if checkout.alike else {}
+            only = None if whole else at_stake(parsed, after, variables, known)
+            before = Project(compile_all(parsed, checkout.compiler, known, only))
+        if not whole:
+            after = Project(compile_all(today, compiler, {}, only), inputs=after.inputs)
+        after.seed_headers = seed_headers(after, root)
         return self._completed(before, old), after
 
     def _apart(self, old: Path, scratch: Path, ref: str) -> tuple[Project, Project]:
@@ -151,21 +166,6 @@ class Sides:
             if "Database Error" in said or "Runtime Error" in said:  # its text can quote a cell
                 said = f"Run `dbt {command}` there to see why."
             raise DexError(f"`dbt {command}` fails on {what}.\n{said.strip()}")
-
-
-def _untouched(before: Project, after: Project, variables: Variables) -> dict[str, Any]:
-    """Today's entries of the nodes that, with all above them, are as they were."""
-    terms = ("raw_code", "config", "relation_name", "alias", "depends_on", "columns", "fqn", "path")
-    differing = (
-        key
-        for key, node in after.nodes.items()
-        if not (old := before.nodes.get(key))
-        or any(old.raw.get(term) != node.raw.get(term) for term in (*terms, "test_metadata"))
-    )
-    reached = after.hops(differing)
-    code = Templates(after, variables, lambda _: set()).code
-    kept = (node for key, node in after.nodes.items() if key not in reached)
-    return {node.id: node.raw for node in kept if not _GRAPH.search(code(node))}
 
 
 def _git(root: Path, *words: str | Path) -> str:

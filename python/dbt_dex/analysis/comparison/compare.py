@@ -12,6 +12,8 @@ from dbt_dex.analysis.comparison.rows import Reading, Rows
 DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 1e-9, 1e-5
 _NUMBERS = ("integer", "decimal", "float")
 _KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code", "time", "plain", "guid")
+LONG_KEY = 4
+"""A longer key is likely a GROUP BY of all columns, so a shorter one is looked for first."""
 MOST_SINGLES, MOST_IN_PAIRS, MOST_RENAMES = 12, 5, 40
 """The columns tried as a key alone and two by two, and the pairs tried as a rename."""
 
@@ -175,15 +177,20 @@ class Comparer:
 
     def _keys(self, counter: Counter, pairs: list[Pair], terms: Terms) -> Iterator[Sequence[Pair]]:
         by_name = {name.lower(): pair for pair in pairs for name in (pair.old, pair.new)}
-        tried: list[set[Pair]] = []
+        tried: list[list[Pair]] = []
         for names in terms.likely_keys():
             key = [by_name[name.lower()] for name in names if name.lower() in by_name]
-            if key and len(key) == len(names) and set(key) not in tried:
-                tried.append(set(key))
-                if not any(pair.tolerance for pair in key):
-                    yield key
-        if not terms.searches:
-            return
+            exact = key and len(key) == len(names) and not any(pair.tolerance for pair in key)
+            if exact and set(key) not in map(set, tried):
+                tried.append(key)
+                yield from [key] * (len(key) <= LONG_KEY or not terms.searches)
+        if terms.searches:
+            yield from self._proven(counter, pairs, terms)
+            yield from (key for key in tried if len(key) > LONG_KEY)
+
+    def _proven(
+        self, counter: Counter, pairs: list[Pair], terms: Terms
+    ) -> Iterator[Sequence[Pair]]:
         types, role = self.reading.types(counter.after), self.reading.names.role
         roles = {pair: role(terms.table, pair.new, types[pair.new]) for pair in pairs}
         usable = [

@@ -59,7 +59,7 @@ class Causes:
     def _clauses(self, old: str, new: str, alone: bool) -> Iterator[Cause]:
         dialect = self.versions.texts.dialect
         clauses = edited_clauses(parse(old, dialect), parse(new, dialect))
-        lines = SourceLines(source_text(self.versions.root, self.node), new)
+        lines = SourceLines(source_text(self.versions.edits.root, self.node), new)
         reshaped = any(c["change"] in ("added", "removed", "renamed") for c in self.whole.columns())
         if len(clauses) == 1 and alone and self.whole.counts.differs and not reshaped:
             effects: list[Comparison | None] = [self.whole]

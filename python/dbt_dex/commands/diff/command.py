@@ -43,7 +43,7 @@ class Differ:
 
     def compare(self, selected: set[str]) -> dict[str, Any]:
         run, root, reading = self.run, self.workspace.root, self.comparer.reading
-        before, after = self.sides.read(run[STATE], run[AGAINST])
+        before, after = self.sides.read(run[STATE], run[AGAINST], whole=False)
         edits = Edits(before, after, record_inputs(after, root, self.workspace), root)
         run.notes.extend(edits.doubts())
         texts = Texts(edits, self.compiler, reading.sql, reading.warehouse.dialect)
@@ -52,17 +52,7 @@ class Differ:
             n.raw["raw_code"] for n in before.of_kind("model")
         )
         with self._scratch() as lab:
-            versions = Versions(
-                edits,
-                texts,
-                reading,
-                self.compiler,
-                self.budget,
-                built,
-                root,
-                before.seed_texts,
-                lab,
-            )
+            versions = Versions(edits, texts, reading, self.compiler, self.budget, built, lab)
             walk = Walk(run, versions, self.comparer, self.column_names)
             walk.down_to(selected)
         hops = edits.after.hops(

@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from dbt_dex.analysis.changes.edits import Edits
 from dbt_dex.analysis.comparison.rows import Reading, Rows, statement
@@ -46,8 +45,6 @@ class Versions:
     compiler: Compiler
     budget: Budget
     built: Mapping[str, Object]
-    root: Path
-    old_seeds: Mapping[str, str | None]
     lab: Callable[[], Lab | None]
 
     def __post_init__(self) -> None:
@@ -139,7 +136,11 @@ class Versions:
         return replace(version, rows=Rows(table.relation), work=0, table=table)
 
     def _seed(self, key: str, seed: Node, side: int) -> Version:
-        text = seed_text(seed, self.root) if side == AFTER else self.old_seeds.get(seed.id)
+        text = (
+            seed_text(seed, self.edits.root)
+            if side == AFTER
+            else self.edits.before.seed_texts.get(seed.id)
+        )
         if text is None and side == BEFORE:  # its table may still hold the baseline's file
             return self._relation(key, seed)
         if text is None or not (lab := self.lab()):

@@ -26,8 +26,9 @@ from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import owner
-from dbt_dex.project.files import newer_files, seed_headers
+from dbt_dex.project.files import newer_files, seed_headers, seed_text
 from dbt_dex.project.manifest import Project
+from dbt_dex.project.seeds import seed_columns
 from dbt_dex.project.state import select_state
 
 for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
@@ -55,10 +56,11 @@ def run_snapshot(run: Run, workspace: Workspace, compiled: Compiled) -> Result:
         )
     cache_folder(workspace.root)
     record_inputs(project, workspace.root, workspace)
+    seeds = {s.id: seed_columns(s, seed_text(s, workspace.root)) for s in project.of_kind("seed")}
     catalog = workspace.artifacts / "catalog.json"
     texts = {
         SEED_HEADERS: json.dumps(seed_headers(project, workspace.root), sort_keys=True),
-        INPUTS: json.dumps(project.inputs, sort_keys=True),
+        INPUTS: json.dumps({**(project.inputs or {}), "seeds": seeds}, sort_keys=True),
         "catalog.json": catalog.read_text("utf-8-sig") if catalog.exists() else "{}",
         "manifest.json": json.dumps(project.manifest, default=str),
     }

@@ -4,8 +4,9 @@ from dbt_dex.analysis.changes.edits import relation
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
+from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
-from dbt_dex.project.seeds import RAGGED, misfits
+from dbt_dex.project.seeds import RAGGED, misfits, seed_columns
 from dbt_dex.sql.types import is_lossless, named
 
 _REBUILT = ("table", "view", "ephemeral", "seed", "test", "unit_test", "source", "exposure")
@@ -173,7 +174,8 @@ def seed_value_change(change: Change, impact: Impact) -> Risks:
     if node.kind != "seed" or not old or old.kind != "seed" or change.stored.old is None:
         return
     was = (impact.edits.before.inputs or {}).get("seeds", {}).get(old.id)
-    now = (impact.edits.after.inputs or {}).get("seeds", {}).get(node.id)
+    was = was or seed_columns(old, impact.edits.before.seed_texts.get(old.id))
+    now = seed_columns(node, seed_text(node, impact.edits.root))
     if was is None or now is None:
         if old.raw["checksum"] != node.raw["checksum"]:
             text = "It changed, and the types of its values are not known on both sides."
