@@ -178,6 +178,23 @@ def test_rows(agree):
     agree(lambda outcome: outcome.findings("row_loss") != [], "rows")
 
 
+def test_diff(agree, remote, local):
+    def verdict(outcome):
+        fields = ("status", "key", "rows_added", "rows_removed", "rows_changed")
+        return {m["node"]: [m[field] for field in fields] for m in outcome.data["models"]}
+
+    edits = {"models/lines.sql": ("numbers(66)", "numbers(57)"), "models/customers.sql": ("1.5", "2.5")}  # fmt: skip
+    for project in (remote, local):
+        assert project.dbt("compile", "--target-path", "before").code == 0
+        project.write({name: FILES[name].replace(*edit) for name, edit in edits.items()})
+    try:
+        found = verdict(agree(verdict, "diff", "--state", "before"))
+    finally:
+        for project in (remote, local):
+            project.write({name: FILES[name] for name in edits})
+    assert found["model.sample.sales"] == ["different", ["customer_id", "line_no"], 0, 2, 36]
+
+
 def test_mutate(agree, remote):
     def verdict(outcome):
         [model] = outcome.data["models"]

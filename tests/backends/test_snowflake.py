@@ -76,6 +76,11 @@ def test_every_command(project):
     assert ran["plan"].data["verdict"] == "safe", ran["plan"].json
     assert project.operation("plan", settings=PLENTY).data["verdict"] == "safe"
 
+    project.write({"models/sales.sql": FILES["models/sales.sql"].replace("join", "left join")})
+    [sales] = project.cli("diff", settings=PLENTY).data["models"]
+    project.write({"models/sales.sql": FILES["models/sales.sql"]})
+    assert (sales["rows_added"], sales["key"]) == (1, ["ORDER_ID"])
+
 
 @pytest.mark.parametrize(
     "quoted",

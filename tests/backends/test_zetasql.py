@@ -151,12 +151,17 @@ def test_every_statement_of_every_command_is_accepted(refusal, tmp_path, monkeyp
                 command, *given.get(command, []), settings={"metered": False}
             )
             assert ran[command].code < 2, (command, ran[command].err)
+        edited = {name: UNNESTING[name] for name in ("by_element", "by_field")}
+        for name, sql in edited.items():
+            project.write({f"models/{name}.sql": sql.replace(">", "<")})
+        compared = project.cli("diff", settings={"metered": False}).data["models"]
         server.shutdown()
     refused = [
         f"{why}\n{sql}" for sql, tables in server.sent.items() if (why := refusal(sql, tables))
     ]
     assert not refused, "\n\n".join(refused)
     assert len(server.sent) > 50
+    assert [model["status"] for model in compared] == ["different"] * len(edited), compared
     assert not ran["map"].findings("unverified_join")
     assert "not measured" not in ran["rows"].notes
     assert "model.shop.by_element" in [f["node"] for f in ran["rows"].findings("row_loss")]

@@ -100,6 +100,14 @@ def test_commands_find_what_they_find_on_dbt_core(shop):
     assert '"dbt_version": "2.' in (shop.root / "target/2/dex/manifest.json").read_text()
 
 
+def test_diff_counts_what_it_counts_on_dbt_core(shop):
+    found = [
+        cli("diff", f"--state={shop.root}/target/{version}", "--vars=large_basket: 60")
+        for version, cli in enumerate([shop.cli, shop.cli2], 1)
+    ]
+    assert verdicts(found[0]) == verdicts(found[1]) != []
+
+
 def test_mutants_meet_the_same_ends_and_dbt_2_passes_the_suggested_tests(shop):
     def ends(outcome):
         assert outcome.code == 0, outcome.err

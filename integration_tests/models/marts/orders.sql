@@ -16,7 +16,7 @@ select
     cast(totals.subtotal - orders.discount as decimal(12, 2)) as order_total,
     cast(coalesce(payments.amount_paid, 0) as decimal(12, 2)) as amount_paid,
     case
-        when totals.subtotal >= 100 then 'large'
+        when totals.subtotal >= {{ var('large_basket', 100) }} then 'large'
         when totals.subtotal >= 30 then 'medium'
         else 'small'
     end as basket_size
