@@ -118,9 +118,7 @@ def _stop(*_: object) -> None:
     """Clean up, but not for long: a driver may retry a failing warehouse without end."""
 
     def give_up() -> None:
-        text = (
-            "Stopped without waiting for the warehouse. The next `mutate` drops any scratch schema."
-        )
+        text = "Stopped without waiting for the warehouse. A later run drops any scratch schema."
         click.echo(text, err=True)
         os._exit(2)
 

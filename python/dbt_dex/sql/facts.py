@@ -134,7 +134,7 @@ class Reader:
         if isinstance(node, exp.Subquery):
             return self.facts(node.this)
         if isinstance(node, exp.Select):
-            return Rows(self, node).output()
+            return Joined(self, node).output()
         if not isinstance(node, exp.SetOperation) or node.args.get("by_name"):
             return Facts()
         left, right = self.facts(node.left), self.facts(node.right)
@@ -161,7 +161,7 @@ def cte_of(table: exp.Table) -> exp.CTE | None:
     return None
 
 
-class Rows:
+class Joined:
     """One SELECT after its joins and filters. A column's term is its source and its name."""
 
     def __init__(self, reader: Reader, select: exp.Select) -> None:

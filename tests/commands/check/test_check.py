@@ -144,6 +144,7 @@ def test_only_a_harmful_pull_request_fails(branch, name):
         "dropped column": "- NEW ERROR broken_reference from stg_orders",
     }.get(name)
     assert outcome.code == bool(cause), outcome.out + outcome.err
+    cause = cause or {"fix": "- NEW WARN rows_changed known_orders:"}.get(name)
     assert items(outcome.out)[0].startswith(cause) if cause else items(outcome.out) == []
     assert ("Fixed: row_loss in known_orders." in " ".join(outcome.out.split())) == (name == "fix")
 
@@ -188,7 +189,8 @@ def test_a_slim_run_finds_what_a_full_build_finds(branch):
     whole = found(branch.cli("check", "--against", "main", "--target", "full"))
     assert {"row_loss", "pii"} <= {rule for rule, *_ in whole}
     assert found(branch.cli("check", "--against", "main", *slim)) == whole
-    assert found(branch.cli("check", "--select", "state:modified+", *slim)) == whole
+    measured = [each for each in whole if each[0] != "rows_changed"]
+    assert found(branch.cli("check", "--select", "state:modified+", *slim)) == measured != whole
     branch.sql("create view slim.stg_customers as from main.stg_customers limit 1")
     local, favoured = (
         branch.cli("rows", "-s", "known_orders", *slim, *more).findings("row_loss")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dbt_dex.analysis.comparison.counts import ColumnCounts, Counter, Counts, Pair
+from dbt_dex.analysis.comparison.counts import ColumnCounts, Counter, Pair, RowCounts
 from dbt_dex.analysis.comparison.rows import Reading, Rows
 
 DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 1e-9, 1e-5
@@ -33,7 +33,7 @@ class Terms:
 
 @dataclass
 class Comparison:
-    counts: Counts
+    counts: RowCounts
     key: list[Pair] | None
     pairs: list[Pair]
     old_types: dict[str, str]
@@ -209,14 +209,14 @@ class Comparer:
 
 def _without_noise(
     counter: Counter, key: Sequence[Pair], others: Sequence[Pair], ranked: bool
-) -> Counts | None:
+) -> RowCounts | None:
     counts = counter.keyed(key, others, ranked)
     if counts and any(found.is_noise for found in counts.columns.values()):
         return counter.keyed(key, [p for p in others if not counts.columns[p].is_noise], ranked)
     return counts
 
 
-def _keyless(counter: Counter, pairs: list[Pair]) -> Counts:
+def _keyless(counter: Counter, pairs: list[Pair]) -> RowCounts:
     counts = counter.multiset(pairs)
     if not (counts.added and counts.removed):
         return counts

@@ -31,7 +31,7 @@ class ColumnCounts:
 
 
 @dataclass
-class Counts:
+class RowCounts:
     before: int
     after: int
     removed: int
@@ -94,7 +94,7 @@ class Counter:
 
     def keyed(
         self, key: Sequence[Pair], others: Sequence[Pair], ranked: bool = False
-    ) -> Counts | None:
+    ) -> RowCounts | None:
         """None if the key repeats. With `ranked`, rows that share it are paired in their order."""
         both, places = self.stacked([*others, *key]), range(len(others))
         groups = [f"v{n + len(others)}" for n in range(len(key))]
@@ -136,7 +136,7 @@ class Counter:
             ]
             found.total_change = _share(next(cells)) if pair.totalled else None
             found.is_noise = bool(pair.tolerance and next(cells) and not any(nulls))
-        return None if repeated else Counts(before, after, removed, added, changed, columns)
+        return None if repeated else RowCounts(before, after, removed, added, changed, columns)
 
     def _cells(self, select: str, rows: Rows) -> Iterator[Any]:
         return iter(self.reading.query(select, rows)[0])
@@ -151,12 +151,12 @@ class Counter:
         )
         return Rows.of("dex_groups", select, [self.stacked(pairs)])
 
-    def multiset(self, pairs: Sequence[Pair]) -> Counts:
+    def multiset(self, pairs: Sequence[Pair]) -> RowCounts:
         select = f"select sum(a), sum(b), {_SURPLUS} from dex_groups"
         before, after, removed, added = (
             int(n or 0) for n in self._cells(select, self._grouped(pairs))
         )
-        return Counts(before, after, removed, added)
+        return RowCounts(before, after, removed, added)
 
     def bags(self, pairs: Sequence[Pair]) -> dict[Pair, tuple[int, int, int, float | None]]:
         """For each column alone: its values lost, gained and not null, and its total's change."""

@@ -37,7 +37,8 @@ class Causes:
     def assign(self, chosen: set[str]) -> None:
         self._report_untagged_copies(chosen)
         for finding in self.run.findings:
-            finding["cause"] = finding.get("cause") or self._cause(finding)
+            if finding.get("cause") in (None, own_cause(finding)):
+                finding["cause"] = self._cause(finding)
 
     def _cause(self, finding: Finding) -> str:
         node, spot = finding["node"], (finding["node"], (finding["column"] or "").lower())

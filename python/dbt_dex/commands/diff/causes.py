@@ -27,7 +27,7 @@ class Cause:
 
 
 @dataclass
-class Causes:
+class CauseFinder:
     versions: Versions
     comparer: Comparer
     node: Node

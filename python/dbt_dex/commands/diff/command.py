@@ -18,7 +18,7 @@ from dbt_dex.commands.diff import SHOW_SQL
 from dbt_dex.commands.diff.report import blocks, cause_text, report_findings
 from dbt_dex.commands.diff.texts import Texts
 from dbt_dex.commands.diff.versions import Versions
-from dbt_dex.commands.diff.walk import Outcome, Walk
+from dbt_dex.commands.diff.walk import Compared, Walk
 from dbt_dex.core.command import AGAINST, ALLOW_PRODUCTION, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.lab import Lab, Laboratory, is_production
@@ -96,7 +96,7 @@ class Differ:
         with ExitStack() as stack:
             yield lab
 
-    def _record(self, outcome: Outcome) -> Model:
+    def _record(self, outcome: Compared) -> Model:
         node, found = outcome.node, outcome.comparison
         if not found:
             assert outcome.failure
@@ -113,7 +113,7 @@ class Differ:
             )
         return record | ({"sql": self._listing(outcome)} if self.run[SHOW_SQL] else {})
 
-    def _listing(self, outcome: Outcome) -> str | None:
+    def _listing(self, outcome: Compared) -> str | None:
         assert outcome.versions and outcome.comparison
         (before, after), found = (each.plain for each in outcome.versions), outcome.comparison
         if not (before and after):

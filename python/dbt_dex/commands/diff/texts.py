@@ -33,7 +33,7 @@ class NotCompared(Exception):
 
 
 @dataclass(frozen=True)
-class Table:
+class StoredParent:
     """A parent in scratch space."""
 
     relation: str
@@ -74,7 +74,7 @@ class Texts:
     def of(self, key: str, side: int) -> str:
         return self.written(key, AFTER if side == AFTER or not self.is_edited(key) else BEFORE)
 
-    def over(self, key: str, side: int, tables: Mapping[str, Table]) -> str:
+    def over(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
         """Compiled again, for Jinja that looks at its parents."""
         node, old = self._edits.after.nodes[key], self.old(key)
         if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from dbt_dex.analysis.changes.edits import Edits
 from dbt_dex.analysis.comparison.rows import Reading, Rows, statement
-from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared, Table, Texts
+from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared, StoredParent, Texts
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import Object
@@ -33,7 +33,7 @@ class Version:
     work: int = 0
     """What one reading of `rows` has to compute."""
     cells: int = 0
-    table: Table | None = None
+    table: StoredParent | None = None
     text: str | None = None
 
 
@@ -132,7 +132,7 @@ class Versions:
         lab.create(
             name, statement(select, version.rows), parts=[*version.rows.ctes.values(), select]
         )
-        table = Table(lab.relation(name), lab.place(name))
+        table = StoredParent(lab.relation(name), lab.place(name))
         return replace(version, rows=Rows(table.relation), work=0, table=table)
 
     def _seed(self, key: str, seed: Node, side: int) -> Version:
@@ -148,7 +148,7 @@ class Versions:
         lab.load_seed(name := self._name(), seed.raw, text)
         rows = Rows(lab.relation(name))
         cells = text.count(seed.config.get("delimiter") or ",") + text.count("\n")
-        return Version(rows, rows, None, 0, cells, Table(rows.name, lab.place(name)))
+        return Version(rows, rows, None, 0, cells, StoredParent(rows.name, lab.place(name)))
 
     def _over_parents(self, node: Node, side: int) -> str | None:
         """The SQL of a model whose Jinja would find other columns or rows in a changed parent."""

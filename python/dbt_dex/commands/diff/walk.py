@@ -14,7 +14,7 @@ from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.analysis.comparison.names import ColumnNames
 from dbt_dex.analysis.declared import declared_grains
 from dbt_dex.commands.diff import TOLERANCE
-from dbt_dex.commands.diff.causes import Cause, Causes
+from dbt_dex.commands.diff.causes import Cause, CauseFinder
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
@@ -32,7 +32,7 @@ _BESIDE_THE_SQL = {"pre-hook": "hooks", "post-hook": "hooks", "sql_header": "sql
 
 
 @dataclass
-class Outcome:
+class Compared:
     node: Node
     comparison: Comparison | None = None
     failure: NotCompared | None = None
@@ -48,7 +48,7 @@ class Walk:
     column_names: ColumnNames
 
     def __post_init__(self) -> None:
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, Compared] = {}
         self._origins = {key: [key] for key in self.versions.moved}
         """For each node whose sides may differ, the edited nodes that this comes from."""
         self._grains = declared_grains(self.versions.edits.after)
@@ -69,7 +69,7 @@ class Walk:
             order.done(*ready)
 
     def _visit(self, node: Node, of: int, selected: set[str]) -> None:
-        versions, outcome = self.versions, Outcome(node)
+        versions, outcome = self.versions, Compared(node)
         progress(f"comparing {short_name(node.id)}", next(self._steps), of)
         if node.kind == "source":
             return
@@ -101,7 +101,7 @@ class Walk:
         is_rewritten = old.raw["raw_code"] != node.raw["raw_code"]
         return is_rewritten or versions.texts.is_edited(node.id)
 
-    def _compare(self, outcome: Outcome, explain: bool) -> None:
+    def _compare(self, outcome: Compared, explain: bool) -> None:
         node, versions = outcome.node, self.versions
         both = [versions.of(node.id, side) for side in (BEFORE, AFTER)]
         if not versions.budget.afford(node.id, PASSES * max(each.cells for each in both)):
@@ -133,7 +133,7 @@ class Walk:
             versions.unaffected.add(node.id)
             return
         versions.made[node.id, BEFORE] = before
-        causes = Causes(versions, self.comparer, node, (before, after), found, terms)
+        causes = CauseFinder(versions, self.comparer, node, (before, after), found, terms)
         outcome.causes = causes.find(self._origins, explain and found.differs)
         self._origins[node.id] = list(dict.fromkeys(cause.node for cause in outcome.causes))
 

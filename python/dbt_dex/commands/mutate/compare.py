@@ -6,7 +6,7 @@ from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Sql
 
 
-class Comparison(NamedTuple):
+class Fingerprinted(NamedTuple):
     model_rows: int
     mutant_rows: int
     only_in_model: int
@@ -19,7 +19,7 @@ class Comparison(NamedTuple):
 
 def compare(
     warehouse: Warehouse, sql: Sql, columns: list[str], model: str, mutant: str
-) -> Comparison:
+) -> Fingerprinted:
     as_text, hash64 = sql.fragment("as_text") or "{}", sql.fragment("hash64")
     form = (sql.fragment("comparable_text") or as_text) if hash64 else "{}"
     named = {f"v{n}": form.format(sql.quote(name)) for n, name in enumerate(columns)}
@@ -34,7 +34,7 @@ from (
     sides += [f"select {values}, 0 as a, 1 as b from {mutant}"]
     whole = f"with dex_rows as (\n  {' union all '.join(sides)}\n)\n{counts}"
     [row] = warehouse.query(whole, [*sides, counts])
-    return Comparison._make(int(count or 0) for count in row)
+    return Fingerprinted._make(int(count or 0) for count in row)
 
 
 def _row_text(as_text: str, names: list[str]) -> str:

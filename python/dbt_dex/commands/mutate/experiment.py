@@ -8,7 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
-from dbt_dex.commands.mutate.compare import Comparison, compare
+from dbt_dex.commands.mutate.compare import Fingerprinted, compare
 from dbt_dex.commands.mutate.subject import Mutant, Subject, data_tests, readers
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
@@ -128,7 +128,7 @@ class Experiment:
             )
         return list(types) if same else None
 
-    def _compared(self, columns: list[str], model: str, mutant: str) -> Comparison:
+    def _compared(self, columns: list[str], model: str, mutant: str) -> Fingerprinted:
         with self.lab.unlogged():  # a pivot names its columns after values
             return compare(
                 self.warehouse, self.sql, columns, *map(self.lab.relation, (model, mutant))
