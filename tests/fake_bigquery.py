@@ -15,8 +15,8 @@ from sqlglot import exp
 MIB = 2**20
 TYPES = {"BIGINT": "INTEGER", "INTEGER": "INTEGER", "HUGEINT": "INTEGER", "BOOLEAN": "BOOLEAN"}
 CATALOG = """select schema_name, table_name, 'table', estimated_size, 1, column_name, data_type
-    from duckdb_columns() left join duckdb_tables() using (schema_name, table_name)
-    where schema_name = '{}' order by table_name, column_index"""
+    from duckdb_columns() left join duckdb_tables() using (database_name, schema_name, table_name)
+    where database_name = 'wh' and schema_name = '{}' order by table_name, column_index"""
 
 
 class FakeBigQuery(ThreadingHTTPServer):

@@ -65,7 +65,7 @@
 
 {#- None if a database cannot be listed. Only the target's own is worth ending the run for. -#}
 {% macro _listing_or_none(database, schemas) %}
-  {% if database == (target.database or none) %}{% do return(dex._listing(database, *schemas)) %}{% endif %}
+  {% if database == (target.get('database') or none) %}{% do return(dex._listing(database, *schemas)) %}{% endif %}
   {% do return(dex._attempt(dex._listing_of, [database] + schemas)) %}
 {% endmacro %}
 

@@ -22,6 +22,7 @@
     'quoted_text': '(?<![eE])\'[^\']*\'|"[^"]*"',
     'as_text': 'cast({} as ' ~ dbt.type_string() ~ ')',
     'comparable_text': none,
+    'nested_text': none,
     'as_instant': '{}',
     'approx_distinct': none,
     'distinct_tuples': none,
@@ -68,7 +69,7 @@
   {% if not warehouse.folds_to_upper %}{% do return(dex._quote(name, warehouse)) %}{% endif %}
   {% set sources = graph.get('sources', {}).values() | selectattr('database', '==', name) | list %}
   {% set quoted = sources | selectattr('quoting.database') | list
-    or (adapter.config is defined and adapter.config.quoting.get('database') and (name == target.database or not sources)) %}
+    or (adapter.config is defined and adapter.config.quoting.get('database') and (name == target.get('database') or not sources)) %}
   {% do return(dex._quote(name[1:-1] if name.startswith('"') else name if quoted else name | upper, warehouse)) %}
 {% endmacro %}
 

@@ -26,7 +26,7 @@
     query that gathers too much, so each gets a plain filter, with the schemas' stored names. -#}
 {% macro snowflake__dex_catalog(database, schemas) %}
   {% set quoted, known, stored = dex._quote_database(database), [], [] %}
-  {% if database != target.database %}
+  {% if database != target.get('database') %}
     {% for row in adapter.execute('show terse databases', fetch=true)[1].rows %}{% do known.append(dex._quote(row['name'])) %}{% endfor %}
     {% if quoted not in known %}{% do return(none) %}{% endif %}
   {% endif %}

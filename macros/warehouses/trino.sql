@@ -9,6 +9,8 @@
     'distinct_tuples': 'count(distinct row({}))',
     'matches': "regexp_like({}, '^({})\\z')",
     'has_values': true,
+    'comparable_text': '{}',
+    'nested_text': 'json_format(cast({} as json))',
     'hash64': none,
     'is_finite': 'is_finite({})',
   }) %}

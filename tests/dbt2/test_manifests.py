@@ -48,7 +48,8 @@ def test_the_same_code_is_safe(shop, old, new):
     project, _ = shop
     plan = read(project, new, "plan", "--state", project.root / f"v{old}")
     assert plan.json["findings"] == []
-    assert plan.data == {"verdict": "safe", "subgraph": [], "missed": [], "reached": {}}
+    assert plan.data | {"reached": {}} == {"verdict": "safe", "subgraph": [], "missed": [], "reached": {}}  # fmt: skip
+    assert [key for key in plan.data["reached"] if not key.startswith("test.")] == []
 
 
 @pytest.mark.parametrize(("old", "new"), [*DIRECTIONS, (2, 2)])

@@ -79,6 +79,8 @@ class Counter:
         text = sql.fragment("as_text") or "{}"
         if family in ("nested", "other"):
             text = sql.fragment("comparable_text") or text
+        if family == "nested":
+            text = sql.fragment("nested_text") or text
         is_plain = family in ("integer", "decimal", "float", "date", "timestamp")
         return ("{}" if is_plain else text).format(sql.quote(name))
 

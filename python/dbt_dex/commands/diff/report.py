@@ -55,7 +55,7 @@ def _report_change(run: Run, project: Project, model: Model) -> None:
         sentences.insert(0, effect(model))
     if above := [short_name(cause["node"]) for cause in causes if cause["kind"] == "upstream"]:
         sentences.append(f"it comes from {some(above, 3)}")
-    reached = (project.nodes[each] for each in project.hops([key]))
+    reached = (project.nodes[each] for each in sorted(project.hops([key])))
     owners = {node.id: owner(node) for node in reached if node.kind == "exposure"}
     if names := [f"{short_name(each)} ({who or 'no owner'})" for each, who in owners.items()]:
         sentences.append(f"reaches: {some(names, 5)}")
