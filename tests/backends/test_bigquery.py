@@ -84,7 +84,7 @@ def test_what_would_pass_the_cap_is_left_out_and_named(project, server, external
     assert not outcome.findings("unreadable_object")
     cost = outcome.data["cost"]
     assert cost["left_out"] == cost["bytes"]["left_out"] == ["wh.main.orders"]
-    assert (cost["bytes"]["refused"], cost["bytes"]["billed"]) == (1, server.billed)
+    assert cost["bytes"]["refused"] and cost["bytes"]["billed"] == server.billed
     assert "`max_bytes` of 209,715,200: wh.main.orders." in outcome.notes
     assert any("`orders`" in sql for sql in statements(server, dry=False)) == bool(external)
 

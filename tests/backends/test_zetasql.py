@@ -85,6 +85,7 @@ def refusal():
     wasmtime._ffi.wasmtime_config_cranelift_flag_set(
         config.ptr(), b"regalloc_algorithm", b"single_pass"
     )
+    wasmtime._ffi.wasmtime_config_max_wasm_stack_set(config.ptr(), 2_000_000)
     wasm_client.Config = lambda: config
 
     language = types.LanguageOptions.maximum_features()
