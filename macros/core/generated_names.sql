@@ -7,14 +7,15 @@
     'unreadable_object', 'unverified_join'], {'of_objects': true}),
   **dict.fromkeys(['access_change', 'broken_config', 'broken_contract', 'broken_exposure', 'broken_reference', 'broken_unit_test',
     'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
-    'contract_type_mismatch', 'dbt_macro_change', 'documented_column_missing', 'exposure_column_missing',
-    'history_config_change', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',
-    'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_removed',
-    'not_compared', 'not_run', 'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout',
-    'row_loss', 'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model',
-    'stored_schema_change', 'surviving_mutant', 'unbuilt_model', 'undescribed_public_model', 'unenforced_constraint',
-    'unique_key_change', 'unknown_columns', 'unowned_exposure', 'unrecognised_change', 'unreconciled_measure',
-    'unseen_branch'], {'of_objects': false}))) %}
+    'contract_type_mismatch', 'dbt_macro_change', 'dead_branch', 'documented_column_missing',
+    'exposure_column_missing', 'hazards_not_checked', 'history_config_change', 'incremental_filter_change',
+    'low_mutation_score', 'materialization_change', 'misplaced_contract', 'missing_contract', 'model_not_checked',
+    'model_not_mutated', 'model_removed', 'never_matches', 'not_compared', 'not_run', 'null_trap',
+    'outer_join_undone', 'partial_key_join', 'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input',
+    'row_fanout', 'row_loss', 'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest',
+    'stale_model', 'stored_schema_change', 'summed_twice', 'surviving_mutant', 'test_can_fail', 'unbuilt_model',
+    'undescribed_public_model', 'unenforced_constraint', 'unique_key_change', 'unknown_columns', 'unowned_exposure',
+    'unrecognised_change', 'unreconciled_measure', 'unseen_branch', 'unstable_pick', 'untested_key'], {'of_objects': false}))) %}
 {% endmacro %}
 
 

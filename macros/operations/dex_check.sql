@@ -1,4 +1,4 @@
-{#- Run map, rows and contracts, and give one verdict. -#}
+{#- Run map, rows, hazards and contracts, and give one verdict. -#}
 {% macro dex_check() %}
   {% do dex._operation('check', kwargs) %}
 {% endmacro %}

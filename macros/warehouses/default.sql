@@ -33,6 +33,7 @@
     'single_floats': 'real|float4',
     'hash64': 'substr(md5({}), 1, 16)',
     'has_values': false,
+    'lateral_fixtures': false,
     'schema_has_database': true,
     'create_scratch': 'create schema {}',
     'scratch_table': 'create table {}',

@@ -8,6 +8,7 @@
     'bitmap_distinct': 'bit_count(bitstring_agg(case when {0} between 0 and {1} then {0} end, 0, {1}))',
     'matches': "regexp_full_match({}, '{}')",
     'has_values': true,
+    'lateral_fixtures': true,
     'hash64': 'hash({})',
     'single_floats': 'real|float4?',
     'is_finite': 'isfinite({})',

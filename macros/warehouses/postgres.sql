@@ -8,6 +8,7 @@
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
     'has_values': true,
+    'lateral_fixtures': true,
     'hash64': 'hashtextextended({}, 0)',
     'schema_has_database': false,
     'type_of': 'cast(pg_typeof({}) as text)',

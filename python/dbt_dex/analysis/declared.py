@@ -34,8 +34,8 @@ def declared_grains(project: Project) -> dict[str, list[list[str]]]:
     return grains
 
 
-def tested_grains(project: Project) -> dict[str, list[list[str]]]:
-    """The keys that a constraint, an entity or a test declares."""
+def tested_grains(project: Project, only: Node | None = None) -> dict[str, list[list[str]]]:
+    """The keys that a constraint, an entity or a test declares, for all nodes or at least one."""
     grains: dict[str, list[list[str]]] = defaultdict(list)
 
     def declare(node: str, columns: Any) -> None:
@@ -43,14 +43,14 @@ def tested_grains(project: Project) -> dict[str, list[list[str]]]:
         if names and names not in grains[node]:
             grains[node].append(names)
 
-    for node in project.of_kind("model"):
+    for node in [only] if only else project.of_kind("model"):
         for kind in ("primary_key", "unique"):
             for columns, _ in _constraints(node, kind):
                 declare(node.id, columns)
     for node_id, entity, column in _entities(project):
         if entity["type"] == "primary":
             declare(node_id, column)
-    for test in project.of_kind("test"):
+    for test in project.children[only.id] if only else project.of_kind("test"):
         given = _first(test, "combination_of_columns", "columns", "column_name")
         unique = test.test_name in ("unique", "unique_combination_of_columns", "grain")
         if unique and not test.config.get("where") and (subject := project.subject(test)):

@@ -62,17 +62,8 @@ class Lab(Protocol):
     def unlogged(self) -> AbstractContextManager[None]:
         """Keeps this thread's statements out of dbt's log."""
 
-    def test_arguments(self, test: str) -> dict[str, Any]:
-        """A generic test's arguments as rendered, or none if that fails or needs the warehouse."""
-
     def unit_sql(self, test: str) -> str:
         """The tested model over a unit test's fixtures. Raises CompileError."""
-
-    def column_types(self, name: str) -> dict[str, str]:
-        """A scratch table's columns, with types that a value can be cast to."""
-
-    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
-        """The rows of a query that reads only the invented tables in `over`."""
 
     def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
         """Make a unit test, given as its YAML, known to the lab. Returns its unique id."""

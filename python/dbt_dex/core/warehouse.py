@@ -26,6 +26,9 @@ class Warehouse(Protocol):
     def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
         """A query's column names and types, as the driver gives them. Raises QueryError."""
 
+    def invented(self, sql: str, parts: Sequence[str]) -> tuple[list[str], list[Sequence[Any]]]:
+        """The names and rows of a query over invented rows. Raises QueryError or TimeoutError."""
+
     def withhold(self, texts: Iterable[str]) -> None:
         """Keep out of dbt's log every later statement that may hold one of these."""
 

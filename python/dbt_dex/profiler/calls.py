@@ -4,6 +4,7 @@ The macros hold what must also work with `dbt deps` alone. Each class offers one
 to one run, so that a command asks only for the ones that it needs.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -109,6 +110,10 @@ class Sql:
     def fragment(self, trait: str) -> str | None:
         """A template for `str.format`, such as `as_text`, or None if the warehouse has none."""
         return cast(str | None, self._dex._warehouse()[trait])
+
+    @property
+    def text_type(self) -> str:
+        return re.findall(r"as (\w+)", self.fragment("as_text") or "")[0]  # type: ignore[no-any-return]
 
     def has(self, trait: str) -> bool:
         return bool(self._dex._warehouse()[trait])

@@ -21,6 +21,8 @@ _STRICT = (exp.Add, exp.Sub, exp.Mul, exp.Neg, exp.DPipe, exp.Cast, exp.Paren, e
 _STRICT_CALLS = (exp.Lower, exp.Upper, exp.Trim, exp.MD5, exp.DateTrunc, exp.TimestampTrunc)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Like, exp.ILike)
 _VOLATILE = (exp.AggFunc, exp.Window, exp.Query, exp.Rand, exp.Uuid, exp.Explode, exp.Unnest)
+SPREADING = (*_STRICT, *_STRICT_CALLS, exp.Div, exp.DateDiff, exp.DateAdd)
+"""What is null if any of its parts is."""
 _RANKS = (exp.Count, exp.RowNumber, exp.Rank, exp.DenseRank)
 
 
@@ -107,7 +109,7 @@ def null_spreaders(node: exp.Expr) -> Iterator[Hashable]:
     """The columns whose null makes this expression null."""
     if isinstance(node, exp.Column):
         yield term(node)
-    elif isinstance(node, (*_STRICT, *_STRICT_CALLS, exp.Div, exp.DateDiff, exp.DateAdd)):
+    elif isinstance(node, SPREADING):
         for part in node.iter_expressions():
             yield from null_spreaders(part)
 
@@ -216,6 +218,13 @@ class Joined:
     def _filter(self, condition: exp.Expr) -> None:
         self.rules += _fixed_by(condition)
         self.not_null |= rejected_nulls(condition)
+
+    def tells_apart(self, values: Iterable[exp.Expr], grouped: bool = True) -> bool:
+        """Whether no two of its rows, or of its groups, agree on these."""
+        known = closure(_terms(unaliased(self._select, each) for each in values), self.rules)
+        if grouped and aggregates(self._select):
+            return _plainly_grouped(self._select) and _terms(grouping(self._select)) <= known
+        return self.row <= known
 
     def output(self) -> Facts:
         select, rules, row = self._select, list(self.rules), frozenset(self.row)

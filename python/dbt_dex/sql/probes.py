@@ -76,12 +76,17 @@ def _rows(site: JoinSite, joins: int, filters: list[exp.Expr], dialect: str | No
     return f"{sources} where {_all_of(site, filters, dialect)}"
 
 
+def driving_rows(site: JoinSite, dialect: str | None) -> str:
+    """The FROM and WHERE of the rows that enter a join."""
+    return _rows(site, site.index, site.left_filters, dialect)
+
+
 def _probe(site: JoinSite, dialect: str | None) -> str:
     after = site.left_filters + ([] if site.matches else site.right_filters)
     after += [each for each in site.conditions if not each.find_ancestor(exp.Join)]
     both = f"(select count(*) {_rows(site, site.index + 1, after, dialect)})"
     if not site.matches:
-        left = _rows(site, site.index, site.left_filters, dialect)
+        left = driving_rows(site, dialect)
         unknown = ", ".join(f"cast(null as int) as u{n}" for n in range(len(Counts._fields) - 2))
         return f"select (select count(*) {left}) as rows_in, {both} as rows_out, {unknown}"
     rows_out = {
@@ -133,7 +138,7 @@ def matches_sql(
         joined = f"(select *, {row_number(dialect)} as dex_hit from {source.sql(dialect)})"
         sharers = "sum(passes) over (partition by hit)"
     columns = "".join(f", {column} as {name}" for column, name in carried.items())
-    left = _rows(site, site.index, site.left_filters, dialect)
+    left = driving_rows(site, dialect)
     return f"""select count(hit) as hits, sum(passes) as kept, max(keyed) as keyed,
   max(case when hit is not null and passes = 1 then sharers end) as sharers
 from (select dex_pairs.*, {sharers} as sharers from (

@@ -9,7 +9,7 @@ from dbt_dex.sql.chain import aggregates
 from dbt_dex.sql.flow import Path, Total
 from dbt_dex.sql.joins import JoinSite
 from dbt_dex.sql.parse import conjuncts
-from dbt_dex.sql.probes import matches_sql, row_number, statement
+from dbt_dex.sql.probes import driving_rows, matches_sql, row_number, statement
 from dbt_dex.sql.readers import names_in
 from dbt_dex.sql.spelling import enclose_first, joins_of, named, sources_of
 
@@ -52,6 +52,20 @@ def values_sql(site: JoinSite, alias: str, measures: list[exp.Expr], dialect: st
     source = next(each for each in sources_of(site.select) if each.alias_or_name == alias)
     listed = ", ".join(f"{each.sql(dialect)} as n{n}" for n, each in enumerate(measures))
     return statement(f"select {listed} from {source.sql(dialect)}", site.select, dialect)
+
+
+def overlaps_sql(
+    site: JoinSite, pairs: list[tuple[exp.Expr, exp.Expr]], dialect: str | None
+) -> str:
+    """The rows of the joined side, then the values that each pair of expressions shares."""
+    driving, source = driving_rows(site, dialect), site.join.this.sql(dialect)
+    counts = [f"(select count(*) from {source}) as n"]
+    for number, (left, right) in enumerate(pairs):
+        ours = f"(select distinct {left.sql(dialect)} as v {driving}) dex_left"
+        theirs = f"(select distinct {right.sql(dialect)} as v from {source}) dex_right"
+        both = f"{ours} join {theirs} on dex_left.v = dex_right.v"
+        counts.append(f"(select count(*) from {both}) as n{number}")
+    return statement(f"select {', '.join(counts)}", site.select, dialect)
 
 
 def variety_sql(site: JoinSite, names: set[str], dialect: str | None) -> str:

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from dbt_dex.backends.dbt2.twin import Dbt2Compiler
 from dbt_dex.backends.dbt_core.build import ADOPTED
@@ -30,9 +29,6 @@ def open_lab(connection: Connection, compiler: Dbt2Compiler, notes: list[str]) -
 class Dbt2Lab(DbtLab):
     _compiler: Dbt2Compiler
     notes: list[str]
-
-    def test_arguments(self, test: str) -> dict[str, Any]:
-        return dict(self._compiler.project.nodes[test].arguments)
 
     def unit_sql(self, test: str) -> str:
         if reason := self._compiler.unusable.get(test):

@@ -20,6 +20,8 @@ from dbt_dex.core.warehouse import Item, Outcome, Traits
 from dbt_dex.sql.guard import require_parts, require_scratch, require_select
 
 _LABELS = re.compile(r"(?i)enum\((?:'(?:[^']|'')*'(?:, )?)*\)")
+FIXTURE_SECONDS = 10
+"""No query over a handful of invented rows takes this long unless it runs away."""
 CANCEL_SECONDS = 3
 """How long an interrupted run waits for its statements. A driver may retry one for ever."""
 
@@ -85,19 +87,19 @@ class Connection:
                 require_select(sql, self.dialect)
                 statement = self.traits["statistics"].format(sql)
                 self.log.write(statement)
-                rows: float | None = dict(self._send(statement, named=True)[-1])["row_count"]
+                names, *found = self._send(statement, headed=True)
+                rows: float | None = found[-1][names.index("row_count")]
                 return rows
             return None
 
         return self.each(ask, selects) if selects else []
 
-    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
-        """A query over named ones. Each part passes the gate by itself, and so only once."""
-        require_parts([sql, *over.values()], self.dialect)
-        tables = ", ".join(f"{name} as (\n{text}\n)" for name, text in over.items())
-        whole = f"{tables and 'with '}{tables} select * from (\n{sql}\n) dex_result"
-        rows = self._transact(whole, self.traits["read_only"], "rollback", invented=True)
-        return [dict(row) for row in rows]
+    def invented(self, sql: str, parts: Sequence[str]) -> tuple[list[str], list[Sequence[Any]]]:
+        """Such queries come by the thousand, and are not logged."""
+        require_parts(parts, self.dialect)
+        with self.deadline(FIXTURE_SECONDS):
+            names, *rows = self._transact(sql, self.traits["read_only"], "rollback", headed=True)
+        return names, list(rows)
 
     def write(self, sql: str, scratch_schema: str) -> None:
         require_scratch(sql, scratch_schema, self.dialect)
@@ -111,21 +113,20 @@ class Connection:
         self._transact(sql, self.traits["read_only"] and "begin", "commit")
 
     def _transact(
-        self, sql: str, begin: str | None, end: str, invented: bool = False
+        self, sql: str, begin: str | None, end: str, headed: bool = False
     ) -> list[list[Any]]:
-        """Queries over invented rows come by the thousand, unlogged, and get named cells."""
         if threading.current_thread() in self._stopped:
             raise KeyboardInterrupt
-        if not invented:
+        if not headed:
             self.log.write(sql)
         if not begin:
-            return self._send(sql, invented)
+            return self._send(sql, headed)
         self.connect()
         if self.adapter.connections.get_thread_connection().transaction_open:
             self.reset()  # a model or fixture that queries as it compiles leaves one open
         try:
             self._send(begin)
-            rows = self._send(sql, invented)
+            rows = self._send(sql, headed)
             self._send(end)
         except QueryError:
             self.reset()
@@ -230,13 +231,14 @@ class Connection:
                 " and close any other program that holds a database file open."
             ) from None
 
-    def _send(self, sql: str, named: bool = False) -> list[list[Any]]:
+    def _send(self, sql: str, headed: bool = False) -> list[list[Any]]:
+        """With `headed`, the columns' names come first."""
         handle = self.connect()
         try:
             cursor = self._execute(handle, sql)
             names = [column[0] for column in cursor.description or []]
             rows = cursor.fetchall() if names else []
-            return [list(zip(names, row, strict=True) if named else row) for row in rows]
+            return [names] * headed + list(map(list, rows))
         except (OverCap, QueryError):
             raise
         except Exception as error:

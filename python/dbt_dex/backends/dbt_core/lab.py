@@ -1,6 +1,5 @@
 """Scratch tables and the `query` engine, which calls dbt's own compiler and test macros."""
 
-import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,15 +14,11 @@ from dbt_common.exceptions import DbtBaseException
 from dbt_dex.backends.dbt_core import build, log, private
 from dbt_dex.backends.dbt_core.clones import Clones, Place
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
-from dbt_dex.backends.dbt_core.connection import Connection
-from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, reads
+from dbt_dex.backends.dbt_core.connection import FIXTURE_SECONDS, Connection
 from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.lab import CONTRACT, Outcome, Trial
 from dbt_dex.sql.guard import require_select
-
-FIXTURE_SECONDS = 5
-"""No query over a handful of invented rows takes this long unless it runs away."""
 
 
 class _QueriesWhileCompiling(BaseException):
@@ -117,17 +112,6 @@ class DbtLab:
         return log.unlogged()
 
     @log.unlogged()
-    def test_arguments(self, test: str) -> dict[str, Any]:
-        node = deepcopy(self._clones.manifest.nodes[test])
-        context = self._context(node)
-        adapter = context["adapter"] = WatchedAdapter(context["adapter"])
-        try:
-            private.add_rendered_test_kwargs(context, node)
-        except DbtBaseException:
-            return {}
-        return {} if reads(adapter) else dict(context[private.GENERIC_TEST_KWARGS_NAME])
-
-    @log.unlogged()
     def unit_sql(self, test: str) -> str:
         command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
         try:
@@ -138,17 +122,6 @@ class DbtLab:
             raise CompileError(f"dbt cannot load it; `{command}` says why") from None
         node = self._compiler.compile_node(manifest.nodes[test], {}, manifest, command=command)
         return str(node.compiled_code)
-
-    def column_types(self, name: str) -> dict[str, str]:
-        columns = self._adapter.get_columns_in_relation(self._table(name))
-        # An enum's labels are values, and dbt gives unbounded text a length.
-        as_text = re.compile(r"(?i)enum\(|user-defined|character varying")
-        text = self._macros["dbt"]["type_string"]().strip()
-        return {c.name: text if as_text.search(c.data_type) else c.data_type for c in columns}
-
-    def evaluate(self, sql: str, over: dict[str, str]) -> list[dict[str, Any]]:
-        with self._connection.deadline(FIXTURE_SECONDS):
-            return self._connection.evaluate(sql, over)
 
     def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
         node = self._clones.manifest.nodes[model]

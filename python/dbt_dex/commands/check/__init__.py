@@ -21,7 +21,7 @@ ALL = Option("all", FLAG, False, "Show every finding and note, not only the firs
 DECLARED = [
     Command(
         "check",
-        "Run map, rows and contracts, and give one verdict.",
+        "Run map, rows, hazards and contracts, and give one verdict.",
         [
             *(SELECT, EXCLUDE, SCHEMAS, ACCEPT, ALL, AGAINST, STATE, ACKNOWLEDGE, IGNORE_MODELS),
             *(MUTATE, ENGINE, MIN_SCORE, MAX_MUTANTS, ALLOW_PRODUCTION, BUDGET),

@@ -65,6 +65,7 @@ class _Checker:
             self.scope.require_built(chosen, listed)  # else there is a verdict without a build
         self.part(run, "map", full=True, verify=True)
         self.part(run, "rows")
+        self.part(run, "hazards")
         self.part(run, "contracts")
         if run[MUTATE] or run[MIN_SCORE] is not None:
             self.part(run, "mutate")

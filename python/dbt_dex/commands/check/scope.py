@@ -61,6 +61,7 @@ class Coverage:
         )
         self._unverified = {self._nodes[key] for key in unverified}
         mutated = data["mutate"]["models"] if "mutate" in data else []
+        suspected = {m["node"] for m in data["hazards"]["models"] if m["status"] == "checked"}
         self._measured = {
             "map": {self._nodes[obj["id"]] for obj in fresh},
             "rows": {
@@ -68,6 +69,13 @@ class Coverage:
                 for model in data["rows"]["models"]
                 if model["status"] not in ("unbuilt", "not_checked")
                 and all(join["measured"] for join in model["joins"])
+            },
+            "hazards": suspected
+            | {
+                key
+                for key in project.nodes
+                if {c.id for c in project.children[key] if c.kind == "model"} <= suspected
+                and not key.startswith("model.")
             },
             "contracts": self._chosen,
             "mutate": {m["node"] for m in mutated if not m["left_out"] and not m["not_mutated"]},

@@ -21,7 +21,7 @@ class Relations:
         self._by_key = {obj["id"].replace('"', "").lower(): obj for obj in objects}
         self.by_node = {node: obj for obj in objects for node in obj["nodes"]}
         self._grains = declared_grains(project)
-        self.query = cache(self._query)
+        self.query, self.sql = cache(self._query), compiler.compile
 
     def _query(self, node_id: str) -> exp.Query:
         """A model's freshly compiled SQL, as a full refresh would run it."""

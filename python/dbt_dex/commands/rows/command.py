@@ -3,10 +3,12 @@
 import itertools
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import ModelCheck
+from dbt_dex.commands.rows.twice import Sums
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
@@ -15,9 +17,11 @@ from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model, Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.probes import Counts
 
 UNBUILT_MODEL = Rule(
     "unbuilt_model", "info", "The model has no relation, so it was not checked.", "Build it first."
@@ -41,12 +45,30 @@ class RowChecker:
     catalog: Catalog
     sql: Sql
     budget: Budget
+    workspace: Workspace
 
-    def check(self, nodes: list[Node]) -> list[Model]:
+    def check(self, nodes: list[Node], only_population: bool = False) -> list[Model]:
         run, warehouse = self.run, self.warehouse
         objects = self.catalog.objects()
         relations = Relations(objects, self.project, self.compiler, warehouse.dialect)
         records, checks, known = {}, [], len(run.findings)
+
+        @cache
+        def check_of(node: Node) -> ModelCheck:
+            root = self.workspace.root
+            return ModelCheck(
+                run, warehouse, self.sql, relations, node, root, True, only_population
+            )
+
+        def join_counts(key: str) -> dict[int, Counts]:
+            """A model that is not selected is measured only where no budget limits the run."""
+            check = check_of(self.project.nodes[key])
+            found = check.measured if check in checks or not self.budget.is_limited else {}
+            return {
+                id(s.join): counts for s, counts in found.items() if not isinstance(counts, str)
+            }
+
+        sums = Sums(relations, join_counts, warehouse.dialect)
 
         def skip(node: Node, reason: str, status: str = "not_checked") -> None:
             records[node.id] = {"status": status, "reason": reason}
@@ -60,7 +82,7 @@ class RowChecker:
                 skip(node, "it has not been built", "unbuilt")
             else:
                 try:
-                    checks.append(ModelCheck(run, warehouse, self.sql, relations, node))
+                    checks.append(check_of(node))
                 except (NotUnderstood, CompileError) as error:
                     skip(node, str(error))
         if self.budget.is_limited:
@@ -75,7 +97,9 @@ class RowChecker:
                 progress(f"measuring the joins of {short_name(check.node.id)}", next(steps), joined)
             try:
                 with run.within_cap(check.node.id):
-                    records[check.node.id] = check.check()
+                    record = check.check()
+                    check.check_values(sums)
+                    records[check.node.id] = record
             except QueryError as error:
                 skip(check.node, f"a count failed with {error}")
             if check.node.id not in records:
@@ -107,7 +131,7 @@ def run_rows(checker: RowChecker, selection: Selection, project: Project, store:
 
 def gate(checker: RowChecker, project: Project, node_id: str) -> None:
     """The check behind the generic test `dex.row_population`."""
-    checker.check([project.nodes[node_id]])
+    checker.check([project.nodes[node_id]], only_population=True)
 
 
 def _with_inlined(project: Project, nodes: list[Node]) -> list[Node]:

@@ -63,6 +63,21 @@ class Evidence:
         rows, *distinct = self._values(self.site.alias, list(map(_distinct, columns)))
         return rows in distinct
 
+    def is_numeric(self, key: exp.Expr) -> bool:
+        """Whether a key of the joined side is no text, as far as the catalog tells."""
+        columns = (definition(self.site.scope, column) for column in key.find_all(exp.Column))
+        found = [
+            (self.relations.find(s), c.name.lower()) for s, c in columns if isinstance(s, exp.Table)
+        ]
+        families = (
+            c["family"]
+            for obj, name in found
+            if obj
+            for c in obj["columns"]
+            if c["name"].lower() == name
+        )
+        return "string" not in families
+
     def is_spine(self) -> bool:
         """Whether the join is on a gapless run of dates or generated numbers, and no more."""
         site = self.site

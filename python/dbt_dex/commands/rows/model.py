@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.analysis.positions import SourceLines, source_text
+from dbt_dex.commands.rows import literals
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
+from dbt_dex.commands.rows.twice import SUMMED_TWICE, Sums
+from dbt_dex.commands.rows.unmatched import never_matches
 from dbt_dex.commands.rows.verdict import (
     ROW_FANOUT,
     ROW_LOSS,
@@ -55,14 +60,17 @@ FURTHER_PROBES = 2
 """For each join, under a budget: one to test a loss, and one to follow its repeats."""
 
 
-@dataclass
+@dataclass(eq=False)
 class ModelCheck:
     run: Run
     warehouse: Warehouse
     sql: Sql
     relations: Relations
     node: Node
+    root: Path
     affordable: bool = True
+    only_population: bool = False
+    """Whether to ask only if rows are lost or multiplied."""
     spare_probes: int | None = None
     """How many further probes are paid for, where there is a budget."""
     record: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +81,7 @@ class ModelCheck:
         # An inlined model's joins are its own affair, except where they shape this model's rows.
         self.joins = [s for s in sites if not inlined_model(s.select) or self._drives(s)]
         self.strays = [j for j in stray_joins(self.query, sites) if not inlined_model(j)]
+        self.texts = [] if self.only_population else literals.text_tests(self.query)
         self.expected = {rule for rule, meta in EXPECTED.items() if meta.of(self.node.raw)}
         own = OWN_TOLERANCE.of(self.node.raw)
         self.tolerance = self.run[ROW_TOLERANCE] if own is None else own
@@ -87,15 +96,62 @@ class ModelCheck:
 
     def reserve(self, budget: Budget) -> int:
         """The cells to pay for. Each probe may read everything that the model reads."""
-        self.spare_probes = FURTHER_PROBES * len(self.joins)
+        sums = not self.only_population and bool(self.query.find(exp.Sum))
+        self.spare_probes = FURTHER_PROBES * len(self.joins) + bool(self.texts) + sums
         tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
         read = [obj for table in tables.values() if (obj := self.relations.find(table))]
         return sum(map(budget.cells, read)) * (
             len(self.joins) + self.spare_probes + (not self.reason)
         )
 
+    @cached_property
+    def measured(self) -> dict[JoinSite, Counts | str]:
+        return self._measure([s for s in self.joins if not s.obstacle and self.affordable])
+
+    @cached_property
+    def _lines(self) -> SourceLines:
+        return SourceLines(source_text(self.root, self.node), self.relations.sql(self.node.id))
+
+    def check_values(self, sums: Sums) -> None:
+        """Look for dead branches, and for amounts that are added up twice."""
+        if self.only_population or not self.affordable:
+            return
+        by_ctes: dict[int, list[Any]] = {}
+        for group in self.texts:
+            holder = group[0].parent_select
+            while holder and not holder.args.get("with_"):
+                holder = holder.find_ancestor(exp.Select, exp.SetOperation)  # type: ignore[assignment]
+            by_ctes.setdefault(id(holder), []).append(group)
+        for groups in by_ctes.values():
+            try:
+                counts = iter(self._ask(literals.counts_sql(groups, self.warehouse.dialect)))
+            except Unproven as gap:
+                self.run.notes.append(f"The texts in {self.node.id} were not checked: {gap}.")
+                continue
+            for test in (test for _, tests in groups for test in tests):
+                exact, near = next(counts), next(counts)
+                if near and not exact:
+                    what = f"{_plain(test.value)} = {test.literals[0].sql()}"
+                    text = f"No row has {what}, but {near:,} differ from it only in case or spaces."
+                    self._locate(
+                        self.run.report(literals.DEAD_BRANCH, self.node.id, text),
+                        test.literals[0],
+                        "",
+                    )
+        for found in () if ROW_FANOUT in self.expected else sums.doubled(self.node.id, self._ask):
+            level = None if found.is_certain else "warn"
+            finding = self.run.report(
+                SUMMED_TWICE, self.node.id, found.message, found.fix, severity=level
+            )  # type: ignore[arg-type]
+            self._locate(finding, found.total, found.subject)
+
+    def _locate(self, finding: Finding, place: exp.Expr, subject: str) -> None:
+        finding["line"] = None if inlined_model(place) else self._lines.of(place)
+        column = next((each.name for each in (place.parent or place).find_all(exp.Column)), "")
+        finding["subject"] = subject or column
+
     def check(self) -> dict[str, Any]:
-        measured = self._measure([s for s in self.joins if not s.obstacle and self.affordable])
+        measured = self.measured
         entries = {
             s: self._judge(s, measured.get(s, s.obstacle or "the budget ran out"))
             for s in self.joins
@@ -146,6 +202,8 @@ class ModelCheck:
             join, self.warehouse.dialect, ask, self.relations, grains, self._grain_breaks
         )
         defects, note, complete = judge(join, counts, evidence)
+        if not (defects or self.only_population or inlined_model(join.select)):
+            defects += filter(None, [never_matches(counts, evidence)])
         for defect in defects:
             if self._is_expected(defect, counts.rows_in):
                 note = "expected by the model's meta" if complete else note
@@ -157,6 +215,7 @@ class ModelCheck:
             if not inlined or not self.reason or defect.rule is ROW_FANOUT:
                 text = f"The {join.written_kind} join to {join.alias}{where}, on {entry['on']}, "
                 finding = self._report(defect, f"{text}{defect.what}.", counts.rows_in)
+                self._locate(finding, join.join, "")
                 finding["subject"] = self.relations.node_of(join.right.table)
         return {**entry, **counts._asdict(), "measured": complete, "note": note}
 

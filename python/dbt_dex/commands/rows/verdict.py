@@ -16,6 +16,7 @@ from dbt_dex.sql.flow import Total
 from dbt_dex.sql.joins import JoinSite
 from dbt_dex.sql.parse import relation_key
 from dbt_dex.sql.probes import Counts
+from dbt_dex.sql.proofs import Repeats
 
 ROW_LOSS = Rule(
     "row_loss",
@@ -120,7 +121,8 @@ class _Case:
         if site.is_range and not site.keys:
             return RANGE
         if site.keeps_unmatched:
-            if all(is_not_null(each) for each in site.right_filters) and _tests_its_key(site):
+            is_aside = site.scope not in site.readers.chain.scopes
+            if all(map(is_not_null, site.right_filters)) and (is_aside or _tests_its_key(site)):
                 return "semi join"
             fix = "Move that condition into the ON clause, or let it accept nulls."
             return self._lost(lost, ": a WHERE on the joined side turns it into an inner join", fix)
@@ -205,10 +207,7 @@ class _Case:
         return bool(self.evidence.in_total(total, "left", by_group=False).repeated)
 
     def joined_side_added_up(self) -> RowDefect | None:
-        """Where the many side comes first, it is the joined row that is repeated.
-
-        That is meant of a price list: a few rows, each used in several of many groups.
-        """
+        """Where the many side comes first, it is the joined row that is repeated."""
         site, counts = self.site, self.counts
         shared = counts.sharing or (site.kind == "cross" and counts.rows_in > 1)
         if not shared:
@@ -218,8 +217,7 @@ class _Case:
                 continue
             found = self.evidence.in_total(total, "right")
             sums = isinstance(total.function, exp.Sum)
-            price_list = found.placings > found.rows and (found.groups >= found.rows or not sums)
-            if found.repeated and not price_list:
+            if found.repeated and not is_price_list(found, sums):
                 what = f"repeats rows of {site.alias} that match several driving rows, and"
                 what += f" {total.name} is then added up once for each repeat"
                 fix = "Aggregate it before the join. If it is meant, set `expect_row_fanout`."
@@ -287,6 +285,11 @@ class _Case:
         if table and names and self.evidence.relations.is_key(table, names):
             return True
         return bool(self.counts.sharing) and not site.is_range and self._several < NEARLY_A_LOOKUP
+
+
+def is_price_list(found: Repeats, sums: bool) -> bool:
+    """A few rows, each used in several of many groups, are meant to be repeated."""
+    return found.placings > found.rows and (found.groups >= found.rows or not sums)
 
 
 def _counts(total: Total) -> bool:

@@ -7,16 +7,17 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import yaml
-
+from dbt_dex.analysis.fixtures import files
+from dbt_dex.analysis.fixtures.bench import Bench
+from dbt_dex.analysis.fixtures.inputs import InputReader
+from dbt_dex.analysis.fixtures.invent import Inventor
+from dbt_dex.analysis.fixtures.unit_tests import definition
+from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.commands.mutate.sites import Variant
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
-from dbt_dex.commands.mutate.suggest import files
 from dbt_dex.commands.mutate.suggest.data_tests import data_tests_for
-from dbt_dex.commands.mutate.suggest.inputs import Input, read_inputs
-from dbt_dex.commands.mutate.suggest.invent import Inventor
 from dbt_dex.commands.mutate.suggest.search import Case, Search
-from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.errors import CompileError
 from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
@@ -27,7 +28,6 @@ from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.profiler.calls import Budget, Names, Sql
 from dbt_dex.project.manifest import Node, Project
-from dbt_dex.sql.leaves import WORD
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 
 SUGGEST_PATIENCE = Setting(
@@ -49,21 +49,19 @@ class Suggester:
     budget: Budget
     names: Names
     sql: Sql
+    knowledge: Knowledge
+    reader: InputReader
 
     def suggest(self, lab: Lab, subjects: list[Subject], folder: Path) -> dict[str, Any]:
-        owner = _project_of(folder)
-
         def work(subject: Subject) -> Path | None:
             node, survivors = subject.node, _survivors(subject)
-            path = folder / f"dex_{node.id.split('.', 2)[2].replace('.', '_')}.yml"
+            path = files.path_for(folder, node)
             tests, parents = [], parents_of(self.project, node)
             reason = "no invented fixture told it from the model; it may be equivalent"
             if not parents:
                 reason = "it reads no input that a fixture could make small"
-            if files.earlier_tests(path) is None:
-                reason = f"{path.name} has been edited, so it is left alone"
-            elif owner not in (None, node.package):
-                reason = f"dbt reads a unit test of this model only in the package {node.package}"
+            if obstacle := files.obstacle(path, node):
+                reason = obstacle
             elif re.search(r"run_started_at|invocation_id|modules\.datetime", node.raw["raw_code"]):
                 reason = "its SQL changes with each invocation"
             elif any(not inlined_model(leaf) for v in subject.variants for leaf in v.fetched):
@@ -76,8 +74,6 @@ class Suggester:
                             tests += self._tests(lab, node, mutants)
                 except (NotUnderstood, CompileError) as error:
                     reason = str(error)
-                except QueryError as error:
-                    reason = f"the types of its inputs cannot be read: {error}"
             subject.record["suggested_data_tests"] = (
                 []
                 if self.budget.is_limited
@@ -89,7 +85,9 @@ class Suggester:
                 with self.store.locked("suggest"):  # another shard may be adding to the same file
                     if (earlier := files.earlier_tests(path)) is not None:
                         files.write_tests(
-                            path, list({t["name"]: t for t in earlier + tests}.values())
+                            path,
+                            files.SUGGESTED,
+                            list({t["name"]: t for t in earlier + tests}.values()),
                         )
             return path if tests else None
 
@@ -106,19 +104,19 @@ class Suggester:
 
     def _tests(self, lab: Lab, node: Node, mutants: list[Mutant]) -> list[dict[str, Any]]:
         incremental, tests = mutants[0].incremental, []
-        inputs = read_inputs(
-            self.project, self.compiler, lab, node, incremental, f"dex_input_{mutants[0].id}"
-        )
-        if self.compiler.inherits_fetched(node.id):
-            inputs = [_written_columns(self.project, node, each) for each in inputs]
-        inventor = Inventor(self.names, mutants[0].variant.query, inputs)
-        search = Search(self.sql, lab, inputs, mutants)
-        for case in search.cases(inventor, Random(node.id), self.run[SUGGEST_PATIENCE]):
-            kills = _confirmed(lab, node, _definition(self.sql, node, inputs, case), case.kills)
+        over = self.knowledge.over(node, incremental)
+        bench = Bench(self.warehouse, self.sql, over, self.reader.read(over))
+        texts = {
+            m: over.runnable(self.knowledge.slotted(m.variant.mutated(m.defect), over.parents))
+            for m in mutants
+        }
+        search = Search(bench, Inventor(self.names, bench), texts)
+        for case in search.cases(Random(node.id), self.run[SUGGEST_PATIENCE]):
+            kills = _confirmed(lab, node, _definition(bench, case), case.kills)
             for mutant in set(case.kills) - set(kills):
                 mutant.record["not_killed_because"] = "dbt did not confirm the test that was found"
             if kills:
-                tests.append(_definition(self.sql, node, inputs, replace(case, kills=kills)))
+                tests.append(_definition(bench, replace(case, kills=kills)))
                 for mutant in kills:
                     mutant.record["suggested_test"] = tests[-1]["name"]
         return tests
@@ -126,24 +124,6 @@ class Suggester:
 
 def _survivors(subject: Subject) -> list[Mutant]:
     return [mutant for mutant in subject.mutants if mutant.record["status"] == "survived"]
-
-
-def _project_of(folder: Path) -> str | None:
-    for place in (folder.resolve(), *folder.resolve().parents):
-        if (place / "dbt_project.yml").is_file():
-            return str(yaml.safe_load((place / "dbt_project.yml").read_bytes())["name"])
-    return None
-
-
-def _written_columns(project: Project, node: Node, source: Input) -> Input:
-    """The input without the columns that nobody has named, since a value may have named them."""
-    texts = [node.raw["raw_code"], *node.columns]
-    texts += [name for parent in parents_of(project, node) for name in parent.columns]
-    words = set(WORD.findall(" ".join(texts).lower()))
-    types = {n: t for n, t in source.types.items() if words.issuperset(WORD.findall(n.lower()))}
-    if not types:
-        raise NotUnderstood("the columns of an input may be named after values")
-    return replace(source, types=types)
 
 
 def _confirmed(lab: Lab, node: Node, test: dict[str, Any], kills: list[Mutant]) -> list[Mutant]:
@@ -163,26 +143,9 @@ def _confirmed(lab: Lab, node: Node, test: dict[str, Any], kills: list[Mutant]) 
     ]
 
 
-def _definition(sql: Sql, node: Node, inputs: list[Input], case: Case) -> dict[str, Any]:
+def _definition(bench: Bench, case: Case) -> dict[str, Any]:
     operators = list(dict.fromkeys(mutant.defect.operator.name for mutant in case.kills))
     digest = hashlib.sha256(repr([mutant.id for mutant in case.kills]).encode()).hexdigest()[:6]
     defects = "".join(f"- {mutant.record['description']}\n" for mutant in case.kills)
-    test: dict[str, Any] = {
-        "name": f"guards_{'_and_'.join(operators[:2])}_{digest}",
-        "description": "Fails when:\n" + re.sub(r"\{(?=[{%#])", "{ ", defects),
-        "model": node.name,
-    }
-    if node.raw.get("version") is not None:
-        test["versions"] = {"include": [node.raw["version"]]}
-    if node.materialized == "incremental":
-        test["overrides"] = {"macros": {"is_incremental": case.kills[0].incremental}}
-    test["given"] = []
-    for source, rows in zip(inputs, case.fixture, strict=True):
-        # dbt takes the columns from the first row, and cannot take a row with none.
-        names = [name for name in source.types if any(name in row for row in rows)]
-        names = names or [*source.types][:1]
-        given: dict[str, Any] = {"rows": [{name: row.get(name) for name in names} for row in rows]}
-        if source.as_sql:
-            given = {"format": "sql", "rows": source.sql(sql, rows) + "\n"}
-        test["given"] += [{"input": call, **given} for call in source.calls]
-    return test | {"expect": {"rows": case.expected}}
+    name = f"guards_{'_and_'.join(operators[:2])}_{digest}"
+    return definition(bench, name, f"Fails when:\n{defects}", case.fixture, case.expected)

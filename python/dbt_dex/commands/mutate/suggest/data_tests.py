@@ -9,8 +9,8 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
+from dbt_dex.analysis.fixtures.unit_tests import call_of
 from dbt_dex.commands.mutate.subject import Subject
-from dbt_dex.commands.mutate.suggest.inputs import call_of
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Names

@@ -1,6 +1,5 @@
 """Search invented fixtures for those that tell a model from its mutants, and shrink them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, time
@@ -9,127 +8,120 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from dbt_dex.commands.mutate.subject import Mutant
-from dbt_dex.commands.mutate.suggest.inputs import Fixture, Input, Row, over_fixtures
-from dbt_dex.commands.mutate.suggest.invent import Inventor
-from dbt_dex.core.errors import QueryError
-from dbt_dex.core.lab import Lab
-from dbt_dex.profiler.calls import Sql
+from sqlglot import exp
 
-WINDOW = 6
-"""Fixtures that are compared before the one that kills most is taken."""
+from dbt_dex.analysis.fixtures.bench import Bench, Output
+from dbt_dex.analysis.fixtures.inputs import Fixture
+from dbt_dex.analysis.fixtures.invent import Inventor, Style
+from dbt_dex.analysis.fixtures.pool import Breeder
+from dbt_dex.analysis.fixtures.shrink import shrunk, size
+from dbt_dex.commands.mutate.subject import Mutant
+
+MOST_EXPECTED = 12
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.Localtimestamp)
+Expected = tuple[Output, list[str]] | None
+"""The model's rows, and its columns that depend on no clock, chance or order of rows."""
 
 
 @dataclass(frozen=True)
 class Case:
     fixture: Fixture
-    expected: list[Row]
+    expected: list[dict[str, Any]]
     kills: list[Mutant]
 
 
 class Search:
-    def __init__(self, sql: Sql, lab: Lab, inputs: list[Input], mutants: list[Mutant]) -> None:
-        self.sql, self.lab, self.inputs = sql, lab, inputs
-        model, dialect = mutants[0].variant.sql, mutants[0].variant.dialect
-        self.model = over_fixtures(model, inputs, dialect)
-        self.shaken = over_fixtures(model, inputs, dialect, shaken=True)
-        self.mutants = {
-            m: over_fixtures(m.variant.mutated(m.defect), inputs, dialect) for m in mutants
-        }
+    def __init__(self, bench: Bench, inventor: Inventor, mutants: dict[Mutant, str]) -> None:
+        self.bench, self.inventor, self.mutants = bench, inventor, mutants
+        self.model = bench.over.runnable(bench.over.text)
+        self.shaken = _shaken(bench)
 
-    def cases(self, inventor: Inventor, rng: Random, patience: int) -> Iterator[Case]:
+    def cases(self, rng: Random, patience: int) -> Iterator[Case]:
         """Ends after `patience` fixtures in a row kill nothing: a count, so that runs repeat."""
-        alive, idle = list(self.mutants), 0
+        breeder, alive, idle = Breeder(self.bench, self.inventor, rng), list(self.mutants), 0
+        roots = [(name, c) for name, columns in self.inventor.columns.items() for c in columns]
         while alive and idle < patience:
-            fixtures = [inventor.fixture(rng) for _ in range(WINDOW)]
-            fixture, kills = max(
-                ((f, list(self._kills(f, alive))) for f in fixtures), key=lambda x: len(x[1])
-            )
-            idle = 0 if kills else idle + WINDOW
-            if kills:
-                alive = [mutant for mutant in alive if mutant not in kills]
-                yield self._case(self._shrunk(fixture, kills), kills)
+            pool = breeder.pool(Style(nullable=roots if rng.random() < 0.5 else ()))
+            expected = self._expected(pool)
+            killers = {mutant: self._kills(mutant, pool, expected) for mutant in alive}
+            idle = 0 if any(map(any, killers.values())) else idle + len(pool) // 4
+            for mutant in [each for each in alive if any(killers[each])]:
+                if mutant in alive:
+                    hits = (f for f, kills in zip(pool, killers[mutant], strict=True) if kills)
+                    case = self._case(mutant, min(hits, key=size), alive)
+                    alive = [
+                        each for each in alive if each is not mutant and each not in case.kills
+                    ]
+                    yield from [case] * bool(case.kills)
 
-    def _run(self, sql: str, fixture: Fixture) -> list[Row] | None:
-        tables = zip(self.inputs, fixture, strict=True)
-        over = {f"dex_input_{n}": each.sql(self.sql, rows) for n, (each, rows) in enumerate(tables)}
-        try:
-            return self.lab.evaluate(sql, over)
-        except (QueryError, TimeoutError):
-            return None
-
-    def _expected(self, fixture: Fixture) -> tuple[list[Row], list[str]] | None:
-        """The model's rows, and its columns that depend on no clock, chance or order of rows."""
-        rows = self._run(self.model, fixture)
-        if not rows or len(rows) > 12:
-            return None
-        others = [self._run(self.model, [each[::-1] for each in fixture]) or []]
-        others += [self._run(self.shaken, fixture) or []] if self.shaken != self.model else []
-        columns = [
-            name
-            for name in rows[0]
-            if all(isinstance(row[name], _SCALARS) and "{" not in str(row[name]) for row in rows)
-            and not any(_differ(rows, other, [name]) for other in others)
-        ]
-        stable = columns and not any(_differ(rows, other, columns) for other in others)
-        return (rows, columns) if stable else None
+    def _expected(self, fixtures: list[Fixture]) -> list[Expected]:
+        backwards = [{name: rows[::-1] for name, rows in each.items()} for each in fixtures]
+        runs = [self.bench.run(self.model, fixtures)]
+        runs += [self.bench.run(self.shaken, fixtures)] if self.shaken else []
+        runs.append(self.bench.run(self.model, backwards))
+        return [_steady(*outputs) for outputs in zip(*runs, strict=True)]
 
     def _kills(
-        self, fixture: Fixture, mutants: list[Mutant], all_or_none: bool = False
-    ) -> Iterator[Mutant]:
-        if expected := self._expected(fixture):
-            for mutant in mutants:
-                found = self._run(self.mutants[mutant], fixture)
-                if found is not None and _differ(expected[0], found, expected[1]):
-                    yield mutant
-                elif all_or_none:
-                    return
+        self, mutant: Mutant, fixtures: list[Fixture], expected: list[Expected]
+    ) -> list[bool]:
+        found = self.bench.run(self.mutants[mutant], fixtures)
+        return [
+            bool(e and f and e[0].differs(f, e[1])) for e, f in zip(expected, found, strict=True)
+        ]
 
-    def _shrunk(self, fixture: Fixture, kills: list[Mutant]) -> Fixture:
-        def attempt(place: int, rows: list[Row]) -> bool:
-            smaller = [*fixture[:place], rows, *fixture[place + 1 :]]
-            if works := list(self._kills(smaller, kills, all_or_none=True)) == kills:
-                fixture[:] = smaller
-            return works
-
-        def without(place: int, names: list[str]) -> None:
-            rows = [{n: v for n, v in row.items() if n not in names} for row in fixture[place]]
-            if names and not attempt(place, rows) and len(names) > 1:
-                without(place, names[: len(names) // 2])
-                without(place, names[len(names) // 2 :])
-
-        for place, source in enumerate(self.inputs):
-            if fixture[place] and not attempt(place, []):
-                for number in reversed(range(len(fixture[place]))):
-                    attempt(place, fixture[place][:number] + fixture[place][number + 1 :])
-                used = [n for n in source.types if any(n in row for row in fixture[place])]
-                without(place, [name for name in used if name not in source.required])
-        return fixture
-
-    def _case(self, fixture: Fixture, kills: list[Mutant]) -> Case:
+    def _case(self, mutant: Mutant, fixture: Fixture, alive: list[Mutant]) -> Case:
         """Expect the first column, which says which row is meant, and the fewest that kill."""
-        rows, columns = self._expected(fixture) or ([], [])
-        results = [self._run(self.mutants[mutant], fixture) or [] for mutant in kills]
+
+        def holds(fixtures: list[Fixture]) -> list[bool]:
+            return self._kills(mutant, fixtures, self._expected(fixtures))
+
+        fixture = shrunk(fixture, self.bench.inputs, holds, (), self.bench.is_wide)
+        if not (expected := self._expected([fixture])[0]):
+            return Case(fixture, [], [])
+        rows, columns = expected
+        near = (each for each in alive if each.record["line"] == mutant.record["line"])
+        found = ((each, self.bench.alone(self.mutants[each], fixture)) for each in near)
+        results = {
+            each: output for each, output in found if output and rows.differs(output, columns)
+        }
         for name in columns[:0:-1]:
             fewer = [each for each in columns if each != name]
-            if all(_differ(rows, found, fewer) for found in results):
+            if all(rows.differs(output, fewer) for output in results.values()):
                 columns = fewer
-        expected = [{name: _plain(row[name]) for name in columns} for row in rows]
-        return Case(fixture, sorted(expected, key=repr), kills)
+        return Case(fixture, rows.records(columns), list(results))
 
 
-def _differ(one: list[Row], other: list[Row], columns: list[str]) -> bool:
-    def bag(rows: list[Row]) -> Counter[object]:
-        return Counter(tuple(repr(_plain(row.get(name))) for name in columns) for row in rows)
+def _steady(rows: Output | None, *others: Output | None) -> Expected:
+    runs = [each for each in others if each]
+    if not rows or not 0 < len(rows.rows) <= MOST_EXPECTED or len(runs) < len(others):
+        return None
+    varying = [each for each in runs if rows.differs(each)]
+    columns = [
+        name
+        for place, name in enumerate(rows.names)
+        if all(isinstance(row[place], _SCALARS) and "{" not in str(row[place]) for row in rows.rows)
+        and not any(rows.differs(each, [name]) for each in varying)
+    ]
+    return (
+        (rows, columns) if columns and not any(rows.differs(e, columns) for e in varying) else None
+    )
 
-    return bag(one) != bag(other)
 
-
-def _plain(value: Any) -> Any:
-    """A value as YAML holds it without loss, and alike for any type of number."""
-    if isinstance(value, float | Decimal):
-        number = Decimal(str(value))
-        whole = number.is_finite() and number == number.to_integral_value()
-        return int(number) if whole else format(number, "f").rstrip("0")
-    return value if isinstance(value, str | int | type(None)) else str(value)
+def _shaken(bench: Bench) -> str | None:
+    """The SQL with its clock years ahead, and one row number for rows that tie."""
+    query = bench.over.query.copy()
+    for node in list(query.find_all(*_CLOCKS, exp.Anonymous, exp.RowNumber)):
+        if isinstance(node, exp.RowNumber):
+            if node.parent and node.parent.find(exp.Column):
+                node.replace(exp.Rank())
+        elif isinstance(node, _CLOCKS) or node.name.lower() in (
+            "now",
+            "getdate",
+            "sysdate",
+            "today",
+        ):
+            kind = "date" if isinstance(node, exp.CurrentDate) else "timestamp"
+            moment = "2061-07-19" if kind == "date" else "2061-07-19 13:17:23"
+            node.replace(exp.cast(exp.Literal.string(moment), kind))
+    return None if query == bench.over.query else query.sql(bench.over.dialect, copy=False)

@@ -1,0 +1,6 @@
+"""`hazards`."""
+
+from dbt_dex.core.command import EXCLUDE, SELECT, SUGGEST_TESTS, Command
+
+_HELP = "Prove, with a few invented rows, the bugs that today's data hides."
+DECLARED = [Command("hazards", _HELP, [SELECT, EXCLUDE, SUGGEST_TESTS], "error")]

@@ -1,0 +1,91 @@
+"""Outer joins whose unmatched rows a later condition drops."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from sqlglot import exp
+
+from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
+from dbt_dex.core.rules import Rule
+from dbt_dex.sql.chain import is_not_null
+from dbt_dex.sql.facts import rejected_nulls, term
+from dbt_dex.sql.joins import JoinSite
+from dbt_dex.sql.nulls import absences, filters
+from dbt_dex.sql.parse import own_nodes
+from dbt_dex.sql.probes import probe_sql
+
+OUTER_JOIN_UNDONE = Rule(
+    "outer_join_undone",
+    "warn",
+    "A left join keeps the rows that have no match, and a WHERE or a later inner join on the"
+    " optional side then drops them. An explicit `is not null` is taken as meant.",
+    "Move the condition into the ON clause, or let it accept a null. If the rows are meant to go,"
+    " write an inner join.",
+    skews=True,
+)
+_FOR_JOINS = "Make it a left join too. If the rows are meant to go, make both inner joins."
+
+
+def suspects(model: Accused) -> Iterator[Suspect]:
+    outer = {id(site.join): site for site in model.sites if site.join.side in ("LEFT", "FULL")}
+    readings = Counter(table.name for table in model.find(exp.Table)) if outer else Counter()
+    for select in model.find(exp.Select) if outer else ():
+        undoing: dict[int, list[tuple[exp.Expr, exp.Column]]] = {}
+        for condition in filters(select):
+            rejected = rejected_nulls(condition)
+            for column in own_nodes(condition):
+                if isinstance(column, exp.Column) and term(column) in rejected:
+                    for join in absences(model.trail, column):
+                        undoing.setdefault(id(join), []).append((condition, column))
+        for key, found in undoing.items():
+            site = outer.get(key)
+            if not site or any(is_not_null(condition.unnest()) for condition, _ in found):
+                continue
+            # A CTE that others read too keeps the rows for them.
+            if site.select is select or _read_only_here(site, select, readings):
+                yield _suspect(model, site, select, found)
+
+
+def _read_only_here(site: JoinSite, select: exp.Expr, readings: Counter[str]) -> bool:
+    scope = site.scope
+    while scope.expression is not select and len(readers := site.readers.of(scope)) == 1:
+        cte = scope.expression.parent
+        if isinstance(cte, exp.CTE) and readings[cte.alias] > 1:
+            return False
+        scope, alias = readers[0]
+        if alias is None or any(
+            j.this.alias_or_name == alias for j in scope.expression.args.get("joins") or []
+        ):
+            return False  # its rows do not drive the reader
+    return scope.expression is select
+
+
+def _suspect(
+    model: Accused, site: JoinSite, select: exp.Expr, found: list[tuple[exp.Expr, exp.Column]]
+) -> Suspect:
+    condition, name = found[0][0], model.name(site.join.this)
+    later = condition.find_ancestor(exp.Join, exp.Where)
+    right = model.edited(select, partial(_keep, {each: column for each, column in found}))
+    # The fourth of a probe's numbers counts the rows with no match.
+    probe = model.over.runnable(probe_sql(model.query, [site], model.dialect))
+    proofs = [model.differ(model.sql, right), Proof([probe], lambda counts: counts.rows[0][3])]
+    then = f"drops the rows that the {site.written_kind} join to {name} kept."
+    if isinstance(later, exp.Join):
+        text = f"The inner join to {model.name(later.this)} {then}"
+        return Suspect(OUTER_JOIN_UNDONE, later, name, text, proofs, _FOR_JOINS, right=right)
+    text = f"The filter {model.text(condition)} {then}"
+    return Suspect(OUTER_JOIN_UNDONE, condition, name, text, proofs, right=right)
+
+
+def _keep(undoing: dict[exp.Expr, exp.Column], select: exp.Select) -> None:
+    """Let just the rows through whose optional column is null."""
+    for condition in filters(select):
+        if not (column := undoing.get(condition)):
+            continue
+        lenient = exp.paren(exp.or_(condition.copy(), column.is_(exp.null())))
+        if isinstance(join := condition.find_ancestor(exp.Join, exp.Where), exp.Where):
+            condition.replace(lenient)
+        elif join:
+            join.args.update(side="LEFT", kind=None)
+            select.where(exp.or_(join.args["on"].copy(), column.is_(exp.null())), copy=False)

@@ -1,0 +1,194 @@
+"""Picks among rows that tie."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sqlglot import exp
+
+from dbt_dex.analysis.fixtures.invent import Style
+from dbt_dex.commands.hazards.suspect import Accused, Suspect
+from dbt_dex.core.rules import Rule
+from dbt_dex.sql.chain import aggregates
+from dbt_dex.sql.facts import grouping, unaliased
+from dbt_dex.sql.parse import own_nodes
+from dbt_dex.sql.spelling import sources_of
+
+UNSTABLE_PICK = Rule(
+    "unstable_pick",
+    "warn",
+    "`row_number`, `first_value`, `lag`, a running total by rows, DISTINCT ON, `max_by` or LIMIT"
+    " goes by an order in which rows can tie, and the tied rows differ in a column that is used."
+    " The result can then change from one run to the next.",
+    "Add a unique column to the ORDER BY.",
+    skews=True,
+)
+LONGEST_LIMIT = 20
+"""A witness needs one row more than the limit."""
+_BY_PLACE = (
+    exp.RowNumber,
+    exp.FirstValue,
+    exp.LastValue,
+    exp.NthValue,
+    exp.Lag,
+    exp.Lead,
+    exp.Ntile,
+)
+_UNORDERED = ("nested", "json", "other")
+
+
+def suspects(model: Accused) -> Iterator[Suspect]:
+    for select in model.find(exp.Select):
+        alike: dict[tuple[exp.Expr, ...], list[exp.Window]] = {}
+        for node in own_nodes(select):
+            if isinstance(node, exp.Window) and node.arg_key != "windows" and _goes_by_place(node):
+                alike.setdefault(tuple(_part(node, "partition_by") + _order(node)), []).append(node)
+            elif isinstance(node, exp.ArgMax | exp.ArgMin) or _is_ordered_pick(node):
+                yield from _of_aggregate(model, select, node)
+        for keys, windows in alike.items():
+            yield from _of_windows(model, select, list(keys), windows)
+        if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
+            keys = [*on.expressions, *_order(select)]
+            if _can_tie(model, select, keys):
+                edit = partial(_break_ties, _columns(model, select), lambda copy: [copy])
+                yield _suspect(model, select, distinct, "DISTINCT ON", keys, edit)
+    for limit in model.find(exp.Limit, exp.Fetch):
+        yield from _of_limit(model, limit)
+
+
+def _part(window: exp.Expr, name: str) -> list[exp.Expr]:
+    """A window's own part, or that of the named window that it builds on."""
+    select = window.parent_select
+    named = (select.args.get("windows") or []) if select else []
+    holders = [window, *(each for each in named if each.name == window.alias)]
+    found = next(filter(None, (each.args.get(name) for each in holders)), [])
+    return list(found) if isinstance(found, list) else [found]
+
+
+def _order(node: exp.Expr) -> list[exp.Expr]:
+    return [each.this for order in _part(node, "order") for each in order.expressions]
+
+
+def _goes_by_place(window: exp.Window) -> bool:
+    function = window.this.this if isinstance(window.this, exp.IgnoreNulls) else window.this
+    by_rows = any(
+        spec.text("kind").lower() == "rows"
+        and {str(spec.args.get(end)).lower() for end in ("start", "end")} != {"unbounded"}
+        for spec in _part(window, "spec")
+    )
+    return isinstance(function, _BY_PLACE) or (by_rows and bool(_order(window)))
+
+
+def _is_ordered_pick(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Bracket) and isinstance(array := node.this.unnest(), exp.ArrayAgg):
+        return bool(array.find(exp.Order))
+    return isinstance(node, exp.First | exp.Last) and isinstance(node.this, exp.Order)
+
+
+def _can_tie(model: Accused, select: exp.Expr, keys: list[exp.Expr]) -> bool:
+    """`random()` in an order says that any row will do."""
+    by_chance = any(each.find(exp.Rand, exp.Uuid) for each in keys)
+    has_rows = any(model.trail.roots(each) for each in select.selects)
+    return has_rows and not by_chance and not model.joined(select).tells_apart(keys)
+
+
+def _columns(model: Accused, select: exp.Expr) -> list[exp.Expr]:
+    """All that can differ between two of its rows, and be seen."""
+    if aggregates(select):
+        return [each for each in grouping(select) if each.find(exp.Column)]
+    aliases = {source.alias_or_name for source in sources_of(select)}
+    columns = (n for n in own_nodes(select) if isinstance(n, exp.Column) and n.table in aliases)
+    return [
+        each for each in dict.fromkeys(columns) if _families(model, each).isdisjoint(_UNORDERED)
+    ]
+
+
+def _families(model: Accused, value: exp.Expr) -> set[str]:
+    roots = (root for root in model.trail.copies(value) if root[0] in model.inputs)
+    cells = (model.inputs[slot].cells.get(name) for slot, name in roots)
+    return {cell.family for cell in cells if cell}
+
+
+def _break_ties(
+    columns: list[exp.Expr],
+    holders: Callable[[exp.Expr], list[exp.Expr]],
+    descending: bool,
+    copy: exp.Expr,
+) -> None:
+    for holder in holders(copy):
+        keys = [key.copy() for order in _part(holder, "order") for key in order.expressions]
+        if not keys and (distinct := holder.args.get("distinct")) and distinct.args.get("on"):
+            keys = [exp.Ordered(this=each.copy()) for each in distinct.args["on"].expressions]
+        keys += [
+            exp.Ordered(this=c.copy(), desc=descending, nulls_first=descending) for c in columns
+        ]
+        if isinstance(holder, exp.Window):
+            parts = [each.copy() for each in _part(holder, "partition_by")]
+            spec = next((each.copy() for each in _part(holder, "spec")), None)
+            holder.set("partition_by", parts)
+            holder.set("spec", spec)
+            holder.set("alias", None)
+        holder.set("order", exp.Order(expressions=keys))
+
+
+def _suspect(
+    model: Accused,
+    query: exp.Expr,
+    place: exp.Expr,
+    what: str,
+    keys: list[exp.Expr],
+    edit: Callable[[bool, exp.Expr], None],
+    style: Style | None = None,
+) -> Suspect:
+    one, other = (model.edited(query, partial(edit, descending)) for descending in (False, True))
+    named = [model.text(unaliased(query, k) if isinstance(query, exp.Select) else k) for k in keys]
+    tie = f"tie on {', '.join(dict.fromkeys(named))}" if named else "are in no order"
+    text = f"{what} depends on the order of rows that {tie}."
+    subject = " ".join([what, *named]).replace("`", "")
+    proofs = [model.differ(one, other)]
+    return Suspect(UNSTABLE_PICK, place, subject, text, proofs, style=style or Style())
+
+
+def _of_windows(
+    model: Accused, select: exp.Select, keys: list[exp.Expr], windows: list[exp.Window]
+) -> Iterator[Suspect]:
+    if not _can_tie(model, select, keys) or not (columns := _columns(model, select)):
+        return
+    # Nothing says that two rows of a relation with no key can share an instant.
+    slots = {slot for each in keys for slot, _ in model.trail.roots(each) if slot in model.inputs}
+    is_timed = any("timestamp" in _families(model, each) for each in _order(windows[0]))
+    numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
+    if is_timed and not numbers and not any(model.inputs[slot].facts.keys for slot in slots):
+        model.relies_on(keys)
+        return
+    places = [n for n, node in enumerate(own_nodes(select)) if any(node is w for w in windows)]
+
+    def holders(copy: exp.Expr) -> list[exp.Expr]:
+        return [node for n, node in enumerate(list(own_nodes(copy))) if n in places]
+
+    first = (numbers or windows)[0]
+    what = f"`{model.text(first.this)[1:].partition('(')[0]}`"
+    yield _suspect(model, select, first, what, keys, partial(_break_ties, columns, holders))
+
+
+def _of_aggregate(model: Accused, select: exp.Select, node: exp.Expr) -> Iterator[Suspect]:
+    order = node.find(exp.Order)
+    keys = [each.this for each in order.expressions] if order else [node.expression]
+    if not model.joined(select).tells_apart([*grouping(select), *keys], grouped=False):
+        text = f"{model.text(node)} depends on the order of rows that tie."
+        proofs = [model.differ(model.sql, model.sql, backwards=True)]
+        fix = "Pick the row with `row_number`, ordered by a unique column too."
+        yield Suspect(UNSTABLE_PICK, node, model.text(node).strip("`"), text, proofs, fix)
+
+
+def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Suspect]:
+    query, count = limit.parent, limit.expression or limit.args.get("count")
+    if not isinstance(query, exp.Select | exp.SetOperation) or not (count and count.is_int):
+        return
+    keys, most = _order(query), int(count.name)
+    if not 0 < most <= LONGEST_LIMIT or (limit.find(exp.LimitOptions) and "TIES" in limit.sql()):
+        return
+    if not isinstance(query, exp.Select) or _can_tie(model, query, keys):
+        places: list[exp.Expr] = [exp.Literal.number(n + 1) for n in range(len(query.selects))]
+        edit = partial(_break_ties, places, lambda copy: [copy])
+        style = Style(rows=(most + 1, most + 2)) if most > 1 else None
+        yield _suspect(model, query, limit, f"LIMIT {most}", keys, edit, style)

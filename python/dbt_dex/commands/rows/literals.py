@@ -1,0 +1,86 @@
+"""Text in a condition that no row has, while some have it in another case or spacing."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from dbt_dex.core.rules import Rule
+from dbt_dex.sql.parse import inlined_model
+from dbt_dex.sql.probes import statement
+from dbt_dex.sql.readers import Readers
+from dbt_dex.sql.trail import source_of
+
+DEAD_BRANCH = Rule(
+    "dead_branch",
+    "warn",
+    "No row has the text that a CASE or a filter compares with, while some differ from it only in"
+    " letter case or spaces. A text that simply does not occur yet is no finding.",
+    "Spell it as the data does, or compare `lower(trim(...))` with lower case.",
+    skews=True,
+)
+
+
+class TextTest(NamedTuple):
+    value: exp.Expr
+    literals: list[exp.Expr]
+    """The spellings of one text that a condition lists. One that matches is enough."""
+    is_pattern: bool
+
+    def counts(self) -> list[exp.Expr]:
+        """Of the rows that match as written, and of those that nearly do."""
+        kind = exp.Like if self.is_pattern else exp.EQ
+        exact = exp.or_(
+            *(kind(this=exp.paren(self.value), expression=e.copy()) for e in self.literals)
+        )
+        blank = exp.Literal.string(" "), exp.Literal.string("")
+        loose = exp.func("replace", exp.Lower(this=exp.cast(self.value, "text")), *blank)
+        near = kind(this=loose, expression=exp.Literal.string(_loose(self.literals[0])))
+        return [exp.Count(this=exp.case().when(each, "1")) for each in (exact, near)]
+
+
+def text_tests(query: exp.Query) -> list[tuple[exp.Expr, list[TextTest]]]:
+    """By the source that each reads."""
+    found: dict[tuple[int, int, exp.Expr, str, bool], TextTest] = {}
+    sources: dict[int, exp.Expr] = {}
+    for value, literal, is_pattern in _comparisons(query):
+        read = {id(s): s for column in value.find_all(exp.Column) if (s := source_of(column))}
+        is_plain = len(read) == 1 and not value.find(exp.AggFunc, exp.Window, exp.Query)
+        if is_plain and isinstance(source := next(iter(read.values())), exp.Table | exp.Subquery):
+            holder = literal.find_ancestor(exp.Case, exp.Where, exp.Join, exp.Alias)
+            key = id(source), id(holder), value, _loose(literal), is_pattern
+            found.setdefault(key, TextTest(value, [], is_pattern)).literals.append(literal)
+            sources[id(source)] = source
+    by_source, readers = defaultdict(list), Readers(query) if found else None
+    for key, test in found.items():
+        if readers and not readers.is_unread(sources[key[0]]):
+            by_source[key[0]].append(test)
+    return [(sources[key], tests) for key, tests in by_source.items()]
+
+
+def _comparisons(query: exp.Query) -> Iterator[tuple[exp.Expr, exp.Expr, bool]]:
+    for node in query.find_all(
+        exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Like, exp.Case
+    ):
+        parts = list(node.iter_expressions())
+        if isinstance(node, exp.Case):
+            parts = [node.this, *(each.this for each in node.args["ifs"])] if node.this else []
+        values = [each for each in parts if not isinstance(each, exp.Literal)]
+        for each in parts if len(values) == 1 and not inlined_model(node) else ():
+            if each.is_string and any(map(str.isalpha, each.name)):
+                yield values[0], each, isinstance(node, exp.Like)
+
+
+def _loose(literal: exp.Expr) -> str:
+    return literal.name.lower().replace(" ", "")
+
+
+def counts_sql(groups: list[tuple[exp.Expr, list[TextTest]]], dialect: str | None) -> str:
+    """One row, with two counts for each test. The sources must see the same CTEs."""
+    selects = []
+    for number, (source, tests) in enumerate(groups):
+        counts = (each for test in tests for each in test.counts())
+        listed = ", ".join(f"{each.sql(dialect)} as n{number}_{n}" for n, each in enumerate(counts))
+        selects.append(f"(select {listed} from {source.sql(dialect)}) dex_counts_{number}")
+    return statement(f"select * from {' cross join '.join(selects)}", groups[0][0], dialect)

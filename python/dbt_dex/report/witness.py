@@ -1,0 +1,33 @@
+"""A witness as small tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dbt_dex.core.phrases import short_name
+from dbt_dex.core.records import Block
+
+_RESULTS = {
+    "result": "The model gives",
+    "alternative": "With the tied rows the other way round it gives",
+    "expected": "It should give",
+}
+
+
+def witness_blocks(witness: Mapping[str, Any]) -> list[Block]:
+    blocks: list[Block] = []
+    if empty := [short_name(key) for key, rows in witness["parents"].items() if not rows]:
+        blocks.append({"text": f"Given no row in {', '.join(empty)}."})
+    for key, rows in witness["parents"].items():
+        blocks += _table(f"Given {short_name(key)}", rows, list(rows[0])) if rows else []
+    for name, lead in _RESULTS.items():
+        if (rows := witness[name]) is not None:
+            columns = [each for each in witness["columns"] if not rows or each in rows[0]]
+            blocks += _table(lead, rows, columns or list(rows[0] if rows else ()))
+    return blocks
+
+
+def _table(lead: str, rows: Sequence[Mapping[str, Any]], columns: list[str]) -> list[Block]:
+    if not rows:
+        return [{"text": f"{lead} no row."}]
+    cells = [["null" if row[name] is None else str(row[name]) for name in columns] for row in rows]
+    return [{"text": f"{lead}:"}, {"table": [columns, *cells]}]
