@@ -203,7 +203,7 @@ class Knowledge:
         return Facts()
 
     def _derived(self, over: Over) -> Known:
-        query, values, optional = over.query, {}, set()
+        query, values, optional = over.query, Values(), set()
         for name in query.named_selects:
             found, is_all = self.possible(over, outputs(query, name))
             values |= {name: found} if found and is_all else {}

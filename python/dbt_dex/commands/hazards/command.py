@@ -136,7 +136,7 @@ def run_hazards(run: Run, investigator: Investigator, selection: Selection, stor
     for each in inquiries:
         if each.reason:
             run.report(HAZARDS_NOT_CHECKED, each.node.id, f"It was not checked: {each.reason}.")
-    models = [
+    models: list[Model] = [
         {"node": each.node.id, "status": "not_checked" if each.reason else "checked"}
         | {"reason": each.reason, "suspects": len(each.suspects), "measured_at": now()}
         for each in inquiries

@@ -1,6 +1,7 @@
 """Joins that cover only part of a key."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from sqlglot import exp
 
@@ -20,7 +21,7 @@ PARTIAL_KEY_JOIN = Rule(
     "A join covers only part of the joined side's key, so one row can match several. A measure is"
     " then added up twice, or the model's grain breaks. Reading every version of a snapshot is one"
     " case.",
-    "Add the rest of the key to the ON clause, or reduce the joined side to one row for each match.",
+    "Add the rest of the key to the ON clause, or reduce the joined side to one row for each.",
     skews=True,
 )
 _FOR_SNAPSHOTS = "Keep one version: `dbt_valid_to is null`, or the one that was valid at the time."
@@ -47,7 +48,7 @@ def _of_join(model: Accused, site: JoinSite) -> Iterator[Suspect]:
         return
     if site.is_interval:
         return
-    varying = linked - closure((), facts.rules)
+    varying = linked.difference(closure((), facts.rules))
     key = next((key for key in facts.keys if varying and varying < set(key)), None)
     missing = [name for name in key or () if name not in covered]
     if not missing:
@@ -149,10 +150,8 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
         if not (table.name in model.inputs and _snapshot(model, table)):
             continue
         node = model.over.parents[table.name][0]
-        times = {
-            (table.name, name)
-            for name in model.knowledge.spelled(node, snapshot_columns(node)) or ()
-        }
+        versioning = model.knowledge.spelled(node, snapshot_columns(node)) or []
+        times = {(table.name, name) for name in versioning}
         clauses = model.find(exp.Where, exp.Qualify, exp.Window, exp.Group, exp.Join, exp.AggFunc)
         if any(times.intersection(model.trail.roots(each)) for each in clauses):
             continue
@@ -171,16 +170,15 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
                 yield Suspect(
                     PARTIAL_KEY_JOIN, table, node.name, text, [model.repeats(grain)], _FOR_SNAPSHOTS
                 )
-        for total in model.find(exp.Sum) if entity else ():
+        for total in model.find(exp.Sum) if entity and versioning else ():
             if {slot for slot, _ in model.trail.copies(total.this)} == {table.name}:
-                ended = exp.column(
-                    model.knowledge.spelled(node, snapshot_columns(node))[1], quoted=True
-                )  # type: ignore[index]
-                current = exp.select("*").from_(table.name).where(ended.is_(exp.null()))
-                right = model.edited(
-                    table, lambda t, rows=current: t.replace(rows.subquery(t.args["alias"].copy()))
-                )  # type: ignore[misc]
+                right = model.edited(table, partial(_current, versioning[1]))
                 twins = model.has_twins(exp.select("*").from_(table.name), entity)
                 text = f"{start}, so {model.text(total)} adds up each of them."
                 checks = [twins, model.differ(model.sql, right)]
                 yield Suspect(PARTIAL_KEY_JOIN, table, node.name, text, checks, _FOR_SNAPSHOTS)
+
+
+def _current(ended: str, table: exp.Table) -> None:
+    rows = exp.select("*").from_(table.name).where(exp.column(ended, quoted=True).is_(exp.null()))
+    table.replace(rows.subquery(table.args["alias"].copy()))

@@ -66,7 +66,7 @@ def _suspect(
 ) -> Suspect:
     condition, name = found[0][0], model.name(site.join.this)
     later = condition.find_ancestor(exp.Join, exp.Where)
-    right = model.edited(select, partial(_keep, {each: column for each, column in found}))
+    right = model.edited(select, partial(_keep, dict(found)))
     # The fourth of a probe's numbers counts the rows with no match.
     probe = model.over.runnable(probe_sql(model.query, [site], model.dialect))
     proofs = [model.differ(model.sql, right), Proof([probe], lambda counts: counts.rows[0][3])]

@@ -44,8 +44,8 @@ def suspects(model: Accused) -> Iterator[Suspect]:
                 alike.setdefault(tuple(_part(node, "partition_by") + _order(node)), []).append(node)
             elif isinstance(node, exp.ArgMax | exp.ArgMin) or _is_ordered_pick(node):
                 yield from _of_aggregate(model, select, node)
-        for keys, windows in alike.items():
-            yield from _of_windows(model, select, list(keys), windows)
+        for shared, windows in alike.items():
+            yield from _of_windows(model, select, list(shared), windows)
         if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
             keys = [*on.expressions, *_order(select)]
             if _can_tie(model, select, keys):
@@ -60,8 +60,8 @@ def _part(window: exp.Expr, name: str) -> list[exp.Expr]:
     select = window.parent_select
     named = (select.args.get("windows") or []) if select else []
     holders = [window, *(each for each in named if each.name == window.alias)]
-    found = next(filter(None, (each.args.get(name) for each in holders)), [])
-    return list(found) if isinstance(found, list) else [found]
+    found = next((each.args[name] for each in holders if each.args.get(name)), None)
+    return [found] if isinstance(found, exp.Expr) else list(found or [])
 
 
 def _order(node: exp.Expr) -> list[exp.Expr]:
@@ -84,14 +84,14 @@ def _is_ordered_pick(node: exp.Expr) -> bool:
     return isinstance(node, exp.First | exp.Last) and isinstance(node.this, exp.Order)
 
 
-def _can_tie(model: Accused, select: exp.Expr, keys: list[exp.Expr]) -> bool:
+def _can_tie(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> bool:
     """`random()` in an order says that any row will do."""
     by_chance = any(each.find(exp.Rand, exp.Uuid) for each in keys)
     has_rows = any(model.trail.roots(each) for each in select.selects)
     return has_rows and not by_chance and not model.joined(select).tells_apart(keys)
 
 
-def _columns(model: Accused, select: exp.Expr) -> list[exp.Expr]:
+def _columns(model: Accused, select: exp.Select) -> list[exp.Expr]:
     """All that can differ between two of its rows, and be seen."""
     if aggregates(select):
         return [each for each in grouping(select) if each.find(exp.Column)]

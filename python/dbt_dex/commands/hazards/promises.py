@@ -140,8 +140,8 @@ def _merges(
         sides = [(query.left.unnest(), key), (query.right.unnest(), [names.get(n, n) for n in key])]
         apart = [model.has_twins(side, names, wanted=False) for side, names in sides]
         yield query, "two branches of a UNION can give the same key", [twins(), *apart]
-        for side, names in sides:
-            yield from _merges(model, side, names)
+        for side, own in sides:
+            yield from _merges(model, side, own)
     if not isinstance(query, exp.Select):
         return
     values = [value for name in key for value in outputs(query, name)]

@@ -114,23 +114,18 @@ class Prover:
 
     def _confirmed(self, suspect: Suspect, fixture: Fixture) -> Witness | None:
         """By plain statements over this one fixture, as a build would run them."""
-        outputs, bench = [], self._bench
+        outputs, known, bench = [], dict[str, Output](), self._bench
         for proof in suspect.proofs + self.other_tests[0]:
             given = [fixture] * len(proof.queries)
             given[-1] = _reversed(fixture) if proof.backwards else fixture
             found = [each for each in map(bench.alone, proof.queries, given) if each]
             if len(found) < len(given) or not proof.shows(*found):
                 return None
-            outputs.append(dict(zip(proof.queries, found, strict=True)) | {"": found})
-        known = {
-            sql: each
-            for found in outputs
-            for sql, each in found.items()
-            if isinstance(each, Output)
-        }
+            outputs.append(found)
+            known = dict(zip(proof.queries[::-1], found[::-1], strict=True)) | known
         result = known.get(self._model.sql) or bench.alone(self._model.sql, fixture)
         right = suspect.right and (known.get(suspect.right) or bench.alone(suspect.right, fixture))
-        return result and Witness(fixture, result, outputs[0][""], right or None)
+        return Witness(fixture, result, outputs[0], right or None) if result else None
 
 
 def _dullness(fixture: Fixture) -> tuple[object, ...]:

@@ -139,10 +139,13 @@ class ModelCheck:
                         "",
                     )
         for found in () if ROW_FANOUT in self.expected else sums.doubled(self.node.id, self._ask):
-            level = None if found.is_certain else "warn"
             finding = self.run.report(
-                SUMMED_TWICE, self.node.id, found.message, found.fix, severity=level
-            )  # type: ignore[arg-type]
+                SUMMED_TWICE,
+                self.node.id,
+                found.message,
+                found.fix,
+                severity=None if found.is_certain else "warn",
+            )
             self._locate(finding, found.total, found.subject)
 
     def _locate(self, finding: Finding, place: exp.Expr, subject: str) -> None:

@@ -115,9 +115,10 @@ class Sums:
         query, total, place = self._inlined(node, lead)
         name = next((column.name for column in total.find_all(exp.Column)), "it")
         holder = lead.path[-1] if lead.path else node
+        start, where = f"It adds up {name}, which", f" in {short_name(holder)}"
         if isinstance(place, exp.Window):
             kind = "a running total" if place.args.get("order") else "the total of several rows"
-            text = f"It adds up {name}, which is {kind}{f' in {short_name(holder)}' * bool(lead.path)}."
+            text = f"{start} is {kind}{where if lead.path else ''}."
             fix = "Add up the amounts themselves, or take one row of each total."
             return (
                 Doubling(lead.total, text, fix, holder)
@@ -129,7 +130,7 @@ class Sums:
                 sql = proofs.total_repeats_sql(site, each, str(each.side), True, self.dialect)
                 found = proofs.Repeats._make(map(int, ask(sql)))
                 if found.repeated and not (each.side == "right" and is_price_list(found, True)):
-                    text = f"It adds up {name}, which the join to {site.alias} in {short_name(holder)} repeats."
+                    text = f"{start} the join to {site.alias}{where} repeats."
                     return Doubling(lead.total, text, None, holder, each.side == "left")
         return None
 
@@ -164,7 +165,7 @@ class Sums:
         return copies[0], *ends  # type: ignore[return-value]
 
     def _totals_sql(self, total: exp.Expr, window: exp.Window) -> str:
-        """Count the groups that take in two rows of one partition, which stands in for its total."""
+        """Count the groups with two rows of one partition, which stands in for its total."""
         keys = [exp.Ordered(this=each.copy()) for each in window.args.get("partition_by") or []]
         numbered = exp.Window(this=exp.DenseRank(), order=exp.Order(expressions=keys))
         window.replace(numbered if keys else exp.Literal.number(1))
