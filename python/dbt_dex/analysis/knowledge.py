@@ -52,7 +52,7 @@ class Knowledge:
         self._known: dict[str, Known] = {}
 
     @cached_property
-    def _built(self) -> dict[str, dict[str, str]]:
+    def built(self) -> dict[str, dict[str, str]]:
         return {
             node: {column["name"]: column["data_type"] for column in obj["columns"]}
             for obj in self.catalog.bare()
@@ -72,7 +72,7 @@ class Knowledge:
 
     def _types(self, node: Node) -> dict[str, str]:
         """By the warehouse's names. Raises NotUnderstood."""
-        if types := self._built.get(node.id):
+        if types := self.built.get(node.id):
             return types
         if node.kind == "model" and node.raw["language"] == "sql":
             with suppress(CompileError, QueryError):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from sqlglot import exp
 
@@ -52,12 +53,15 @@ class Facts:
         return ROW in closure(names, self.rules)
 
     @cached_property
+    def ordered(self) -> list[Dependency]:
+        """So that runs repeat. Keys come last."""
+        return sorted(self.rules, key=lambda r: (ROW in r[1], [sorted(map(str, t)) for t in r]))
+
+    @cached_property
     def keys(self) -> list[list[str]]:
         """The smallest first. An empty one means at most one row."""
         starts = {given for given, _ in self.rules}
-        for key in [
-            given for given in starts if self.is_key(given)
-        ]:  # a hash gives way to its parts
+        for key in list(filter(self.is_key, starts)):  # a hash gives way to its parts
             starts |= {key - fixed | given for given, fixed in self.rules if key & fixed}
         found = set()
         for start in starts:
@@ -189,7 +193,7 @@ class Joined:
         def named(names: Iterable[Hashable]) -> Terms:
             return frozenset((alias, name) for name in names)
 
-        rules = [(named(given), named(fixed)) for given, fixed in facts.rules]
+        rules = [(named(given), named(fixed)) for given, fixed in facts.ordered]
         used = (c for c in self._select.find_all(exp.Column) if c.table == alias)
         return [*rules, (named([ROW]), _terms(used))], set(named(facts.not_null))
 
@@ -254,22 +258,8 @@ class Joined:
         for each in self._select.selects:
             names.setdefault(term(each), []).append(each.alias_or_name)
             names.setdefault(_flag(each.unalias()), []).append(each.alias_or_name + _IS_SET)
-        shown = [t for t in names if t != ROW]
-
-        def spelled(wanted: Terms, path: Terms) -> list[Terms]:
-            """A few sets of shown terms that each fix the wanted ones."""
-            ways: list[Terms] = [frozenset()]
-            for each in wanted:
-                own = [frozenset([each])] if each in shown else []
-                for given, fixed in rules if len(path) < 6 else ():
-                    if each in fixed and len(own) < 3 and not given & (path | {each, ROW}):
-                        own += spelled(given, path | {each}) if not own or len(given) < 2 else []
-                ways = [way | more for way in ways for more in own][:4]
-            return ways
-
-        starts: set[Terms] = {frozenset()}
-        for given in {given for given, _ in rules if ROW not in given}:
-            starts.update(spelled(given, frozenset()))
+        ways = _ways([t for t in names if t != ROW], rules)
+        starts = {way for given, _ in rules for way in _together(given, ways)} | {frozenset()}
         found = set()
         for start in starts:
             reached = closure(start, rules) & names.keys()
@@ -302,6 +292,28 @@ class Joined:
         constants = (exp.Literal, exp.Boolean, exp.DataType, exp.Var, exp.Interval)
         clocks = (exp.CurrentDate, exp.CurrentTimestamp)
         return isinstance(node, (*constants, *clocks, *_RANKS, exp.Is, exp.Exists))
+
+
+def _ways(shown: list[Hashable], rules: list[Dependency]) -> dict[Hashable, list[Terms]]:
+    """For each term that the shown ones fix, a few sets of them that do."""
+    ways = {each: [frozenset([each])] for each in shown}
+    is_growing = True
+    while is_growing:
+        is_growing = False
+        for given, fixed in rules:
+            for way, each in product(_together(given, ways), fixed - {ROW}):
+                own = ways.setdefault(each, [])
+                if not own or (len(given) < 2 and len(own) < 3 and not any(w <= way for w in own)):
+                    own.append(way)
+                    is_growing = True
+    return ways
+
+
+def _together(terms: Terms, ways: dict[Hashable, list[Terms]]) -> list[Terms]:
+    found: list[Terms] = [frozenset()]
+    for each in terms:
+        found = [way | more for way in found for more in ways.get(each, ())][:4]
+    return found
 
 
 def grouping(select: exp.Select) -> list[exp.Expr]:

@@ -652,3 +652,48 @@ select avg(o.amount) as n from {payments} p left join {orders} o on p.order_id =
 -- reversed_cast_flag_ok:
 select c.region, sum(c.active::int) as n from {orders} o left join {customers} c using (customer_id)
 group by 1
+
+-- wrong_column_never_matches: never_matches
+select o.order_id, c.region from {orders} o left join {customers} c on o.customer_id = c.legacy_id
+
+-- letter_case_never_matches: never_matches
+select c.customer_id, r.label from {customers} c left join (select 'eu' as region, 'Europe' as label) r on r.region = c.region
+
+-- no_match_in_an_empty_side:
+select o.order_id, c.region from {orders} o left join (select * from {customers} where region = 'XX') c on o.customer_id = c.customer_id
+
+-- filter_in_another_case: dead_branch
+select order_id from {orders} where status in ('new', 'PAID')
+
+-- branch_with_a_space: dead_branch
+select case region when 'EU ' then 1 else 0 end as is_eu from {customers}
+
+-- lowered_against_capitals: dead_branch
+select customer_id from {customers} where lower(region) = 'EU'
+
+-- both_spellings_listed:
+select order_id from {orders} where status in ('paid', 'PAID', 'returned')
+
+-- running:
+select order_id, customer_id, sum(amount) over (partition by customer_id order by ordered_on) as so_far, sum(amount) over (partition by customer_id) as lifetime from {orders}
+
+-- sum_of_a_running_total: summed_twice
+select customer_id, sum(so_far) as total from {running} group by 1
+
+-- sum_of_a_partition_total: summed_twice
+with renamed as (select customer_id, lifetime as value from {running}) select sum(value * 2) as total from renamed
+
+-- sum_of_one_row_each:
+select order_id, sum(so_far) as total from {running} group by 1
+
+-- order_payments:
+select p.payment_id, o.order_id, o.amount, p.paid from {payments} p left join {orders} o on o.order_id = p.order_id
+
+-- passed_on:
+select payment_id, amount as order_value, paid from {order_payments}
+
+-- sum_two_models_down: summed_twice
+select sum(order_value) as revenue from {passed_on}
+
+-- sum_at_its_own_grain:
+select sum(paid) as paid from {passed_on}

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,13 +85,14 @@ class Investigator:
     def prove(self, inquiry: Inquiry) -> None:
         model, node = inquiry.model, inquiry.node
         assert model
-        prover, proven = Prover(model, self.knowledge.reading.names, self.reader), set()
+        prover, proven = Prover(model, self.knowledge.reading.names, self.reader), set[object]()
         lines = SourceLines(source_text(self.workspace.root, node), model.over.text)
         for suspect in inquiry.suspects:
-            key = suspect.rule, suspect.subject, suspect.column
-            if key in proven or not (witness := prover.witness(suspect)):
+            # One place that breaks the tests of several columns is one finding.
+            keys = {(suspect.rule, suspect.subject, k) for k in (suspect.column, id(suspect.place))}
+            if keys & proven or not (witness := prover.witness(suspect)):
                 continue
-            proven.add(key)
+            proven |= keys
             finding = self.run.report(
                 suspect.rule, node.id, suspect.message, suspect.fix, column=suspect.column
             )
@@ -113,6 +115,8 @@ class Investigator:
             for slot, columns in model.relied_on:
                 needs[model.over.parents[slot][0].id, columns][model.over.node.name] = None
         for (parent, columns), names in needs.items():
+            if any(node == parent and set(fewer) < set(columns) for node, fewer in needs):
+                continue
             key, readers = " + ".join(columns), some(list(names), 3)
             text = f"{readers} {'rely' if len(names) > 1 else 'relies'} on {key} being unique."
             finding = self.run.report(
@@ -123,15 +127,17 @@ class Investigator:
 
 def run_hazards(run: Run, investigator: Investigator, selection: Selection, store: Store) -> Result:
     knowledge = investigator.knowledge
-    progress("reading the models' SQL")
-    inquiries = list(map(investigator.suspect, selection.nodes("model")))
-    suspected, steps = [each for each in inquiries if each.suspects], itertools.count(1)
+    nodes, steps, reading = selection.nodes("model"), itertools.count(1), threading.Lock()
 
-    def work(inquiry: Inquiry) -> None:
-        progress(f"inventing rows for {short_name(inquiry.node.id)}", next(steps), len(suspected))
-        investigator.prove(inquiry)
+    def work(node: Node) -> Inquiry:
+        with reading:  # what is known of the DAG is shared, and the engine works meanwhile
+            inquiry, step = investigator.suspect(node), next(steps)
+        if inquiry.suspects:
+            progress(f"inventing rows for {short_name(node.id)}", step, len(nodes))
+            investigator.prove(inquiry)
+        return inquiry
 
-    knowledge.reading.warehouse.each(work, suspected)
+    inquiries = knowledge.reading.warehouse.each(work, nodes)
     investigator.report_untested(inquiries)
     for each in inquiries:
         if each.reason:

@@ -53,7 +53,7 @@ def _of_join(model: Accused, site: JoinSite) -> Iterator[Suspect]:
     missing = [name for name in key or () if name not in covered]
     if not missing:
         is_summed = any(t.side == "left" and not _counts(t) for t in site.flow.totals)
-        is_bare = not facts.keys and site.kind == "left" and not site.flow.merged
+        is_bare = site.kind == "left" and not (facts.keys or site.flow.merged or site.flow.grouped)
         if not site.is_range and (is_summed or is_bare or _grains(model, site, set())):
             model.relies_on([key for _, key in site.keys])
         return
@@ -175,7 +175,8 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
                 right = model.edited(table, partial(_current, versioning[1]))
                 twins = model.has_twins(exp.select("*").from_(table.name), entity)
                 text = f"{start}, so {model.text(total)} adds up each of them."
-                checks = [twins, model.differ(model.sql, right)]
+                more = Proof([model.sql, right], lambda a, b: len(a.rows) == len(b.rows))
+                checks = [twins, model.differ(model.sql, right), more]
                 yield Suspect(PARTIAL_KEY_JOIN, table, node.name, text, checks, _FOR_SNAPSHOTS)
 
 

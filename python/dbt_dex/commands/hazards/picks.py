@@ -1,10 +1,12 @@
 """Picks among rows that tie."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
 
+from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.commands.hazards.suspect import Accused, Suspect
 from dbt_dex.core.rules import Rule
@@ -153,11 +155,13 @@ def _of_windows(
 ) -> Iterator[Suspect]:
     if not _can_tie(model, select, keys) or not (columns := _columns(model, select)):
         return
-    # Nothing says that two rows of a relation with no key can share an instant.
+    # Nothing says that two rows of a relation with no key can share an instant, unless they are
+    # numbered in order to keep one.
     slots = {slot for each in keys for slot, _ in model.trail.roots(each) if slot in model.inputs}
-    is_timed = any("timestamp" in _families(model, each) for each in _order(windows[0]))
+    is_timed = any("timestamp" in _families(model, each) for each in keys)
     numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
-    if is_timed and not numbers and not any(model.inputs[slot].facts.keys for slot in slots):
+    is_doubtful = is_timed and not (numbers and len(slots) == 1)
+    if is_doubtful and not any(model.inputs[slot].facts.keys for slot in slots):
         model.relies_on(keys)
         return
     places = [n for n, node in enumerate(own_nodes(select)) if any(node is w for w in windows)]
@@ -167,7 +171,12 @@ def _of_windows(
 
     first = (numbers or windows)[0]
     what = f"`{model.text(first.this)[1:].partition('(')[0]}`"
-    yield _suspect(model, select, first, what, keys, partial(_break_ties, columns, holders))
+    suspect = _suspect(model, select, first, what, keys, partial(_break_ties, columns, holders))
+    yield replace(suspect, admits=partial(_repeats_only_keyed, model)) if is_doubtful else suspect
+
+
+def _repeats_only_keyed(model: Accused, fixture: Fixture) -> bool:
+    return all(len(fixture[slot]) < 2 or each.facts.keys for slot, each in model.inputs.items())
 
 
 def _of_aggregate(model: Accused, select: exp.Select, node: exp.Expr) -> Iterator[Suspect]:

@@ -49,14 +49,21 @@ class Prover:
     def witness(self, suspect: Suspect) -> Witness | None:
         for number in range(POOLS):
             pool = self._pool(suspect.style, number)
-            hits = self._showing(suspect.proofs, pool, remember=True)
+            hits = list(filter(suspect.admits, self._showing(suspect.proofs, pool, remember=True)))
             # Fewer rows and more nulls pass more tests, so those are asked after shrinking too.
             allowed = hits and self._showing(self.other_tests[0], hits)
-            for hit in sorted(allowed or hits, key=_dullness)[:CONFIRMATIONS]:
+            for hit in sorted(allowed or hits, key=self._dullness)[:CONFIRMATIONS]:
                 proofs = suspect.proofs + (self.other_tests[0] if allowed else [])
                 if found := self._confirmed(suspect, self._shrunk(suspect, proofs, hit)):
                     return found
         return None
+
+    def _dullness(self, fixture: Fixture) -> tuple[object, ...]:
+        """A zero hides what a total loses or gains, and a null key looks like the cause."""
+        rows = [(slot, row) for slot, each in fixture.items() for row in each]
+        deciding = self._inventor.hints.deciding
+        nulls = {(s, c) for s, c in deciding for slot, row in rows if s == slot and c not in row}
+        return any("0" in row.values() for _, row in rows), len(nulls), size(fixture)
 
     def _pool(self, style: Style, number: int) -> list[Fixture]:
         if (key := (repr(style), number)) not in self._pools:
@@ -109,7 +116,8 @@ class Prover:
         is_query = isinstance(suspect.place, exp.Query)
         place = suspect.place.find_ancestor(exp.AggFunc) or suspect.place.parent or suspect.place
         place = suspect.place if isinstance(place, exp.Select | exp.Alias) else place
-        kept = hints.deciding.union(() if is_query else model.trail.roots(place))
+        keys = ((s, c) for s, each in model.inputs.items() for k in each.facts.keys[:1] for c in k)
+        kept = hints.deciding.union(keys, () if is_query else model.trail.roots(place))
         return shrunk(fixture, model.inputs, holds, kept, self._bench.is_wide)
 
     def _confirmed(self, suspect: Suspect, fixture: Fixture) -> Witness | None:
@@ -126,11 +134,6 @@ class Prover:
         result = known.get(self._model.sql) or bench.alone(self._model.sql, fixture)
         right = suspect.right and (known.get(suspect.right) or bench.alone(suspect.right, fixture))
         return Witness(fixture, result, outputs[0], right or None) if result else None
-
-
-def _dullness(fixture: Fixture) -> tuple[object, ...]:
-    """A zero hides what a total loses or gains."""
-    return any("0" in row.values() for rows in fixture.values() for row in rows), size(fixture)
 
 
 def _reversed(fixture: Fixture) -> Fixture:

@@ -51,10 +51,17 @@ def _telling(model: Accused, suspect: Suspect, witness: Witness, names: list[str
         each for each in [witness.right, *witness.compared] if each and each.names == result.names
     ]
     filled = [
-        n for n in steady if any(set(each.bag([n])) - {(None,)} for each in [result, *others])
+        n
+        for n in steady
+        if any(set(each.bag([n])) - {(None,), ("",)} for each in [result, *others])
     ]
     shown = [name for name in names if stored_name(name, model.dialect) in suspect.shown]
     shown += [name for name in filled if any(result.differs(each, [name]) for each in others)]
+    if not shown and (other := next((e for e in others if result.differs(e, filled)), None)):
+        shown = filled  # the same values, in other rows
+        for name in reversed(filled):
+            fewer = [each for each in shown if each != name]
+            shown = fewer if result.differs(other, fewer) else shown
     return list(dict.fromkeys([*(filled or steady)[:1], *(shown or filled)]))[:4]
 
 

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from dbt_dex.analysis.declared import tested_grains
 from dbt_dex.analysis.fixtures.bench import Bench, Output
+from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.core.rules import Rule
@@ -41,10 +42,10 @@ class Suspect:
     column: str | None = None
     right: str | None = None
     """SQL that gives the right answer, where that is certain."""
-    other: str | None = None
-    """SQL that gives an answer which is as likely as the model's."""
     shown: Sequence[str] = ()
     """The columns of the result in which the fault shows."""
+    admits: Callable[[Fixture], bool] = lambda _: True
+    """Whether rows are likely enough to count as a witness."""
 
 
 @dataclass

@@ -1,0 +1,209 @@
+-- Models for `hazards`. Each starts with its name, then its rules, then after a bar its tests.
+-- A name in braces is a ref. The line that a finding must name ends in `-- here`.
+
+-- price_without_market: partial_key_join
+select l.order_id, sum(l.quantity) as units, max(p.price) as dearest
+from {lines} l
+join {prices} p on p.sku = l.sku -- here
+group by 1
+
+-- price_with_market:
+select l.order_id, sum(l.quantity * p.price) as revenue
+from {lines} l
+join {orders} o on o.order_id = l.order_id
+join {prices} p on p.sku = l.sku and p.market = o.market
+group by 1
+
+-- price_in_one_market:
+select l.order_id, sum(l.quantity) as units
+from {lines} l join {prices} p on p.sku = l.sku where p.market = 'EU' group by 1
+
+-- price_for_each_market:
+select l.order_id, l.line, p.market, p.price from {lines} l join {prices} p on p.sku = l.sku
+
+-- using_half_a_key: partial_key_join | unique order_id
+select order_id, o.total, l.sku
+from {orders} o
+left join {lines} l using (order_id) -- here
+
+-- finer_cte: partial_key_join | unique customer_id
+with spent as (
+    select customer_id, status, sum(total) as spent from {orders} group by 1, 2
+)
+select c.customer_id, s.spent
+from {customers} c
+left join spent s on s.customer_id = c.customer_id -- here
+
+-- finer_parent: partial_key_join
+select c.tier, sum(c.credit) as credit
+from {customers} c
+join {by_market} m on m.customer_id = c.customer_id -- here
+group by 1
+
+-- every_version: partial_key_join | unique order_id
+select o.order_id, h.tier
+from {orders} o
+left join {history} h on h.customer_id = o.customer_id -- here
+
+-- current_version: | unique order_id
+select o.order_id, h.tier from {orders} o
+left join {history} h on h.customer_id = o.customer_id and h.dbt_valid_to is null
+
+-- version_at_the_time:
+select o.order_id, h.tier from {orders} o left join {history} h on h.customer_id = o.customer_id
+and o.placed_at >= h.dbt_valid_from and o.placed_at < coalesce(h.dbt_valid_to, '9999-01-01')
+
+-- sum_of_versions: partial_key_join
+select tier, sum(credit) as credit
+from {history} -- here
+group by 1
+
+-- children_added_up: | unique order_id
+select o.order_id, sum(l.quantity) as units
+from {orders} o left join {lines} l on l.order_id = o.order_id group by 1
+
+-- relies_on_a_key:
+select o.market, sum(o.total) as total
+from {orders} o left join {notes} n on n.order_id = o.order_id group by 1
+
+-- filter_in_a_later_cte: outer_join_undone
+with joined as (
+    select c.customer_id, o.status from {customers} c
+    left join {orders} o on o.customer_id = c.customer_id
+)
+select * from joined
+where status <> 'void' -- here
+
+-- filter_through_a_function: outer_join_undone
+select o.order_id, r.refunded from {orders} o
+left join {refunds} r on r.order_id = o.order_id
+where o.total > 0
+  and abs(r.refunded) < 1000 -- here
+
+-- inner_on_the_optional_side: outer_join_undone
+select c.customer_id, r.refunded from {customers} c
+left join {orders} o on o.customer_id = c.customer_id
+join {refunds} r on r.order_id = o.order_id -- here
+
+-- filter_that_keeps_null:
+select o.order_id from {orders} o left join {refunds} r on r.order_id = o.order_id
+where coalesce(r.refunded, 0) < 100
+
+-- always_matched:
+select o.order_id from {orders} o left join {customers} c on c.customer_id = o.customer_id
+where c.tier = 'gold'
+
+-- only_the_unmatched:
+select o.order_id from {orders} o left join {refunds} r on r.order_id = o.order_id
+where r.order_id is null
+
+-- not_in_nullable: null_trap
+select customer_id from {customers}
+where customer_id not in (select referred_by from {customers}) -- here
+
+-- not_in_after_a_left_join: null_trap
+with refunded as (
+    select r.order_id from {orders} o left join {refunds} r on r.order_id = o.order_id
+)
+select order_id from {lines}
+where order_id not in (select order_id from refunded) -- here
+
+-- not_in_filtered:
+select customer_id from {customers} where customer_id not in
+(select referred_by from {customers} where referred_by is not null)
+
+-- not_in_tested:
+select order_id from {orders} where order_id not in (select order_id from {refunds})
+
+-- net_in_a_cte: null_trap
+with net as (
+    select o.market,
+        o.total - r.refunded as net -- here
+    from {orders} o left join {refunds} r on r.order_id = o.order_id
+)
+select market, sum(net) as net from net group by 1
+
+-- net_of_an_optional_parent_column: null_trap
+select market,
+    sum(total - refunded) as net -- here
+from {with_refunds} group by 1
+
+-- net_guarded:
+select sum(o.total - coalesce(r.refunded, 0)) as net
+from {orders} o left join {refunds} r on r.order_id = o.order_id
+
+-- both_terms_optional:
+select sum(r.refunded + r.fee) as cost
+from {orders} o left join {refunds} r on r.order_id = o.order_id
+
+-- latest_by_time: unstable_pick
+select customer_id, status from (
+    select *,
+        row_number() over (partition by customer_id order by placed_at desc) as n -- here
+    from {orders}
+) numbered where n = 1
+
+-- latest_with_a_tiebreak:
+select customer_id, status from (
+    select *, row_number() over (partition by customer_id order by placed_at, order_id) as n
+    from {orders}
+) numbered where n = 1
+
+-- tie_that_does_not_show:
+select customer_id, placed_at from (
+    select *, row_number() over (partition by customer_id order by placed_at) as n from {orders}
+) numbered where n = 1
+
+-- first_market: unstable_pick
+select distinct customer_id,
+    first_value(market) over (partition by customer_id order by placed_at) as market -- here
+from {orders}
+
+-- one_of_each: unstable_pick
+select distinct on (customer_id) customer_id, total -- here
+from {orders} order by customer_id, placed_at desc
+
+-- top_three: unstable_pick
+select order_id from {orders} order by total desc
+limit 3 -- here
+
+-- top_three_in_full_order:
+select order_id from {orders} order by total desc, order_id limit 3
+
+-- case_without_void: test_can_fail | not_null stage
+select order_id,
+    case status when 'open' then 'early' when 'paid' then 'late' end as stage -- here
+from {orders}
+
+-- case_with_all: | not_null stage
+select case when status = 'open' then 1 when status in ('paid', 'void') then 2 end as stage
+from {orders}
+
+-- value_not_listed: test_can_fail | accepted_values size small large
+select order_id, case
+    when total < 10 then 'small'
+    when total > 100 then 'large'
+    else 'medium' -- here
+end as size from {orders}
+
+-- optional_but_promised: test_can_fail | not_null refunded
+select o.order_id, r.refunded from {orders} o
+left join {refunds} r on r.order_id = o.order_id -- here
+
+-- glued_key: test_can_fail | unique line_key
+select
+    cast(order_id as text) || cast(line as text) as line_key -- here
+from {lines}
+
+-- key_with_a_separator: | unique line_key
+select cast(order_id as text) || '-' || cast(line as text) as line_key from {lines}
+
+-- grouped_by_more: test_can_fail | unique customer_id
+select customer_id, market, count(*) as n from {orders}
+group by customer_id, market -- here
+
+-- passes_on_a_null: | not_null referred_by
+select customer_id, referred_by from {customers} where customer_id > 1
+
+-- passes_on_a_twin: | unique order_id
+select order_id, body from {notes}
