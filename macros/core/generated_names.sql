@@ -8,12 +8,13 @@
   **dict.fromkeys(['access_change', 'broken_config', 'broken_contract', 'broken_exposure', 'broken_reference', 'broken_unit_test',
     'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
     'contract_type_mismatch', 'dbt_macro_change', 'dead_branch', 'documented_column_missing',
-    'exposure_column_missing', 'hazards_not_checked', 'history_config_change', 'incremental_filter_change',
-    'low_mutation_score', 'materialization_change', 'misplaced_contract', 'missing_contract', 'model_not_checked',
-    'model_not_mutated', 'model_removed', 'never_matches', 'not_compared', 'not_run', 'null_trap',
-    'outer_join_undone', 'partial_key_join', 'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input',
-    'row_fanout', 'row_loss', 'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest',
-    'stale_model', 'stored_schema_change', 'summed_twice', 'surviving_mutant', 'test_can_fail', 'unbuilt_model',
+    'exposure_column_missing', 'hazards_not_checked', 'history_config_change', 'incremental_drift',
+    'incremental_fails', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',
+    'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_not_replayed',
+    'model_removed', 'never_matches', 'not_compared', 'not_run', 'null_trap', 'outer_join_undone', 'partial_key_join',
+    'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout', 'row_loss',
+    'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model',
+    'stored_schema_change', 'summed_twice', 'surviving_mutant', 'test_can_fail', 'unbuilt_model',
     'undescribed_public_model', 'unenforced_constraint', 'unique_key_change', 'unknown_columns', 'unowned_exposure',
     'unrecognised_change', 'unreconciled_measure', 'unseen_branch', 'unstable_pick', 'untested_key'], {'of_objects': false}))) %}
 {% endmacro %}
@@ -21,11 +22,12 @@
 
 {% macro _python_settings() %}
   {% do return(['estimate_tolerance', 'ignore_models', 'joins', 'max_entities', 'max_guess_orphan_fraction', 'max_guesses',
-    'max_orphan_fraction', 'mutant_timeout', 'mutants_per_build', 'profile_all_up_to', 'row_change_factor',
-    'row_tolerance', 'rules_url', 'suggest_patience', 'top_objects', 'worse_factor']) %}
+    'max_orphan_fraction', 'mutant_timeout', 'mutants_per_build', 'profile_all_up_to', 'replay_rows',
+    'row_change_factor', 'row_tolerance', 'rules_url', 'suggest_patience', 'top_objects', 'worse_factor']) %}
 {% endmacro %}
 
 
 {% macro _meta_keys() %}
-  {% do return(['columns', 'expect_row_fanout', 'expect_row_loss', 'row_tolerance', 'waivers']) %}
+  {% do return(['columns', 'cursor', 'expect_row_fanout', 'expect_row_loss', 'keeps_history', 'late_by', 'row_tolerance',
+    'waivers']) %}
 {% endmacro %}

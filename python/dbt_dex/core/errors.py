@@ -15,3 +15,7 @@ class CompileError(Exception):
 
 class OverCap(DexError):
     """A statement would pass `max_bytes`. It ends the command, but for `Run.within_cap`."""
+
+
+class NoScratch(DexError):
+    """Scratch space may not or cannot be made on this target."""

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from dbt_dex.core.errors import DexError
+from dbt_dex.core.errors import NoScratch
 
 Place = Mapping[str, Any]
 """A relation's `database`, `schema` and `alias`."""
@@ -40,6 +41,17 @@ class Outcome:
     """`pass`, `warn`, `fail`, `error` or `skipped`, as in dbt."""
 
 
+@dataclass(frozen=True)
+class Increment:
+    """One run of an incremental model."""
+
+    sql: str
+    is_later: bool
+    """Whether its table exists."""
+    predicates: list[str]
+    batch: tuple[datetime, datetime] | None
+
+
 class Lab(Protocol):
     def relation(self, name: str) -> str:
         """The SQL name of a scratch table."""
@@ -51,6 +63,9 @@ class Lab(Protocol):
 
     def load_seed(self, name: str, entry: Mapping[str, Any], text: str) -> None:
         """Load CSV as dbt would for this seed of a manifest. Raises QueryError."""
+
+    def materialize(self, model: str, name: str, run: Increment) -> None:
+        """Run dbt's own materialization, with no hook or grant. Raises QueryError."""
 
     def place(self, name: str) -> Place: ...
 
@@ -93,7 +108,7 @@ def is_production(target: str | None) -> bool:
 def refuse_production(target: str | None, allowed: bool, work: str) -> None:
     """To be called before any scratch space is opened. `work` names what would fill it."""
     if not allowed and is_production(target):
-        raise DexError(
+        raise NoScratch(
             f"The target `{target}` looks like production, and {work} builds"
             " many tables. Choose another target, or pass `allow_production`."
         )

@@ -1,9 +1,10 @@
 """A comparison of rows, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbt_dex.core.phrases import percent, plural, some
+from dbt_dex.core.phrases import percent, plural, short_name, some
+from dbt_dex.core.records import Block
 
 Record = Mapping[str, Any]
 
@@ -47,3 +48,15 @@ def column_change(column: Record) -> str:
                 else f"total {'down' if total < 0 else 'up'} {size}"
             )
     return f"`{column['name']}` {', '.join(parts)}"
+
+
+def replay_table(models: Sequence[Record]) -> list[Block]:
+    """A row for each replayed model, and a column for each scenario."""
+    rows = [
+        [short_name(model["node"])]
+        + [each["severity"] or ("same" if each["status"] == "same" else "-") for each in played]
+        for model in models
+        if model["status"] != "not_compared" and (played := model["scenarios"])
+    ]
+    names = max(([each["name"] for each in m["scenarios"]] for m in models), key=len, default=[])
+    return [{"table": [["model", *names], *rows]}] if rows else []

@@ -259,7 +259,7 @@ class Joined:
             names.setdefault(term(each), []).append(each.alias_or_name)
             names.setdefault(_flag(each.unalias()), []).append(each.alias_or_name + _IS_SET)
         ways = _ways([t for t in names if t != ROW], rules)
-        starts = {way for given, _ in rules for way in _together(given, ways)} | {frozenset()}
+        starts = {way for given, _ in rules for way in _together(given, ways)} | {Terms()}
         found = set()
         for start in starts:
             reached = closure(start, rules) & names.keys()

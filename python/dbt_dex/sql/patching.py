@@ -15,8 +15,10 @@ from dbt_dex.sql.renamed import keeping_names
 Patch = tuple[int, int, str]
 _CLOCK = re.compile(
     r"(?i)(?<![\w.])(?:(?:(?:get_)?current|transaction|statement)_timestamp\b(?:\s*\(\s*\d*\s*\))?"
-    r"|now\s*\(\s*\)|(?P<local>localtimestamp\b(?:\s*\(\s*\d*\s*\))?))"
+    r"|now\s*\(\s*\)|(?P<local>localtimestamp\b(?:\s*\(\s*\d*\s*\))?|(?:get|sys)date\s*\(\s*\)))"
 )
+_DAY = re.compile(r"(?i)(?<![\w.])(?:current_date\b(?:\s*\(\s*\))?|today\s*\(\s*\))")
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.Localtimestamp)
 
 
 def patched(sql: str, patches: list[Patch]) -> str:
@@ -69,8 +71,20 @@ def with_stand_ins(sql: str, stand_ins: Mapping[str, str], dialect: str | None) 
     return keeping_names(sql, {stand_ins[each[0]]: each[0] for each in found}, dialect)
 
 
-def with_clock(sql: str, moment: datetime, dialect: str | None) -> str:
+def is_clock(node: exp.Expr) -> bool:
+    named = isinstance(node, exp.Anonymous) and f"{node.name}()"
+    return isinstance(node, _CLOCKS) or bool(named and (_CLOCK.match(named) or _DAY.match(named)))
+
+
+def reads_clock(sql: str, dialect: str | None) -> bool:
+    return any(_outside_text(pattern, sql, dialect) for pattern in (_CLOCK, _DAY))
+
+
+def with_clock(sql: str, moment: datetime, dialect: str | None, dates: bool = False) -> str:
     """The SQL as if every reading of the warehouse's clock gave this moment."""
+    if dates:
+        day = exp.cast(exp.Literal.string(str(moment.date())), "date").sql(dialect)
+        sql = patched(sql, [(*m.span(), day) for m in _outside_text(_DAY, sql, dialect)])
     instant = exp.cast(exp.Literal.string(moment.isoformat(" ", "seconds")), "timestamptz")
     forms = [each.sql(dialect) for each in (instant, exp.Cast(this=instant, to=_TIMESTAMP))]
     found = _outside_text(_CLOCK, sql, dialect)

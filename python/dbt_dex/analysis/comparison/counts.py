@@ -160,6 +160,11 @@ class Counter:
         )
         return RowCounts(before, after, removed, added)
 
+    def repeated(self, key: Sequence[Pair]) -> int:
+        """The new side's further copies of keys that the old side has."""
+        select = "select sum(b - a) from dex_groups where a > 0 and b > a"
+        return int(next(self._cells(select, self._grouped(key))) or 0)
+
     def bags(self, pairs: Sequence[Pair]) -> dict[Pair, tuple[int, int, int, float | None]]:
         """For each column alone: its values lost, gained and not null, and its total's change."""
         selects = []

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.compiler import private_copy
-from dbt_dex.core.lab import CONTRACT, Trial
+from dbt_dex.core.lab import CONTRACT, Increment, Trial
 from dbt_dex.sql.parse import INLINED
 from dbt_dex.sql.renamed import keeping_names
 
@@ -32,6 +32,15 @@ class Clones:
     def model(self, trial: Trial) -> Any:
         node = self._model(trial.model, trial.name, trial.sql)
         node.config.materialized = "incremental" if trial.history else "table"
+        return node
+
+    def increment(self, key: str, name: str, run: Increment) -> Any:
+        node = self._model(key, name, run.sql)
+        node.compiled, node.compiled_code, node.extra_ctes_injected = True, run.sql, True
+        private.drop_adapter_settings(node.config, "predicates")
+        node.config["incremental_predicates"] = run.predicates or None
+        if run.batch:
+            private.set_batch(node, *run.batch)
         return node
 
     def contract(self, trial: Trial) -> Any:

@@ -75,17 +75,25 @@ class DbtCompiler:
         self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
     ) -> str:
         manifest = private_copy(self.manifest)
+        manifest.sources = dict(manifest.sources)
         for key in [entry["unique_id"], *places]:
+            if key in manifest.sources:
+                manifest.sources[key] = _moved(manifest.sources[key], places[key])
+                continue
             if key not in manifest.nodes:
                 raise CompileError(f"dbt cannot compile it, since {key} is no model of the project")
             manifest.nodes[key] = private.uncompiled(manifest.nodes[key])
             for name, value in places.get(key, {}).items():
                 setattr(manifest.nodes[key], name, value)
+            if key in places and manifest.nodes[key].is_ephemeral_model:
+                manifest.nodes[key].config.materialized = "table"
         node = manifest.nodes[entry["unique_id"]]
+        is_edited = node.raw_code != entry["raw_code"]
         node.raw_code, node.depends_on.nodes = entry["raw_code"], entry["depends_on"]["nodes"]
         context = {"is_incremental": lambda: incremental, "dex_in_memory": True}
         with self._lock:
-            self.adapter.cache.clear()  # which would not list a table made since it was filled
+            if is_edited or self.reads(node.unique_id):
+                self.adapter.cache.clear()  # which would not list a table made since it was filled
             return str(self.compile_node(node, context, manifest).compiled_code)
 
     def reads(self, node_id: str) -> set[str]:
@@ -161,6 +169,16 @@ class DbtCompiler:
             # A model can query the warehouse while it compiles, so the text may quote a cell.
             kind = type(error).__name__
             raise CompileError(f"dbt cannot compile it ({kind}); `{command}` says why") from None
+
+
+def _moved(source: Any, place: Place) -> Any:
+    """Without the `meta` and `config` by which an adapter may read a file in its place."""
+    config = replace(source.config, meta={}, _extra={})
+    quoting = replace(source.quoting, database=None, schema=None, identifier=None)
+    source = replace(source, meta={}, source_meta={}, config=config, quoting=quoting)
+    source.database, source.schema = place["database"], place["schema"]
+    source.identifier = place["alias"]
+    return source
 
 
 def private_copy(manifest: Any) -> Any:

@@ -17,7 +17,7 @@ from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import FIXTURE_SECONDS, Connection
 from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
 from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.lab import CONTRACT, Outcome, Trial
+from dbt_dex.core.lab import CONTRACT, Increment, Outcome, Trial
 from dbt_dex.sql.guard import require_select
 
 
@@ -80,6 +80,15 @@ class DbtLab:
         fields |= {"path": path.name, "original_file_path": path.name, "root_path": self._folder}
         fields["config"] = {k: v for k, v in entry["config"].items() if k in kept and v is not None}
         self._materialize(private.SeedNode.from_dict(fields))
+
+    def materialize(self, model: str, name: str, run: Increment) -> None:
+        node, table = self._clones.increment(model, name, run), self._table(name)
+        node.relation_name = str(table)
+        if run.is_later:
+            self._adapter.cache_added(table.incorporate(type="table"))
+        else:
+            self._adapter.cache.drop(table)
+        self._materialize(node, should_full_refresh=lambda: False)
 
     def _materialize(self, node: Any, **context: object) -> None:
         """Run dbt's own materialization of a compiled node that lives in the scratch schema."""

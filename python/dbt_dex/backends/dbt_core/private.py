@@ -14,6 +14,7 @@ from typing import Any
 INTERNALS = {
     "BaseAdapter": "dbt.adapters.base _available_",
     "BaseDatabaseWrapper": "dbt.context.providers _get_adapter_macro_prefixes",
+    "BatchContext": "dbt.contracts.graph.nodes",
     "CompiledNode": "dbt.contracts.graph.nodes _pre_injected_sql extra_ctes extra_ctes_injected",
     "Compiler": "dbt.compilation compile_node _compile_code _create_node_context _write_node",
     "DependsOn": "dbt.artifacts.resources.v1.components",
@@ -107,10 +108,10 @@ def macro_prefixes(wrapper: Any) -> list[str]:
 
 
 def uncompiled(node: Any) -> Any:
-    find("CompiledNode")
     node = deepcopy(node)
-    node.compiled, node.compiled_code, node._pre_injected_sql = False, None, None
-    node.extra_ctes, node.extra_ctes_injected = [], False
+    if isinstance(node, find("CompiledNode")):  # which a seed is not
+        node.compiled, node.compiled_code, node._pre_injected_sql = False, None, None
+        node.extra_ctes, node.extra_ctes_injected = [], False
     return node
 
 
@@ -118,6 +119,13 @@ def drop_adapter_settings(config: Any, *names: str) -> None:
     find("NodeConfig")
     for name in names:
         config._extra.pop(name, None)
+
+
+def set_batch(node: Any, start: Any, end: Any) -> None:
+    """As dbt does before each batch of a microbatch model."""
+    node.batch = find("BatchContext")(f"{start:%Y%m%dT%H}", start, end)
+    node.config["__dbt_internal_microbatch_event_time_start"] = start
+    node.config["__dbt_internal_microbatch_event_time_end"] = end
 
 
 def in_memory_compiler(

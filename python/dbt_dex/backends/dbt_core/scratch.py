@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt_dex.backends.dbt_core.connection import Connection
-from dbt_dex.core.errors import DexError, QueryError
+from dbt_dex.core.errors import NoScratch, QueryError
 
 _NAME = re.compile(r"(?i)dex_scratch_(?P<time>\d{10})_(?P<host>[0-9a-f]{6})_(?P<pid>\d+)")
 ABANDONED_AFTER = 24 * 3600
@@ -49,7 +49,7 @@ def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
         try:
             send(connection.traits["create_scratch"], schema)
         except QueryError as error:
-            raise DexError(
+            raise NoScratch(
                 f"Cannot create a scratch schema in {database}: {error}. Choose a target that may"
                 " create schemas."
             ) from None

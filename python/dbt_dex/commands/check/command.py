@@ -15,7 +15,7 @@ from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.mutate import MIN_SCORE
 from dbt_dex.core.accepted import Acceptance, AcceptedFindings, acceptance
 from dbt_dex.core.command import AGAINST, EXCLUDE, FORMAT, NAMED, SELECT, STATE
-from dbt_dex.core.errors import DexError
+from dbt_dex.core.errors import DexError, NoScratch
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Finding, Object, Result, failing
 from dbt_dex.core.run import Delegate, Run, now
@@ -66,12 +66,20 @@ class _Checker:
         self.part(run, "map", full=True, verify=True)
         self.part(run, "rows")
         self.part(run, "hazards")
+        if run[AGAINST]:
+            self._replay(run)
         self.part(run, "contracts")
         if run[MUTATE] or run[MIN_SCORE] is not None:
             self.part(run, "mutate")
         self.data |= {name: self.data["map"].pop(name) for name in ("objects", "joins")}
         self._assign_causes(listed, set(chosen))
         return chosen
+
+    def _replay(self, run: Run) -> None:
+        try:
+            self.part(run, "replay")
+        except NoScratch as error:
+            run.notes.append(f"No incremental model was replayed. {error}")
 
     def _assign_causes(self, listed: list[Object], chosen: set[str]) -> None:
         project = self.compiled.with_columns(listed, *RELATIONS)
@@ -160,6 +168,9 @@ def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[s
     if counts := data.get("diff", {}).get("summary"):
         words = (f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
         lines.append(f"diff: {', '.join(words) or 'no model is edited'}.")
+    if listed := data.get("replay", {}).get("models"):
+        done = sum(model["status"] != "not_compared" for model in listed)
+        lines.append(f"Replayed {done} of {plural(len(listed), 'incremental model')}.")
     if "mutate" in data:
         lines.append(f"Tests kill {percent(data['mutate']['score'])} of the mutants.")
     if old := sum(len(each.findings) for each in concerns if not each.is_new):

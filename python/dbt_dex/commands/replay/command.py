@@ -1,0 +1,200 @@
+"""`replay`: compare each incremental model, fed in batches, with its full build."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from dbt_dex.analysis.comparison.compare import not_compared
+from dbt_dex.analysis.comparison.names import ColumnNames
+from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.analysis.positions import SourceLines, source_text
+from dbt_dex.commands.replay import findings
+from dbt_dex.commands.replay.player import BranchFails, Player
+from dbt_dex.commands.replay.scenarios import LATE_BY, Scenario, scenarios
+from dbt_dex.core.command import ALLOW_PRODUCTION
+from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.kinds import COUNT, FLAG
+from dbt_dex.core.lab import Lab, Laboratory, refuse_production
+from dbt_dex.core.phrases import plural, short_name
+from dbt_dex.core.progress import progress
+from dbt_dex.core.records import Block, Result
+from dbt_dex.core.run import Run, now
+from dbt_dex.core.settings import Meta, Setting
+from dbt_dex.core.store import Model, Store
+from dbt_dex.core.workspace import Workspace
+from dbt_dex.profiler.calls import Budget, Selection
+from dbt_dex.project.manifest import Node
+from dbt_dex.report.comparison import replay_table
+from dbt_dex.sql.parse import NotUnderstood
+
+KEEPS_HISTORY = Meta(
+    "keeps_history", FLAG, "For `replay`: it differs from a full build on purpose."
+)
+REPLAY_ROWS = Setting(
+    "replay_rows",
+    COUNT,
+    100_000,
+    "The rows of a parent that are replayed, rounded up to whole keys.",
+)
+RUNS = 20
+"""About how often a replay reads a model's parents."""
+_WRITES = re.compile(r"(?is)\b(delete|update|insert|merge|truncate)\b.*\bthis\b|\(\s*this\b")
+
+
+@dataclass
+class Replayer:
+    run: Run
+    workspace: Workspace
+    knowledge: Knowledge
+    column_names: ColumnNames
+    budget: Budget
+
+    def obstacle(self, node: Node) -> str | None:
+        LATE_BY.of(node.raw)  # a wrong one is refused before any work
+        hooks = [*node.config.get("pre-hook", []), *node.config.get("post-hook", [])]
+        if node.config.get("full_refresh") is False or KEEPS_HISTORY.of(node.raw):
+            return "it keeps history on purpose"
+        if any(_WRITES.search(each["sql"]) for each in hooks if "grant" not in each["sql"].lower()):
+            return "a hook may change its rows, and no hook is run"
+        if self.budget.is_limited and not self.budget.afford(node.id, RUNS * self._cells(node)):
+            return "it is over the budget"
+        return None
+
+    def _cells(self, node: Node) -> int:
+        built = {key: obj for obj in self.column_names.objects for key in obj["nodes"]}
+        return sum(
+            self.budget.cells(built[each.id]) if each.id in built else self._cells(each)
+            for each in self.knowledge.parents(node)
+        )
+
+    def looks_around(self, node: Node) -> bool:
+        """Whether its Jinja asks the warehouse, which makes dbt forget the others' tables."""
+        with suppress(CompileError):
+            self.knowledge.compiler.compile(node.id, True)
+            return bool(self.knowledge.compiler.reads(node.id))
+        return True
+
+    def replay(self, lab: Lab, node: Node, number: int) -> Model:
+        player, record = Player(self.knowledge, lab, node, f"dex_replay_{number}"), _record(node)
+        record["reason"] = "it is over the budget"
+        with self.run.within_cap(node.id), lab.unlogged():
+            try:
+                self._play(player, record)
+            except BranchFails as error:
+                record["reason"] = f"its incremental run fails: {error}"
+                finding = self.run.report(
+                    findings.INCREMENTAL_FAILS, node.id, f"Its incremental run fails: {error}."
+                )
+                finding["line"] = self._line(
+                    player, player.feed.arrival.test if player.feed else None
+                )
+            except (NotUnderstood, CompileError) as error:
+                self.skip(record, str(error))
+            except QueryError as error:
+                self.skip(record, f"it does not build on its parents ({error})")
+            player.clear()
+        return record
+
+    def skip(self, record: Model, reason: str) -> Model:
+        self.run.report(findings.MODEL_NOT_REPLAYED, record["node"], f"Not replayed: {reason}.")
+        record.update(status="not_compared", reason=reason)
+        return record
+
+    def _play(self, player: Player, record: Model) -> None:
+        node, feed = player.node, player.prepare(self.run[REPLAY_ROWS])
+        self.column_names.learn(node, player.lab.columns(player.name))
+        played: dict[str, dict[str, Any]] = {}
+        for scenario in scenarios(node, feed):
+            if played.get(scenario.name, {}).get("status") != "different":
+                is_broken = any(each["severity"] == "error" for each in played.values())
+                is_said = scenario.severity != "info" or not is_broken
+                played[scenario.name] = self._scenario(player, scenario, is_said)
+                record["scenarios"] = list(played.values())
+        is_same = all(each["status"] != "different" for each in played.values())
+        record.update(status="same" if is_same else "different", capped=feed.is_capped)
+        record["reason"] = "on today's data" if is_same else None
+        if not (feed.arrival.is_key or self.column_names.may_hold_values(node)):
+            parents = feed.reader.full.parents
+            record["cursor"] = sorted(
+                f"{parents[s][0].name}.{c}" for s, c in feed.arrival.watched if s in parents
+            )
+        if feed.is_capped:
+            self.run.notes.append(f"{node.name} was replayed on its last `replay_rows` rows.")
+
+    def _scenario(self, player: Player, scenario: Scenario, is_said: bool) -> dict[str, Any]:
+        record: dict[str, Any] = {"node": player.node.id, "name": scenario.name}
+        record |= {**not_compared(scenario.about), "rows_repeated": None, "severity": None}
+        if not scenario.steps:
+            return record
+        try:
+            found, repeated = player.play(scenario)
+        except (BranchFails, QueryError) as error:
+            if scenario.severity == "error":
+                raise
+            record["reason"] = f"a run fails: {error}"
+            text, cause = record["reason"], findings.Diagnosis(None)
+        else:
+            record |= found.record() | {"rows_repeated": repeated}
+            if not found.differs:
+                return record | {"columns": []}
+            cause = findings.diagnose(player, record)
+            self.column_names.clean([(player.node.id, record)])
+            text = f"against a full build it has {findings.drift_text(record)}"
+        record["severity"] = scenario.severity
+        if not is_said:
+            return record
+        finding = self.run.report(
+            findings.INCREMENTAL_DRIFT,
+            player.node.id,
+            f"When {scenario.about} ({scenario.name}), {text}.",
+            cause.fix,
+            severity=scenario.severity,
+        )
+        finding["line"], finding["subject"] = self._line(player, cause.place), scenario.name
+        return record
+
+    def _line(self, player: Player, place: exp.Expr | None) -> int | None:
+        source = source_text(self.workspace.root, player.node)
+        compiled = player.feed.reader.branch.text if player.feed else ""
+        if place and (line := SourceLines(source, compiled).of(place)):
+            return line
+        lines = list(enumerate(source.splitlines(), 1))
+        words = ("is_incremental", "unique_key")[:: 1 if place or not player.feed else -1]
+        return next((n for word in words for n, text in lines if word in text), None)
+
+
+def _record(node: Node) -> Model:
+    strategy = node.config.get("incremental_strategy") or "default"
+    return {"node": node.id, "status": "not_compared", "reason": None, "scenarios": []} | {
+        **{"strategy": strategy, "cursor": None, "capped": False, "measured_at": now()}
+    }
+
+
+def run_replay(
+    run: Run, replayer: Replayer, selection: Selection, laboratory: Laboratory, store: Store
+) -> Result:
+    nodes = [node for node in selection.nodes("model") if node.materialized == "incremental"]
+    if nodes:
+        refuse_production(replayer.workspace.target, run[ALLOW_PRODUCTION], "a replay")
+    reasons = {node.id: replayer.obstacle(node) for node in nodes}
+    models = [replayer.skip(_record(n), why) for n in nodes if (why := reasons[n.id])]
+    if ready := list(enumerate((node for node in nodes if not reasons[node.id]), 1)):
+        with laboratory(run.notes) as lab:
+
+            def work(entry: tuple[int, Node]) -> Model:
+                progress(f"replaying {short_name(entry[1].id)}", entry[0], len(ready))
+                return replayer.replay(lab, entry[1], entry[0])
+
+            alone = [entry for entry in ready if replayer.looks_around(entry[1])]
+            others = [entry for entry in ready if entry not in alone]
+            models += [*replayer.knowledge.reading.warehouse.each(work, others), *map(work, alone)]
+    models.sort(key=lambda model: model["node"])
+    store.update("replay", replayer.knowledge.project.nodes, models)
+    done = sum(model["status"] != "not_compared" for model in models)
+    blocks: list[Block] = [
+        {"text": f"Replayed {done:,} of {plural(len(models), 'incremental model')}."}
+    ]
+    return Result({"models": models}, blocks + replay_table(models))

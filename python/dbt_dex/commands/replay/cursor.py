@@ -1,0 +1,228 @@
+"""Read from a model's incremental branch the order in which it expects its parents' rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from dbt_dex.analysis.declared import column_names
+from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.analysis.over import Over
+from dbt_dex.commands.replay.spans import UNITS, Span, shift
+from dbt_dex.core.errors import DexError
+from dbt_dex.core.kinds import LIST
+from dbt_dex.core.settings import Meta
+from dbt_dex.sql.facts import grouping
+from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.patching import is_clock
+from dbt_dex.sql.trail import Root, choices, outputs
+
+CURSOR = Meta("cursor", LIST, "For `replay`: the `column` or `parent.column` that rows arrive by.")
+THIS = "dex_input_999999"
+"""The slot of the model's own table."""
+_ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.EQ)
+_UPDATED = {"updated", "update", "modified", "changed", "edited", "lastmodifieddate", "modstamp"}
+_LOADED = {"loaded", "synced", "ingested", "extracted", "emitted", "batched"}
+
+
+@dataclass
+class Arrival:
+    values: dict[str, exp.Expr] = field(default_factory=dict)
+    """For each parent that is fed in batches, by slot: what orders its rows."""
+    is_key: bool = False
+    """Whether that is merely a key, for want of a cursor."""
+    test: exp.Expr | None = None
+    """The condition that picks the new rows."""
+    watched: set[Root] = field(default_factory=set)
+    period: str | None = None
+    """The unit of time whose rows the model takes as one, such as `day`."""
+    lookback: Span | None = None
+    is_frequent: bool = False
+    """Whether its window moves without regard to what is loaded, so that no run may be missed."""
+    waits: bool = False
+    """Whether it loads a day only once that is over."""
+
+
+def _all_parts(node: exp.Expr) -> list[exp.Expr]:
+    return list(node.iter_expressions())
+
+
+@dataclass
+class ArrivalReader:
+    knowledge: Knowledge
+    full: Over
+    branch: Over
+    fetches: bool
+    """Whether the branch's literals may have been read from the warehouse."""
+
+    def read(self) -> Arrival:
+        """Raises NotUnderstood."""
+        node, found = self.full.node, Arrival()
+        if node.config.get("incremental_strategy") == "microbatch":
+            found = self._of_microbatch()
+        else:
+            self._read_branch(found)
+        if stated := CURSOR.of(node.raw):
+            found.values, found.is_key = dict(map(self._stated, stated)), False
+        if not found.values:
+            slot, column = self._key()
+            found.values, found.is_key = {slot: exp.column(column, quoted=True)}, True
+        for slot, value in found.values.items():
+            found.watched |= {(slot, c.name) for c in value.find_all(exp.Column)}
+        found.period = found.period or self._period(found)
+        return found
+
+    def _of_microbatch(self) -> Arrival:
+        config, values = self.full.node.config, dict[str, exp.Expr]()
+        for slot, nodes in self.full.parents.items():
+            times = [str(n.config["event_time"]) for n in nodes if n.config.get("event_time")]
+            if names := self.knowledge.spelled(nodes[0], [t.strip('"`') for t in times[:1]]):
+                values[slot] = exp.column(names[0], quoted=True)
+        if not values:
+            raise NotUnderstood("no parent has an `event_time`, so each batch reads all rows")
+        period = config["batch_size"]
+        return Arrival(values, period=period, lookback=Span(config.get("lookback", 1), period))
+
+    def _read_branch(self, found: Arrival) -> None:
+        trail = self.branch.trail
+        for test, value, bound, is_lower in self._bounds():
+            parts = list(trail.walk(bound, _all_parts))
+            slots = {slot for slot, _ in trail.roots(bound)}
+            by_clock = any(map(is_clock, parts))
+            spans = list(filter(None, map(shift, [*parts, *value.walk()])))
+            if isinstance(test, exp.EQ) and not by_clock:
+                continue
+            found.waits |= by_clock and (not is_lower or (isinstance(test, exp.EQ) and bool(spans)))
+            if not is_lower:
+                continue
+            if not (slots or by_clock or self.fetches):
+                if self._is_timed(value):
+                    raise NotUnderstood("a variable or the start of the run sets its window")
+                continue
+            if not (values := self._over_parents(value)):
+                continue
+            found.watched.update(trail.roots(value))
+            found.is_frequent |= THIS not in slots and bool(slots or by_clock)
+            found.test, found.lookback = (
+                found.test or test,
+                found.lookback or next(iter(spans), None),
+            )
+            for slot, each in values.items():
+                names = (column.name for column in each.find_all(exp.Column))
+                if slot not in found.values or any(map(self.is_moving, names)):
+                    found.values[slot] = each
+
+    def _bounds(self) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr, bool]]:
+        """The branch's own comparisons of a parent's value, and whether each bounds it below."""
+        trail, shared = self.branch.trail, set(self.full.query.find_all(*_ORDERS))
+        for test in self.branch.query.find_all(*_ORDERS, bfs=False):
+            if test in shared:
+                continue
+            if isinstance(test, exp.Between):
+                sides = [(test.this, test.args[end], end == "low") for end in ("low", "high")]
+            else:
+                sides = [
+                    (test.this, test.expression, not isinstance(test, exp.LT | exp.LTE)),
+                    (test.expression, test.this, not isinstance(test, exp.GT | exp.GTE)),
+                ]
+            for value, bound, is_lower in sides:
+                slots = {slot for slot, _ in trail.roots(value)}
+                others = {slot for slot, _ in trail.roots(bound)}
+                is_apart = THIS in others or not others or bound.find(exp.Query)
+                if slots and THIS not in slots and is_apart and not value.find(exp.Query):
+                    yield test, value, bound, is_lower
+
+    def _over_parents(self, value: exp.Expr) -> dict[str, exp.Expr]:
+        """The value in one parent's columns, or else each column that it may be a copy of."""
+        trail = self.branch.trail
+
+        def inlined(node: exp.Expr) -> exp.Expr:
+            if root := trail.root(node):
+                return exp.column(root[1], quoted=True)
+            if isinstance(node, exp.Max | exp.Min):
+                return inlined(node.this)
+            if isinstance(node, exp.Column) and len(below := trail.step(node)) == 1:
+                return exp.Paren(this=inlined(*below))
+            if isinstance(node, exp.Column | exp.AggFunc | exp.Window | exp.Query):
+                raise LookupError
+            copy = node.copy()
+            for old, new in list(zip(_all_parts(node), _all_parts(copy), strict=True)):
+                new.replace(inlined(old))
+            return copy
+
+        slots = {slot for slot, _ in trail.roots(value)}
+        try:
+            if len(slots) == 1 and slots <= self.full.parents.keys():
+                return {slots.pop(): inlined(value)}
+        except LookupError:
+            pass
+        copies = (root for root in trail.copies(value) if root[0] in self.full.parents)
+        return {slot: exp.column(name, quoted=True) for slot, name in copies}
+
+    def family(self, root: Root) -> str:
+        if root[0] not in self.full.parents:
+            return "other"
+        types = self.knowledge.types(self.full.parents[root[0]][0])
+        kinds = {name.lower(): kind for name, kind in types.items()}
+        return self.knowledge.reading.family(kinds.get(root[1].lower(), ""))
+
+    def _is_timed(self, value: exp.Expr) -> bool:
+        return any(self.family(r) in ("date", "timestamp") for r in self.branch.trail.roots(value))
+
+    def is_update_time(self, name: str) -> bool:
+        return not _UPDATED.isdisjoint(self.knowledge.reading.names.words(name))
+
+    def is_moving(self, name: str) -> bool:
+        """Whether a time is set anew when its row changes."""
+        return not (_UPDATED | _LOADED).isdisjoint(self.knowledge.reading.names.words(name))
+
+    def _stated(self, text: str) -> tuple[str, exp.Expr]:
+        node, (parent, _, name) = self.full.node, text.rpartition(".")
+        own = [r for r in self.roots_of([name]) if not parent]
+        for slot, nodes in self.full.parents.items():
+            named = not parent or any(parent.lower() == each.name.lower() for each in nodes)
+            own += [(slot, n) for n in self.knowledge.spelled(nodes[0], [name]) or () if named]
+        if not own:
+            raise DexError(f"`cursor` in `meta.dex` of {node.id} is `{text}`, which no parent has.")
+        return own[0][0], exp.column(own[0][1], quoted=True)
+
+    def roots_of(self, names: list[str]) -> list[Root]:
+        """The parents' columns of which these columns of the model are copies."""
+        query, wanted = self.full.query, {name.lower() for name in names}
+        values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
+        roots = (root for value in values for root in self.full.trail.copies(value))
+        return [root for root in roots if root[0] in self.full.parents]
+
+    @property
+    def key_roots(self) -> list[Root]:
+        return self.roots_of(column_names(self.full.node.config.get("unique_key")))
+
+    def _key(self) -> Root:
+        """What the branch looks up in its own table, the unique key, or a parent's own key."""
+        trail, found = self.branch.trail, list[Root]()
+        for test in self.branch.query.find_all(exp.EQ, exp.In):
+            roots = trail.roots(test)
+            if any(slot == THIS for slot, _ in roots):
+                found += [root for root in roots if root[0] in self.full.parents]
+        found += self.key_roots
+        for table in self.full.query.find_all(exp.Table, bfs=False):
+            keys = self.knowledge.at(self.full, table.name).presumed.keys
+            found += [(table.name, key[0]) for key in keys if key]
+        found += self.roots_of(self.full.query.named_selects[:1])
+        if not found:
+            raise NotUnderstood("it has no cursor and no key; name one in `meta.dex.cursor`")
+        return found[0]
+
+    def _period(self, found: Arrival) -> str | None:
+        trail, units = self.branch.trail, ["day"] * found.waits
+        keys = [key for each in self.branch.query.find_all(exp.Select) for key in grouping(each)]
+        for node in (n for key in keys for n in trail.walk(key, choices)):
+            is_own = not found.watched.isdisjoint(trail.copies(node))
+            is_date = isinstance(node, exp.Cast) and node.to.is_type("date")
+            if isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and is_own:
+                units.append(node.text("unit").lower())
+            elif (is_own and (is_date or isinstance(node, exp.Date | exp.TsOrDsToDate))) or (
+                (root := trail.root(node)) and self.family(root) == "date"
+            ):
+                units.append("day")
+        return max((unit for unit in units if unit in UNITS), key=UNITS.index, default=None)

@@ -1,0 +1,81 @@
+"""What a drift is called, what usually causes it, and where."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from dbt_dex.commands.replay.player import Player
+from dbt_dex.core.phrases import plural, some
+from dbt_dex.core.rules import Rule
+from dbt_dex.sql.trail import outputs
+
+INCREMENTAL_DRIFT = Rule(
+    "incremental_drift",
+    "error",
+    "Fed its parents in batches, an incremental model ends with other rows than one full build"
+    " gives. Its severity depends on [the scenario](replay.md#scenarios).",
+    "Make the incremental branch read every row that can change the result.",
+    skews=True,
+)
+INCREMENTAL_FAILS = Rule(
+    "incremental_fails",
+    "error",
+    "The model builds in full, but its incremental run fails. A CI build on an empty schema never"
+    " gets that far.",
+    "Run it twice with `dbt run --select` to see the warehouse's message.",
+    skews=True,
+)
+MODEL_NOT_REPLAYED = Rule(
+    "model_not_replayed",
+    "info",
+    "The incremental model keeps history on purpose, is Python, has a hook that changes its rows,"
+    " or cannot be fed in batches. Silence says nothing about it.",
+    "Review its incremental branch yourself.",
+)
+_FIXES = {
+    "late_row": "Look back from the cursor as far as rows can be late, with a `unique_key`; or use"
+    " the time at which rows were loaded.",
+    "updated_row": "Take the cursor from the time of the update, in every parent that changes, and"
+    " let the merge update each such column.",
+    "empty_start": "`max()` of an empty table is null, so no row passes. Give it a `coalesce`.",
+}
+
+
+class Diagnosis(NamedTuple):
+    fix: str | None
+    place: exp.Expr | None = None
+
+
+def drift_text(record: Mapping[str, Any]) -> str:
+    repeated = record["rows_repeated"]
+    counts = {"missing": record["rows_removed"], "extra": max(record["rows_added"] - repeated, 0)}
+    counts |= {"repeated": repeated, "changed": record["rows_changed"]}
+    parts = [f"{plural(count, 'row')} {word}" for word, count in counts.items() if count]
+    names = [f"`{each['name']}`" for each in record["columns"] if each["change"] != "unstable"]
+    return ", ".join(parts or ["other columns"]) + (f", in {some(names, 4)}" if names else "")
+
+
+def diagnose(player: Player, record: Mapping[str, Any]) -> Diagnosis:
+    assert player.feed
+    test, branch = player.feed.arrival.test, player.feed.reader.branch
+    has_null, has_twins = player.key_faults
+    if record["rows_repeated"] and has_null:
+        return Diagnosis("A null in the `unique_key` matches nothing. `coalesce` it, or hash it.")
+    if has_twins:
+        return Diagnosis("The `unique_key` repeats in a full build. Complete it, or de-duplicate.")
+    if record["rows_repeated"] and not player.unique_key:
+        return Diagnosis("Rows that are read again are added again. Set a `unique_key`.", test)
+    if fix := _FIXES.get(record["name"]):
+        return Diagnosis(fix, test)
+    changed = {each["name"].lower() for each in record["columns"] if each["change"] == "changed"}
+    for name in (name for name in branch.query.named_selects if name.lower() in changed):
+        for value in outputs(branch.query, name):
+            for node in branch.trail.walk(value, lambda each: list(each.iter_expressions())):
+                if isinstance(node, exp.Window | exp.AggFunc):
+                    what = "window" if isinstance(node, exp.Window) else "total"
+                    fix = "Read all rows of the keys that have a new one, not just the new rows."
+                    return Diagnosis(f"This {what} sees the batch alone. {fix}", node)
+    if record["rows_removed"] and isinstance(test, exp.GT | exp.LT):
+        return Diagnosis("`>` skips rows that equal the last loaded. Use `>=` and a key.", test)
+    return Diagnosis(None, test)

@@ -1,0 +1,108 @@
+-- Models for `replay`. Each starts with its name and the scenarios that it fails above info, and
+-- then its config. A name in braces is a ref, and [[ ]] holds the incremental branch.
+
+-- appends_everything: rerun in_order split_tie
+
+select event_id, amount from {events}
+
+-- edge_again: rerun in_order split_tie
+
+select event_id, seen_at from {events} [[ where seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- edge_with_a_key:
+unique_key='event_id', incremental_strategy='merge'
+select event_id, seen_at from {events} [[ where seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- strict_on_a_day: split_tie
+
+select event_id, cast(seen_at as date) as day from {events}
+[[ where cast(seen_at as date) > (select max(day) from {{ this }}) ]]
+
+-- cursor_through_ctes: split_tie
+
+with renamed as (select event_id, day as happened_on from {{ source('raw', 'events') }})
+[[ , mark as (select max(happened_on) as last_day from {{ this }}) ]]
+select * from renamed [[ where (select last_day from mark) < happened_on ]]
+
+-- daily_total_of_a_batch: split_tie
+unique_key='day', incremental_strategy='delete+insert'
+select cast(seen_at as date) as day, sum(amount) as amount, max(seen_at) as last_at from {events}
+[[ where seen_at > (select max(last_at) from {{ this }}) ]] group by 1
+
+-- daily_total_with_lookback:
+unique_key='day', incremental_strategy='delete+insert'
+select day, sum(amount) as amount from {passing}
+[[ where day >= (select {{ dbt.dateadd('day', -2, 'max(day)') }} from {{ this }}) ]] group by 1
+
+-- running_total_of_a_batch: in_order split_tie
+unique_key='event_id'
+select event_id, seen_at,
+sum(amount) over (partition by user_id order by seen_at, event_id) as so_far -- here
+from {events} [[ where seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- null_in_the_key: rerun in_order split_tie
+unique_key=['user_id', 'channel'], incremental_strategy='merge'
+select user_id, channel, sum(amount) as amount from {events} group by 1, 2
+
+-- lookback_too_short: late_row
+unique_key='event_id', meta={'dex': {'late_by': '4 days'}}
+select event_id, seen_at from {events}
+[[ where seen_at >= (select max(seen_at) from {{ this }}) - interval '1 day' ]]
+
+-- lookback_long_enough:
+unique_key='event_id', meta={'dex': {'late_by': '36 hours'}}
+select event_id, seen_at from {events}
+[[ where seen_at >= (select max(seen_at) from {{ this }}) - interval '2 day' ]]
+
+-- ignores_the_update_time: updated_row
+unique_key='user_id'
+select user_id, tier, created_at from {users}
+[[ where created_at >= (select max(created_at) from {{ this }}) ]]
+
+-- follows_the_update_time:
+unique_key='user_id', incremental_strategy='merge'
+select user_id, tier, updated_at from {users}
+[[ where updated_at > (select max(updated_at) from {{ this }}) ]]
+
+-- joined_parent_changes: updated_row
+unique_key='event_id'
+select e.event_id, e.seen_at, u.tier from {events} e join {users} u on u.user_id = e.user_id
+[[ where e.seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- merges_one_column: in_order split_tie
+unique_key='user_id', incremental_strategy='merge', merge_update_columns=['last_at']
+select user_id, sum(amount) as amount, max(seen_at) as last_at from {events}
+[[ where user_id in (select user_id from {events} where seen_at >= (select max(last_at) from {{ this }})) ]]
+group by 1
+
+-- predicate_hides_the_old_row: rerun in_order split_tie
+unique_key='event_id', incremental_strategy='merge', incremental_predicates=['DBT_INTERNAL_DEST.amount > 9']
+select event_id, amount from {events}
+
+-- window_by_the_clock:
+unique_key='event_id'
+select event_id, seen_at, current_timestamp as loaded_at, random() as chance from {events}
+[[ where seen_at >= current_date - interval '3 day' ]]
+
+-- yesterday:
+unique_key='day'
+select day, count(*) as n from {events}
+[[ where day >= current_date - 1 and day < current_date ]] group by 1
+
+-- mark_from_a_query:
+unique_key='event_id'
+{% set mark = run_query('select max(seen_at) from ' ~ this).rows[0][0] if execute and is_incremental() %}
+select event_id, seen_at from {events} [[ where seen_at >= '{{ mark or "2000-01-01" }}' ]]
+
+-- new_keys_only:
+
+select e.event_id, e.amount from {events} e
+[[ where not exists (select 1 from {{ this }} t where t.event_id = e.event_id) ]]
+
+-- microbatch:
+incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
+select event_id, seen_at, amount from {events}
+
+-- microbatch_with_a_window: rerun in_order split_tie
+incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
+select event_id, seen_at, count(*) over (partition by user_id) as n from {events}
