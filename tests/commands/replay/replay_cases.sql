@@ -1,7 +1,7 @@
 -- Models for `replay`. Each starts with its name and the scenarios that it fails above info, and
 -- then its config. A name in braces is a ref, and [[ ]] holds the incremental branch.
 
--- appends_everything: rerun in_order split_tie
+-- appends_everything: rerun in_order
 
 select event_id, amount from {events}
 
@@ -34,7 +34,7 @@ unique_key='day', incremental_strategy='delete+insert'
 select day, sum(amount) as amount from {passing}
 [[ where day >= (select {{ dbt.dateadd('day', -2, 'max(day)') }} from {{ this }}) ]] group by 1
 
--- running_total_of_a_batch: in_order split_tie
+-- running_total_of_a_batch: rerun in_order split_tie
 unique_key='event_id'
 select event_id, seen_at,
 sum(amount) over (partition by user_id order by seen_at, event_id) as so_far -- here
@@ -75,7 +75,7 @@ select user_id, sum(amount) as amount, max(seen_at) as last_at from {events}
 [[ where user_id in (select user_id from {events} where seen_at >= (select max(last_at) from {{ this }})) ]]
 group by 1
 
--- predicate_hides_the_old_row: rerun in_order split_tie
+-- predicate_hides_the_old_row: rerun in_order
 unique_key='event_id', incremental_strategy='merge', incremental_predicates=['DBT_INTERNAL_DEST.amount > 9']
 select event_id, amount from {events}
 

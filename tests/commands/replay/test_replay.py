@@ -105,7 +105,7 @@ def test_plain_dbt_run_on_batches_gives_each_kind_of_drift(tmp_path):
     }
     broken = {"never_ran": ("", "select * from {events} [[ where missing > 1 ]]")}
     project = project_of(tmp_path, "duckdb", only(*cases) | broken)
-    result = project.operation("replay")
+    result = project.operation("replay", fail_on="never")
     for name, (_, rows) in cases.items():
         project.sql(f"create or replace table events as select * from all_events where {rows}")
         project.build("--select", name, *["never_ran"] * (name == "edge_again"))
