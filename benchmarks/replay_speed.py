@@ -4,6 +4,8 @@ import json
 import sys
 import time
 
+import duckdb
+
 import harness
 
 MODELS = 20
@@ -29,8 +31,8 @@ SCENARIOS = [
 
 def main() -> None:
     with harness.workspace(None) as (scratch, databases):
-        project = harness.make_project(scratch / "project", databases / "replay.duckdb")
-        (project / "models").mkdir(exist_ok=True)
+        duckdb.connect(database := databases / "replay.duckdb").close()
+        project = harness.make_project(scratch / "project", database)
         (project / "models/fed.sql").write_text(PARENT)
         for number in range(MODELS):
             (project / f"models/model_{number}.sql").write_text(MODEL % number)

@@ -106,3 +106,8 @@ select event_id, seen_at, amount from {events}
 -- microbatch_with_a_window: rerun in_order split_tie
 incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
 select event_id, seen_at, count(*) over (partition by user_id) as n from {events}
+
+-- nothing_in_the_first_batch:
+unique_key='event_id'
+select event_id, seen_at from {events} where event_id > 20
+[[ and seen_at >= (select max(seen_at) from {{ this }}) ]]

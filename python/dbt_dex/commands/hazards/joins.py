@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlglot import exp
 
+from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.analysis.knowledge import snapshot_columns
 from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
 from dbt_dex.core.rules import Rule
@@ -177,7 +178,10 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
                 text = f"{start}, so {model.text(total)} adds up each of them."
                 more = Proof([model.sql, right], lambda a, b: len(a.rows) == len(b.rows))
                 checks = [twins, model.differ(model.sql, right), more]
-                yield Suspect(PARTIAL_KEY_JOIN, table, node.name, text, checks, _FOR_SNAPSHOTS)
+                style = Style(nullable=[(table.name, versioning[1])])
+                yield Suspect(
+                    PARTIAL_KEY_JOIN, table, node.name, text, checks, _FOR_SNAPSHOTS, style
+                )
 
 
 def _current(ended: str, table: exp.Table) -> None:

@@ -168,7 +168,8 @@ class Feed:
         for name, sql in self._columns(slot).items():
             family, root = self.reader.family((slot, name)), (slot, name)
             low, high = (f"(select {end}({sql}) from {source})" for end in ("min", "max"))
-            if family in _TIMES and self.reader.is_moving(name):
+            is_free = root in self.arrival.watched or root not in hints.deciding
+            if family in _TIMES and self.reader.is_moving(name) and is_free:
                 times[name] = f"cast({high} + {day} as {self._type(slot, name)})"
             elif family in _VALUES and root not in fixed and root in {*hints.used, *hints.shown}:
                 found[name] = f"case when {sql} = {low} then {high} else {low} end"

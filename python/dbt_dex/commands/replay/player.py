@@ -103,15 +103,24 @@ class Player:
             for pair in zip([None, *scenario.steps], scenario.steps, strict=False)
             for run in self._runs(*pair)
         )
-        for number, (step, batch) in enumerate(runs):
+        is_later = False
+        for step, batch in runs:
+            if is_later and scenario.steps[0].rank and self._is_empty():
+                self.lab.drop(self.name)  # or else this would be `empty_start` by another name
+                is_later = False
             try:
-                sql = self._render(self.feed.serve(step.where, step.updates), number > 0)
+                sql = self._render(self.feed.serve(step.where, step.updates), is_later)
                 predicates = [self._timed(each, step) for each in self._predicates]
-                run = Increment(self._timed(sql, step), number > 0, predicates, batch)
+                run = Increment(self._timed(sql, step), is_later, predicates, batch)
                 self.lab.materialize(self.node.id, self.name, run)
             except (QueryError, CompileError) as error:
-                raise BranchFails(str(error)) if number else QueryError(str(error)) from None
+                raise BranchFails(str(error)) if is_later else QueryError(str(error)) from None
+            is_later = True
         return self._compare(scenario.steps[-1])
+
+    def _is_empty(self) -> bool:
+        first = f"select 1 as one from {self.lab.relation(self.name)} limit 1"
+        return not self._reading.query(first)
 
     def _runs(
         self, before: Step | None, step: Step
