@@ -7,8 +7,11 @@ The tables of the folder named tpch are generated, which needs tpchgen-cli.
 import argparse
 import json
 import shlex
+import shutil
 import sys
 from pathlib import Path
+
+import duckdb
 
 import harness
 
@@ -19,6 +22,28 @@ def load(folder: Path, databases: Path) -> Path:
     if folder.name == "tpch":
         return harness.load_tpch(TPCH_SCALE, databases)
     return harness.load_parquet(folder, databases / f"{folder.name}.duckdb")
+
+
+def anonymize(database: Path, truth: Path, folder: Path) -> tuple[Path, Path]:
+    """Copies in which every column is called c1, c2 and so on."""
+    folder.mkdir(parents=True)
+    known, names = json.loads(truth.read_text()), dict[str, str]()
+    with duckdb.connect(copy := Path(shutil.copy(database, folder))) as connection:
+        listing = (
+            "select table_name, column_name, column_index from duckdb_columns() where not internal"
+        )
+        for table, column, place in connection.execute(listing).fetchall():
+            names[f"{table}.{column}".lower()] = f"c{place}"
+            connection.execute(f'alter table "{table}" rename "{column}" to c{place}')
+    for table, key in known["primary_keys"].items():
+        key[:] = [names.get(f"{table}.{name}", name) for name in key]
+    for key in known["foreign_keys"]:
+        for table, side in ((key["child"], "columns"), (key["parent"], "parent_columns")):
+            key[side] = [names[f"{table}.{name}"] for name in key[side]]
+    for kind in ("pii", "pii_ambiguous"):
+        known[kind] = [f"{name.partition('.')[0]}.{names.get(name)}" for name in known[kind]]
+    (folder / "truth.json").write_text(json.dumps(known))
+    return copy, folder / "truth.json"
 
 
 def discover(project: Path, command: list[str]) -> Path:
@@ -42,6 +67,7 @@ def main() -> None:
         default="profile",
         help="the dbt-dex command with its options, as one argument (default: %(default)s)",
     )
+    parser.add_argument("--anonymous", action="store_true", help="rename every column first")
     harness.add_cache_option(parser)
     args = parser.parse_args()
 
@@ -54,7 +80,10 @@ def main() -> None:
         documents: list[Path] = []
         for truth in truths:
             database = load(truth.parent, databases)
-            project = harness.make_project(scratch / "projects" / truth.parent.name, database)
+            name = truth.parent.name
+            if args.anonymous:
+                database, truth = anonymize(database, truth, scratch / "anonymous" / name)
+            project = harness.make_project(scratch / "projects" / name, database)
             documents += [discover(project, args.command), truth]
         print(harness.run([sys.executable, scorer, *documents], cwd=scratch).stdout, end="")
 

@@ -18,7 +18,7 @@ select n as id, timestamp '2024-01-01' + interval (n // 2) minute as seen_at,
     n + case when n = 0 then {{ var('update', 0) }} else 0 end as amount
 from range(10000) t(n) where {{ var('rows', 'true') }}
 """
-SCENARIOS = [
+SCENARIOS: list[list[dict[str, object]]] = [
     [{}, {}],
     [{"rows": "n < 3332"}, {"rows": "n < 6666"}, {"rows": "n < 9998"}, {}],
     [{"rows": "n < 3333"}, {"rows": "n < 6667"}, {}],

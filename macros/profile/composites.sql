@@ -5,13 +5,15 @@
   {% do dex._recount_constants(search, ranked) %}
   {% set eligible = [] %}
   {% for column in ranked if column.non_null_count == rows and column.distinct_count > 1 %}{% do eligible.append(column) %}{% endfor %}
-  {% set members = eligible[:settings.max_key_members] %}
-  {% for column in eligible[settings.max_key_members:] %}
+  {% set front = eligible | selectattr('name', 'in', search.leading) | list %}
+  {% set order = front + eligible | reject('in', front) | list %}
+  {% set members = eligible | select('in', order[:settings.max_key_members]) | list %}
+  {% for column in order[settings.max_key_members:] %}
     {% do dex._suppress(search, [column], 'capped', 'never combined: beyond `max_key_members`') %}
   {% endfor %}
   {% do search.update({'fan_outs': {}, 'probes_left': settings.max_key_probes}) %}
 
-  {% set level = namespace(combinations=range(members | length) | batch(1) | list) %}
+  {% set level = namespace(combinations=range(members | length) | batch(1) | list, doubtful=[]) %}
   {% for width in [2, 3, 4] %}
     {% set wider, candidates = [], [] %}
     {% for positions in level.combinations %}
@@ -24,14 +26,19 @@
       {% endfor %}
     {% endfor %}
     {% set level.combinations = wider %}
-    {% set keys = dex._prove(search, dex._probe_order(candidates)) %}
-    {% if keys %}{% do return(keys) %}{% endif %}
+    {# A key of scattered, plain columns gives way to a wider one of the first columns. #}
+    {% for candidate in candidates if level.doubtful %}
+      {% do candidate.update({'viable': candidate.leads and level.doubtful[0].names | reject('in', candidate.names) | list}) %}
+    {% endfor %}
+    {% set keys = dex._prove(search, dex._probe_order(candidates | selectattr('viable') | list)) %}
+    {% if keys and (keys[0].shaped or keys[0].leads or rows > settings.large_table_rows) %}{% do return(keys) %}{% endif %}
+    {% set level.doubtful = level.doubtful or keys %}
     {# If all members together repeat, so does every part of them. #}
-    {% if width == 2 and members | length > 2 and not dex._unrefuted(search, [members], settings.refute_rows) %}
+    {% if width == 2 and not keys and members | length > 2 and not dex._unrefuted(search, [members], settings.refute_rows) %}
       {% do return([]) %}
     {% endif %}
   {% endfor %}
-  {% do return([]) %}
+  {% do return(level.doubtful) %}
 {% endmacro %}
 
 
@@ -66,7 +73,8 @@
   {% set small = search.rows < search.settings.small_table_rows %}
   {% set anchor = dex._highest(columns, 'distinct_count') %}
   {% set anchored = anchor.distinct_count >= search.settings.nearly_unique * search.rows %}
-  {% set bounded = anchored and dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count) %}
+  {% set is_versioned = search.is_history and anchor.role == 'id' and columns | map(attribute='role') | list == ['id', 'time'] %}
+  {% set bounded = anchored and (is_versioned or dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count)) %}
   {% set measures = columns | selectattr('role', '==', 'measure') | list %}
   {% if not small and (measures or (anchored and not bounded)) %}
     {% do dex._suppress(search, columns, 'artifact', 'never probed: ' ~ (measures[0].name ~ ' is a continuous measure' if measures
@@ -79,9 +87,11 @@
     {% set cost.total = cost.total + {'own_id': 0, 'surrogate': 0, 'own_code': 0, 'id': 0, 'code': 0, 'time': 1,
       'plain': 2, 'guid': 2, 'load_time': 3}.get(column.role, 5) %}
   {% endfor %}
+  {% set names = columns | map(attribute='name') | list %}
+  {% set leads = not measures and not names | reject('in', search.leading[:names | length + 1]) | list %}
   {% do return({
-    'viable': true, 'excluded': false, 'columns': columns, 'names': columns | map(attribute='name') | list,
-    'cost': cost.total, 'product': size.product, 'shaped': (bounded and not measures) if anchored else cost.total <= 1,
+    'viable': true, 'excluded': false, 'columns': columns, 'names': names, 'leads': leads,
+    'cost': cost.total + (0 if not names | reject('in', search.leading[:names | length]) | list else 2 if leads else 3), 'product': size.product, 'shaped': (bounded and not measures) if anchored else cost.total <= 1,
   }) %}
 {% endmacro %}
 

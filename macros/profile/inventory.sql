@@ -122,6 +122,7 @@
     }) %}
     {% do dex._flag(run, object, column, dex._pii_by_name(column, words, entity, patterns)) %}
   {% endfor %}
+  {% do dex._pii_by_context(run, object, entity) %}
 {% endmacro %}
 
 

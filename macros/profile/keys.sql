@@ -5,7 +5,9 @@
     {% do object.key_search.update({'summary': 'Keys were never probed: there are no rows.'}) %}
     {% do return(none) %}
   {% endif %}
-  {% set search = {'relation': relation, 'rows': rows, 'settings': settings, 'suppressed': [], 'probed': 0, 'pruned': 0, 'capped': 0} %}
+  {% set search = {'relation': relation, 'rows': rows, 'settings': settings, 'suppressed': [], 'probed': 0, 'pruned': 0, 'capped': 0,
+    'leading': object.columns[:5] | map(attribute='name') | list,
+    'is_history': modules.re.search('(?i)history|(^|_)(log|audit|changes|versions|snapshot)(_|$)', object.name)} %}
   {% set ranked = [] %}
   {% for role in roles %}{% do ranked.extend(object.columns | selectattr('role', '==', role) | selectattr('distinct_count')) %}{% endfor %}
 
@@ -14,11 +16,25 @@
   {% set deferred = ranked | selectattr('role', 'in', weak_roles) | list if rows > settings.large_table_rows else [] %}
   {% set unique = dex._unique_columns(search, ranked | reject('in', deferred) | list) %}
   {% set strong = unique | rejectattr('role', 'in', weak_roles) | list %}
+  {# Keys tend to stand first, so a first column that is an id outranks a code or a name. #}
+  {% if object.columns[0] in strong and object.columns[0].role in roles[:5] and strong[0].role not in roles[:2] %}
+    {% set strong = [object.columns[0]] + strong | reject('==', object.columns[0]) | list %}
+  {% endif %}
   {# Timestamps are unique by accident so often that they do not excuse a failing id. #}
   {% set timeless = strong | rejectattr('family', '==', 'timestamp') | list %}
   {% set intended = dex._intended_id(search, object.columns, ranked, timeless) %}
-  {% set composites = [] if timeless or (strong and not intended)
+  {# In a small table a label or a date that stands behind two ids may be unique by chance. #}
+  {% set by_chance = strong and rows < settings.small_table_rows and strong[0].role in ['plain', 'time']
+    and object.columns[:2] | selectattr('role', 'in', roles[:5]) | list | length == 2 %}
+  {% set composites = [] if not by_chance and (timeless or (strong and not intended))
     else dex._composite_keys(search, ranked | reject('in', unique) | list) %}
+  {% if by_chance and not intended %}{% set composites = composites[:1] | selectattr('shaped') | list %}{% endif %}
+  {% if rows < settings.tiny_table_rows or (by_chance and composites) %}
+    {% set chance = (strong if by_chance and composites else strong[1:]) | selectattr('role', 'in', ['plain', 'time']) | list %}
+    {% for column in chance %}{% do dex._suppress(search, [column], 'artifact', 'unique, but in so few rows that may be chance') %}{% endfor %}
+    {% set strong, unique = strong | reject('in', chance) | list, unique | reject('in', chance) | list %}
+    {% set composites = composites[:1] %}
+  {% endif %}
   {% if not strong and not composites %}{% do unique.extend(dex._unique_columns(search, deferred)) %}{% endif %}
 
   {# Free text and row tags are keys of last resort. So is anything in a small table. #}

@@ -10,7 +10,7 @@
     ['phone', 0.8, number, '(tele|cell|home|work|mobile|day)?phone( num(ber)?| no)?s?|fax( number)?|msisdn|tel|whatsapp'
       ~ '|telefon[eo]?( nummer)?|celular|movil|telemovel|handy( nummer)?|rufnummer'],
     ['phone', 0.65, number, 'mobile( num(ber)?| no)?$|contact (num(ber)?|no)$|^cell$|^portable$'],
-    ['name', 0.85, text, '(first|last|middle|given|family|full|maiden|nick|sur|fore|birth|legal|preferred) names?|[fl] name$'
+    ['name', 0.85, text, '(first|last|middle|given|family|full|maiden|nick|sur|fore|birth|legal|preferred) names?|[flm] name$|name (first|last|middle|given|family|full|maiden)$'
       ~ '|vorname|nachname|familienname|prenom|nom (de famille|complet)|apellidos?|sobrenome|(primeiro|ultimo) nome'
       ~ '|(nombre|nome) complet[oa]|primer nombre'],
     ['name', 0.75, text, '(' ~ dex._person_words() ~ ') (name|nm)$|(nombre|nome|nom)( d[eou]l?)? (' ~ dex._person_words() ~ ')$'
@@ -19,26 +19,27 @@
       ~ '(ship|bill|home|street|mailing|billing|shipping)?addr(ess)?( line)?(es)?|street( name)?|direccion|domicilio|calle'
       ~ '|adresse|rue|strasse|anschrift|endereco|logradouro|morada|rua'],
     ['address', 0.65, number, '(ship|bill|billing|shipping)?(zip( code)?|post(al)? code)|postal$|codigo postal|code postal|plz'
-      ~ '|postleitzahl|cep|(house|street) (number|no)|haus nummer'],
+      ~ '|postleitzahl|cep|(house|street|suite|apartment|apt|flat|building) (num(ber)?|no)|haus nummer'],
     ['address', 0.55, text, '(ship|bill|billing|shipping|home)?(city|town)( name)?$|ciudad|ville|stadt|wohnort|cidade'],
     ['government_id', 0.85, number, 'ssn|social (security|insurance)( number| no)?|national (id|insurance|identity)( number| no)?'
-      ~ '|passport( number| no| id)?|(tax|taxpayer) (identification|number)|taxpayer id|itin|drivers? licen[cs]e( number| no| id)?'
+      ~ '|passport( number| no| id)?|(tax|taxpayer) (identification|number)|taxpayer id|itin|driv(ers?|ing) licen[cs]e( number| no| id)?'
+      ~ '|licen[cs]e (num(ber)?|no)|(nhs|medicare|medicaid|health card|medical record|identity card|id card) (num(ber)?|no)|mrn|pesel|bsn'
       ~ '|nino|aadhaa?r|dni|nif|nie|curp|cpf|cedula|pasaporte|passeport|passaporte|securite sociale|reisepass'
       ~ '|steuer (id|nummer)|sozialversicherungs nummer|personalausweis'],
     ['government_id', 0.7, ['string'], 'tax id|^tin$|licen[cs]e plate'],
     ['financial', 0.85, number, '(credit |debit )?card (num(ber)?|no)|(credit|debit) card$|cc num(ber)?|cvv|cvc|iban|sort code'
       ~ '|bank acc(oun)?t( number| no)?|routing (number|no)|tarjeta|carte bancaire|kreditkarte|konto nummer|cartao'],
-    ['financial', 0.7, number, 'salary|wages?|(annual|yearly|household|monthly|personal) income|^income$|credit score|(pay|hourly) rate'
-      ~ '|(base|gross|net) pay|salario|sueldo|salaire|gehalt'],
+    ['financial', 0.7, number, 'salar(y|ies)|wages?|compensation|remuneration|earnings$|(annual|yearly|household|monthly|personal) income|^income$|credit score|(pay|hourly) rate'
+      ~ '|(base|gross|net|annual|yearly|monthly|weekly|hourly|overtime|total) pay|^pay$|salario|sueldo|salaire|gehalt'],
     ['financial', 0.55, number, '(account|acct) (bal(ance)?|num(ber)?|no)'],
     ['credential', 0.9, digits, 'pass(word|wd|phrase|code)( hash| salt)?|pwd|(client )?secret|(api|private|access|secret) key'
       ~ '|(auth|access|refresh|api|session|bearer|reset|oauth) token|contrasena|mot de passe|passwort|kennwort|senha'],
     ['credential', 0.6, ['string'], 'token$|^(pin|otp|salt)$'],
     ['location', 0.7, number, 'latitude|longitude|(lat|lon|lng)( deg(rees)?| \\d)?$|^long$|lat (lon|lng|long)'
-      ~ '|latitud|longitud|breitengrad|laengengrad'],
+      ~ '|latitud|longitud|breitengrad|lae?ngengrad'],
     ['location', 0.7, text, 'ip( addr(ess)?)?$|ipv [46]|gps|geo (location|hash|point)|spatial location|coordinates|coordenadas'],
     ['date_of_birth', 0.85, number + ['date', 'timestamp'], 'dob( date)?|birth (date time|date|day|dt|time(stamp)?|ts|year|month)'
-      ~ '|(date|dt|year)( of)? birth|born( on| at| date)?$|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
+      ~ '|(date|dt|year|day|month)( of)? birth|born( on| at| date)?$|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
   ] %}
   {% set categories = table | map('first') | unique | list %}
   {% set patterns = [] %}
@@ -68,6 +69,8 @@
 {% macro _person_words() %}
   {% do return('person|customer|cust|client|user|employee|emp|staff|patient|member|contact|student|teacher|author|owner'
     ~ '|manager|driver|guest|passenger|recipient|sender|buyer|subscriber|candidate|applicant|agent|assignee|requester'
+    ~ '|people|individual|worker|officer|director|supervisor|instructor|professor|coach|athlete|pilot|nurse|artist|writer'
+    ~ '|tenant|borrower|resident|guardian|attendee|participant|reviewer|approver|salesman|representative|clerk|ceo|president'
     ~ '|submitter|doctor|physician|player|actor|donor|voter|rep|salesperson|holder|beneficiary|spouse|mother|father'
     ~ '|cliente|usuario|empleado|paciente|persona|utilisateur|employe|personne|kunden?|mitarbeiter|benutzer|pessoa|funcionario') %}
 {% endmacro %}
@@ -86,7 +89,8 @@
   {% for name in names %}
     {% for pattern in patterns if pattern.families is none or column.family in pattern.families %}
       {% if search(pattern.regex, name) and (pattern.families is none or not dex._only_about(name, pattern.regex)) %}
-        {% do flags.append({'category': pattern.category, 'confidence': pattern.confidence, 'basis': 'name'}) %}
+        {% set is_head = pattern.families is none or dex._is_head(name, pattern.regex) %}
+        {% do flags.append({'category': pattern.category, 'confidence': pattern.confidence if is_head else 0.4, 'basis': 'name'}) %}
       {% endif %}
     {% endfor %}
   {% endfor %}
@@ -101,30 +105,74 @@
 {% endmacro %}
 
 
+{#- Whether all that follows the PII in a name only says which one, as in `phone_home_2`. -#}
+{% macro _is_head(name, regex) %}
+  {% set after = modules.re.sub(regex, '|', name, 1).split('|')[1] %}
+  {% do return(modules.re.search('^ (at|of|for|in|on|per|to|from|year to)\\b|^( (\\d+|[a-z]{1,2}|num(ber)?|nbr|nummer|line|code|name|address|text|txt|value'
+    ~ '|raw|clean(ed)?|hash(ed)?|masked|encrypted|lower|upper|norm(alized)?|full|short|home|work|office|business|private|personal'
+    ~ '|mobile|cell|fax|main|primary|secondary|alt(ernate)?|other|old|new|current|previous|billing|shipping|mailing|one|two|ext'
+    ~ '|amount|amt|usd|eur|gbp|annual|monthly|gross|net|key|city|town|street|zip|postal|post|date|time|utc|json|list'
+    ~ '|' ~ dex._person_words() ~ '))*$', after)) %}
+{% endmacro %}
+
+
 {#- Whether a name is a key, a flag or a fact about the PII that it mentions, such as `address_id`.
     `num_phones` is a count, while `num_telephone` is the number itself. -#}
 {% macro _only_about(name, regex) %}
   {% set before, after = modules.re.sub(regex, '|', name, 1).split('|') %}
+  {# A date's key is the date in other digits. #}
+  {% if modules.re.search('birth|dob', name) and after in [' key', ' id', ' sk'] %}{% do return(false) %}{% endif %}
   {% do return(modules.re.search('^(is|has|n|count|id|fk|use|allow|accepts?|can)\\b', before)
     or (modules.re.search('^(num|no)\\b', before) and name.endswith('s'))
     or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'
       ~ '|at( utc)?$|(?<!to )date|(?<!full )time|length|format|source|domain|provider|template|subject|campaign|category|brand'
-      ~ '|model|country|state|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency)\\b',
+      ~ '|model|country|state|promotion|preference|sent|opens?|clicks?|expires?|expiry|band|currency|frequency|check|size|duration)\\b',
       after)) %}
+{% endmacro %}
+
+
+{% macro _names_a_thing(words) %}
+  {% do return(modules.re.search('(product|item|part|category|type|status|reason|method|region|country|nation|state|province'
+    ~ '|territory|location|store|shop|warehouse|company|organi[sz]ation|vendor|supplier|brand|department|group|team|day|month'
+    ~ '|file|table|column|field|schema|host|event|campaign|plan|model|tag|currency|language|role|project|app|page|city|town'
+    ~ '|county|district|street|school|college|building|park|station|airport|venue|title|publisher|manufacturer|employer|bank'
+    ~ '|business|firm|account|site|place|facility|hotel|description)( name)?$', words)) %}
 {% endmacro %}
 
 
 {#- A bare `name` is whatever its qualifier, or else its table, is about. -#}
 {% macro _generic_name(name, table) %}
   {% set match = modules.re.search('^(?:[a-z]{1,2} )?(?:display )?(.*?) ?(?:name|\\b(?:nombre|nome|nom))$', name) %}
-  {% if not match %}{% do return(none) %}{% endif %}
+  {% if not match %}
+    {# `store_manager` may hold a name or a code. Its values decide. #}
+    {% do return({'category': 'name', 'confidence': 0.4, 'basis': 'generic_name'}
+      if modules.re.search('\\b(' ~ dex._person_words() ~ ')$', name) else none) %}
+  {% endif %}
   {% set subject = match.group(1) or table %}
   {% set confidence = 0.65 if modules.re.search('\\b(' ~ dex._person_words() ~ ')$', subject)
-    else 0.3 if modules.re.search('(product|item|part|category|type|status|reason|method|region|country|nation|state|province'
-      ~ '|territory|location|store|shop|warehouse|company|organi[sz]ation|vendor|supplier|brand|department|group|team|day|month'
-      ~ '|file|table|column|field|schema|host|event|campaign|plan|model|tag|currency|language|role|project|app|page)$', subject)
-    else 0.45 %}
+    else 0.3 if dex._names_a_thing(subject) else 0.45 %}
   {% do return({'category': 'name', 'confidence': confidence, 'basis': 'generic_name'}) %}
+{% endmacro %}
+
+
+{#- Flag the columns whose names mean PII only in a table of people, such as a bare `first`. -#}
+{% macro _pii_by_context(run, object, entity) %}
+  {% set names, search = {}, modules.re.search %}
+  {% for column in object.columns %}
+    {% do names.update({column.name: modules.re.sub('^[a-z]{1,2} ', '', dex._words(column.name) | join(' '))}) %}
+  {% endfor %}
+  {% set words = names.values() | list %}
+  {% set is_paired = 'first' in words and 'last' in words %}
+  {% set is_personal = object.columns | selectattr('pii') | selectattr('pii.category', 'in', ['date_of_birth', 'government_id']) | list %}
+  {% if is_paired or is_personal or search('\\b(' ~ dex._person_words() ~ ')$', entity | join(' ')) %}
+    {% for column in object.columns if column.family == 'string' and (not column.pii or column.pii.basis == 'generic_name') %}
+      {% if search('^(first|last|middle|maiden|given|family|nick)$', names[column.name]) or (is_personal and names[column.name] == 'name') %}
+        {% do dex._flag(run, object, column, {'category': 'name', 'confidence': 0.65, 'basis': 'generic_name'}) %}
+      {% elif search('^(passport|licen[cs]e|drivers)$', names[column.name]) %}
+        {% do dex._flag(run, object, column, {'category': 'government_id', 'confidence': 0.6, 'basis': 'name'}) %}
+      {% endif %}
+    {% endfor %}
+  {% endif %}
 {% endmacro %}
 
 

@@ -16,6 +16,7 @@
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct to_json_string(struct({})))',
     'matches': "regexp_contains({}, '^({})$')",
+    'extract': "regexp_extract({}, '{}')",
     'hash64': 'farm_fingerprint({})',
     'create_scratch': 'create schema {} options (default_table_expiration_days = 2)',
     'is_finite': 'not (is_nan({0}) or is_inf({0}))',

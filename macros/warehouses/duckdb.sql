@@ -7,6 +7,10 @@
     'distinct_tuples': 'count(distinct ({}))',
     'bitmap_distinct': 'bit_count(bitstring_agg(case when {0} between 0 and {1} then {0} end, 0, {1}))',
     'matches': "regexp_full_match({}, '{}')",
+    'json_types': ['json'],
+    'foreign_keys': "select constraint_index, schema_name, table_name, unnest(constraint_column_names), schema_name,
+      referenced_table, unnest(referenced_column_names) from duckdb_constraints()
+      where constraint_type = 'FOREIGN KEY' and database_name = {}",
     'has_values': true,
     'lateral_fixtures': true,
     'hash64': 'hash({})',

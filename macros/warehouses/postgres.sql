@@ -7,6 +7,15 @@
     'as_text': '(cast({} as text) collate "default")',
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
+    'extract': "substring({} from '{}')",
+    'json_types': ['json', 'jsonb'],
+    'foreign_keys': "select k.oid, cn.nspname, c.relname, ca.attname, pn.nspname, p.relname, pa.attname
+      from pg_catalog.pg_constraint k cross join unnest(k.conkey, k.confkey) u (own, theirs)
+      join pg_catalog.pg_class c on c.oid = k.conrelid join pg_catalog.pg_namespace cn on cn.oid = c.relnamespace
+      join pg_catalog.pg_class p on p.oid = k.confrelid join pg_catalog.pg_namespace pn on pn.oid = p.relnamespace
+      join pg_catalog.pg_attribute ca on ca.attrelid = c.oid and ca.attnum = u.own
+      join pg_catalog.pg_attribute pa on pa.attrelid = p.oid and pa.attnum = u.theirs
+      where k.contype = 'f' and current_database() = {}",
     'has_values': true,
     'lateral_fixtures': true,
     'hash64': 'hashtextextended({}, 0)',

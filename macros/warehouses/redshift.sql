@@ -10,6 +10,7 @@
     'as_text': 'cast({} as varchar(65535))',
     'approx_distinct': 'approximate count(distinct {})',
     'matches': "collate({}, 'case_sensitive') ~ '^({})$'",
+    'extract': "regexp_substr({}, '{}')",
     'hash64': none,
     'schema_has_database': false,
     'is_finite': "{0} > cast('-infinity' as float8) and {0} < cast('infinity' as float8)",

@@ -13,6 +13,8 @@
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct {})',
     'matches': "regexp_like(collate({}, ''), '({})')",
+    'extract': "regexp_substr(collate({}, ''), '{}')",
+    'json_types': ['variant'],
     'has_values': true,
     'hash64': 'hash({})',
     'create_scratch': 'create transient schema {}',

@@ -24,12 +24,17 @@ class Candidate:
     edge: Edge
     confidence: float
     source: str
-    """`name`, `containment`, or the kind of declaration."""
+    """`sql`, `name`, `containment`, or the kind of declaration."""
     partial: bool = False
+    weight: float = 0
+    """For a guess: the odds that it is a join, if the values are contained."""
+    is_hinted: bool = False
+    anchor: str | None = None
+    """For a guess at a key that is not yet proven: the column that names the parent."""
 
     @property
     def declared(self) -> bool:
-        return self.source not in ("name", "containment")
+        return self.source not in ("sql", "name", "containment")
 
 
 class Measurement(TypedDict):
@@ -37,5 +42,9 @@ class Measurement(TypedDict):
     """The child's rows with no null in the join's columns."""
     orphans: int
     at: str
+    placeholders: NotRequired[int]
+    """The orphans that hold a value such as 0 or -1, which stands for none."""
+    twins: NotRequired[int]
+    """The parent's keys that repeat, if its profile does not prove that none does."""
     basis: NotRequired[str]
     """A digest of the counts that both tables had then."""

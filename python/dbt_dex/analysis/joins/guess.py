@@ -1,102 +1,191 @@
-"""Guess parents for the columns that names cannot settle. A guess counts only once verified."""
+"""Guess parents from values, with names as one signal. A guess counts only once verified.
 
+Its weight is the odds that it is a join: those of the column's role, spread over the keys that it
+could mean, times what its name and its values say.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
+from math import exp, log
 
+from dbt_dex.analysis.joins import chance
 from dbt_dex.analysis.joins.edges import Candidate
 from dbt_dex.analysis.joins.infer import (
+    CROWD,
+    KEY_ROLES,
     STAFF,
     SUPERIORS,
-    Key,
     points_at_own_table,
     single_edge,
-    span,
-    value_fit,
 )
-from dbt_dex.analysis.joins.naming import Member, Table, abbreviates
+from dbt_dex.analysis.joins.naming import Key, Member, Table, resembles
+from dbt_dex.analysis.joins.sieve import Sieve
 
 PERSON_ROLES = SUPERIORS | {
     *("by", "rep", "agent", "owner", "author", "creator", "assignee", "approver", "reviewer"),
     *("requester", "submitter", "sender", "recipient", "editor", "clerk", "operator", "lead"),
+    *("head", "chair", "director", "contact"),
 }
-HINTED, BLIND = 0.7, 0.6
+NAMED, HINTED = 8.5, 6.5
+"""What it says that a column has a key's or a table's name, or a word that resembles one."""
+LEAST_WEIGHT = 0.5
+NEAREST, RIVALS = 8, 3
+"""For each column: the keys that are weighed for their range alone, and those that are measured."""
+TEXT_KEYS = 10
+"""Times `max_guesses`: the best-ranked text keys that are searched by value."""
+_GENERIC = ("id", "key", "code", "name", "number", "type", "value", "title", "label")
 
 
-def guess(
-    tables: list[Table], named: list[Candidate], cap: int
-) -> tuple[list[Candidate], list[str]]:
-    """At most `cap` guesses for each child, at the `cap` best-ranked parents of each type.
+class Guesser:
+    def __init__(self, tables: list[Table], cap: int) -> None:
+        self._cap = cap
+        keys = [(t, f) for t in tables for f in t.fields if _may_be_parent(t, f)]
+        self._count = {kind: sum(k.type == kind for _, k in keys) for kind in ("number", "text")}
+        self._texts = [(t, k) for t, k in keys if k.type == "text" and _is_main(t, k)]
+        ranged = ((t, k) for t, k in keys if chance.span(k) and _is_main(t, k))
+        self._ranged = sorted(ranged, key=_top)
+        self._by_start: dict[str, list[Key]] = defaultdict(list)
+        for table, key in keys:
+            words = {*table.entity, *key.stem, key.name, *["staff"] * table.name.endswith(STAFF)}
+            for start in {each for word in words for each in _starts(word)}:
+                self._by_start[start].append((table, key))
 
-    Also returns the ids of the children whose guesses were cut short.
-    """
-    settled = {(c.edge.child, c.edge.columns) for c in named}
-    parents: dict[str, list[Key]] = {"number": [], "text": []}
-    for table in tables:
-        for key in table.fields:
-            if table.is_grain(key) and key.type in parents:
-                parents[key.type].append((table, key))
-
-    found, capped = [], []
-    for child in tables:
-        fields = [
-            field
-            for field in child.fields
-            if field.type in parents
-            and field.column["role"] in ("id", "code", "plain", "guid")
-            and field.column["distinct_count"]
-            and not field.unique
-            and (child.object["id"], (field.column["name"],)) not in settled
-        ]
-        own = [(child, key) for key in child.fields if child.is_grain(key)]
-        guesses = {
-            candidate.edge: candidate
-            for field in sorted(fields, key=lambda field: not field.key_shaped)
-            for candidate in _guesses(child, field, parents[field.type][:cap] + own)
+    def guess(
+        self,
+        children: list[Table],
+        settled: set[tuple[str, str]],
+        sieve: Sieve | None,
+        chosen: set[str],
+    ) -> tuple[list[Candidate], list[str]]:
+        """At most `cap` for each child. Also gives the children whose guesses were cut short."""
+        open_: dict[Table, list[Member]] = {
+            child: [
+                field
+                for field in child.fields
+                if _may_be_child(field)
+                and (child.object["id"], field.column["name"]) not in settled
+            ]
+            for child in children
         }
-        found += sorted(guesses.values(), key=lambda each: -each.confidence)[:cap]
-        if len(guesses) > cap or any(len(parents[field.type]) > cap for field in fields):
-            capped.append(child.object["id"])
-    return found, capped
+        texts = [(c, f) for c in children if c.object["id"] in chosen for f in open_[c]]
+        texts = [each for each in texts if each[1].type == "text"]
+        held: dict[Member, dict[Key, float]] = defaultdict(dict)
+        searched = self._texts[: TEXT_KEYS * self._cap]
+        for (_, field), key, length in sieve.pairs(texts, searched) if sieve else ():
+            held[field][key] = length
+        found, capped = [], []
+        for child, fields in open_.items():
+            guesses = [each for f in fields for each in self._of(child, f, held[f])]
+            found += sorted(guesses, key=lambda each: -each.weight)[: self._cap]
+            is_partial = searched != self._texts and any(f.type == "text" for f in fields)
+            capped += [child.object["id"]] * (len(guesses) > self._cap or is_partial)
+        return found, capped
+
+    def _rivals(self, child: Table, field: Member) -> Iterator[Key]:
+        words = {*field.stem, field.name, *["staff"] * bool(PERSON_ROLES & set(field.stem))}
+        for start in sorted({each for word in words for each in _starts(word)}):
+            yield from keys if len(keys := self._by_start.get(start, [])) < CROWD else ()
+        yield from ((child, key) for key in child.fields if child.is_grain(key))
+        if inner := chance.span(field):
+            place = bisect_left(self._ranged, inner[1], key=_top)
+            yield from self._ranged[place : place + NEAREST]
+
+    def _of(self, child: Table, field: Member, held: dict[Key, float]) -> list[Candidate]:
+        found = []
+        for parent, key in dict.fromkeys([*self._rivals(child, field), *held]):
+            is_copy = parent is not child and parent.name == child.name
+            if is_copy or key is field or key.type != field.type:
+                continue
+            hint = _hint(child, field, parent, key)
+            if field.type == "number":
+                values = chance.of_numbers(field, key) if hint or _is_main(parent, key) else None
+            elif length := held.get((parent, key), 2 if hint else 0):
+                values = chance.of_texts(field, key, length)
+            else:
+                continue
+            if values is None or (field.unique and not _is_below(child, field, parent, key, hint)):
+                continue
+            odds = _prior(field, hint) - log(min(self._count[field.type], 40)) + hint
+            odds += (max(values, -1.5) if hint and not field.unique else values) + 0.5 * _is_main(
+                parent, key
+            )
+            # Of a table and its one-to-one child, or of two layers, the nearer root is meant.
+            odds += 1.2 * key.column["role"].startswith("own") + 1.2 * (parent.layer == child.layer)
+            if (weight := exp(odds - 1.2)) >= LEAST_WEIGHT:
+                confidence = round(min(weight / (1 + weight), 0.69), 2)
+                edge = single_edge(child, field, parent, key)
+                found.append(Candidate(edge, confidence, "containment", False, weight, bool(hint)))
+        return sorted(found, key=lambda each: (-each.weight, each.edge))[:RIVALS]
 
 
-def _guesses(child: Table, field: Member, parents: list[Key]) -> Iterator[Candidate]:
-    for parent, key in parents:
-        copy = parent is not child and parent.name == child.name
-        if copy or key.type != field.type or value_fit(field, key) < 0.95:
-            continue
-        hinted = _hinted(child, field, parent)
-        if hinted or (parent is not child and _unlikely_by_chance(field, key)):
-            own = key.column["role"].startswith("own")
-            closeness = 0.04 * own + 0.02 * (parent.layer == child.layer) + 0.01 * (parent is child)
-            confidence = (HINTED if hinted else BLIND) + closeness
-            edge = single_edge(child, field, parent, key)
-            yield Candidate(edge, round(confidence, 2), "containment")
+def _top(key: Key) -> float:
+    return (chance.span(key[1]) or (0, 0))[1]
 
 
-def _hinted(child: Table, field: Member, parent: Table) -> bool:
-    """Whether the name leans towards this parent, as `ReportsTo` and `ShipVia` do."""
+def _starts(word: str) -> set[str]:
+    """Alike for a word and its likely abbreviations."""
+    return {word[:3], f"{word[:1]}-{word[-1:]}"} if len(word) > 2 else set()
+
+
+def _is_main(table: Table, key: Member) -> bool:
+    return table.is_grain(key) or key.column["role"] in KEY_ROLES[:3]
+
+
+def _may_be_parent(table: Table, key: Member) -> bool:
+    is_key = table.is_grain(key) or key.column["role"] in (*KEY_ROLES, "guid", "plain")
+    # Every column of a table with one row is unique.
+    is_telling = key.column["distinct_count"] != 1 or key.column["role"].startswith("own")
+    return key.unique and is_key and is_telling and key.type in ("number", "text")
+
+
+def _may_be_child(field: Member) -> bool:
+    roles = ("id", "code", "plain", "guid", "own_code", "own_id", "surrogate")
+    is_own = field.unique and field.column["role"] in roles[-2:]
+    is_filled = field.type in ("number", "text") and bool(field.column["distinct_count"])
+    return is_filled and field.column["role"] in roles and not is_own
+
+
+def _prior(field: Member, hint: float) -> float:
+    """A name that means something, and not this parent, counts against it."""
+    is_blank = not any(len(word) > 2 and word.isalpha() for word in field.stem)
+    if field.column["pii"] and field.column["pii"]["category"] in ("name", "address") and not hint:
+        return -chance.MOST
+    if field.key_shaped and field.column["role"] != "code":
+        return 1.0 if hint or is_blank else -3.0
+    return -1.5 if is_blank or field.type == "text" else -2.0 if hint else -6.0
+
+
+def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
     if parent is child:
-        return points_at_own_table(child, field)
-    points = field.key_shaped or field.stem[-1:] in (("by",), ("to",), ("via",))
+        return HINTED * points_at_own_table(child, field)
+    if field.name == key.name and field.name not in _GENERIC:
+        return NAMED if _is_main(parent, key) else 0
+    if not (_is_main(parent, key) or key.key_shaped or field.type == "text"):
+        return 0
+    if "".join(field.stem) == parent.name:
+        return NAMED
+    if not _is_main(parent, key):
+        return 0
     if PERSON_ROLES & set(field.stem[-1:]) and parent.name.endswith(STAFF):
-        return True
-    if not field.key_shaped and "".join(field.stem) == parent.name:
-        return True
-    words = set(field.stem) - set(child.entity)
-    return (
-        points
-        and field.column["role"] != "code"
-        and any(word == parent.name or abbreviates(word, parent.entity) for word in words)
+        return HINTED
+    points = field.key_shaped or field.stem[-1:] in (("by",), ("to",), ("via",))
+    words = [w for w in field.stem if w not in child.entity or w == field.stem[-1]]
+    theirs = {parent.entity[-1], *key.stem[-1:]} - set(_GENERIC)
+    is_like = any(
+        resembles(word, each) for word in words[-2 if points else -1 :] for each in theirs
     )
+    return HINTED * (is_like and (field.column["role"] != "code" or key.key_shaped))
 
 
-def _unlikely_by_chance(field: Member, key: Member) -> bool:
-    """Small integers fit inside every id range. Containment is evidence only when they would not:
-    the key has gaps that the child must miss, or it starts far from zero."""
-    values = field.column["distinct_count"] or 0
-    if field.type == "text":
-        return values >= 3 and not field.column["pii"]
-    inner, outer = span(field), span(key)
-    if not inner or not outer or values < 5 or inner[1] - inner[0] < (outer[1] - outer[0]) / 2:
+def _is_below(child: Table, field: Member, parent: Table, key: Member, hint: float) -> bool:
+    """Whether a unique column is the child's end of a one-to-one join."""
+    own, theirs = field.column["distinct_count"] or 0, key.column["distinct_count"] or 0
+    is_own = field.column["role"] == "own_code" and child.is_grain(field)
+    if is_own or "".join(field.stem) == child.name:
         return False
-    density = (key.column["distinct_count"] or 0) / (outer[1] - outer[0] + 1)
-    return min(density, 1) ** values < 1e-6 or (field.key_shaped and outer[0] >= 1000)
+    named = any(resembles(word, parent.entity[-1]) for word in (*field.stem, *child.entity))
+    is_mine = any(resembles(word, child.entity[-1]) for word in (*key.stem, *parent.entity))
+    if field.name == key.name or not hint:
+        return (own < theirs and (named or not is_mine)) or (named and not is_mine)
+    return own <= theirs

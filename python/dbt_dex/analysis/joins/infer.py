@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
+from dbt_dex.analysis.joins.chance import span
 from dbt_dex.analysis.joins.edges import Candidate, Edge
-from dbt_dex.analysis.joins.naming import Member, Table, abbreviates
+from dbt_dex.analysis.joins.naming import Key, Member, Table, abbreviates
 
-Key = tuple[Table, Member]
 Match = tuple[float, Table, Member]
 
 # How much each kind of name match says.
@@ -58,12 +58,12 @@ class Keys:
 
 
 def propose(tables: list[Table]) -> list[Candidate]:
-    """Candidates for each column, best first, then the composite ones."""
+    """Candidates for each column, best first."""
     keys, found = Keys(tables), []
     for child in tables:
         for field in child.fields:
             found += _rank(child, field, list(_matches(keys, child, field)))
-    return found + list(_composites(tables))
+    return found
 
 
 def _matches(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
@@ -164,47 +164,13 @@ def value_fit(field: Member, key: Member) -> float:
     if (inner := span(field)) and (outer := span(key)):
         if inner[1] < outer[0] or inner[0] > outer[1]:
             fit *= 0.4
-        elif inner[0] < outer[0] or inner[1] > outer[1]:
+        elif (inner[0] < outer[0] and inner[0] not in (0, -1)) or inner[1] > outer[1]:
             fit *= 0.9
     elif field.type == "number":
         fit *= 0.95
     return fit
 
 
-def span(field: Member) -> tuple[float, float] | None:
-    low, high = field.column["min"], field.column["max"]
-    return (low, high) if isinstance(low, int | float) and isinstance(high, int | float) else None
-
-
 def single_edge(child: Table, field: Member, parent: Table, key: Member) -> Edge:
     columns, parent_columns = (field.column["name"],), (key.column["name"],)
     return Edge(child.object["id"], columns, parent.object["id"], parent_columns)
-
-
-def _composites(tables: list[Table]) -> Iterator[Candidate]:
-    """A child that holds, and repeats, every column of another table's composite grain."""
-    parents: dict[frozenset[str], list[tuple[Table, list[Member]]]] = defaultdict(list)
-    for table in tables:
-        grain = next(iter(table.object["candidate_keys"]), [])
-        members = [field for field in table.fields if field.column["name"] in grain]
-        if len(members) > 1 and all(field.key_shaped for field in members):
-            parents[frozenset(field.name for field in members)].append((table, members))
-    by_member = defaultdict(list)
-    for names in parents:
-        by_member[min(names)].append(names)
-
-    for child in tables:
-        fields = {field.name: field for field in child.fields}
-        own_keys = [set(key) for key in child.object["candidate_keys"]]
-        for names in (each for name in fields for each in by_member.get(name, [])):
-            if not names <= fields.keys() or len({t.name for t, _ in parents[names]}) > 1:
-                continue
-            parent, members = max(parents[names], key=lambda key: key[0].layer == child.layer)
-            pairs = [(fields[key.name], key) for key in members]
-            columns = tuple(field.column["name"] for field, _ in pairs)
-            repeats = not any(key <= set(columns) for key in own_keys)
-            if repeats and parent.name != child.name and all(a.type == b.type for a, b in pairs):
-                parent_columns = tuple(key.column["name"] for key in members)
-                edge = Edge(child.object["id"], columns, parent.object["id"], parent_columns)
-                fit = min(value_fit(field, key) for field, key in pairs)
-                yield Candidate(edge, round(SAME_NAME * fit, 2), "name")

@@ -10,7 +10,9 @@ from dbt_dex.profiler.calls import Names
 _SUFFIX = re.compile(
     r"(.*?) ?(?:(?:uu|gu)?id|key|code|number|\b(?:sk|fk|pk|cd|no|nr|num|nbr|ref))(?: \d+)?"
 )
-_ID_FIRST = re.compile(r"(?:id|fk|cod|code) (.+)")
+_ID_FIRST = re.compile(r"(?:id|fk|cod|code|codigo|num|nr) (.+)")
+_NUMBERED = re.compile(r"(?:[a-z]|col|column|field|var) \d+")
+"""Such a name says nothing, even when another table has it too."""
 _NUMBERS = ("integer", "decimal", "float")
 
 
@@ -47,6 +49,9 @@ class Table:
         return self.object["candidate_keys"][:1] == [[field.column["name"]]]
 
 
+Key = tuple[Table, Member]
+
+
 def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
     """The profiled objects. The word rules are the profiler's own macros."""
     split, singular = lexicon.words, lexicon.singular
@@ -57,14 +62,19 @@ def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
         fields = []
         for column, words in zip(obj["columns"], names, strict=True):
             text = " ".join(words[1:] if words[:1] == [prefix] else words)
+            if (bare := _SUFFIX.fullmatch(text)) and not bare[1] and len(prefix or "") > 2:
+                text = " ".join(words)  # `emp_no` in a table whose columns all begin with `emp`
+            is_numbered = _NUMBERED.fullmatch(" ".join(words))
             match = _SUFFIX.fullmatch(text) or _ID_FIRST.fullmatch(text)
             if column["role"] == "plain" and text.endswith(("id", "key")):  # `valid`, `turkey`
                 match = None
             fields.append(
                 Member(
                     column,
-                    name=text.replace(" ", ""),
-                    stem=tuple(map(singular, (match[1] if match else text).split())),
+                    name=f"{obj['id']} {text}" if is_numbered else text.replace(" ", ""),
+                    stem=()
+                    if is_numbered
+                    else tuple(map(singular, (match[1] if match else text).split())),
                     key_shaped=bool(match),
                     unique=[column["name"]] in obj["candidate_keys"],
                 )
@@ -78,8 +88,16 @@ def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
 
 def _column_prefix(names: list[list[str]]) -> str | None:
     """A short first word that all of a table's columns share, as in `l_orderkey`."""
-    firsts = Counter(words[0] for words in names if len(words) > 1 and len(words[0]) <= 3)
+    firsts = Counter(words[0] for words in names if len(words) > 1 and len(words[0]) <= 4)
     return next((word for word, n in firsts.items() if n == len(names) > 1), None)
+
+
+def resembles(one: str, other: str) -> bool:
+    """The same word, or one is short for the other."""
+    short, long = sorted((one, other), key=len)
+    return (
+        short == long or abbreviates(short, (long,)) or (len(short) > 3 and long.startswith(short))
+    )
 
 
 def abbreviates(short: str, entity: tuple[str, ...]) -> bool:

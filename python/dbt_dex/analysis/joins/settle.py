@@ -1,30 +1,18 @@
-"""Gather every idea of a join, and settle which of them stand."""
+"""Settle which ideas of a join stand."""
 
 from collections import defaultdict
 from typing import Any
 
 from dbt_dex.analysis.joins import declared
 from dbt_dex.analysis.joins.edges import Candidate, Edge, Measurement
-from dbt_dex.analysis.joins.guess import HINTED, guess
-from dbt_dex.analysis.joins.infer import NATURAL, propose
-from dbt_dex.analysis.joins.naming import read_tables
-from dbt_dex.core.kinds import COUNT, FRACTION
-from dbt_dex.core.phrases import percent, plural, short_name, some
+from dbt_dex.analysis.joins.infer import NATURAL
+from dbt_dex.core.kinds import FRACTION
+from dbt_dex.core.phrases import percent, plural, short_name
 from dbt_dex.core.records import Join, Object, Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
-from dbt_dex.profiler.calls import (
-    Names,
-)
-from dbt_dex.project.manifest import Project
 
-MAX_GUESSES = Setting(
-    "max_guesses",
-    COUNT,
-    40,
-    "Bounds the parents tried by containment, and so the joins in one statement.",
-)
 MAX_ORPHANS = Setting(
     "max_orphan_fraction",
     FRACTION,
@@ -37,6 +25,7 @@ MAX_GUESS_ORPHANS = Setting(
     0.05,
     "The same for a weak name or a guess, where the data is most of the evidence.",
 )
+LEAST_ODDS = 3
 ORPHAN_ROWS = Rule(
     "orphan_rows",
     "warn",
@@ -45,38 +34,6 @@ ORPHAN_ROWS = Rule(
     of_objects=True,
     skews=True,
 )
-
-
-def gather(
-    project: Project, names: Names, objects: list[Object], chosen: set[str], verify: bool
-) -> list[Candidate]:
-    """Declared joins, then inferred ones for the columns that no declaration covers.
-
-    Notes are about the `chosen` children alone.
-    """
-    run = names.run
-    stated, tables = declared.candidates(project, run, objects, chosen), read_tables(names, objects)
-    covered = {(c.edge.child, frozenset(c.edge.columns)) for c in stated}
-    identities = {c.edge.identity for c in stated}
-    named = [
-        c
-        for c in propose(tables)
-        if c.edge.identity in identities or (c.edge.child, frozenset(c.edge.columns)) not in covered
-    ]
-    guesses, capped = guess(tables, stated + named, run[MAX_GUESSES])
-    if verify and (capped := [key for key in capped if key in chosen]):
-        run.notes.append(
-            "Not every parent was tried for the columns that names cannot settle, because of"
-            f" `max_guesses`, in: {some(capped)}."
-        )
-    blank = {
-        (o["id"], c["name"]) for o in objects for c in o["columns"] if c["non_null_count"] == 0
-    }
-    return stated + [
-        c
-        for c in named + guesses
-        if blank.isdisjoint((c.edge.child, name) for name in c.edge.columns)
-    ]
 
 
 def settle(
@@ -92,20 +49,25 @@ def settle(
             sources[:] = dict.fromkeys([*sources, candidate.source])
         elif candidate.declared:
             joins[edge.identity] = _join(candidate, measured.get(edge))
-        elif candidate.source == "name" or edge in measured:
-            rivals[edge.child, edge.columns].append(candidate)
+        elif candidate.source != "containment" or edge in measured:
+            rivals[edge.child, candidate.anchor or tuple(sorted(edge.columns))].append(candidate)
 
     rejected = []
     for group in rivals.values():
+        group.sort(key=lambda c: (c.source == "containment", -c.weight, -c.confidence))
         standing = [c for c in group if not _disproved(run, c, measured.get(c.edge))]
         best = standing[0] if standing else None
         # When a name points at one table and the data refutes it, a weaker match is chance.
         if best and best.source == "name" and best.confidence < group[0].confidence - 0.1:
             best = None
-        if best and not _tied(best, standing):
-            joins[best.edge.identity] = _join(best, measured.get(best.edge))
+        if best and _is_likely(best, standing):
+            join = joins[best.edge.identity] = _join(best, measured.get(best.edge))
+            same = (c.source for c in standing if c.edge.identity == best.edge.identity)
+            join["sources"] = list(dict.fromkeys(s for s in same if s != "containment")) or [
+                best.source
+            ]
         for loser in group[: group.index(best) if best else 1]:
-            if loser.source == "name":
+            if loser.source != "containment":
                 counts = measured[loser.edge]
                 reason = f"{counts['orphans']:,} of {counts['rows']:,} rows have no parent"
                 rejected.append({**_join(loser, counts), "confidence": 0.0, "reason": reason})
@@ -119,22 +81,28 @@ def edge_of(join: Join) -> Edge:
 
 
 def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bool:
-    trusted = candidate.source == "name" and candidate.confidence >= NATURAL
-    limit = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS]
-    return counts is not None and counts["orphans"] > limit * counts["rows"]
+    if not counts:
+        return False
+    trusted = candidate.source != "containment" and candidate.confidence >= NATURAL
+    limit, none = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS], counts.get("placeholders", 0)
+    is_missed = counts["orphans"] - none > limit * (counts["rows"] - none)
+    return is_missed or 0 < counts["rows"] == none or bool(candidate.anchor and counts.get("twins"))
 
 
-def _tied(best: Candidate, standing: list[Candidate]) -> bool:
-    """Values that fit two parents equally well, with no hint in the name, belong to neither."""
-    blind = best.source == "containment" and best.confidence < HINTED
-    return blind and sum(c.confidence == best.confidence for c in standing) > 1
+def _is_likely(best: Candidate, standing: list[Candidate]) -> bool:
+    """Values that fit two parents about as well, with no hint in the name, belong to neither."""
+    others = sum(c.weight for c in standing if c.edge.parent != best.edge.parent)
+    return best.source != "containment" or best.weight >= LEAST_ODDS * (
+        1 + others * (not best.is_hinted)
+    )
 
 
 def _join(candidate: Candidate, counts: Measurement | None) -> Join:
     edge, confidence = candidate.edge, candidate.confidence
     fraction = counts["orphans"] / counts["rows"] if counts and counts["rows"] else None
-    if fraction is not None and not candidate.declared:
-        confidence = round(min((1 + confidence) / 2 * (1 - fraction), 0.99), 2)
+    if counts and counts["rows"] and not candidate.declared:
+        lost = (counts["orphans"] - counts.get("placeholders", 0)) / counts["rows"]
+        confidence = round(min((1 + confidence) / 2 * (1 - lost), 0.99), 2)
     return Join(
         child=edge.child,
         columns=list(edge.columns),

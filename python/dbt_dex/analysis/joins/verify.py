@@ -16,6 +16,7 @@ from dbt_dex.profiler.calls import (
     Sql,
 )
 
+PLACEHOLDERS = "'', '0', '-1', '-', '?', 'none', 'null', 'n/a', 'unknown'"
 UNVERIFIED_JOIN = Rule(
     "unverified_join",
     "warn",
@@ -52,10 +53,13 @@ class Verifier:
                 if len(edges) == 1:
                     return [f"{' + '.join(edges[0].columns)} to {edges[0].parent} ({error})"]
                 return [each for edge in edges for each in failures([edge])]
-            for edge, rows, matched in zip(edges, counts[::2], counts[1::2], strict=True):
+            for number, edge in enumerate(edges):
+                rows, matched, none, twins = counts[4 * number : 4 * number + 4]
                 measured[edge] = Measurement(
                     rows=int(rows),
                     orphans=int(rows - matched),
+                    placeholders=int(none),
+                    twins=int(twins),
                     at=now(),
                     basis=basis(objects, edge),
                 )
@@ -96,16 +100,31 @@ def orphans_sql(sql: Sql, objects: dict[str, Object], edges: list[Edge]) -> str:
     """Each parent is reduced to its distinct keys, so that no join can multiply the child."""
     child, counts, joins = objects[edges[0].child], [], []
     for number, edge in enumerate(edges):
-        parent, keys, matches, present = objects[edge.parent], [], [], []
+        parent, keys, matches, present, none = objects[edge.parent], [], [], [], []
         for place, (name, key) in enumerate(zip(edge.columns, edge.parent_columns, strict=True)):
             left, right = f"c.{sql.quote(name)}", f"p.{sql.quote(key)}"
             present.append(f"{left} is not null")
+            if _column(child, name)["family"] in ("integer", "decimal", "float"):
+                none.append(f"{left} in (0, -1)")
+            elif _column(child, name)["family"] == "string":
+                none.append(f"lower({left}) in ({PLACEHOLDERS})")
             if cast := _cast(_column(child, name), _column(parent, key)):
                 left, right = map(str(sql.fragment(cast)).format, (left, right))
             keys.append(f"{right} as k{place}")
             matches.append(f"{left} = p{number}.k{place}")
         counts.append(f"count(case when {' and '.join(present)} then 1 end) as r{number}")
         counts.append(f"count(p{number}.k0) as m{number}")
+        stand_in = (
+            f"p{number}.k0 is null and {' and '.join(present)} and ({' or '.join(none) or '1 = 0'})"
+        )
+        counts.append(f"count(case when {stand_in} then 1 end) as z{number}")
+        is_key = any(set(key) <= set(edge.parent_columns) for key in parent["candidate_keys"])
+        listed = ", ".join(f"p.{sql.quote(key)}" for key in edge.parent_columns)
+        groups = (
+            f"select 1 as one from {sql.relation(parent)} p group by {listed} having count(*) > 1"
+        )
+        twins = "0" if is_key or len(keys) == 1 else f"(select count(*) from ({groups}) dex_twins)"
+        counts.append(f"{twins} as t{number}")
         joins.append(
             f"left join (select distinct {', '.join(keys)} from {sql.relation(parent)} p)"
             f" p{number} on {' and '.join(matches)}"

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from dbt_dex.analysis.joins.declared import apply_grains
 from dbt_dex.analysis.joins.edges import Candidate
-from dbt_dex.analysis.joins.settle import gather, settle
+from dbt_dex.analysis.joins.gather import Gatherer
+from dbt_dex.analysis.joins.settle import settle
 from dbt_dex.analysis.joins.verify import Verifier
 from dbt_dex.analysis.survey import Survey
 from dbt_dex.commands.drift import ACCEPT, rules
@@ -31,6 +32,7 @@ class _Joins:
     catalog: Catalog
     names: Names
     verifier: Verifier
+    gatherer: Gatherer
 
     def measure(
         self, listed: dict[str, Object], objects: list[Object], before: dict[str, Accepted]
@@ -44,9 +46,7 @@ class _Joins:
             if all((edge.child, name) in names for name in edge.columns)
             and all((edge.parent, name) in names for name in edge.parent_columns)
         ]
-        candidates += gather(
-            self.project, self.names, self.catalog.rank([*listed.values()]), set(listed), True
-        )
+        candidates += self.gatherer.gather(self.catalog.rank([*listed.values()]), set(listed), True)
         profiled = {obj["id"] for obj in objects if obj["profiled_at"]}
         edges = [c.edge for c in candidates if c.edge.child in profiled]
         measured = self.verifier.measure(listed, edges)

@@ -6,8 +6,9 @@ from typing import Any
 
 from dbt_dex.analysis.joins.declared import apply_grains
 from dbt_dex.analysis.joins.edges import Edge, Measurement
+from dbt_dex.analysis.joins.gather import Gatherer
 from dbt_dex.analysis.joins.parents import likely_parents
-from dbt_dex.analysis.joins.settle import gather, report_joins, settle
+from dbt_dex.analysis.joins.settle import report_joins, settle
 from dbt_dex.analysis.joins.verify import Verifier, basis
 from dbt_dex.analysis.stored_map import Map, degrees, load_map
 from dbt_dex.analysis.survey import Survey
@@ -40,6 +41,7 @@ class _Mapper:
     selection: Selection
     survey: Survey
     verifier: Verifier
+    gatherer: Gatherer
     names: Names
     waivers: Waivers
 
@@ -69,7 +71,7 @@ class _Mapper:
         apply_grains(self.project, run.aside(), objects)  # notes are only for what was measured now
         apply_grains(self.project, run, [obj for obj in objects if obj["id"] in fresh])
 
-        candidates = gather(self.project, self.names, list(by_id.values()), chosen, run[VERIFY])
+        candidates = self.gatherer.gather(list(by_id.values()), chosen, run[VERIFY])
         edges = [c.edge for c in candidates if c.edge.child in chosen]
         measured = self._measurements(run, by_id, chosen, edges, earlier)
         if run[VERIFY]:
