@@ -89,7 +89,7 @@
   {% if column.family in ['integer', 'decimal', 'float'] %}{% do return({'financial': shapes.financial}) %}{% endif %}
   {# 1.2.3.4 under such a name is no IP address. #}
   {% if modules.re.search('(?i)version|build|release', column.name) %}{% do shapes.pop('location') %}{% endif %}
-  {% do shapes.update({'wordy': '[^ 0-9@_/]{2,}( [^ 0-9@_/]+){0,3} *', 'inner': '[^~]*(@|[0-9]{3}[ .)-]*[0-9]{3}[ .-]*[0-9]{2})[^~]*'}) %}
+  {% do shapes.update({'wordy': '[^ 0-9@_/]{2,}( [^ 0-9@_/]+){0,3} *', 'inner': '[^~]*(@|([0-9][ .()-]{0,2}){9})[^~]*'}) %}
   {% if column.pii and column.pii.basis == 'name' and column.pii.category in ['email', 'phone', 'financial', 'government_id'] %}
     {% do shapes.update({'verdict': '[A-Za-z]{1,12}|[01]'}) %}
   {% endif %}

@@ -152,7 +152,7 @@ def test_check_and_its_formats(shop):
     annotations = shop.cli("rows", format="github")
     assert annotations.code == 1
     assert annotations.out.startswith(
-        "::error file=models/marts/daily_revenue.sql,line=1,title=row_fanout::"
+        "::error file=models/marts/daily_revenue.sql,line=8,title=row_fanout::"
     )
 
 

@@ -21,7 +21,7 @@ create table holes as select nullif(i, 7) as id, i % 3 as k from range(200) t(i)
 create table refs as select case when i < 50 then uuid()::varchar else md5(i::varchar) end as id
     from range(100) t(i);
 create table guests as select i as id,
-    'Ab' || chr(97 + (i % 26)::int) || ' Cd' || chr(97 + (i // 26)::int) as name,
+    ['Ana', 'Ben'][i % 2 + 1] || ' Cd' || chr(97 + (i % 26)::int) || chr(97 + (i // 26)::int) as name,
     ['Oslo', 'Rome'][i % 2 + 1] as city, 40000 + i as salary, i as badge from range(200) t(i);
 create table sparse as select i as id, case when i > 2000 then 4111111111111111 end as n,
     4000000000000000 + i as serial from range(3000) t(i);

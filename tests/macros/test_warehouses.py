@@ -44,7 +44,10 @@ class Recorder:
         context = {
             "adapter": self,
             "dbt": Stub(
-                type_string=lambda: "text", type_int=lambda: "int", position=position.format
+                type_bigint=lambda: "bigint",
+                type_string=lambda: "text",
+                type_int=lambda: "int",
+                position=position.format,
             ),
             "target": {"schema": "shop", "database": None if name == "spark" else "wh"},
             "graph": {"nodes": {}, "sources": {}},

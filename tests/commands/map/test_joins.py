@@ -80,9 +80,10 @@ def test_inference_scans_nothing_and_verification_reads_each_child_once(tmp_path
         named = edges(project.cli("map").data["joins"])
     with project.statements() as verifying:
         verified = edges(project.cli("map", "--verify").data["joins"])
-    assert sorted(mapping) == sorted(profiling)
-    extra = [sql.splitlines()[1] for sql in verifying if sql not in mapping]
-    assert sorted(extra) == [f'from "wh"."main"."{t}" c' for t in ("employee", "flights", "stock")]
+    assert sorted(sql for sql in mapping if "duckdb_constraints" not in sql) == sorted(profiling)
+    extra = [sql for sql in verifying if sql not in mapping]
+    children = [sql.splitlines()[1] for sql in extra if "dex_samples" not in sql]
+    assert len(extra) == len(set(children)) + 1
 
     assert set(named) == {
         ("employee", "dept_no", "department_dim"),

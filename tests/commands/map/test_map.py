@@ -94,7 +94,8 @@ def test_metered_means_no_scan_without_a_budget(project, command, python, option
 
     with project.statements() as statements:
         cost = run().data["cost"]
-    assert ["duckdb_columns" in sql for sql in statements if "select" in sql] == [True]
+    reads = [sql for sql in statements if "select" in sql and "duckdb_constraints" not in sql]
+    assert ["duckdb_columns" in sql for sql in reads] == [True]
     assert (cost["unit"], cost["spent"]) == ("cells", 0)
     assert f'"budget": {cost["estimate"]}' in cost["command"]
     assert run(budget=6000).data["cost"]["left_out"][:2] == ["wh.main.users", "wh.main.tmp_backup"]

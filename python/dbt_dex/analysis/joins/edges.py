@@ -31,6 +31,8 @@ class Candidate:
     is_hinted: bool = False
     anchor: str | None = None
     """For a guess at a key that is not yet proven: the column that names the parent."""
+    narrows: bool = False
+    """Whether its parent is one kind of the parent that the name gives."""
 
     @property
     def declared(self) -> bool:

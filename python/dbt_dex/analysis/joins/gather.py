@@ -1,6 +1,7 @@
 """Gather every idea of a join, from the best evidence down."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from dbt_dex.analysis.joins.guess import Guesser
 from dbt_dex.analysis.joins.infer import NATURAL, propose
 from dbt_dex.analysis.joins.naming import read_tables
 from dbt_dex.analysis.joins.sieve import Sieve
+from dbt_dex.analysis.joins.subtypes import subtypes
 from dbt_dex.analysis.joins.written import WrittenJoins
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT
@@ -30,14 +32,16 @@ MAX_GUESSES = Setting(
 
 
 @dataclass
-class Gatherer:
+class JoinGatherer:
     project: Project
     names: Names
     sieve: Sieve
     written: WrittenJoins
 
-    def gather(self, objects: list[Object], chosen: set[str], verify: bool) -> list[Candidate]:
-        """Guesses and notes are for the `chosen` children alone."""
+    def gather(
+        self, objects: list[Object], chosen: set[str], verify: bool, earlier: Collection[Edge] = ()
+    ) -> list[Candidate]:
+        """Guesses and notes are for the `chosen` children alone. `earlier` joins need no search."""
         run, tables = self.names.run, read_tables(self.names, objects)
         found = declared.candidates(self.project, run, objects, chosen) + self._enforced(objects)
         for more in (self.written.among(objects, chosen), [*propose(tables), *composites(tables)]):
@@ -49,12 +53,14 @@ class Gatherer:
                 if c.edge.identity in identities
                 or (c.edge.child, frozenset(c.edge.columns)) not in covered
             ]
+        found += subtypes(tables, [c for c in found if c.source == "name"])
         sure = (c.edge for c in found if c.confidence >= NATURAL and len(c.edge.columns) == 1)
         guesses, capped = Guesser(tables, run[MAX_GUESSES]).guess(
             tables,
             {(edge.child, edge.columns[0]) for edge in sure},
             self.sieve if verify else None,
             chosen,
+            earlier,
         )
         if verify and (capped := [key for key in capped if key in chosen]):
             run.notes.append(

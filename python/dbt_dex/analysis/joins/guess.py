@@ -6,11 +6,11 @@ could mean, times what its name and its values say.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import exp, log
 
 from dbt_dex.analysis.joins import chance
-from dbt_dex.analysis.joins.edges import Candidate
+from dbt_dex.analysis.joins.edges import Candidate, Edge
 from dbt_dex.analysis.joins.infer import (
     CROWD,
     KEY_ROLES,
@@ -57,6 +57,7 @@ class Guesser:
         settled: set[tuple[str, str]],
         sieve: Sieve | None,
         chosen: set[str],
+        earlier: Collection[Edge],
     ) -> tuple[list[Candidate], list[str]]:
         """At most `cap` for each child. Also gives the children whose guesses were cut short."""
         open_: dict[Table, list[Member]] = {
@@ -72,6 +73,12 @@ class Guesser:
         texts = [each for each in texts if each[1].type == "text"]
         held: dict[Member, dict[Key, float]] = defaultdict(dict)
         searched = self._texts[: TEXT_KEYS * self._cap]
+        columns: dict[object, Key] = {
+            (t.object["id"], (f.column["name"],)): (t, f) for t in children for f in t.fields
+        }
+        for edge in earlier:
+            if (end := columns.get(edge[:2])) and (key := columns.get(edge[2:])):
+                held[end[1]][key] = 5
         for (_, field), key, length in sieve.pairs(texts, searched) if sieve else ():
             held[field][key] = length
         found, capped = [], []
@@ -167,6 +174,8 @@ def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
         return NAMED
     if not _is_main(parent, key):
         return 0
+    if key.stem and key.key_shaped and len(key.name) > 5 and field.name.startswith(key.name):
+        return HINTED  # the key's name, then a role
     if PERSON_ROLES & set(field.stem[-1:]) and parent.name.endswith(STAFF):
         return HINTED
     points = field.key_shaped or field.stem[-1:] in (("by",), ("to",), ("via",))
@@ -175,7 +184,9 @@ def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
     is_like = any(
         resembles(word, each) for word in words[-2 if points else -1 :] for each in theirs
     )
-    return HINTED * (is_like and (field.column["role"] != "code" or key.key_shaped))
+    is_id = bool(key.stem) and key.column["role"] in ("own_id", "surrogate")
+    is_other_kind = field.column["role"] == "code" and (is_id or not key.key_shaped)
+    return HINTED * (is_like and not is_other_kind)  # `line_no` is no `line_id`
 
 
 def _is_below(child: Table, field: Member, parent: Table, key: Member, hint: float) -> bool:

@@ -57,6 +57,9 @@ def settle(
         group.sort(key=lambda c: (c.source == "containment", -c.weight, -c.confidence))
         standing = [c for c in group if not _disproved(run, c, measured.get(c.edge))]
         best = standing[0] if standing else None
+        kinds = [c for c in standing if c.narrows]
+        if kinds and best and best.source == "name":
+            group = standing = [best := kinds[0]]
         # When a name points at one table and the data refutes it, a weaker match is chance.
         if best and best.source == "name" and best.confidence < group[0].confidence - 0.1:
             best = None
@@ -83,6 +86,8 @@ def edge_of(join: Join) -> Edge:
 def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bool:
     if not counts:
         return False
+    if candidate.narrows:
+        return counts["orphans"] > 0
     trusted = candidate.source != "containment" and candidate.confidence >= NATURAL
     limit, none = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS], counts.get("placeholders", 0)
     is_missed = counts["orphans"] - none > limit * (counts["rows"] - none)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from dbt_dex.analysis.joins.declared import apply_grains
 from dbt_dex.analysis.joins.edges import Candidate
-from dbt_dex.analysis.joins.gather import Gatherer
+from dbt_dex.analysis.joins.gather import JoinGatherer
 from dbt_dex.analysis.joins.settle import settle
 from dbt_dex.analysis.joins.verify import Verifier
 from dbt_dex.analysis.survey import Survey
@@ -32,7 +32,7 @@ class _Joins:
     catalog: Catalog
     names: Names
     verifier: Verifier
-    gatherer: Gatherer
+    gatherer: JoinGatherer
 
     def measure(
         self, listed: dict[str, Object], objects: list[Object], before: dict[str, Accepted]

@@ -6,9 +6,9 @@ from typing import Any
 
 from dbt_dex.analysis.joins.declared import apply_grains
 from dbt_dex.analysis.joins.edges import Edge, Measurement
-from dbt_dex.analysis.joins.gather import Gatherer
+from dbt_dex.analysis.joins.gather import JoinGatherer
 from dbt_dex.analysis.joins.parents import likely_parents
-from dbt_dex.analysis.joins.settle import report_joins, settle
+from dbt_dex.analysis.joins.settle import edge_of, report_joins, settle
 from dbt_dex.analysis.joins.verify import Verifier, basis
 from dbt_dex.analysis.stored_map import Map, degrees, load_map
 from dbt_dex.analysis.survey import Survey
@@ -41,7 +41,7 @@ class _Mapper:
     selection: Selection
     survey: Survey
     verifier: Verifier
-    gatherer: Gatherer
+    gatherer: JoinGatherer
     names: Names
     waivers: Waivers
 
@@ -71,7 +71,8 @@ class _Mapper:
         apply_grains(self.project, run.aside(), objects)  # notes are only for what was measured now
         apply_grains(self.project, run, [obj for obj in objects if obj["id"] in fresh])
 
-        candidates = self.gatherer.gather(list(by_id.values()), chosen, run[VERIFY])
+        stood = [edge_of(j) for j in (earlier["joins"] if earlier else []) if j["verified_at"]]
+        candidates = self.gatherer.gather(list(by_id.values()), chosen, run[VERIFY], stood)
         edges = [c.edge for c in candidates if c.edge.child in chosen]
         measured = self._measurements(run, by_id, chosen, edges, earlier)
         if run[VERIFY]:

@@ -8,7 +8,7 @@ from sqlglot import exp
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.over import Over
-from dbt_dex.commands.replay.spans import UNITS, Span, shift
+from dbt_dex.commands.replay.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import LIST
 from dbt_dex.core.settings import Meta
@@ -36,7 +36,7 @@ class Arrival:
     watched: set[Root] = field(default_factory=set)
     period: str | None = None
     """The unit of time whose rows the model takes as one, such as `day`."""
-    lookback: Span | None = None
+    lookback: CursorSpan | None = None
     is_frequent: bool = False
     """Whether its window moves without regard to what is loaded, so that no run may be missed."""
     waits: bool = False
@@ -81,7 +81,9 @@ class ArrivalReader:
         if not values:
             raise NotUnderstood("no parent has an `event_time`, so each batch reads all rows")
         period = config["batch_size"]
-        return Arrival(values, period=period, lookback=Span(config.get("lookback", 1), period))
+        return Arrival(
+            values, period=period, lookback=CursorSpan(config.get("lookback", 1), period)
+        )
 
     def _read_branch(self, found: Arrival) -> None:
         trail = self.branch.trail

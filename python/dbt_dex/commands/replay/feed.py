@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.hints import Hints
 from dbt_dex.commands.replay.cursor import Arrival, ArrivalReader
-from dbt_dex.commands.replay.spans import Span
+from dbt_dex.commands.replay.spans import CursorSpan
 from dbt_dex.core.lab import Lab, Place
 from dbt_dex.project.relations import compiled_name
 from dbt_dex.sql.parse import NotUnderstood, stored_name
@@ -125,7 +125,7 @@ class Feed:
         assert isinstance(found, datetime)
         return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
 
-    def first_within(self, span: Span, inclusive: bool) -> int | None:
+    def first_within(self, span: CursorSpan, inclusive: bool) -> int | None:
         """The earliest rank, short of the last, that is at most so much behind the last."""
         if not self.is_timed and (span.unit or self.family not in _VALUES[:3]):
             return None
@@ -162,7 +162,7 @@ class Feed:
     def changes(self, slot: str, source: str = "") -> dict[str, str]:
         """For each column that an update changes, its new value: another row's, or a later time."""
         hints, found, times = Hints(self._over, self._reading.family), {}, {}
-        day = Span(1, "day").sql(True, self._dialect)
+        day = CursorSpan(1, "day").sql(True, self._dialect)
         fixed = {(slot, name) for key in self._keys(slot) for name in key}
         fixed |= {*hints.deciding, *self.reader.key_roots, *self.arrival.watched}
         for name, sql in self._columns(slot).items():

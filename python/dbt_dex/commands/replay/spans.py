@@ -12,7 +12,7 @@ _PLAIN = {"week": (7, "day"), "quarter": (3, "month")}
 _SHIFTS = (exp.DateAdd, exp.DateSub, exp.TimestampAdd, exp.TimestampSub, exp.DatetimeAdd)
 
 
-class Span(NamedTuple):
+class CursorSpan(NamedTuple):
     amount: int
     unit: str | None
     """None for a plain number: days on a time, or else the cursor's own unit."""
@@ -25,27 +25,27 @@ class Span(NamedTuple):
         return exp.Interval(this=length, unit=exp.var(unit.upper())).sql(dialect)
 
 
-def _span(given: object) -> Span | None:
+def _span(given: object) -> CursorSpan | None:
     found = re.fullmatch(r"(\d{1,9})\s*([a-z]*?)s?", str(given).strip().lower())
     if not found:
         return None
     units = [unit for unit in UNITS if unit.startswith(found[2])]
     if found[2] and len(units) != 1:
         return None
-    return Span(int(found[1]), units[0] if found[2] else None)
+    return CursorSpan(int(found[1]), units[0] if found[2] else None)
 
 
 SPAN = Kind("span", "a whole number and a unit, such as `3 days` or `36 hours`", _span)
 
 
-def shift(node: exp.Expr) -> Span | None:
+def shift(node: exp.Expr) -> CursorSpan | None:
     """How far this part of an expression moves a value, in either direction."""
     if isinstance(node, exp.Interval):
         factor = node.find_ancestor(exp.Mul, exp.Add, exp.Sub, exp.Select)
         numbers = factor.find_all(exp.Literal) if isinstance(factor, exp.Mul) else ()
         times = next((n for n in numbers if n.is_int and not n.find_ancestor(exp.Interval)), None)
         found = _span(f"{node.name.lstrip('-')} {node.text('unit')}")
-        return found and Span(found.amount * (int(times.name) if times else 1), found.unit)
+        return found and CursorSpan(found.amount * (int(times.name) if times else 1), found.unit)
     if isinstance(node, (*_SHIFTS, exp.DatetimeSub, exp.TsOrDsAdd, exp.Sub)):
         number = node.expression.find(exp.Literal, exp.Interval, exp.Column)
         if isinstance(number, exp.Literal):

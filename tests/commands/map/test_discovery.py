@@ -1,0 +1,105 @@
+"""Joins and grains that names alone do not give."""
+
+import pytest
+
+from harness import Project
+
+TABLES = """
+create table customer as select i + 1 as cu_customer_sk, i % 3 as cu_visits from range(300) t(i);
+create table sale as select i + 1 as sl_sale_sk, i * 7 % 300 + 1 as sl_ship_cust_sk,
+    i % 5 + 1 as sl_quantity from range(900) t(i);
+create table seasons as select 1990 + i as year, 'r' || i % 4 as rules from range(30) t(i);
+create table races as select i + 1 as race_id, 1990 + i % 30 as year from range(200) t(i);
+create table ports as select 'P' || (1000 + i * 13) as locode, i % 4 as depth from range(60) t(i);
+create table voyages as select i + 1 as voyage_id,
+    case when i % 3 = 0 then '0' else 'P' || (1000 + i % 60 * 13) end as via,
+    case when i % 4 = 0 then -1 else 50000 + i % 80 * 17 end as hull from range(400) t(i);
+create table vessels as select 50000 + i * 17 as imo, i % 6 as decks from range(80) t(i);
+create table vessel_permits as select 50000 + i * 34 as holder, i % 2 as grade from range(40) t(i);
+create table apples as select i + 1 as id, i % 3 + 1 as stars from range(40) t(i);
+create table pears as select i + 1 as id, i % 4 + 1 as seeds from range(25) t(i);
+create table rooms as select 'B' || i // 10 as building, i % 10 + 100 as room_number,
+    i % 7 as seats from range(50) t(i);
+create table lectures as select i + 1 as lecture_id, 'B' || i % 5 as building,
+    i // 5 % 10 + 100 as room_number from range(300) t(i);
+create table tiers as select i + 1 as tier_id, 'x' || i as motto, date '2020-01-01' + i::int as since
+    from range(4) t(i);
+"""
+FOUND = {
+    ("sale", "sl_ship_cust_sk", "customer"),
+    ("races", "year", "seasons"),
+    ("voyages", "via", "ports"),
+    ("voyages", "hull", "vessels"),
+    ("vessel_permits", "holder", "vessels"),
+    ("lectures", "building+room_number", "rooms"),
+}
+
+
+def edges(outcome):
+    names = {obj["id"]: obj["name"] for obj in outcome.data["objects"]}
+    joins = outcome.data["joins"]
+    return {(names[j["child"]], "+".join(j["columns"]), names[j["parent"]]): j for j in joins}
+
+
+@pytest.fixture(scope="module")
+def mapped(engine, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("values"), engine).load(TABLES)
+    return project.cli("map", "--full", "--verify")
+
+
+def test_values_find_these_joins_and_none_between_counters(mapped):
+    assert set(edges(mapped)) == FOUND
+
+
+def test_a_placeholder_is_still_counted_as_an_orphan(mapped):
+    assert edges(mapped)["voyages", "hull", "vessels"]["orphan_count"] == 100
+
+
+def test_what_is_unique_by_chance_in_a_tiny_table_is_no_key(mapped):
+    assert mapped.objects["tiers"]["candidate_keys"] == [["tier_id"]]
+
+
+def test_a_join_to_a_second_composite_key(tmp_path):
+    project = Project(tmp_path).load(
+        """create table invoices as select i + 1 as id, 'N' || i % 50 as invoice_no,
+            2020 + i // 50 as fiscal_year from range(200) t(i);
+        create table reminders as select i + 1 as id, 'N' || i % 50 as invoice_no,
+            2020 + i // 50 % 3 as fiscal_year from range(450) t(i)"""
+    )
+    found = edges(project.cli("map", "--verify"))
+    assert set(found) == {("reminders", "invoice_no+fiscal_year", "invoices")}
+
+
+def test_a_column_that_fits_one_small_kind_of_its_parent_joins_that_kind(tmp_path):
+    project = Project(tmp_path).load(
+        """create table party as select i as party_id from range(2000) t(i);
+        create table pilot as select i * 7 as party_id, i % 3 as stripes from range(50) t(i);
+        create table flight as select i as id, i % 20 * 7 as party_id from range(90) t(i);
+        create table ticket as select i as id, i % 20 * 3 as party_id from range(90) t(i)"""
+    )
+    found = {(child, parent) for child, _, parent in edges(project.cli("map", "--verify"))}
+    assert found == {("pilot", "party"), ("flight", "pilot"), ("ticket", "party")}
+
+
+def test_the_joins_of_the_projects_sql_and_of_the_warehouse(engine, tmp_path):
+    sources = [{"name": "raw", "schema": "main", "tables": [{"name": "t1"}, {"name": "t2"}]}]
+    files = {
+        "models/sources.yml": {"sources": sources},
+        "models/one.sql": "select a as k, b from {{ source('raw', 't1') }}",
+        "models/two.sql": "select a as n, cast(b as integer) as r from {{ source('raw', 't2') }}",
+        "models/both.sql": "with x as (select * from {{ ref('one') }})"
+        " select n, x.b from {{ ref('two') }} y left join x on x.k = y.r",
+    }
+    project = Project(tmp_path, engine, files)
+    project.sql(
+        """create table t1 (a int primary key, b int); create table t2 (a int, b int);
+        create table t3 (a int, b int references t1 (a));
+        insert into t1 values (1, 5), (2, 5), (3, 6), (4, 6);
+        insert into t2 values (1, 1), (2, 1), (3, 2); insert into t3 values (1, 2), (2, 2)"""
+    )
+    found = edges(project.build().cli("map", "--full"))
+    assert {edge: join["sources"] for edge, join in found.items()} == {
+        ("two", "r", "one"): ["sql"],
+        ("t2", "b", "t1"): ["sql"],
+        ("t3", "b", "t1"): ["warehouse"],
+    }
