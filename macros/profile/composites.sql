@@ -74,7 +74,10 @@
   {% set anchor = dex._highest(columns, 'distinct_count') %}
   {% set anchored = anchor.distinct_count >= search.settings.nearly_unique * search.rows %}
   {% set is_versioned = search.is_history and anchor.role == 'id' and columns | map(attribute='role') | list == ['id', 'time'] %}
-  {% set bounded = anchored and (is_versioned or dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count)) %}
+  {# A name that stands first is told from its namesakes by the names that follow it. #}
+  {% set is_qualified = anchor.role == 'plain' and anchor.name == search.leading[0] and not columns | rejectattr('family', '==', 'string') | list
+    and not columns | rejectattr('name', 'in', search.leading[:columns | length + 1]) | list %}
+  {% set bounded = anchored and (is_versioned or is_qualified or dex._bounded_by_fan_out(search, anchor, size.product // anchor.distinct_count)) %}
   {% set measures = columns | selectattr('role', '==', 'measure') | list %}
   {% if not small and (measures or (anchored and not bounded)) %}
     {% do dex._suppress(search, columns, 'artifact', 'never probed: ' ~ (measures[0].name ~ ' is a continuous measure' if measures

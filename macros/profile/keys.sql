@@ -17,7 +17,8 @@
   {% set unique = dex._unique_columns(search, ranked | reject('in', deferred) | list) %}
   {% set strong = unique | rejectattr('role', 'in', weak_roles) | list %}
   {# Keys tend to stand first, so a first column that is an id outranks a code or a name. #}
-  {% if object.columns[0] in strong and object.columns[0].role in roles[:5] and strong[0].role not in roles[:2] %}
+  {% set outranks = roles[:5] + ['plain'] * (object.columns[0].family == 'integer') %}
+  {% if object.columns[0] in strong and object.columns[0].role in outranks and strong[0].role not in roles[:2] %}
     {% set strong = [object.columns[0]] + strong | reject('==', object.columns[0]) | list %}
   {% endif %}
   {# Timestamps are unique by accident so often that they do not excuse a failing id. #}

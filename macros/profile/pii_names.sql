@@ -155,7 +155,8 @@
 {% endmacro %}
 
 
-{#- Flag the columns whose names mean PII only in a table of people, such as a bare `first`. -#}
+{#- Flag the columns whose names mean PII only in a table of people, such as a bare `first`. In a
+    table with no sign of a person, weaken a lone city, and the position of a named place. -#}
 {% macro _pii_by_context(run, object, entity) %}
   {% set names, search = {}, modules.re.search %}
   {% for column in object.columns %}
@@ -171,6 +172,16 @@
       {% elif search('^(passport|licen[cs]e|drivers)$', names[column.name]) %}
         {% do dex._flag(run, object, column, {'category': 'government_id', 'confidence': 0.6, 'basis': 'name'}) %}
       {% endif %}
+    {% endfor %}
+  {% else %}
+    {% set flagged = object.columns | selectattr('pii') | selectattr('pii.basis', '==', 'name') | list %}
+    {% set places = [] %}
+    {% for column in flagged if search('\\b(city|town|lat(itude)?|long?|lng|longitude|coordinates)$', names[column.name]) %}
+      {% do places.append(column) %}
+    {% endfor %}
+    {% set is_personal = search('\\b(address|' ~ dex._person_words() ~ ')', (entity + words) | join(' ')) %}
+    {% for column in places if places == flagged and not is_personal and (column.pii.category == 'address' or 'name' in words) %}
+      {% do column.pii.update({'confidence': [column.pii.confidence, 0.4] | min}) %}
     {% endfor %}
   {% endif %}
 {% endmacro %}

@@ -158,7 +158,7 @@
   {% set people, spellings = found.get('people', 0), found.get('spellings', 0) %}
   {% if 'given_and_surname' in found %}
     {% set flag, words = flags[0], found.words / values %}
-    {% if found.given_and_surname >= 0.7 * values and (people or spellings < 20) %}
+    {% if found.given_and_surname >= 0.7 * values and (people or (spellings < 20 and flag.confidence >= 0.5)) %}
       {% do flag.update({'confidence': (flag.confidence + 0.15) | round(2)}) %}
     {% elif words >= 4.5 or (found.all_caps >= 0.9 * values and words < 1.5 and flag.confidence < 0.5) %}
       {% do flag.update({'confidence': 0.3}) %}

@@ -25,8 +25,13 @@ create table shops as select i as id, 'a' || i as first, 'b' || i as fare,
     'parcel number 4000000000000' || (100 + i) || ' was sent' as c8,
     'shipped on 2024-03-' || (10 + i % 9) || ' at 10:15:00 by van' as c9
     from range(120) t(i);
+create table peaks as select 'K' || i as name, i / 3 as latitude, 'T' || i as city
+    from range(120) t(i);
+create table pings as select i as id, i / 3 as latitude from range(120) t(i);
 """
 FLAGGED = {
+    "peaks": {},
+    "pings": {"latitude": "location"},
     "roster": {
         **dict.fromkeys(["nameFirst", "first", "last", "maiden"], "name"),
         **dict.fromkeys(["monthly_pay", "compensation"], "financial"),

@@ -81,6 +81,17 @@ def test_a_column_that_fits_one_small_kind_of_its_parent_joins_that_kind(tmp_pat
     assert found == {("pilot", "party"), ("flight", "pilot"), ("ticket", "party")}
 
 
+def test_a_join_that_follows_from_two_others_is_left_out(tmp_path):
+    project = Project(tmp_path).load(
+        """create table hotels as select i + 1 as hotel_id from range(9) t(i);
+        create table rooms as select i // 9 + 1 as hotel_id, i % 9 as room_no from range(81) t(i);
+        create table stays as select i as id, i // 9 % 9 + 1 as hotel_id, i % 9 as room_no
+            from range(200) t(i)"""
+    )
+    found = {(child, parent) for child, _, parent in edges(project.cli("map", "--verify"))}
+    assert found == {("rooms", "hotels"), ("stays", "rooms")}
+
+
 def test_the_joins_of_the_projects_sql_and_of_the_warehouse(engine, tmp_path):
     sources = [{"name": "raw", "schema": "main", "tables": [{"name": "t1"}, {"name": "t2"}]}]
     files = {

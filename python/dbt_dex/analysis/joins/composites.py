@@ -14,6 +14,7 @@ Pairs = list[tuple[Member, Member]]
 
 
 def composites(tables: list[Table]) -> Iterator[Candidate]:
+    entities = {table.name for table in tables}
     by_name: dict[str, list[Table]] = defaultdict(list)
     for table in tables:
         for name in {table.name, *(f.name for key in _keys(table) for f in key)}:
@@ -23,7 +24,7 @@ def composites(tables: list[Table]) -> Iterator[Candidate]:
         near = (t for name in sorted(names) if len(by_name[name]) < CROWD for t in by_name[name])
         for parent in dict.fromkeys(near):
             if parent.name != child.name:
-                yield from _to_keys(child, parent)
+                yield from _to_keys(child, parent, entities)
                 yield from _to_second_key(child, parent)
 
 
@@ -45,7 +46,7 @@ def _counterpart(child: Table, parent: Table, member: Member) -> Member | None:
     return next(iter((named if is_own else []) or alike or ending), None)
 
 
-def _to_keys(child: Table, parent: Table) -> Iterator[Candidate]:
+def _to_keys(child: Table, parent: Table, entities: set[str]) -> Iterator[Candidate]:
     for key in _keys(parent):
         found = [(_counterpart(child, parent, member), member) for member in key]
         pairs = [(field, member) for field, member in found if field]
@@ -55,8 +56,9 @@ def _to_keys(child: Table, parent: Table) -> Iterator[Candidate]:
         repeats = not any(set(each) <= columns for each in child.object["candidate_keys"])
         is_smaller = (child.object["row_count"] or 0) < (parent.object["row_count"] or 0)
         is_named = any("".join(f.stem) == parent.name for f, _ in pairs)
-        is_akin = is_named or not set(parent.entity).isdisjoint(child.entity)
-        is_bridge = all(member.column["role"] == "id" for member in key)
+        is_bridge = all(m.column["role"] == "id" or m.name in entities - {parent.name} for m in key)
+        shared = set(parent.entity) & set(child.entity)
+        is_akin = is_named or (shared == set(parent.entity) if is_bridge else bool(shared))
         if repeats and all(f.name == m.name and m.key_shaped for f, m in pairs):
             fit = min(value_fit(*pair) for pair in pairs) * (
                 1 - 0.05 * (parent.layer != child.layer)

@@ -156,6 +156,7 @@ def _may_be_child(field: Member) -> bool:
 def _prior(field: Member, hint: float) -> float:
     """A name that means something, and not this parent, counts against it."""
     is_blank = not any(len(word) > 2 and word.isalpha() for word in field.stem)
+    is_blank &= field.name not in _GENERIC
     if field.column["pii"] and field.column["pii"]["category"] in ("name", "address") and not hint:
         return -chance.MOST
     if field.key_shaped and field.column["role"] != "code":
@@ -176,6 +177,8 @@ def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
         return 0
     if key.stem and key.key_shaped and len(key.name) > 5 and field.name.startswith(key.name):
         return HINTED  # the key's name, then a role
+    if field.key_shaped and len(stem := "".join(field.stem)) > 5 and parent.name.endswith(stem):
+        return HINTED  # the last part of a compound word
     if PERSON_ROLES & set(field.stem[-1:]) and parent.name.endswith(STAFF):
         return HINTED
     points = field.key_shaped or field.stem[-1:] in (("by",), ("to",), ("via",))

@@ -1,6 +1,7 @@
 """Settle which ideas of a join stand."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from dbt_dex.analysis.joins import declared
@@ -26,6 +27,7 @@ MAX_GUESS_ORPHANS = Setting(
     "The same for a weak name or a guess, where the data is most of the evidence.",
 )
 LEAST_ODDS = 3
+_INFERRED = {"name", "containment"}
 ORPHAN_ROWS = Rule(
     "orphan_rows",
     "warn",
@@ -53,6 +55,7 @@ def settle(
             rivals[edge.child, candidate.anchor or tuple(sorted(edge.columns))].append(candidate)
 
     rejected = []
+    held = {e[:3] for e, counts in measured.items() if counts["rows"] and not counts["orphans"]}
     for group in rivals.values():
         group.sort(key=lambda c: (c.source == "containment", -c.weight, -c.confidence))
         standing = [c for c in group if not _disproved(run, c, measured.get(c.edge))]
@@ -63,7 +66,7 @@ def settle(
         # When a name points at one table and the data refutes it, a weaker match is chance.
         if best and best.source == "name" and best.confidence < group[0].confidence - 0.1:
             best = None
-        if best and _is_likely(best, standing):
+        if best and _is_likely(best, standing, held):
             join = joins[best.edge.identity] = _join(best, measured.get(best.edge))
             same = (c.source for c in standing if c.edge.identity == best.edge.identity)
             join["sources"] = list(dict.fromkeys(s for s in same if s != "containment")) or [
@@ -74,7 +77,29 @@ def settle(
                 counts = measured[loser.edge]
                 reason = f"{counts['orphans']:,} of {counts['rows']:,} rows have no parent"
                 rejected.append({**_join(loser, counts), "confidence": 0.0, "reason": reason})
+    for shortcut in list(_shortcuts([edge_of(join) for join in joins.values()])):
+        implied = joins.get(shortcut.identity)
+        if implied and not implied["orphan_count"] and set(implied["sources"]) <= _INFERRED:
+            del joins[shortcut.identity]
     return sorted(joins.values(), key=edge_of), rejected
+
+
+def _shortcuts(edges: list[Edge]) -> Iterator[Edge]:
+    """Joins that follow from two others: past a parent whose key holds its owner's, to that owner.
+
+    A bridge, whose key is all foreign, has no owner.
+    """
+    onward = defaultdict(list)
+    for edge in edges:
+        onward[edge.child].append(edge)
+    for first in (edge for edge in edges if len(edge.columns) > 1):
+        ours = dict(zip(first.parent_columns, first.columns, strict=True))
+        owners = [edge for edge in onward[first.parent] if set(edge.columns) < ours.keys()]
+        if {name for edge in owners for name in edge.columns} != ours.keys():
+            for edge in owners:
+                yield edge._replace(
+                    child=first.child, columns=tuple(map(ours.__getitem__, edge.columns))
+                )
 
 
 def edge_of(join: Join) -> Edge:
@@ -94,9 +119,13 @@ def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bo
     return is_missed or 0 < counts["rows"] == none or bool(candidate.anchor and counts.get("twins"))
 
 
-def _is_likely(best: Candidate, standing: list[Candidate]) -> bool:
-    """Values that fit two parents about as well, with no hint in the name, belong to neither."""
-    others = sum(c.weight for c in standing if c.edge.parent != best.edge.parent)
+def _is_likely(best: Candidate, standing: list[Candidate], held: Collection[object]) -> bool:
+    """Values that fit two parents about as well, with no hint in the name, belong to neither.
+
+    A key that is `held` in the best parent's is no rival of it.
+    """
+    rivals = (c for c in standing if (*c.edge[2:], best.edge.parent) not in held)
+    others = sum(c.weight for c in rivals if c.edge.parent != best.edge.parent)
     return best.source != "containment" or best.weight >= LEAST_ODDS * (
         1 + others * (not best.is_hinted)
     )
