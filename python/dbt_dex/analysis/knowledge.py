@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.comparison.rows import Reading, Rows
 from dbt_dex.analysis.declared import column_names, declared_grains
 from dbt_dex.analysis.over import Over, slot
+from dbt_dex.analysis.reading import Reading, Rows
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Catalog

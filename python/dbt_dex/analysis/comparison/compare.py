@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dbt_dex.analysis.comparison.counts import ColumnCounts, Counter, Pair, RowCounts
-from dbt_dex.analysis.comparison.rows import Reading, Rows
+from dbt_dex.analysis.reading import Reading, Rows
 
 DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 1e-9, 1e-5
 _NUMBERS = ("integer", "decimal", "float")

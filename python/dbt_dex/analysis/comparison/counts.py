@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dbt_dex.analysis.comparison.rows import Reading, Rows
+from dbt_dex.analysis.reading import Reading, Rows
 
 NOISE = 1e-13
 """Differences below this share of a column's mean size come from sums that cancel."""

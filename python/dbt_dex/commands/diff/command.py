@@ -13,7 +13,7 @@ from dbt_dex.analysis.changes.sides import Sides
 from dbt_dex.analysis.comparison.compare import Comparer, not_compared
 from dbt_dex.analysis.comparison.counts import Counter
 from dbt_dex.analysis.comparison.names import ColumnNames
-from dbt_dex.analysis.comparison.rows import statement
+from dbt_dex.analysis.reading import statement
 from dbt_dex.commands.diff import SHOW_SQL
 from dbt_dex.commands.diff.report import blocks, cause_text, report_findings
 from dbt_dex.commands.diff.texts import Texts

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dbt_dex.analysis.changes.edits import Edits
-from dbt_dex.analysis.comparison.rows import Reading, Rows, statement
+from dbt_dex.analysis.reading import Reading, Rows, statement
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared, StoredParent, Texts
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name

@@ -8,10 +8,10 @@ from typing import Any
 
 from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.analysis.comparison.counts import Counter
-from dbt_dex.analysis.comparison.rows import Rows
 from dbt_dex.analysis.declared import column_names, declared_grains
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.over import Over
+from dbt_dex.analysis.reading import Rows
 from dbt_dex.commands.replay.cursor import THIS, ArrivalReader
 from dbt_dex.commands.replay.feed import Feed
 from dbt_dex.commands.replay.scenarios import Scenario, Step
