@@ -146,7 +146,7 @@ class Knowledge:
         return names[0] if names and len(names) == 1 else None
 
     def _read(self, node: Node) -> Known:
-        declared, derived = self._declared(node), Known()
+        declared, derived = self.declared(node), Known()
         if node.kind == "model":
             with suppress(NotUnderstood, CompileError):
                 derived = self._derived(self.over(node))
@@ -161,7 +161,7 @@ class Knowledge:
         optional = derived.optional - proven.not_null
         return Known(proven, presumed, values | declared.values, optional)
 
-    def _declared(self, node: Node) -> Known:
+    def declared(self, node: Node) -> Known:
         same, filled, values = self.same(node), [], {}
         grains = [grain for each in same for grain in self._grains.get(each.id, [])]
         for holder in [node.raw, *node.columns.values()]:

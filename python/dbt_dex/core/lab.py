@@ -11,6 +11,8 @@ from dbt_dex.core.errors import NoScratch
 
 Place = Mapping[str, Any]
 """A relation's `database`, `schema` and `alias`."""
+FEW_UNIT_TESTS = 5
+"""Of more than these, the rest need not run on a mutant once one test has failed."""
 CONTRACT = "contract"
 """Stands among a trial's tests for the model's enforced contract."""
 
@@ -25,13 +27,17 @@ class Trial:
     tests: list[str]
     """The unique ids of data tests."""
     units: dict[str, str]
-    """For each unit test, the variant's SQL over that test's fixtures."""
+    """For each unit test, the variant's SQL over that test's fixtures. Likely killers first."""
     timeout: float
     contract: bool = False
     history: str | None = None
     """For an incremental run: the scratch table that holds the rows so far."""
     downstream: list[str] = field(default_factory=list)
-    """The models between this one and its `tests`, which are inlined into them."""
+    """The models between this one and its `later` tests, which are inlined into them."""
+    later: list[str] = field(default_factory=list)
+    """The data tests downstream. They need not run once another test has failed."""
+    parts: Sequence[str] = ()
+    """As in `Warehouse.query`."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +79,6 @@ class Lab(Protocol):
 
     def columns(self, name: str) -> dict[str, str]:
         """A scratch table's column names and types."""
-
-    def unlogged(self) -> AbstractContextManager[None]:
-        """Keeps this thread's statements out of dbt's log."""
 
     def unit_sql(self, test: str) -> str:
         """The tested model over a unit test's fixtures. Raises CompileError."""

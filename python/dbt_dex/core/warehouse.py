@@ -32,6 +32,12 @@ class Warehouse(Protocol):
     def withhold(self, texts: Iterable[str]) -> None:
         """Keep out of dbt's log every later statement that may hold one of these."""
 
+    def unlogged(self) -> AbstractContextManager[None]:
+        """Keeps this thread's statements out of dbt's log."""
+
+    def deadline(self, seconds: float | None) -> AbstractContextManager[None]:
+        """Cancel what this thread runs after so long, and raise TimeoutError."""
+
     def planned_rows(self, selects: list[str]) -> list[float | None]:
         """The planner's row count for each query, where the traits name a way to ask."""
 

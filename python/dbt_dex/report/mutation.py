@@ -1,7 +1,8 @@
 """Mutation results as a report, and in the JSON that Stryker's viewers read."""
 
-import json
+import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from dbt_dex.core.phrases import percent, plural, short_name, some
@@ -30,12 +31,33 @@ def mutation_blocks(data: dict[str, Any]) -> list[Block]:
         name, score = short_name(model["node"]), percent(model["score"])
         shown = "?" if model["not_compared"] else visible
         rows.append([name, score, model["tests"], status["killed"], status["survived"], shown])
-    plain = [m for m in data["models"] if not (m["mutants"] or m["left_out"] or m["not_mutated"])]
+    if data["equivalent"]:
+        text += f" Set aside as proven equivalent: {data['equivalent']:,}."
+    if data["reused"]:
+        text += f" {plural(data['reused'], 'verdict')} came from an earlier run."
+    kinds = ("mutants", "equivalent", "left_out", "not_mutated")
+    plain = [model for model in data["models"] if not any(map(model.get, kinds))]
     if plain:
         names = some([short_name(model["node"]) for model in plain])
         text += f" No logic to mutate in: {names}."
     table: list[Block] = [{"table": rows}] if len(rows) > 1 else []
-    return [{"text": text}, *table, *(_suggestion_blocks(data) if data["suggested"] else [])]
+    suggested = _suggestion_blocks(data) if data["suggested"] else []
+    return [{"text": text}, *table, *_diff_blocks(data["models"]), *suggested]
+
+
+def _diff_blocks(models: list[dict[str, Any]]) -> list[Block]:
+    """The survivors that change the most of today's rows, one from each model."""
+
+    def changed(mutant: dict[str, Any]) -> int:
+        found = mutant["comparison"] if mutant["diff"] else None
+        return max(found["only_in_model"], found["only_in_mutant"]) if found else 0
+
+    worst = [(model, max(model["mutants"], key=changed)) for model in models if model["mutants"]]
+    worst = sorted((pair for pair in worst if changed(pair[1])), key=lambda p: -changed(p[1]))
+    diffs = [f"@@ {model['path']}:{each['line']}\n{each['diff']}" for model, each in worst[:5]]
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", "\n".join(diffs))
+    heading: Block = {"heading": "Edits that change rows, and that no test would stop"}
+    return [heading, {"code": text, "language": "diff"}] if diffs else []
 
 
 def _suggestion_blocks(data: dict[str, Any]) -> list[Block]:
@@ -44,13 +66,14 @@ def _suggestion_blocks(data: dict[str, Any]) -> list[Block]:
     after = (counts["killed"] + found["killed"]) / judged if judged else None
     text = (
         f"Wrote {plural(found['tests'], 'unit test')} in"
-        f" {plural(len(found['files']), 'file')}, which kill {found['killed']:,} of"
+        f" {plural(len(found['files']), 'file')} and"
+        f" {plural(len(found['data_test_files']), 'data test')}, which kill {found['killed']:,} of"
         f" {plural(counts['survived'], 'survivor')}. With them the score goes from"
-        f" {percent(data['score'])} to {percent(after)}."
+        f" {percent(data['score'])} to {percent(after)}. They record what the models do today, so"
+        " check that it is what they should do."
     )
     lines = [
-        f"To the data_tests of {short_name(model['node'])}, add {test['test']} with"
-        f" {json.dumps(test['arguments'])}: it kills {len(test['kills'])} on today's rows."
+        f"{Path(test['file']).stem} kills {len(test['kills'])} on today's rows."
         for model in data["models"]
         for test in model.get("suggested_data_tests", [])
     ]

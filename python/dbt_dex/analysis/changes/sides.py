@@ -1,7 +1,6 @@
 """The two sides of a change: a baseline from a folder or a git ref, and the project as it is."""
 
 import json
-import subprocess
 import tempfile
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from dbt_dex.analysis.changes.stake import at_stake, untouched
 from dbt_dex.core.child import run_dbt
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
+from dbt_dex.core.git import commit_of, git
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Warehouse
@@ -77,13 +77,11 @@ class Sides:
                 " Install dbt-core and your adapter in this Python environment, or use `state`."
             )
         root = self.workspace.root.resolve()
-        top = Path(_git(root, "rev-parse", "--show-toplevel"))
-        commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        top = Path(git(root, "rev-parse", "--show-toplevel"))
+        commit = commit_of(root, ref)
         with tempfile.TemporaryDirectory(prefix="dex-") as name:
             tree = Path(name, "tree")
-            _git(
-                root, "-c", "core.hooksPath=/dev/null", "worktree", "add", "--detach", tree, commit
-            )
+            git(root, "-c", "core.hooksPath=/dev/null", "worktree", "add", "--detach", tree, commit)
             try:
                 old = tree / root.relative_to(top.resolve())
                 if not (old / "dbt_project.yml").exists():
@@ -93,7 +91,7 @@ class Sides:
                     old, tree.parent, ref
                 )
             finally:
-                _git(root, "worktree", "remove", "--force", tree)
+                git(root, "worktree", "remove", "--force", tree)
         if not self.compiled.compiler:  # the CLI had no manifest to read `meta`'s waivers from
             self.waivers.read(after)
         return before, after
@@ -166,16 +164,3 @@ class Sides:
             if "Database Error" in said or "Runtime Error" in said:  # its text can quote a cell
                 said = f"Run `dbt {command}` there to see why."
             raise DexError(f"`dbt {command}` fails on {what}.\n{said.strip()}")
-
-
-def _git(root: Path, *words: str | Path) -> str:
-    try:
-        done = subprocess.run(["git", "-C", root, *words], capture_output=True, text=True)
-    except OSError:
-        raise DexError("`against` needs git. Install it, or use `state`.") from None
-    if done.returncode:
-        raise DexError(
-            f"git cannot give the baseline: {done.stderr.strip()}\nCheck that `against` names a"
-            " fetched commit of this repository."
-        )
-    return done.stdout.strip()

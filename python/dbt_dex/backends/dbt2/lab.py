@@ -51,8 +51,9 @@ class Dbt2Lab(DbtLab):
 
     def _judged(self, trial: Trial, outcome: Outcome) -> Outcome:
         """A test was compiled once, on the real model, so it may not be about the mutant."""
-        for test in outcome.tests.keys() & set(trial.tests):
-            if self._compiler.unlinked.intersection([test, *trial.downstream]):
+        for test in outcome.tests.keys() & {*trial.tests, *trial.later}:
+            between = trial.downstream if test in trial.later else []
+            if self._compiler.unlinked.intersection([test, *between]):
                 reason = "a model is named on the way to it otherwise than `ref` spells it"
             elif "rows" in self._compiler.reads(test):
                 reason = "it may run queries while it compiles"

@@ -59,9 +59,9 @@ class Clones:
     def data_tests(self, trial: Trial, model: Any) -> dict[str, Any]:
         """Clones of the trial's tests whose `ref` leads to `model`."""
         clones = {trial.model: model}
-        for key in trial.downstream + trial.tests:
+        for key in trial.downstream + trial.tests + trial.later:
             node = clones[key] = self._clone(self.manifest.nodes[key], trial.name)
-            self._redirects[node.unique_id] = clones
+            self._redirects[node.unique_id] = {trial.model: model} if key in trial.tests else clones
             if key in trial.downstream:
                 node.config.materialized = "ephemeral"
                 # Under the original's name, a clone would be what `ref` finds in other trials.
@@ -71,10 +71,11 @@ class Clones:
                 if getattr(node, "attached_node", None) == trial.model:
                     node.attached_node = model.unique_id
         for node in clones.values():
+            moved = self._redirects.get(node.unique_id, {})
             node.depends_on.nodes = [
-                clones[p].unique_id if p in clones else p for p in node.depends_on.nodes
+                moved[p].unique_id if p in moved else p for p in node.depends_on.nodes
             ]
-        return {key: clones[key] for key in trial.tests}
+        return {key: clones[key] for key in trial.tests + trial.later}
 
     def keep_names(self, node: Any) -> None:
         """Edit a clone's compiled SQL, so that `orders.id` still works on a trial of `orders`."""

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
@@ -74,6 +74,9 @@ class Connection:
 
     def withhold(self, texts: Iterable[str]) -> None:
         self.log.withhold(texts)
+
+    def unlogged(self) -> AbstractContextManager[None]:
+        return unlogged()
 
     def meter(self, cap: float | None) -> dict[str, Any] | None:
         self._meter = Meter(cap)

@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import FIXTURE_SECONDS, Connection
 from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
 from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.lab import CONTRACT, Increment, Outcome, Trial
+from dbt_dex.core.lab import CONTRACT, FEW_UNIT_TESTS, Increment, Outcome, Trial
 from dbt_dex.sql.guard import require_select
 
 
@@ -117,9 +117,6 @@ class DbtLab:
             return {name.partition(".")[0]: kind for name, kind in types.items()}
         return types
 
-    def unlogged(self) -> AbstractContextManager[None]:
-        return log.unlogged()
-
     @log.unlogged()
     def unit_sql(self, test: str) -> str:
         command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
@@ -197,27 +194,38 @@ class DbtLab:
         return self._context(node)
 
     def query(self, trial: Trial, baseline: Trial) -> Outcome:
-        results = {}
+        results: dict[str, str] = {}
+
+        def is_killed() -> bool:
+            return trial is not baseline and "fail" in results.values()
+
         try:
             if trial is not baseline:
-                self.create(trial.name, trial.sql, trial.timeout)
-            for key, compiled in self._tests[baseline.name].items():
-                results[key] = self._data_test(trial, baseline, *compiled) if compiled else "error"
+                self.create(trial.name, trial.sql, trial.timeout, trial.parts)
+            results |= {key: self._data_test(trial, baseline, key) for key in trial.tests}
             for key in trial.units:
+                if len(trial.units) > FEW_UNIT_TESTS and is_killed():
+                    break
                 with self._connection.deadline(trial.timeout):
                     results[key] = self._unit_test(trial, key)
             if trial.contract:
                 results[CONTRACT] = self._contract(trial, *self._contracts[baseline.name])
+            if not is_killed():
+                results |= {key: self._data_test(trial, baseline, key) for key in trial.later}
         except TimeoutError:
             return Outcome("timeout")
         except QueryError:
             return Outcome("rejected")
         return Outcome("built", results)
 
-    def _data_test(self, trial: Trial, baseline: Trial, sql: str, can_fail: bool) -> str:
+    def _data_test(self, trial: Trial, baseline: Trial, key: str) -> str:
+        if not (compiled := self._tests[baseline.name][key]):
+            return "error"
+        sql, can_fail = compiled
         try:
             with self._connection.deadline(trial.timeout):
-                [(_, warn, fail)] = self._connection.query(sql.replace(baseline.name, trial.name))
+                own = sql.replace(baseline.name, trial.name)
+                [(_, warn, fail)] = self._connection.query(own, [sql])
         except (QueryError, ValueError):
             return "error"
         if warn is None or fail is None:

@@ -1,9 +1,16 @@
-"""Compare two tables as multisets of row fingerprints, inside the warehouse."""
+"""Compare two sets of rows as multisets of row fingerprints, inside the warehouse."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Sql
+
+_TALLY = """select sum(a) as a, sum(b) as b, sum(case when a > b then a - b end) as only_a,
+  sum(case when b > a then b - a end) as only_b
+from (
+  select sum(a) as a, sum(b) as b from dex_rows group by {}
+) dex_counts"""
 
 
 class Fingerprinted(NamedTuple):
@@ -17,24 +24,31 @@ class Fingerprinted(NamedTuple):
         return bool(self.only_in_model or self.only_in_mutant)
 
 
-def compare(
-    warehouse: Warehouse, sql: Sql, columns: list[str], model: str, mutant: str
-) -> Fingerprinted:
-    as_text, hash64 = sql.fragment("as_text") or "{}", sql.fragment("hash64")
-    form = (sql.fragment("comparable_text") or as_text) if hash64 else "{}"
-    named = {f"v{n}": form.format(sql.quote(name)) for n, name in enumerate(columns)}
-    identity = hash64.format(_row_text(as_text, list(named))) if hash64 else ", ".join(named)
-    values = ", ".join(f"{value} as {name}" for name, value in named.items())
-    counts = f"""select sum(a) as a, sum(b) as b, sum(case when a > b then a - b end) as only_a,
-  sum(case when b > a then b - a end) as only_b
-from (
-  select sum(a) as a, sum(b) as b from dex_rows group by {identity}
-) dex_counts"""
-    sides = [f"select {values}, 1 as a, 0 as b from {model}"]
-    sides += [f"select {values}, 0 as a, 1 as b from {mutant}"]
-    whole = f"with dex_rows as (\n  {' union all '.join(sides)}\n)\n{counts}"
-    [row] = warehouse.query(whole, [*sides, counts])
-    return Fingerprinted._make(int(count or 0) for count in row)
+class Fingerprints:
+    """Of rows with these columns. Where the warehouse has no hash, a row stands for itself."""
+
+    def __init__(self, sql: Sql, columns: Sequence[str]) -> None:
+        as_text, hash64 = sql.fragment("as_text") or "{}", sql.fragment("hash64")
+        form = (sql.fragment("comparable_text") or as_text) if hash64 else "{}"
+        named = {f"v{n}": form.format(sql.quote(name)) for n, name in enumerate(columns)}
+        self._values = ", ".join(f"{value} as {name}" for name, value in named.items())
+        self._names = "h" if hash64 else ", ".join(named)
+        self._whole = f"{hash64.format(_row_text(as_text, list(named)))} as h" if hash64 else "*"
+
+    def of(self, rows: str) -> str:
+        """`rows` is what may follow FROM."""
+        return f"select {self._whole} from (select {self._values} from {rows}) dex_values"
+
+    def compare(
+        self, warehouse: Warehouse, kept: str, rows: str, parts: Sequence[str] = ()
+    ) -> Fingerprinted:
+        """`kept` is a table of the model's fingerprints. `parts` vouch for any query in `rows`."""
+        sides = f"select {self._names}, 1 as a, 0 as b from {kept}"
+        sides += f" union all select {self._names}, 0 as a, 1 as b from (\n{{}}\n) dex_other"
+        tally = _TALLY.format(self._names)
+        whole = f"with dex_rows as (\n  {sides.replace('{}', self.of(rows))}\n)\n{tally}"
+        [row] = warehouse.query(whole, [self.of("t"), tally, *parts])
+        return Fingerprinted._make(int(count or 0) for count in row)
 
 
 def _row_text(as_text: str, names: list[str]) -> str:

@@ -1,25 +1,27 @@
 """Try mutants beside their unmutated model, and turn what happens into verdicts."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from sqlglot import exp
 
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
-from dbt_dex.commands.mutate.compare import Fingerprinted, compare
+from dbt_dex.commands.mutate.compare import Fingerprinted, Fingerprints
+from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, data_tests, readers
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
-from dbt_dex.core.lab import Lab, Outcome, Trial
+from dbt_dex.core.lab import CONTRACT, Lab, Outcome, Trial
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Names, Sql
-from dbt_dex.project.manifest import Project
+from dbt_dex.project.manifest import Node, Project
 
 MUTANT_TIMEOUT = Setting(
     "mutant_timeout",
@@ -45,36 +47,41 @@ class Group:
     baseline: Trial
     settings: dict[str, Any]
     """What their trials have in common."""
-    columns: list[str] | None = None
-    """The columns to compare, if the model reproduces its own output."""
+    prints: Fingerprints | None = None
+    """If the model reproduces its own output."""
     needs_build: bool = False
     passing: set[str] = field(default_factory=set)
     usable: bool = False
     """Whether the baseline has been built."""
 
 
+@dataclass
 class Experiment:
-    def __init__(self, run: Run, project: Project, warehouse: Warehouse, sql: Sql, names: Names):
-        self.run, self.project, self.warehouse = run, project, warehouse
-        self.sql, self.names, self._numbers = sql, names, count(1)
+    run: Run
+    project: Project
+    warehouse: Warehouse
+    sql: Sql
+    names: Names
+    memory: Memory
 
     def conduct(self, lab: Lab, subjects: list[Subject]) -> None:
-        self.lab = lab
+        """Try the mutants that have no verdict yet."""
+        self.lab, self._numbers = lab, count(1)
 
         def prepare(subject: Subject) -> list[Group]:
             with self.run.within_cap(subject.node.id):
                 return self._prepare(subject)
             return []
 
-        def extend(group: Group) -> Group | None:
-            with self.run.within_cap(group.subject.node.id):
-                return self._downstream(group)
-            return None
-
-        groups = [g for each in self.warehouse.each(prepare, subjects) for g in each]
-        self._try(groups)
-        if self.run[DOWNSTREAM]:
-            self._try([further for group in groups if (further := extend(group))])
+        waiting = [s for s in subjects if not all(each.record["status"] for each in s.mutants)]
+        groups = [g for each in self.warehouse.each(prepare, waiting) for g in each]
+        self._query([group for group in groups if not group.needs_build])
+        built, metered = [g for g in groups if g.needs_build], self.run.cost["bytes"]
+        if built and metered and metered["cap"] is not None:
+            metered["left_out"] += [group.subject.node.id for group in built]
+            self.run.notes.append("No dry run can price `build`, so it needs `max_bytes` unset.")
+        else:
+            self._build([(g, m) for g in built for m in (None, *g.mutants)])
 
     def _name(self) -> str:
         return f"dex_trial_{next(self._numbers):06}"
@@ -86,13 +93,10 @@ class Experiment:
         name, started = self._name(), time.monotonic()
         try:
             self.lab.create(f"{name}_original", subject.full.original)
-            settings = {
-                "timeout": max(self.run[MUTANT_TIMEOUT], 10 * (time.monotonic() - started)),
-                "tests": data_tests(self.project, [node.id]),
-                "contract": bool(node.config.get("contract", {}).get("enforced")),
-            }
+            timeout = max(self.run[MUTANT_TIMEOUT], 10 * (time.monotonic() - started))
+            settings = {"timeout": timeout} | self._tests(node)
             baseline = subject.trial(self.lab, name, subject.full, None, **settings)
-            self.lab.create(name, baseline.sql)
+            self.lab.create(name, baseline.sql, None, baseline.parts)
         except QueryError as error:
             subject.record["not_mutated"] = (
                 f"it fails unmutated with {error}; its parents must be built, and its SQL must"
@@ -100,23 +104,38 @@ class Experiment:
             )
             return []
 
-        columns = self._comparable(subject, name)
-        full = [mutant for mutant in subject.mutants if not mutant.incremental]
-        groups = [Group(subject, full, baseline, settings, columns)]
-        if branch := [mutant for mutant in subject.mutants if mutant.incremental]:
+        prints = self._comparable(subject, name)
+        waiting = [mutant for mutant in subject.mutants if not mutant.record["status"]]
+        full = [mutant for mutant in waiting if not mutant.incremental]
+        groups = [Group(subject, full, baseline, settings, prints)]
+        if branch := [mutant for mutant in waiting if mutant.incremental]:
             settings = settings | {"history": f"{name}_original", "contract": False}
             baseline = subject.trial(self.lab, self._name(), branch[0].variant, None, **settings)
-            groups.append(Group(subject, branch, baseline, settings, columns))
+            groups.append(Group(subject, branch, baseline, settings, prints))
         else:
             self.lab.drop(f"{name}_original")
         for group in groups:
             self._choose_engine(group)
         return groups
 
-    def _comparable(self, subject: Subject, name: str) -> list[str] | None:
+    def _tests(self, node: Node) -> dict[str, Any]:
+        tests = data_tests(self.project, [node.id])
+        models = readers(self.project, node) if self.run[DOWNSTREAM] else []
+        later = [key for key in data_tests(self.project, models) if key not in tests]
+        contract = bool(node.config.get("contract", {}).get("enforced"))
+        return {
+            "tests": tests,
+            "contract": contract,
+            "later": later,
+            "downstream": models * bool(later),
+        }
+
+    def _comparable(self, subject: Subject, name: str) -> Fingerprints | None:
         types = self.lab.columns(name)
+        prints = Fingerprints(self.sql, list(types))
         try:
-            same = not self._compared(list(types), f"{name}_original", name).differs
+            self._keep_prints(prints, name)
+            same = not self._compared(prints, name, self.lab.relation(f"{name}_original")).differs
             reason = "two runs of it give different rows, as with a clock, chance or ties"
         except QueryError as error:
             same, reason = False, f"its rows cannot be fingerprinted: {error}"
@@ -126,13 +145,19 @@ class Experiment:
             subject.record["caution"] = (
                 "it aggregates floats, so rounding alone can tell rows apart"
             )
-        return list(types) if same else None
+        return prints if same else None
 
-    def _compared(self, columns: list[str], model: str, mutant: str) -> Fingerprinted:
-        with self.lab.unlogged():  # a pivot names its columns after values
-            return compare(
-                self.warehouse, self.sql, columns, *map(self.lab.relation, (model, mutant))
+    def _keep_prints(self, prints: Fingerprints, name: str) -> None:
+        with self.warehouse.unlogged():  # a pivot names its columns after values
+            self.lab.create(
+                f"{name}_rows", prints.of(self.lab.relation(name)), None, [prints.of("t")]
             )
+
+    def _compared(
+        self, prints: Fingerprints, name: str, rows: str, parts: Sequence[str] = ()
+    ) -> Fingerprinted:
+        with self.warehouse.unlogged():
+            return prints.compare(self.warehouse, self.lab.relation(f"{name}_rows"), rows, parts)
 
     def _choose_engine(self, group: Group) -> None:
         asked = self.run[ENGINE] == "build"
@@ -143,33 +168,13 @@ class Experiment:
         if reason:
             self.run.notes.append(f"Used `build` for mutants of {record['node']}: {reason}.")
 
-    def _downstream(self, group: Group) -> Group | None:
-        survivors = [mutant for mutant in group.mutants if mutant.record["status"] == "survived"]
-        models = readers(self.project, group.subject.node)
-        tests = [key for key in data_tests(self.project, models) if key not in group.baseline.tests]
-        for mutant in survivors:
-            mutant.record["killed_downstream_by"] = []
-        if not survivors or not tests:
-            return None
-        settings = group.settings | {"tests": tests, "downstream": models, "contract": False}
-        baseline = group.subject.trial(
-            self.lab, self._name(), survivors[0].variant, None, **settings
-        )
-        if not baseline.history:
-            self.lab.create(baseline.name, baseline.sql)
-        further = Group(group.subject, survivors, baseline, settings)
-        self._choose_engine(further)
-        return further
-
-    def _try(self, groups: list[Group]) -> None:
-        each, direct = self.warehouse.each, [g for g in groups if not g.needs_build]
-
+    def _query(self, groups: list[Group]) -> None:
         def baseline(group: Group) -> None:
             with self.run.within_cap(group.subject.node.id):
                 self._baseline(group, self.lab.query(group.baseline, group.baseline))
 
-        each(baseline, direct)
-        work = [(group, mutant) for group in direct if group.usable for mutant in group.mutants]
+        self.warehouse.each(baseline, groups)
+        work = [(group, mutant) for group in groups if group.usable for mutant in group.mutants]
 
         def query(numbered: tuple[int, tuple[Group, Mutant]]) -> None:
             number, (group, mutant) = numbered
@@ -178,15 +183,26 @@ class Experiment:
                 progress(f"mutant {number} of {len(work)}, in {name}", number, len(work))
             trial = self._trial(group, mutant)
             with self.run.within_cap(group.subject.node.id):
-                self._verdict(group, mutant, trial, self.lab.query(trial, group.baseline))
+                if group.passing or not self._judge_untested(group, mutant, trial):
+                    self._verdict(group, mutant, trial, self.lab.query(trial, group.baseline))
 
-        each(query, enumerate(work, 1))
-        built, metered = [g for g in groups if g.needs_build], self.run.cost["bytes"]
-        if built and metered and metered["cap"] is not None:
-            metered["left_out"] += [group.subject.node.id for group in built]
-            self.run.notes.append("No dry run can price `build`, so it needs `max_bytes` unset.")
+        self.warehouse.each(query, enumerate(work, 1))
+
+    def _judge_untested(self, group: Group, mutant: Mutant, trial: Trial) -> bool:
+        """With no test to read it, a mutant needs no table: one statement runs and compares it."""
+        if not group.prints:
+            return False
+        try:
+            with self.warehouse.deadline(trial.timeout):
+                rows = f"(\n{trial.sql}\n) dex_mutant"
+                found = self._compared(group.prints, group.baseline.name, rows, trial.parts)
+        except TimeoutError:
+            self._settle(group, mutant, {"status": "timeout"})
+        except QueryError:  # its table says whose fault that is
+            return False
         else:
-            self._build([(g, m) for g in built for m in (None, *g.mutants)])
+            self._settle(group, mutant, self._tested(group, Outcome("built")) | _comparison(found))
+        return True
 
     def _build(self, work: list[tuple[Group, Mutant | None]]) -> None:
         size = self.run[MUTANTS_PER_BUILD]
@@ -203,8 +219,17 @@ class Experiment:
                     self._verdict(group, mutant, trial, outcome)
 
     def _trial(self, group: Group, mutant: Mutant) -> Trial:
-        name = self._name()
-        return group.subject.trial(self.lab, name, mutant.variant, mutant.defect, **group.settings)
+        trial = group.subject.trial(
+            self.lab, self._name(), mutant.variant, mutant, **group.settings
+        )
+        if not group.usable:  # under `build`, the baseline may be in the same batch
+            return trial
+        tests, later = (
+            [k for k in keys if k in group.passing] for keys in (trial.tests, trial.later)
+        )
+        units = {key: sql for key, sql in trial.units.items() if key in group.passing}
+        contract = CONTRACT in group.passing
+        return replace(trial, tests=tests, later=later, units=units, contract=contract)
 
     def _baseline(self, group: Group, outcome: Outcome) -> None:
         """Only the tests that pass on the unmutated model can kill."""
@@ -214,36 +239,48 @@ class Experiment:
         for test in outcome.tests.keys() - group.passing:
             record["excluded_tests"][test] = f"{outcome.tests[test]} on the unmutated model"
         if not group.usable:
-            what = "downstream" if trial.downstream else "incremental" if trial.history else "full"
             self.run.notes.append(
-                f"The {what} run of {record['node']} ended as {outcome.state} with no defect"
-                f" planted, so {len(group.mutants)} mutants were not tried in it."
+                f"The {'incremental' if trial.history else 'full'} run of {record['node']} ended as"
+                f" {outcome.state} with no defect planted, so {len(group.mutants)} mutants were not"
+                " tried in it."
             )
-        elif not trial.downstream and not trial.history:
-            record["tests"] = len(group.passing)
+        elif not trial.history:
+            record["tests"] = len(group.passing.difference(trial.later))
+        elif group.prints:
+            self._keep_prints(group.prints, trial.name)
+
+    def _tested(self, group: Group, outcome: Outcome) -> dict[str, Any]:
+        def having(status: str, is_later: bool = False) -> list[str]:
+            found = (test for test in group.passing if outcome.tests.get(test) == status)
+            return sorted(test for test in found if (test in group.baseline.later) == is_later)
+
+        if outcome.state != "built":
+            return {"status": outcome.state}
+        killed_by = having("fail")
+        further = having("fail", True) if self.run[DOWNSTREAM] and not killed_by else None
+        verdict = {
+            "killed_by": killed_by,
+            "warned_by": having("warn"),
+            "killed_downstream_by": further,
+        }
+        return verdict | {"status": "killed" if killed_by else "survived"}
 
     def _verdict(self, group: Group, mutant: Mutant, trial: Trial, outcome: Outcome) -> None:
-        killed_by, warned_by = (
-            sorted(test for test in group.passing if outcome.tests.get(test) == status)
-            for status in ("fail", "warn")
-        )
-        record = mutant.record
-        if trial.downstream:
-            record["killed_downstream_by"] = killed_by
-        elif outcome.state != "built":
-            record["status"] = outcome.state
-        else:
-            record["status"] = "killed" if killed_by else "survived"
-            record |= {"killed_by": killed_by, "warned_by": warned_by}
-            if not killed_by and group.columns:
-                self._compare(group, mutant, trial, group.columns)
+        verdict = self._tested(group, outcome)
+        if verdict["status"] == "survived" and group.prints:
+            try:
+                table = self.lab.relation(trial.name)
+                verdict |= _comparison(self._compared(group.prints, group.baseline.name, table))
+            except QueryError as error:
+                self.run.notes.append(f"Could not compare the mutant {mutant.id}: {error}.")
+        self._settle(group, mutant, verdict)
         self.lab.drop(trial.name)
 
-    def _compare(self, group: Group, mutant: Mutant, trial: Trial, columns: list[str]) -> None:
-        try:
-            found = self._compared(columns, group.baseline.name, trial.name)
-        except QueryError as error:
-            self.run.notes.append(f"Could not compare the mutant {mutant.id}: {error}.")
-            return
-        mutant.record["comparison"] = found._asdict()
-        mutant.record["equivalence"] = "distinguishable" if found.differs else "same_on_this_data"
+    def _settle(self, group: Group, mutant: Mutant, verdict: dict[str, Any]) -> None:
+        mutant.record |= verdict
+        self.memory.keep(group.subject)
+
+
+def _comparison(found: Fingerprinted) -> dict[str, Any]:
+    equivalence = "distinguishable" if found.differs else "same_on_this_data"
+    return {"comparison": found._asdict(), "equivalence": equivalence}

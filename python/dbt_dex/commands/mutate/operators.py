@@ -19,6 +19,10 @@ The function takes all that it needs from its argument, which may be from anothe
 FETCHED = "dex_fetched"
 """In a node's `meta`: its text may be a value from the warehouse."""
 HIDDEN = "?"
+TYPE = "dex_type"
+"""In a column's `meta`: the type that its name has in the relations upstream."""
+NULLS_FOLLOW = "dex_nulls_follow"
+"""In an ordering's `meta`: to reverse it also moves the nulls, in this dialect."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,7 @@ def name_of(identifier: exp.Expr) -> str:
 
 def _becomes(kind: type[exp.Expr]) -> Callable[[Any], object]:
     def plant(node: exp.Expr) -> None:
-        changed = kind(**{key: value for key, value in node.args.items() if key in kind.arg_types})
-        node.replace(exp.Paren(this=changed) if isinstance(node, exp.Binary) else changed)
+        node.replace(kind(**{k: value for k, value in node.args.items() if k in kind.arg_types}))
 
     return plant
 
@@ -91,7 +94,7 @@ def _predicates(clause: exp.Expr | None) -> list[exp.Expr]:
 @operator(exp.Where, exp.Having, exp.Qualify, caught_by="a unit test with a row to filter out")
 def predicate_removed(node: exp.Expr) -> Edits:
     for each in _predicates(node):
-        yield f"the filter {quoted(each)} is missing", _always_true, each
+        yield f"the filter {quoted(each)} is missing", _left_out, each
 
 
 @operator(exp.Where, exp.Having, exp.Qualify, caught_by="a row count, or a unit test")
@@ -100,8 +103,15 @@ def predicate_negated(node: exp.Expr) -> Edits:
         yield f"the filter {quoted(each)} is inverted", lambda n: n.replace(exp.not_(n)), each
 
 
-def _always_true(condition: exp.Expr) -> None:
-    condition.replace(exp.true())
+def _left_out(condition: exp.Expr) -> None:
+    while isinstance(condition.parent, exp.Paren):
+        condition = condition.parent
+    if isinstance(holder := condition.parent, exp.And):
+        holder.replace(holder.left if condition is holder.right else holder.right)
+    elif isinstance(holder, exp.Where | exp.Having | exp.Qualify):
+        holder.pop()
+    else:
+        condition.replace(exp.true())
 
 
 @operator(exp.And, exp.Or, caught_by="a unit test with a row that meets only one condition")
@@ -124,7 +134,7 @@ def join_type(node: exp.Join) -> Edits:
 
     def plant(join: exp.Join) -> None:
         join.set("side", side)
-        join.set("kind", None)
+        join.set("kind", None if side else "INNER")
 
     was, now = node.side.lower() or "inner", "a left" if side else "an inner"
     yield f"the {was} join to {_joined(node)} is {now} join", plant
@@ -157,7 +167,7 @@ def _joined(join: exp.Join) -> str:
 def join_condition_dropped(node: exp.Join) -> Edits:
     conditions = _predicates(node.args.get("on"))
     for each in conditions if len(conditions) > 1 else []:
-        yield f"the join to {_joined(node)} lacks {quoted(each)}", _always_true, each
+        yield f"the join to {_joined(node)} lacks {quoted(each)}", _left_out, each
     using = node.args.get("using") or []
     for each in using if len(using) > 1 else []:
         yield f"the join to {_joined(node)} lacks {quoted(each)}", lambda n: n.pop(), each
@@ -184,7 +194,7 @@ def _never_taken(branch: Any) -> None:
 def ratio_inverted(node: exp.Expr) -> Edits:
     def plant(ratio: exp.Expr) -> None:
         top, bottom = ratio.this, ratio.expression.unnest()
-        ratio.set("this", exp.paren(bottom))
+        ratio.set("this", _enclosed(bottom))
         ratio.set("expression", exp.Nullif(this=top, expression=exp.Literal.number(0)))
 
     if node.expression.find(exp.Column, exp.AggFunc) and node.this != node.expression:
@@ -219,7 +229,12 @@ def arithmetic(node: exp.Binary) -> Edits:
 def coalesce_dropped(node: exp.Coalesce) -> Edits:
     fallbacks = [each for each in node.expressions if not isinstance(each, exp.Null)]
     if fallbacks and not isinstance(node.this, exp.Literal | exp.Count):
-        yield f"{quoted(node)} has no fallback", lambda n: n.replace(exp.paren(n.this))
+        yield f"{quoted(node)} has no fallback", lambda n: n.replace(_enclosed(n.this))
+
+
+def _enclosed(value: exp.Expr) -> exp.Expr:
+    is_one = isinstance(value, exp.Column | exp.Func | exp.Paren)
+    return value if is_one and not isinstance(value, exp.Binary) else exp.paren(value)
 
 
 @operator(exp.WindowSpec, exp.Lag, exp.Lead, caught_by="a unit test with three rows in one window")
@@ -263,17 +278,20 @@ def window_partition(node: exp.Window) -> Edits:
 
 @operator(exp.Window, caught_by="a unit test with two rows in one partition")
 def window_order(node: exp.Window) -> Edits:
-    def plant(first: exp.Expr) -> None:
-        first.set("desc", not first.args.get("desc"))
-        first.set("nulls_first", not first.args.get("nulls_first"))
-
     order, spec = node.args.get("order"), node.args.get("spec")
     whole = spec and {str(spec.args.get(end)).lower() for end in ("start", "end")} == {"unbounded"}
     if order and not (whole and isinstance(node.this, exp.Sum | exp.Min | exp.Max | exp.Count)):
         key = order.expressions[0].this
         if key.find(exp.Column) and key not in (node.args.get("partition_by") or []):
             text = f"{quoted(node.this)} is ordered by {quoted(key)} the wrong way"
-            yield text, plant, order.expressions[0]
+            yield text, reverse, order.expressions[0]
+
+
+def reverse(key: exp.Expr) -> None:
+    """Nulls stay at their end, unless the author left that to the engine."""
+    key.set("desc", not key.args.get("desc") or None)
+    if key.meta.get(NULLS_FOLLOW):
+        key.set("nulls_first", not key.args.get("nulls_first"))
 
 
 _AGGREGATES: dict[type[exp.Expr], type[exp.Expr]] = {

@@ -2,16 +2,20 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.positions import SourceLines, source_text
-from dbt_dex.commands.mutate.results import basis
+from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.analysis.over import Over
+from dbt_dex.analysis.positions import source_text
+from dbt_dex.commands.mutate.author import Authored, Site
+from dbt_dex.commands.mutate.results import basis, score
 from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Lab, Trial
-from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.core.run import now
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.sql.parse import NotUnderstood
@@ -26,6 +30,8 @@ class Mutant:
     incremental: bool
     """Whether the defect is in the `is_incremental()` branch."""
     record: dict[str, Any]
+    lines: set[int]
+    """Those of the author's file that its SQL stands on, or else 0."""
 
 
 @dataclass(eq=False)
@@ -33,83 +39,137 @@ class Subject:
     node: Node
     source: str
     record: dict[str, Any]
-    mutants: list[Mutant] = field(default_factory=list)
-    units: dict[str, Variant] = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)
+    """Its compiled SQL: for a full refresh, then for an incremental run."""
     variants: list[Variant] = field(default_factory=list)
+    mutants: list[Mutant] = field(default_factory=list)
+    """Those that this run is about."""
+    ids: list[str] = field(default_factory=list)
+    """Of all its mutants."""
+    units: dict[str, Variant] = field(default_factory=dict)
+    unit_words: dict[str, set[str]] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
+    """What is stored beside the record, to tell whether it still holds."""
+    recalled: int = 0
+    is_whole: bool = False
+    """Whether `record` is a stored result that leaves nothing to do."""
+    _slotted: dict[Over, Variant] = field(default_factory=dict)
 
     @property
     def full(self) -> Variant:
         """The model as a full refresh runs it."""
         return self.variants[0]
 
+    @property
+    def survivors(self) -> list[Mutant]:
+        found = (each for each in self.mutants if each.record["status"] == "survived")
+        return [each for each in found if not each.record.get("equivalent_because")]
+
+    def slotted(self, over: Over) -> Variant:
+        """The model as it reads invented rows."""
+        if over not in self._slotted:
+            self._slotted[over] = Variant(over.text, over.dialect)
+        return self._slotted[over]
+
+    def result(self) -> dict[str, Any]:
+        if self.is_whole:
+            return self.record
+        judged = [each.record for each in self.mutants if each.record["status"]]
+        mutants = [each for each in judged if not each.get("equivalent_because")]
+        return self.record | {
+            "mutants": mutants,
+            "equivalent": [each for each in judged if each.get("equivalent_because")],
+            "left_out": len(self.ids) - len(judged),
+            "score": score(mutants),
+            "measured_at": now(),
+        }
+
     def trial(
-        self, lab: Lab, name: str, variant: Variant, defect: Defect | None, **rest: Any
+        self, lab: Lab, name: str, variant: Variant, mutant: Mutant | None, **rest: Any
     ) -> Trial:
-        sql = variant.mutated(defect) if defect else variant.sql
+        sql = variant.mutated(mutant.defect) if mutant else variant.sql
         if rest.get("history"):
             this = exp.to_table(self.node.raw["relation_name"], dialect=variant.dialect)
             whole_name = re.escape(this.sql(variant.dialect)) + r"(?![\w$])"
             sql = lab.relation(name).join(re.split(whole_name, sql))
             sql = keeping_names(sql, {name: self.node.raw["relation_name"]}, variant.dialect)
-        units = {}
-        for key, unit in {} if rest.get("downstream") else self.units.items():
-            if not defect:
+        units, words = {}, _words(mutant.record["description"] if mutant else "")
+        for key in sorted(self.units, key=lambda key: -len(words & self.unit_words[key])):
+            unit = self.units[key]
+            if not mutant:
                 units[key] = unit.sql
-            elif counterpart := unit.counterpart(defect, variant):
+            elif counterpart := unit.counterpart(mutant.defect, variant):
                 units[key] = unit.mutated(counterpart)
-        return Trial(name, self.node.id, sql, units=units, **rest)
+        return Trial(name, self.node.id, sql, units=units, parts=[variant.sql], **rest)
 
     def load_units(self, project: Project, lab: Lab) -> None:
         for test in project.children[self.node.id]:
             if test.kind == "unit_test" and test.config.get("enabled", True):
                 try:
                     self.units[test.id] = Variant(lab.unit_sql(test.id), self.full.dialect)
+                    self.unit_words[test.id] = _words(f"{test.name} {test.raw.get('description')}")
                 except (CompileError, NotUnderstood) as error:
                     self.record["excluded_tests"][test.id] = str(error)
 
 
 @dataclass
 class SubjectReader:
-    project: Project
     workspace: Workspace
-    warehouse: Warehouse
-    compiler: Compiler
+    knowledge: Knowledge
 
     def read(self, node: Node) -> Subject:
+        """Compile it."""
         record: dict[str, Any] = {"node": node.id, "path": node.path, "excluded_tests": {}}
         record |= dict.fromkeys(("score", "engine", "not_mutated", "not_compared", "caution"))
-        record |= {"tests": 0, "left_out": 0, "basis": basis(self.project, node.id)}
-        source, seen = source_text(self.workspace.root, node), set()
-        subject = Subject(node, source, record)
+        record |= {"tests": 0, "basis": basis(self.knowledge.project, node.id)}
+        subject = Subject(node, source_text(self.workspace.root, node), record)
         has_branch = node.materialized == "incremental"
         has_branch &= node.config.get("incremental_strategy") != "microbatch"
         try:
             if node.raw["language"] != "sql":
                 raise NotUnderstood("it is a Python model")
-            for incremental in (False, True) if has_branch else (False,):
-                sql = self.compiler.compile(node.id, incremental)
-                variant = Variant(
-                    sql, self.warehouse.dialect, source, self.compiler.fetched(node.id)
-                )
-                subject.variants.append(variant)
-                lines = SourceLines(source, sql)
-                for defect in (each for each in variant.defects.values() if each.key not in seen):
-                    seen.add(defect.key)
-                    said = _describe(node, defect, lines.of(defect.place), incremental)
-                    subject.mutants.append(Mutant(said["id"], defect, variant, incremental, said))
+            runs = (False, True) if has_branch else (False,)
+            subject.texts = [self.knowledge.compiler.compile(node.id, each) for each in runs]
         except (CompileError, NotUnderstood) as error:
-            record["not_mutated"], subject.mutants = str(error), []
+            record["not_mutated"] = str(error)
         return subject
 
+    def find_mutants(self, subject: Subject) -> None:
+        node, knowledge, seen = subject.node, self.knowledge, set[object]()
+        try:
+            for incremental, sql in zip((False, True), subject.texts, strict=False):
+                fetched, types = knowledge.compiler.fetched(node.id), self._types(node)
+                variant = Variant(sql, knowledge.dialect, subject.source, fetched, types)
+                subject.variants.append(variant)
+                for site in Authored(variant).sites() if variant.defects else []:
+                    if site.defect.key not in seen:
+                        said = _describe(node, site, incremental)
+                        subject.mutants.append(
+                            Mutant(said["id"], site.defect, variant, incremental, said, site.lines)
+                        )
+                seen |= variant.defects.keys()
+        except (CompileError, NotUnderstood) as error:
+            subject.record["not_mutated"], subject.mutants = str(error), []
+        subject.ids = [mutant.id for mutant in subject.mutants]
 
-def _describe(node: Node, defect: Defect, line: int | None, incremental: bool) -> dict[str, Any]:
+    def _types(self, node: Node) -> dict[str, str]:
+        """For each name of a column upstream, its type in the nearest relation that has it."""
+        built, above = self.knowledge.built, ancestors(self.knowledge.project, node)
+        columns = (built.get(each.id, {}).items() for each in reversed(above))
+        return {name.lower(): kind for each in columns for name, kind in each}
+
+
+def _describe(node: Node, site: Site, incremental: bool) -> dict[str, Any]:
+    defect = site.defect
     where = f", in the CTE {defect.cte}" if defect.cte else ""
+    where += ", and so wherever its line of Jinja expands" * bool(defect.twins)
     return {
         "id": defect.id(node.id),
         "operator": defect.operator.name,
         "description": defect.description + where + (", in an incremental run" * incremental),
         "cte": defect.cte,
-        "line": line,
+        "line": site.line,
+        "diff": site.diff,
         "caught_by": defect.operator.caught_by,
         "status": None,
         "killed_by": [],
@@ -118,6 +178,21 @@ def _describe(node: Node, defect: Defect, line: int | None, incremental: bool) -
         "equivalence": None,
         "comparison": None,
     }
+
+
+def _words(text: str) -> set[str]:
+    """Single words and pairs of them."""
+    words = re.findall(r"[a-z0-9]+|[^\w\s]", text.lower())
+    return {*words, *map(" ".join, pairwise(words))}
+
+
+def ancestors(project: Project, node: Node) -> list[Node]:
+    """The nearest first."""
+    found = dict.fromkeys(queue := parents_of(project, node))
+    for each in queue:
+        queue += (new := [parent for parent in parents_of(project, each) if parent not in found])
+        found |= dict.fromkeys(new)
+    return queue
 
 
 def parents_of(project: Project, node: Node) -> list[Node]:

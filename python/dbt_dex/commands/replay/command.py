@@ -80,7 +80,7 @@ class Replayer:
     def replay(self, lab: Lab, node: Node, number: int) -> Model:
         player, record = Player(self.knowledge, lab, node, f"dex_replay_{number}"), _record(node)
         record["reason"] = "it is over the budget"
-        with self.run.within_cap(node.id), lab.unlogged():
+        with self.run.within_cap(node.id), self.knowledge.reading.warehouse.unlogged():
             try:
                 self._play(player, record)
             except BranchFails as error:

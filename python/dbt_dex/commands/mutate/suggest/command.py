@@ -1,8 +1,10 @@
-"""For each model: search for tests, have dbt confirm them, and write them."""
+"""For each model: search for tests, have dbt confirm them, and write them at once."""
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
+import threading
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -11,30 +13,30 @@ from dbt_dex.analysis.fixtures import files
 from dbt_dex.analysis.fixtures.bench import Bench
 from dbt_dex.analysis.fixtures.inputs import InputReader
 from dbt_dex.analysis.fixtures.invent import Inventor
-from dbt_dex.analysis.fixtures.unit_tests import definition
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.commands.mutate.sites import Variant
+from dbt_dex.analysis.fixtures.unit_tests import call_of, definition
+from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
-from dbt_dex.commands.mutate.suggest.data_tests import data_tests_for
+from dbt_dex.commands.mutate.suggest.data_tests import DataTests
+from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.search import Case, Search
+from dbt_dex.commands.mutate.suggest.wording import promise, test_name
+from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
+from dbt_dex.core.files import write_atomically
 from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
-from dbt_dex.core.store import Store
-from dbt_dex.core.warehouse import Compiler, Warehouse
-from dbt_dex.profiler.calls import Budget, Names, Sql
-from dbt_dex.project.manifest import Node, Project
+from dbt_dex.core.workspace import Workspace
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 
 SUGGEST_PATIENCE = Setting(
     "suggest_patience",
     COUNT,
     90,
-    "Invented fixtures in a row that may kill nothing before a model's search ends. A count, so"
+    "How long a model's search goes on while it kills nothing, in invented fixtures. A count, so"
     " that runs repeat.",
 )
 
@@ -42,110 +44,185 @@ SUGGEST_PATIENCE = Setting(
 @dataclass
 class Suggester:
     run: Run
-    project: Project
-    warehouse: Warehouse
-    compiler: Compiler
-    store: Store
-    budget: Budget
-    names: Names
-    sql: Sql
-    knowledge: Knowledge
+    workspace: Workspace
+    memory: Memory
     reader: InputReader
+    data_tests: DataTests
+    faults: KnownFaults
 
-    def suggest(self, lab: Lab, subjects: list[Subject], folder: Path) -> dict[str, Any]:
-        def work(subject: Subject) -> Path | None:
-            node, survivors = subject.node, _survivors(subject)
-            path = files.path_for(folder, node)
-            tests, parents = [], parents_of(self.project, node)
-            reason = "no invented fixture told it from the model; it may be equivalent"
-            if not parents:
-                reason = "it reads no input that a fixture could make small"
-            if obstacle := files.obstacle(path, node):
-                reason = obstacle
-            elif re.search(r"run_started_at|invocation_id|modules\.datetime", node.raw["raw_code"]):
-                reason = "its SQL changes with each invocation"
-            elif any(not inlined_model(leaf) for v in subject.variants for leaf in v.fetched):
-                reason = "a test would copy what its macros read from the warehouse"
-            else:
-                progress(f"inventing tests for {short_name(node.id)}")
-                try:
-                    for incremental in (False, True):
-                        if mutants := [m for m in survivors if m.incremental == incremental]:
-                            tests += self._tests(lab, node, mutants)
-                except (NotUnderstood, CompileError) as error:
-                    reason = str(error)
-            subject.record["suggested_data_tests"] = (
-                []
-                if self.budget.is_limited
-                else data_tests_for(self.warehouse, self.names, subject, parents)
-            )
-            for mutant in (each for each in survivors if not each.record.get("suggested_test")):
-                mutant.record.setdefault("not_killed_because", reason)
-            if tests:
-                with self.store.locked("suggest"):  # another shard may be adding to the same file
-                    if (earlier := files.earlier_tests(path)) is not None:
-                        files.write_tests(
-                            path,
-                            files.SUGGESTED,
-                            list({t["name"]: t for t in earlier + tests}.values()),
-                        )
-            return path if tests else None
+    def __post_init__(self) -> None:
+        self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
+        self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
+        self._benches: list[Bench] = []
 
-        written = self.warehouse.each(
-            work, [subject for subject in subjects if _survivors(subject)]
+    def stamp(self, subject: Subject) -> str:
+        """Changes with the settings of the search, and with the files that it wrote."""
+        paths = [files.path_for(self._folder, subject.node), *self._data_files(subject)]
+        found = [path.is_file() and path.read_bytes() for path in paths]
+        parts = self.run[SUGGEST_TESTS], self.run[SUGGEST_PATIENCE], found
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+    def _data_files(self, subject: Subject) -> list[Path]:
+        stem = files.path_for(self._folder, subject.node).stem
+        return sorted(
+            files.data_test_folder(self.workspace.root, self._folder).glob(f"{stem}__*.sql")
         )
-        records = [mutant.record for subject in subjects for mutant in _survivors(subject)]
+
+    def suggest(self, lab: Lab, subjects: list[Subject]) -> None:
+        waiting = sorted(subjects, key=lambda each: -len(each.survivors))
+        self.faults.find([each.node for each in waiting if each.survivors])
+        steps = count(1)
+
+        def work(subject: Subject) -> None:
+            if subject.survivors:
+                progress(
+                    f"inventing tests for {short_name(subject.node.id)}", next(steps), len(waiting)
+                )
+                self._for_model(lab, subject)
+            subject.state["suggested"] = self.stamp(subject)
+            self.memory.keep(subject)
+
+        self._knowledge.reading.warehouse.each(work, waiting)
+
+    def summary(self, subjects: list[Subject]) -> dict[str, Any]:
+        results = [(subject.node, subject.result()) for subject in subjects]
+        survivors = [
+            (node, m)
+            for node, model in results
+            for m in model["mutants"]
+            if m["status"] == "survived"
+        ]
+        units = {(node, m["suggested_test"]) for node, m in survivors if "suggested_test" in m}
+        data = [
+            test["file"] for _, model in results for test in model.get("suggested_data_tests", [])
+        ]
+        killed = sum(
+            "not_killed_because" not in m
+            and bool(m.keys() & {"suggested_test", "suggested_data_test"})
+            for _, m in survivors
+        )
         return {
-            "files": [str(path) for path in written if path],
-            "tests": len({record.get("suggested_test") for record in records} - {None}),
-            "killed": sum("suggested_test" in record for record in records),
-            "remaining": sum("suggested_test" not in record for record in records),
+            "files": sorted({str(files.path_for(self._folder, node)) for node, _ in units}),
+            "tests": len(units),
+            "data_test_files": data,
+            "killed": killed,
+            "remaining": len(survivors) - killed,
+            "statements": sum(bench.statements for bench in self._benches),
         }
 
-    def _tests(self, lab: Lab, node: Node, mutants: list[Mutant]) -> list[dict[str, Any]]:
-        incremental, tests = mutants[0].incremental, []
-        over = self.knowledge.over(node, incremental)
-        bench = Bench(self.warehouse, self.sql, over, self.reader.read(over))
-        texts = {
-            m: over.runnable(self.knowledge.slotted(m.variant.mutated(m.defect), over.parents))
-            for m in mutants
-        }
-        search = Search(bench, Inventor(self.names, bench), texts)
-        for case in search.cases(Random(node.id), self.run[SUGGEST_PATIENCE]):
-            kills = _confirmed(lab, node, _definition(bench, case), case.kills)
-            for mutant in set(case.kills) - set(kills):
-                mutant.record["not_killed_because"] = "dbt did not confirm the test that was found"
-            if kills:
-                tests.append(_definition(bench, replace(case, kills=kills)))
-                for mutant in kills:
-                    mutant.record["suggested_test"] = tests[-1]["name"]
-        return tests
+    def _for_model(self, lab: Lab, subject: Subject) -> None:
+        mutants, reasons = [], {}
+        for mutant in subject.survivors:
+            if rule := self.faults.under(subject.node, mutant):
+                reasons[mutant] = f"a test there would lock in what `{rule}` reports"
+            else:
+                mutants.append(mutant)
+        subject.record["suggested_data_tests"] = self._write_data_tests(subject, mutants)
+        path, tests = files.path_for(self._folder, subject.node), dict[str, dict[str, Any]]()
+        reason = files.obstacle(path, subject.node) or self._obstacle(subject)
+        for incremental in (False, True) if not reason else ():
+            try:
+                if some := [each for each in mutants if each.incremental == incremental]:
+                    reasons |= self._search(lab, subject, some, tests)
+            except (NotUnderstood, CompileError) as error:
+                reason = str(error)
+        for mutant in subject.survivors:
+            if not mutant.record.keys() & {"suggested_test", "suggested_data_test"}:
+                mutant.record["not_killed_because"] = reasons.get(mutant, reason)
+        with self.memory.store.locked("suggest"):  # another shard may be adding to the same file
+            if tests and (earlier := files.earlier_tests(path)) is not None:
+                kept = [each for each in earlier if each["name"] not in tests]
+                files.write_tests(path, files.SUGGESTED, [*kept, *tests.values()])
+
+    def _obstacle(self, subject: Subject) -> str | None:
+        if not parents_of(self._knowledge.project, subject.node):
+            return "it reads no input that a fixture could make small"
+        if re.search(
+            r"run_started_at|invocation_id|modules\.datetime", subject.node.raw["raw_code"]
+        ):
+            return "its SQL changes with each invocation"
+        if any(not inlined_model(leaf) for each in subject.variants for leaf in each.fetched):
+            return "a test would copy what its macros read from the warehouse"
+        return None
+
+    def _write_data_tests(self, subject: Subject, mutants: list[Mutant]) -> list[dict[str, Any]]:
+        node, written = subject.node, []
+        folder = files.data_test_folder(self.workspace.root, self._folder)
+        for proposal, kills in self.data_tests.killing(subject, mutants):
+            name = (
+                f"{files.path_for(folder, node).stem}__{test_name('', proposal.promise).strip('_')}"
+            )
+            if files.unedited_body(path := folder / f"{name}.sql") is None:
+                continue
+            calls = (f"{{{{ {call_of(each, None)} }}}}" for each in (node, proposal.parent or node))
+            plain = proposal._replace(sql=proposal.sql.replace("{", "{{ '{' }}"))
+            write_atomically(path, files.signed(files.DATA_TEST, plain.over(*calls) + "\n", "--"))
+            for mutant in kills:
+                mutant.record["suggested_data_test"] = name
+            found = {"test": proposal.test, "arguments": proposal.arguments, "file": str(path)}
+            written.append(found | {"kills": [mutant.id for mutant in kills]})
+        return written
+
+    def _search(
+        self, lab: Lab, subject: Subject, mutants: list[Mutant], tests: dict[str, dict[str, Any]]
+    ) -> dict[Mutant, str]:
+        """Adds to `tests`. Gives the reason why each mutant may be left without one."""
+        node, reading = subject.node, self._knowledge.reading
+        with self._analysing:  # what is known of the DAG is shared
+            over = self._knowledge.over(node, mutants[0].incremental)
+            inputs = self.reader.read(over)
+        slotted, texts = subject.slotted(over), {}
+        for mutant in mutants:
+            if defect := slotted.counterpart(mutant.defect, mutant.variant):
+                texts[mutant] = slotted.mutated(defect)
+        rng, cases, names = Random(node.id), list[Case](), dict[Mutant, str]()
+        reasons = dict.fromkeys(
+            mutants, "no invented rows gave a short result that stays the same from run to run"
+        )
+
+        def accept(case: Case) -> bool:
+            test = self._definition(bench, case, tests)
+            if not _passes(lab, node.id, test):
+                reasons[case.mutant] = "dbt did not confirm the test that was found"
+                return False
+            tests[test["name"]], names[case.mutant] = test, test["name"]
+            return True
+
+        # First with rows that the SQL upstream can give, then with any that its tests allow.
+        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
+        for allowed in [inputs, *[loose] * (loose != inputs)]:
+            self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, allowed))
+            killed = {mutant for case in cases for mutant in case.kills}
+            alive = {each: over.runnable(sql) for each, sql in texts.items() if each not in killed}
+            search = Search(bench, Inventor(reading.names, bench), alive)
+            search.run(rng, self.run[SUGGEST_PATIENCE], cases, accept)
+            for mutant in alive if search.had_rows else ():
+                if "dbt" not in reasons[mutant]:
+                    reasons[mutant] = (
+                        "no invented fixture told it from the model; it may be equivalent"
+                    )
+        for case in cases:
+            for mutant in case.kills:
+                mutant.record["suggested_test"] = names[case.mutant]
+        return reasons
+
+    def _definition(self, bench: Bench, case: Case, tests: dict[str, Any]) -> dict[str, Any]:
+        node, sentence = bench.over.node, promise(case.mutant.defect)
+        existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
+        taken, stem = {*tests, *(each.name for each in existing)}, test_name(node.name, sentence)
+        name = next(
+            n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
+        )
+        about = (
+            f"{sentence[0].upper()}{sentence[1:]}. Fails if {case.mutant.record['description']}."
+        )
+        return definition(bench, name, about, case.fixture, case.expected.records(case.columns))
 
 
-def _survivors(subject: Subject) -> list[Mutant]:
-    return [mutant for mutant in subject.mutants if mutant.record["status"] == "survived"]
-
-
-def _confirmed(lab: Lab, node: Node, test: dict[str, Any], kills: list[Mutant]) -> list[Mutant]:
-    """The mutants that fail the test under dbt's own runner, if the model passes it."""
-    key = lab.add_unit_test(node.id, test)
+def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:
+    """Under dbt's own runner."""
+    key = lab.add_unit_test(model, test)
     try:
-        unit = Variant(lab.unit_sql(key), kills[0].variant.dialect)
-    except (CompileError, NotUnderstood):
-        return []
-    if lab.run_unit_test(node.id, key, unit.original) != "pass":
-        return []
-    return [
-        mutant
-        for mutant in kills
-        if (defect := unit.counterpart(mutant.defect, mutant.variant))
-        and lab.run_unit_test(node.id, key, unit.mutated(defect)) == "fail"
-    ]
-
-
-def _definition(bench: Bench, case: Case) -> dict[str, Any]:
-    operators = list(dict.fromkeys(mutant.defect.operator.name for mutant in case.kills))
-    digest = hashlib.sha256(repr([mutant.id for mutant in case.kills]).encode()).hexdigest()[:6]
-    defects = "".join(f"- {mutant.record['description']}\n" for mutant in case.kills)
-    name = f"guards_{'_and_'.join(operators[:2])}_{digest}"
-    return definition(bench, name, f"Fails when:\n{defects}", case.fixture, case.expected)
+        return lab.run_unit_test(model, key, lab.unit_sql(key)) == "pass"
+    except CompileError:
+        return False

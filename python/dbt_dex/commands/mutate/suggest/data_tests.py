@@ -1,90 +1,171 @@
 """Data tests that say it better than a fixture, because they also watch tomorrow's rows.
 
-They belong in the model's own YAML, which dbt allows in one file only, so they are only listed.
+Each is a singular test, since dbt allows a model's generic tests in one YAML file only.
 """
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from sqlglot import exp
+from sqlglot import Dialect, exp
 from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.analysis.fixtures.unit_tests import call_of
-from dbt_dex.commands.mutate.subject import Subject
-from dbt_dex.core.errors import QueryError
-from dbt_dex.core.warehouse import Warehouse
-from dbt_dex.profiler.calls import Names
+from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.analysis.over import Over
+from dbt_dex.commands.mutate.subject import Mutant, Subject
+from dbt_dex.commands.mutate.suggest.steady import shaken
+from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
-from dbt_dex.project.relations import node_key
 from dbt_dex.sql.chain import follow
-from dbt_dex.sql.parse import relation_key
+from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.spelling import joins_of
+from dbt_dex.sql.trail import outputs
 
-Proposal = tuple[str, dict[str, Any], str]
-"""A test, its arguments, and a condition that is true when it passes on the relation `{}`."""
+MODEL, PARENT = "dex_model", "dex_parent"
+_COUNTED = f"select count(*) as n\nfrom {MODEL}\nhaving count(*) <> {{}}"
 
 
-def data_tests_for(
-    warehouse: Warehouse, names: Names, subject: Subject, parents: list[Node]
-) -> list[dict[str, Any]]:
-    """Each passes on the model and fails on the mutants in its `kills`, by a count or a total."""
-    visible = [
-        m
-        for m in subject.mutants
-        if m.record["equivalence"] == "distinguishable" and not m.incremental
-    ]
-    if not visible:
+class Proposal(NamedTuple):
+    test: str
+    """The generic test that says the same, if there is one."""
+    arguments: dict[str, Any]
+    promise: str
+    sql: str
+    """Gives the failing rows of `MODEL`, beside `PARENT`."""
+    parent: Node | None = None
+
+    def over(self, model: str, parent: str) -> str:
+        return self.sql.replace(MODEL, model).replace(PARENT, parent)
+
+
+@dataclass
+class DataTests:
+    knowledge: Knowledge
+
+    def killing(
+        self, subject: Subject, mutants: list[Mutant]
+    ) -> list[tuple[Proposal, list[Mutant]]]:
+        """Each passes on the model, and fails on its mutants on today's rows."""
+        visible = [
+            m for m in mutants if m.record["equivalence"] == "distinguishable" and not m.incremental
+        ]
+        proposals = []
+        with suppress(NotUnderstood, CompileError):
+            if visible and not self.knowledge.compiler.inherits_fetched(subject.node.id):
+                proposals = list(self._proposals(subject, self.knowledge.over(subject.node)))
+        model, hidden = subject.full.sql, {leaf.name.lower() for leaf in subject.full.fetched}
+        names = [name for name in hidden if not name.isdigit()]
+        proposals = [each for each in proposals if not mentioned(names, each.sql)]
+        proposals = [each for each in proposals if self._failing([each], model, model) == [False]]
+        kills: dict[int, list[Mutant]] = {}
+        for mutant in visible if proposals else []:
+            failing = self._failing(proposals, mutant.variant.mutated(mutant.defect), model)
+            if any(failing):
+                kills.setdefault(failing.index(True), []).append(mutant)
+        return [(proposals[place], kills[place]) for place in sorted(kills)]
+
+    def _failing(self, proposals: list[Proposal], sql: str, model: str) -> list[bool]:
+        queries = [
+            p.over(MODEL, p.parent.raw["relation_name"] if p.parent else "") for p in proposals
+        ]
+        counts = (
+            f"(select count(*) from (\n{q}\n) dex_failing) as c{n}" for n, q in enumerate(queries)
+        )
+        return [bool(count) for count in self._ask(f"select {', '.join(counts)}", sql, model)]
+
+    def _ask(self, select: str, sql: str, model: str) -> list[Any]:
+        with suppress(QueryError):
+            whole = f"with {MODEL} as (\n{sql}\n)\n{select}"
+            return self.knowledge.reading.warehouse.query(whole, [model, select])[0]
         return []
 
-    def passes(conditions: list[str], sql: str) -> list[bool]:
-        flags = (
-            f"case when {each.replace('{}', 'dex_model')} then 1 else 0 end as c{n}"
-            for n, each in enumerate(conditions)
-        )
-        try:
-            [row] = warehouse.query(f"with dex_model as (\n{sql}\n) select {', '.join(flags)}")
-        except QueryError:
-            return []
-        return [bool(flag) for flag in row]
+    def _proposals(self, subject: Subject, over: Over) -> Iterator[Proposal]:
+        """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
+        known = self.knowledge.of(subject.node)
+        for key in [key for key in known.presumed.keys if key][:1]:
+            names = ", ".join(map(self._name, key))
+            sql = f"select {names}\nfrom {MODEL}\ngroup by {names}\nhaving count(*) > 1"
+            yield Proposal(
+                "dex.grain", {"columns": key}, f"has one row per {' and '.join(key)}", sql
+            )
+        if not over.parents:
+            yield from self._of_generated(subject)
+        yield from self._against_parent(subject, over)
+        for name in sorted(known.proven.not_null)[:20]:
+            sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
+            yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 
-    hidden = {leaf.name for leaf in subject.full.fetched}
-    proposals = [
-        each
-        for each in _proposals(names, subject, parents)
-        if not any(text in str(each[1]) for text in hidden)
-        and passes([each[2]], subject.full.sql) == [True]
-    ]
-    found: list[dict[str, Any]] = [
-        {"test": t, "arguments": given, "kills": []} for t, given, _ in proposals
-    ]
-    for mutant in visible if proposals else []:
-        results = passes([each[2] for each in proposals], mutant.variant.mutated(mutant.defect))
-        for test in [test for test, passed in zip(found, results, strict=False) if not passed][:1]:
-            test["kills"].append(mutant.id)
-    return [test for test in found if test["kills"]]
+    def _against_parent(self, subject: Subject, over: Over) -> Iterator[Proposal]:
+        chain = follow(build_scope(over.query))
+        parent = over.parents.get(chain.table.name, [None])[0] if chain.table else None
+        selects = [scope.expression for scope in chain.scopes]
+        drops = ("where", "having", "qualify", "limit", "distinct")
+        if not parent or parent.materialized == "ephemeral":
+            return
+        if any(s.args.get(clause) for s in selects for clause in drops):
+            return
+        if any(join.side != "LEFT" for s in selects for join in joins_of(s)):
+            return
+        call = call_of(parent, subject.node)
+        if not chain.reason:
+            sql = _totals("count(*)", "count(*)", "own.total <> parent.total")
+            words = f"has one row for each in {parent.name}"
+            yield Proposal("dex.row_population", {"parent": call}, words, sql, parent)
+        for name in over.query.named_selects:
+            totals = [n for value in outputs(over.query, name) for n in over.trail.renamed(value)]
+            summed = (
+                over.trail.renamed(totals[0].this)
+                if len(totals) == 1 and isinstance(totals[0], exp.Sum)
+                else []
+            )
+            root = over.trail.root(summed[0]) if len(summed) == 1 else None
+            if root and not isinstance(totals[0].parent, exp.Window):
+                source, given = over.parents[root[0]][0], {"column": name, "to_column": root[1]}
+                if source is parent:
+                    ours, theirs = (f"coalesce(sum({self._name(n)}), 0)" for n in (name, root[1]))
+                    sql = _totals(ours, theirs, "abs(own.total - parent.total) > 0.005")
+                    words = f"{name} adds up to {root[1]} in {parent.name}"
+                    yield Proposal("dex.reconciles", given | {"to": call}, words, sql, parent)
+
+    def _of_generated(self, subject: Subject) -> Iterator[Proposal]:
+        """A model with no input, such as a date spine, cannot be given a small one."""
+        full, reading = subject.full, self.knowledge.reading
+        later = shaken(full.query, full.dialect) or full.sql
+        counts = [
+            self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in (full.sql, later)
+        ]
+        if counts[0] and counts[0] == counts[1]:
+            [rows] = counts[0]
+            sql = _COUNTED.format(rows)
+            yield Proposal("singular", {"rows": rows}, f"has {rows} rows", sql)
+        for name, kind in self.knowledge.types(subject.node).items():
+            if reading.family(kind) in ("date", "timestamp"):
+                column = exp.var(self._name(name))
+                span = exp.DateDiff(
+                    this=exp.Max(this=column.copy()),
+                    expression=exp.Min(this=column),
+                    unit=exp.var("DAY"),
+                )
+                sql = _COUNTED.format(f"{span.sql(full.dialect)} + 1")
+                yield Proposal(
+                    "singular", {"column_name": name}, f"has each {name} with no gap", sql
+                )
+
+    def _name(self, column: str) -> str:
+        """Quoted, unless it needs no quotes. No keyword that a column may be named has a `_`."""
+        dialect = Dialect.get_or_raise(self.knowledge.dialect)
+        bare = dialect.normalize_identifier(exp.to_identifier(column, quoted=False)).name
+        is_plain = bare == column and re.fullmatch(r"(?ia)id|[a-z]\w*_\w+", column)
+        return column.lower() if is_plain else self.knowledge.reading.sql.quote(column)
 
 
-def _proposals(names: Names, subject: Subject, parents: list[Node]) -> Iterator[Proposal]:
-    query, dialect = subject.full.query, subject.full.dialect
-    first = query.selects[0] if query.selects else None
-    words = names.words(first.alias_or_name) if isinstance(first, exp.Column | exp.Alias) else []
-    if first and words[-1:] in (["id"], ["key"]):
-        key = (first.args.get("alias") or first.this).sql(dialect)
-        unique = f"(select count(*) - count(distinct {key}) from {{}}) = 0"
-        yield "dex.grain", {"columns": [key]}, unique
-
-    table = follow(build_scope(query)).table
-    for parent in parents:
-        relation = parent.raw.get("relation_name") or ""
-        if table and node_key(parent) == relation_key(table):
-            same = f"(select count(*) from {{}}) = (select count(*) from {relation})"
-            yield "dex.row_population", {"parent": call_of(parent, subject.node)}, same
-    for total in query.find_all(exp.Sum):
-        alias = total.find_ancestor(exp.Alias)
-        for parent in parents:
-            relation = parent.raw.get("relation_name")
-            if alias and isinstance(total.this, exp.Column) and relation:
-                ours, theirs = alias.args["alias"].sql(dialect), total.this.this.sql(dialect)
-                other = f"select sum(dex_to.{theirs}) from {relation} dex_to"
-                same = f"(select sum(dex_model.{ours}) from {{}}) = ({other})"
-                given = {"column": ours, "to": call_of(parent, subject.node), "to_column": theirs}
-                yield "dex.reconciles", given, same
+def _totals(ours: str, theirs: str, differ: str) -> str:
+    return (
+        "select own.total as in_model, parent.total as in_parent\n"
+        f"from (select {ours} as total from {MODEL}) as own\n"
+        f"cross join (select {theirs} as total from {PARENT}) as parent\nwhere {differ}"
+    )

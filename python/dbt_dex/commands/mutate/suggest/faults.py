@@ -1,0 +1,35 @@
+"""The places that `hazards` and `rows` report. A test of what happens there would lock in a bug."""
+
+from dataclasses import dataclass, replace
+
+from dbt_dex.commands.mutate.subject import Mutant
+from dbt_dex.core.progress import progress
+from dbt_dex.core.run import Delegate, Run
+from dbt_dex.profiler.calls import Waivers
+from dbt_dex.project.manifest import Node
+
+
+@dataclass
+class KnownFaults:
+    run: Run
+    delegate: Delegate
+    waivers: Waivers
+
+    def __post_init__(self) -> None:
+        self._rules: dict[tuple[str, int | None], str] = {}
+
+    def find(self, models: list[Node]) -> None:
+        if not models:
+            return
+        progress("looking for faults that a test must not lock in")
+        aside = self.run.aside(select=[], exclude=[], selector=None, suggest_tests=None)
+        run = replace(aside, reach=frozenset(each.id for each in models), selectors_vetted=True)
+        for command in ("hazards", "rows"):
+            self.delegate(run, command)
+        for finding in map(self.waivers.applied, run.findings):
+            if finding["severity"] != "info" and not finding["waived"] and finding.get("line"):
+                self._rules[finding["node"], finding["line"]] = finding["rule"]
+
+    def under(self, model: Node, mutant: Mutant) -> str | None:
+        found = (self._rules.get((model.id, line)) for line in sorted(mutant.lines))
+        return next(filter(None, found), None)

@@ -1,0 +1,191 @@
+"""What a test protects, in words: the opposite of the defect that it is written for."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from sqlglot import exp
+
+from dbt_dex.commands.mutate.operators import quoted
+from dbt_dex.commands.mutate.sites import Defect
+from dbt_dex.sql.parse import INLINED
+
+LONGEST_NAME = 63
+"""PostgreSQL's limit, since dbt names a table after the test."""
+_SIGNS = {">=": "at least", "<=": "at most", "<>": "is not", ">": "above", "<": "below", "=": "is"}
+_SIGNS |= {"+": "plus", " - ": " minus ", "/": "per", "*": "times"}
+_FILLER = {"the", "a", "an", "cast", "as", "its", "that"}
+_TOTALS = {
+    "sum": "adds up",
+    "avg": "averages",
+    "min": "takes the lowest",
+    "max": "takes the highest",
+}
+_STEPS = {"add": "adds", "sub": "subtracts", "mul": "multiplies by", "div": "divides by"}
+
+
+def promise(defect: Defect) -> str:
+    """One sentence, without its full stop."""
+    return str(_PROMISES[defect.operator.name](defect.node))
+
+
+def test_name(model: str, sentence: str) -> str:
+    """The model's name leads, as far as there is room."""
+    for sign, word in _SIGNS.items():
+        sentence = sentence.replace(sign, f" {word} ")
+    words = [w for w in re.findall(r"[a-z0-9_]+", sentence.lower()) if w not in _FILLER]
+    room = LONGEST_NAME - len("_2")
+    stems = [model, model.rpartition("__")[2]] if model.isascii() else []
+    names = ["_".join([*stem, *words]) for stem in [*([each.lower()] for each in stems), []]]
+    while len(names[-1]) > room:
+        words = words[:-1] if words[1:] else [words[0][:room]]
+        while words[1:] and words[-1] in (
+            "by",
+            "of",
+            "is",
+            "for",
+            "when",
+            "where",
+            "with",
+            "on",
+            "no",
+        ):
+            words.pop()
+        names.append("_".join(words))
+    return next(name for name in names if len(name) <= room)
+
+
+def _short(node: exp.Expr) -> str:
+    """Without the tables' names and the casts."""
+    while isinstance(node, exp.Cast | exp.Paren | exp.Ordered):
+        node = node.this
+    node = node.copy()
+    for cast in reversed(list(node.find_all(exp.Cast))):
+        cast.replace(cast.this)
+    for column in node.find_all(exp.Column):
+        column.set("table", None)
+    if isinstance(node, exp.Not) and isinstance(node.this, exp.Is):
+        return f"{_short(node.this.this)[:-1]} is not {_short(node.this.expression)[1:]}"
+    columns = [each.name for each in node.find_all(exp.Column)]
+    text = quoted(node)
+    if len(text) > 48 and columns and not isinstance(node, exp.Predicate):
+        return f"the term with `{columns[0]}`"
+    return text
+
+
+def _subject(node: exp.Expr) -> str:
+    """The column, the join or the filter that a node is part of."""
+    holder = node.find_ancestor(exp.Alias, exp.Join, exp.Where, exp.Having, exp.Qualify, exp.Select)
+    if isinstance(holder, exp.Alias):
+        return f"`{holder.alias}`"
+    if isinstance(holder, exp.Join):
+        return f"the join to {_table(holder.this)}"
+    return "the result" if isinstance(holder, exp.Select) else "the filter"
+
+
+def _table(source: exp.Expr) -> str:
+    name = source.name if isinstance(source, exp.Table) else ""
+    name = source.alias if len(source.alias) > 3 or not name else name
+    return f"`{name.removeprefix(INLINED).rpartition('__')[2]}`" if name else "the subquery"
+
+
+def _rows(node: exp.Expr) -> str:
+    cte = node.find_ancestor(exp.CTE)
+    return f"`{cte.alias}`" if cte else "the result"
+
+
+def _boundary(node: exp.Expr) -> str:
+    limit = node.args["high"] if isinstance(node, exp.Between) else node.expression
+    case = f"{_short(node.this)} equals {_short(limit)}"
+    holds = not isinstance(node, exp.GT | exp.LT)
+    holder = node.parent
+    while isinstance(holder, exp.Connector | exp.Paren):
+        holder = holder.parent
+    if isinstance(holder, exp.Where | exp.Having | exp.Qualify):
+        return f"{'keeps' if holds else 'drops'} a row when {case}"
+    if isinstance(holder, exp.Join):
+        return f"{'joins' if holds else 'does not join'} when {case}"
+    if isinstance(node.parent, exp.Alias):
+        return f"{_subject(node)} is {str(holds).lower()} when {case}"
+    return f"{_subject(node)} when {case}"
+
+
+def _join_type(join: exp.Join) -> str:
+    return f"{'keeps' if join.side else 'drops'} a row with no {_table(join.this)}"
+
+
+def _join_condition(node: exp.Expr) -> str:
+    join = node.find_ancestor(exp.Join)
+    assert join
+    if isinstance(node, exp.EQ) and all(isinstance(s, exp.Column) for s in (node.left, node.right)):
+        own = (side for side in (node.left, node.right) if side.text("table") == join.alias_or_name)
+        node = next(own, node.left)
+    word = "only when" if isinstance(node, exp.Predicate | exp.Connector | exp.Not) else "on"
+    return f"joins {_table(join.this)} {word} {_short(node)}"
+
+
+def _branch(branch: exp.If) -> str:
+    operand = branch.parent and branch.parent.args.get("this")
+    when = f"{_short(operand)} is {_short(branch.this)}" if operand else _short(branch.this)
+    result = branch.args["true"]
+    is_plain = isinstance(result, exp.Literal | exp.Boolean | exp.Null | exp.Column)
+    if branch.parent and isinstance(branch.parent.parent, exp.AggFunc):
+        return f"{_subject(branch)} takes in rows where {when}"
+    return f"{_subject(branch)} {f'is {_short(result)} ' if is_plain else ''}when {when}"
+
+
+def _connector(node: exp.Connector) -> str:
+    verb = "also needs" if isinstance(node, exp.And) else "also accepts"
+    return f"{_subject(node)} {verb} {_short(node.right)}"
+
+
+def _constant(node: exp.Expr) -> str:
+    assert node.parent
+    if isinstance(node.parent, exp.In):
+        return f"{_subject(node)} covers {_short(node.parent.this)} {_short(node)}"
+    if isinstance(node.parent, exp.Mul | exp.Div):
+        return f"{_subject(node)} {_STEPS[node.parent.key]} {node.name}"
+    return f"{_subject(node)} turns on {_short(node.parent)}"
+
+
+def _column(node: exp.Expr) -> str:
+    assert node.parent
+    return f"{_subject(node)} {_TOTALS.get(node.parent.key, 'compares')} {_short(node)}"
+
+
+def _order(key: exp.Expr) -> str:
+    end = "highest" if key.args.get("desc") else "lowest"
+    return f"{_subject(key)} puts the {end} {_short(key)} first"
+
+
+def _filter(node: exp.Expr) -> str:
+    return f"keeps only rows where {_short(node)}"
+
+
+_PROMISES: dict[str, Callable[[Any], str]] = {
+    "boundary": _boundary,
+    "predicate_removed": _filter,
+    "predicate_negated": _filter,
+    "and_or_swapped": _connector,
+    "join_type": _join_type,
+    "join_condition_dropped": _join_condition,
+    "case_branch_missing": _branch,
+    "ratio_inverted": lambda n: f"{_subject(n)} divides {_short(n.this)} by {_short(n.expression)}",
+    "arithmetic": lambda n: f"{_subject(n)} {_STEPS[n.key]} {_short(n.expression)}",
+    "coalesce_dropped": lambda n: f"{_subject(n)} falls back when {_short(n.this)} is null",
+    "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
+    "window_partition": lambda n: f"{_subject(n)} restarts for each {_short(n)}",
+    "window_order": _order,
+    "order_reversed": _order,
+    "aggregate_swapped": lambda n: f"{_subject(n)} {_TOTALS[n.key]} {_short(n.this)}",
+    "count_distinct_dropped": lambda n: (
+        f"{_subject(n)} counts each {_short(n.expressions[0])} once"
+    ),
+    "distinct_dropped": lambda n: f"{_rows(n)} drops duplicate rows",
+    "union_swapped": lambda n: (
+        f"{_rows(n)} {'drops' if n.args.get('distinct') else 'keeps'} duplicate rows in its union"
+    ),
+    "wrong_column": _column,
+    "wrong_constant": _constant,
+    "date_unit": lambda n: f"{_subject(n)} goes by {n.text('unit').lower()}",
+}
