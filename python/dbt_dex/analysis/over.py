@@ -10,7 +10,7 @@ from sqlglot import exp
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.facts import cte_of
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.patching import with_clock
+from dbt_dex.sql.patching import with_clock, with_time
 from dbt_dex.sql.spelling import plain_joins
 from dbt_dex.sql.trail import Trail
 
@@ -35,6 +35,8 @@ class Over:
     def __post_init__(self) -> None:
         self.trail = Trail()
         self._moment = datetime.now(UTC)
+        self.clock: str | None = None
+        """The SQL that a unit test puts for dbt's `current_timestamp`, if it overrides that."""
 
     @cached_property
     def query(self) -> exp.Query:
@@ -48,7 +50,18 @@ class Over:
 
     def runnable(self, sql: str) -> str:
         """`text`, an edit of it or SQL from `query`, on a clock that stands still."""
-        return with_clock(_SLOT.sub(r"\1", sql), self._moment, self.dialect)
+        sql = _SLOT.sub(r"\1", sql)
+        if self.clock:
+            return with_time(sql, self.clock, self.dialect)
+        return with_clock(sql, self._moment, self.dialect)
+
+    def stop_clock(self, moment: str) -> None:
+        """Where the model tells the time by dbt's macro alone."""
+        calls = self.node.raw["depends_on"].get("macros") or []
+        written = re.sub(r"(?s)\{\{.*?\}\}|--[^\n]*", "", self.node.raw["raw_code"])
+        is_bare = re.search(r"(?i)current_timestamp|now\s*\(|localtime|getdate|sysdate", written)
+        if "macro.dbt.current_timestamp" in calls and not is_bare:
+            self.clock = f"cast('{moment}' as timestamp)"
 
     def require_closed(self) -> None:
         """Only a query that reads nothing but invented rows may have its result fetched."""

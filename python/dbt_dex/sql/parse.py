@@ -1,6 +1,7 @@
 """Parse a model's SQL, and tie each column to the relation that it comes from."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -73,6 +74,15 @@ def stored_name(name: str, dialect: str | None) -> str:
     """A name from the catalog, spelled as it is in a qualified query."""
     identifier = exp.to_identifier(name, quoted=True)
     return Dialect.get_or_raise(dialect).normalize_identifier(identifier).name
+
+
+def bare_name(name: str, dialect: str | None) -> str:
+    """A name from the catalog as people write it. Few keywords have a `_`, and none is `id`."""
+    folded = Dialect.get_or_raise(dialect).normalize_identifier(exp.to_identifier(name)).name
+    is_plain = folded == name and re.fullmatch(
+        r"(?ia)id|(?!current_|session_user)[a-z]\w*_\w+", name
+    )
+    return name.lower() if is_plain else exp.to_identifier(name, quoted=True).sql(dialect)
 
 
 def relation_key(table: exp.Table) -> str:

@@ -91,4 +91,9 @@ def with_clock(sql: str, moment: datetime, dialect: str | None, dates: bool = Fa
     return patched(sql, [(m.start(), m.end(), forms[bool(m["local"])]) for m in found])
 
 
+def with_time(sql: str, text: str, dialect: str | None) -> str:
+    """With `text` for each reading of the time of day."""
+    return patched(sql, [(*each.span(), text) for each in _outside_text(_CLOCK, sql, dialect)])
+
+
 _TIMESTAMP = exp.DataType.build("timestamp")

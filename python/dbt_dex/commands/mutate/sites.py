@@ -147,7 +147,7 @@ class Variant:
         """A model may have thousands of lines, so no more of it is written again than must be."""
         query: exp.Expr | None = defects[0].node
         while query:
-            paths = [_path(query, each.node) for each in defects]
+            paths = [path_to(query, each.node) for each in defects]
             if isinstance(query, exp.Query) and None not in paths:
                 with_ctes = any(path and path[0][0] == "with_" for path in paths)
                 if before := self._text(query, with_ctes):
@@ -166,16 +166,14 @@ class Variant:
         kept = {k: value for k, value in query.args.items() if with_ctes or k != "with_"}
         holder, places = exp.Paren(this=type(query)(**{k: _copy(v) for k, v in kept.items()})), []
         for defect in defects:
-            node, path = holder.this, _path(query, defect.node) or []
-            for key, index in path:
-                node = node.args[key] if index is None else node.args[key][index]
-            places.append((len(path), node, defect))
+            path = path_to(query, defect.node) or []
+            places.append((len(path), at(holder.this, path), defect))
         for _, node, defect in sorted(places, key=lambda place: -place[0]):
             defect.plant(node)
         return str(holder.this.sql(self.dialect, comments=False, copy=False))
 
 
-def _path(top: exp.Expr, node: exp.Expr) -> list[tuple[str, int | None]] | None:
+def path_to(top: exp.Expr, node: exp.Expr) -> list[tuple[str, int | None]] | None:
     path: list[tuple[str, int | None]] = []
     while node is not top:
         if not node.parent:
@@ -183,6 +181,12 @@ def _path(top: exp.Expr, node: exp.Expr) -> list[tuple[str, int | None]] | None:
         path.insert(0, (node.arg_key or "", node.index))
         node = node.parent
     return path
+
+
+def at(node: exp.Expr, path: list[tuple[str, int | None]]) -> exp.Expr:
+    for key, index in path:
+        node = node.args[key] if index is None else node.args[key][index]
+    return node
 
 
 def _copy(value: object) -> object:

@@ -3,13 +3,13 @@
 import hashlib
 import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from dbt_dex.analysis.fixtures import files
+from dbt_dex.analysis.fixtures import domains, files
 from dbt_dex.analysis.fixtures.bench import Bench
 from dbt_dex.analysis.fixtures.inputs import InputReader
 from dbt_dex.analysis.fixtures.invent import Inventor
@@ -18,6 +18,7 @@ from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
+from dbt_dex.commands.mutate.suggest.oracle import Oracle
 from dbt_dex.commands.mutate.suggest.search import Case, Search
 from dbt_dex.commands.mutate.suggest.wording import promise, test_name
 from dbt_dex.core.command import SUGGEST_TESTS
@@ -171,42 +172,38 @@ class Suggester:
         with self._analysing:  # what is known of the DAG is shared
             over = self._knowledge.over(node, mutants[0].incremental)
             inputs = self.reader.read(over)
-        slotted, texts = subject.slotted(over), {}
-        for mutant in mutants:
-            if defect := slotted.counterpart(mutant.defect, mutant.variant):
-                texts[mutant] = slotted.mutated(defect)
-        rng, cases, names = Random(node.id), list[Case](), dict[Mutant, str]()
-        reasons = dict.fromkeys(
-            mutants, "no invented rows gave a short result that stays the same from run to run"
-        )
+        over.stop_clock(domains.NOW)
+        slotted, rng = subject.slotted(over), Random(node.id)
+        defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
+        self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, inputs))
+        search = Search(bench, Oracle(bench, slotted, defects), list(defects))
+        # First with rows that the SQL upstream can give, then with any that its tests allow.
+        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
+        for allowed in [inputs, *[loose] * (loose != inputs)]:
+            inventor = Inventor(reading.names, replace(bench, inputs=allowed))
+            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (4 if bench.is_wide else 1))
+        reason = "no invented fixture told it from the model; it may be equivalent"
+        if not search.had_rows:
+            reason = "no invented rows gave a short result that stays the same from run to run"
+        reasons, names = dict.fromkeys(mutants, reason), dict[Mutant, str]()
 
         def accept(case: Case) -> bool:
-            test = self._definition(bench, case, tests)
-            if not _passes(lab, node.id, test):
+            lean, whole = (self._definition(bench, case, tests, each) for each in (True, False))
+            forms = [lean, *[whole] * (whole != lean)]
+            if not (test := next((each for each in forms if _passes(lab, node.id, each)), None)):
                 reasons[case.mutant] = "dbt did not confirm the test that was found"
                 return False
             tests[test["name"]], names[case.mutant] = test, test["name"]
             return True
 
-        # First with rows that the SQL upstream can give, then with any that its tests allow.
-        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
-        for allowed in [inputs, *[loose] * (loose != inputs)]:
-            self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, allowed))
-            killed = {mutant for case in cases for mutant in case.kills}
-            alive = {each: over.runnable(sql) for each, sql in texts.items() if each not in killed}
-            search = Search(bench, Inventor(reading.names, bench), alive)
-            search.run(rng, self.run[SUGGEST_PATIENCE], cases, accept)
-            for mutant in alive if search.had_rows else ():
-                if "dbt" not in reasons[mutant]:
-                    reasons[mutant] = (
-                        "no invented fixture told it from the model; it may be equivalent"
-                    )
-        for case in cases:
+        for case in search.cases(accept):
             for mutant in case.kills:
                 mutant.record["suggested_test"] = names[case.mutant]
         return reasons
 
-    def _definition(self, bench: Bench, case: Case, tests: dict[str, Any]) -> dict[str, Any]:
+    def _definition(
+        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool
+    ) -> dict[str, Any]:
         node, sentence = bench.over.node, promise(case.mutant.defect)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
         taken, stem = {*tests, *(each.name for each in existing)}, test_name(node.name, sentence)
@@ -216,7 +213,9 @@ class Suggester:
         about = (
             f"{sentence[0].upper()}{sentence[1:]}. Fails if {case.mutant.record['description']}."
         )
-        return definition(bench, name, about, case.fixture, case.expected.records(case.columns))
+        return definition(
+            bench, name, about, case.fixture, case.expected.records(case.columns), lean
+        )
 
 
 def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:

@@ -3,25 +3,24 @@
 Each is a singular test, since dbt allows a model's generic tests in one YAML file only.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlglot import Dialect, exp
+from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.analysis.fixtures.unit_tests import call_of
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.over import Over
 from dbt_dex.commands.mutate.subject import Mutant, Subject
-from dbt_dex.commands.mutate.suggest.steady import shaken
+from dbt_dex.commands.mutate.suggest.steady import shaking
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.chain import follow
-from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.parse import NotUnderstood, bare_name
 from dbt_dex.sql.spelling import joins_of
 from dbt_dex.sql.trail import outputs
 
@@ -134,7 +133,7 @@ class DataTests:
     def _of_generated(self, subject: Subject) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""
         full, reading = subject.full, self.knowledge.reading
-        later = shaken(full.query, full.dialect) or full.sql
+        later = full.mutated(shake) if (shake := shaking(full)) else full.sql
         counts = [
             self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in (full.sql, later)
         ]
@@ -156,11 +155,7 @@ class DataTests:
                 )
 
     def _name(self, column: str) -> str:
-        """Quoted, unless it needs no quotes. No keyword that a column may be named has a `_`."""
-        dialect = Dialect.get_or_raise(self.knowledge.dialect)
-        bare = dialect.normalize_identifier(exp.to_identifier(column, quoted=False)).name
-        is_plain = bare == column and re.fullmatch(r"(?ia)id|[a-z]\w*_\w+", column)
-        return column.lower() if is_plain else self.knowledge.reading.sql.quote(column)
+        return bare_name(column, self.knowledge.dialect)
 
 
 def _totals(ours: str, theirs: str, differ: str) -> str:

@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.bench import Bench, Output
-from dbt_dex.analysis.fixtures.inputs import Fixture
+from dbt_dex.analysis.fixtures.inputs import Fixture, Input
 from dbt_dex.analysis.fixtures.invent import Inventor, Style
 from dbt_dex.analysis.fixtures.pool import Breeder
-from dbt_dex.analysis.fixtures.shrink import shrunk, size
+from dbt_dex.analysis.fixtures.shrink import shrinking, size
 from dbt_dex.commands.mutate.subject import Mutant
-from dbt_dex.commands.mutate.suggest.steady import Expected, Steady
+from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.steady import Expected, differs
 from dbt_dex.sql.trail import Root, outputs
 
 MOST_EXPECTED = 12
-_SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition", "coalesce_dropped")
+TRIES = 3
+"""Fixtures that are shrunk for one mutant before it is given up."""
+_SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition")
 _GROSS = ("predicate_negated", "and_or_swapped", "wrong_constant", "wrong_column", "date_unit")
 """Tests for the subtle defects come first, since they kill the gross ones beside them."""
 
@@ -29,96 +33,123 @@ class Case:
     fixture: Fixture
     expected: Output
     columns: list[str]
-    kills: list[Mutant] = field(default_factory=list)
+    kills: list[Mutant]
+
+
+class Hit(NamedTuple):
+    fixture: Fixture
+    inputs: dict[str, Input]
+    """What it obeys."""
 
 
 class Search:
-    def __init__(self, bench: Bench, inventor: Inventor, mutants: dict[Mutant, str]) -> None:
-        self._bench, self._inventor, self._mutants = bench, inventor, mutants
-        self._steady, self._label = Steady(bench), _label(bench)
+    def __init__(self, bench: Bench, oracle: Oracle, mutants: list[Mutant]) -> None:
+        self._bench, self._oracle, self._label = bench, oracle, _label(bench)
+        self._hits: dict[Mutant, list[Hit]] = {m: [] for m in sorted(mutants, key=_subtlety)}
+        self._fruitful: list[Fixture] = []
         self.had_rows = False
         """Whether the model gave rows on any fixture that a test could expect."""
 
-    def run(
-        self, rng: Random, patience: int, cases: list[Case], accept: Callable[[Case], bool]
-    ) -> None:
-        """Adds to `cases`, until `patience` fixtures in a row kill nothing."""
-        breeder, idle, fruitful = Breeder(self._bench, self._inventor, rng), 0, list[Fixture]()
-        roots = [(name, c) for name, columns in self._inventor.columns.items() for c in columns]
-        alive, rounds = sorted(self._mutants, key=_subtlety), 0
-        while alive and idle < patience:
+    def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
+        """Until `patience` fixtures in a row tell no further mutant from the model."""
+        breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
+        roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
+        while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
-            pool = breeder.pool(
-                style, fruitful[-40:] if rounds % 3 else None, self._bench.is_wide * 96
-            )
-            pairs = sorted(zip(pool, self._steady.of(pool), strict=True), key=lambda p: size(p[0]))
-            usable = [(fixture, expected) for fixture, expected in pairs if expected]
+            parents = self._fruitful[-60:] if rounds % 3 != 2 else None
+            pool = breeder.pool(style, parents, rounds > 0 and self._bench.is_wide)
+            usable = sorted(self._oracle.usable(pool), key=size)
+            told = iter(self._oracle.tell([(m, fixture) for m in alive for fixture in usable]))
+            for mutant in alive:
+                found = [fixture for fixture in usable if next(told)]
+                self._hits[mutant] = [Hit(each, inventor.inputs) for each in found[:TRIES]]
+                # What few fixtures can show lies deep in the model, and so may its neighbours.
+                self._fruitful += found[:2] * (len(found) < len(usable) / 4)
             self.had_rows |= bool(usable)
-            left = [each for each in alive if not self._kill(each, usable, cases, accept, fruitful)]
-            idle = 0 if len(left) < len(alive) else idle + breeder.size // 2
-            alive, rounds = left, rounds + 1
+            idle = 0 if any(self._hits[each] for each in alive) else idle + len(pool)
+            rounds += 1
 
-    def _kill(
-        self,
-        mutant: Mutant,
-        usable: list[tuple[Fixture, Expected]],
-        cases: list[Case],
-        accept: Callable[[Case], bool],
-        fruitful: list[Fixture],
-    ) -> bool:
-        """By a test that is already written, or else by a new one."""
-        if not usable:
-            return False
-        fixtures = [each.fixture for each in cases] + [fixture for fixture, _ in usable]
-        found = self._bench.run(self._mutants[mutant], fixtures)
-        for case, rows in zip(cases, found, strict=False):
-            if rows and case.expected.differs(rows, case.columns):
-                case.kills.append(mutant)
-                return True
-        pairs = zip(usable, found[len(cases) :], strict=True)
-        hits = [fixture for (fixture, expected), rows in pairs if _differs(expected, rows)]
-        fruitful += hits[:3] * (len(hits) < len(usable) / 4)
-        for fixture in hits[:2]:
-            if (new := self._case(mutant, fixture)) and accept(new):
-                cases.append(new)
-                return True
-        return False
+    def cases(self, accept: Callable[[Case], bool]) -> list[Case]:
+        """In waves of one mutant to a line, since its test may well kill the others there."""
+        cases: list[Case] = []
+        while waiting := [mutant for mutant, hits in self._hits.items() if hits]:
+            firsts = {mutant.record["line"]: mutant for mutant in reversed(waiting)}
+            wave = [mutant for mutant in waiting if mutant in firsts.values()]
+            fixtures = self._shrunk(wave)
+            new: list[Case] = []
+            expectations = self._oracle.steady.of(fixtures, strict=True)
+            for mutant, fixture, expected in zip(wave, fixtures, expectations, strict=True):
+                case = expected and self._case(mutant, fixture, expected)
+                if case and (twin := next((c for c in new if _alike(c, case)), None)):
+                    twin.kills.append(mutant)
+                elif case and accept(case):
+                    new.append(case)
+                else:
+                    continue
+                del self._hits[mutant]
+            self._credit(new)
+            cases += new
+        return cases
 
-    def _case(self, mutant: Mutant, fixture: Fixture) -> Case | None:
+    def _shrunk(self, wave: list[Mutant]) -> list[Fixture]:
+        """All at the same pace, so that each step is one question."""
+        kept = [self._label[1]] if self._label[1] else []
+        steps = {m: shrinking(*self._hits[m].pop(0), kept, self._bench.is_wide) for m in wave}
+        offers, small = {mutant: next(step) for mutant, step in steps.items()}, {}
+        while offers:
+            told = iter(self._oracle.tell([(m, f) for m, each in offers.items() for f in each]))
+            for mutant, fixtures in list(offers.items()):
+                try:
+                    offers[mutant] = steps[mutant].send([next(told) for _ in fixtures])
+                except StopIteration as end:
+                    small[mutant] = end.value
+                    del offers[mutant]
+        return [small[mutant] for mutant in wave]
+
+    def _credit(self, cases: list[Case]) -> None:
+        """Take off the list the mutants that these tests kill too."""
+        asks = [(mutant, case.fixture) for mutant in self._hits for case in cases]
+        told = iter(self._oracle.tell(asks, {id(case.fixture): case.columns for case in cases}))
+        for mutant in list(self._hits):
+            likely = [case for case in cases if next(told)]
+            likely.sort(
+                key=lambda case: abs(
+                    (case.mutant.record["line"] or 0) - (mutant.record["line"] or 0)
+                )
+            )
+            sql, bench = self._oracle.sql(mutant) if likely else "", self._bench
+            likely = likely[: 1 if self._oracle.is_exact(mutant) else None]
+            found = (
+                [bench.alone(sql, likely[0].fixture)]
+                if len(likely) == 1
+                else bench.run(sql, [c.fixture for c in likely])
+            )
+            for case, rows in zip(likely, found, strict=True):
+                if rows and case.expected.differs(rows, case.columns):
+                    case.kills.append(mutant)
+                    del self._hits[mutant]
+                    break
+
+    def _case(self, mutant: Mutant, fixture: Fixture, expected: Expected) -> Case | None:
         """Expect the column that says which row is meant, and the fewest that show the defect."""
-        bench, sql, (label, root) = self._bench, self._mutants[mutant], self._label
-
-        def holds(fixtures: list[Fixture]) -> list[bool]:
-            pairs = zip(self._steady.of(fixtures), bench.run(sql, fixtures), strict=True)
-            return [_differs(expected, rows) for expected, rows in pairs]
-
-        fixture = shrunk(fixture, bench.inputs, holds, [root] if root else [], bench.is_wide)
-        [expected], other = self._steady.of([fixture], strict=True), bench.alone(sql, fixture)
-        if not (expected and other and _differs(expected, other)):
+        (rows, steady), other = expected, self._bench.alone(self._oracle.sql(mutant), fixture)
+        if not other or not differs(expected, other) or len(rows.rows) > MOST_EXPECTED:
             return None
-        rows, steady = expected
         filled = [name for name in steady if set(rows.bag([name])) - {(None,), ("",)}]
-        first = [name for name in filled if name.lower() == label] or filled[:1]
+        first = [name for name in filled if name.lower() == self._label[0]] or filled[:1]
         alias = mutant.defect.node.find_ancestor(exp.Alias)
         own = [name for name in steady if alias and name.lower() == alias.alias.lower()]
-        single = ([*first, name] for name in [*own, *filled, *steady])
-        choices = [first] * (len(rows.rows) != len(other.rows))
-        columns = next(
-            (each for each in (*choices, *single) if each and rows.differs(other, each)), steady
-        )
+        choices = [[*first, name] for name in [*own, *filled, *steady]]
+        choices = [[*first, *own]] * (len(rows.rows) != len(other.rows)) + choices
+        columns = next((each for each in choices if each and rows.differs(other, each)), steady)
         for name in reversed(steady if columns is steady else []):
             fewer = [each for each in columns if each != name]
             columns = fewer if name not in first and rows.differs(other, fewer) else columns
-        is_short = len(rows.rows) <= MOST_EXPECTED
-        return (
-            Case(mutant, fixture, rows, list(dict.fromkeys(columns)), [mutant])
-            if is_short
-            else None
-        )
+        return Case(mutant, fixture, rows, list(dict.fromkeys(columns)), [mutant])
 
 
-def _differs(expected: Expected | None, rows: Output | None) -> bool:
-    return bool(expected and rows and expected.rows.differs(rows, expected.columns))
+def _alike(one: Case, other: Case) -> bool:
+    return one.fixture == other.fixture and set(other.columns) <= set(one.columns)
 
 
 def _subtlety(mutant: Mutant) -> int:

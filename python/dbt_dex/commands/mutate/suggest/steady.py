@@ -1,5 +1,6 @@
 """What a test may expect: the columns that depend on no clock, chance or order of rows."""
 
+from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.bench import Bench, Output
 from dbt_dex.analysis.fixtures.inputs import Fixture
+from dbt_dex.commands.mutate.operators import OPERATORS
+from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.sql.patching import is_clock
 
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
@@ -21,17 +24,19 @@ class Expected(NamedTuple):
 
 
 class Steady:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, variant: Variant) -> None:
         self._bench, over = bench, bench.over
         self._model = over.runnable(over.text)
-        self._shaken = shaken(over.query, over.dialect)
-        self._may_vary = any(map(_may_vary, over.query.walk()))
+        self._shaken = (shake := shaking(variant, over.clock)) and over.runnable(
+            variant.mutated(shake)
+        )
+        self.may_vary = any(map(_may_vary, over.query.walk()))
 
     def of(self, fixtures: list[Fixture], strict: bool = False) -> list[Expected | None]:
         """Unless `strict`, the rows are not reversed where the SQL gives no cause."""
         size, run = len(fixtures), self._bench.run
-        backwards = [{name: rows[::-1] for name, rows in each.items()} for each in fixtures]
-        both = run(self._model, fixtures + backwards * (strict or self._may_vary))
+        again = list(map(backwards, fixtures)) if strict or self.may_vary else []
+        both = run(self._model, fixtures + again)
         runs = [both[:size], *([both[size:]] if both[size:] else [])]
         runs += [run(self._shaken, fixtures)] if self._shaken and any(runs[0]) else []
         return [_steady(*outputs) for outputs in zip(*runs, strict=True)]
@@ -61,14 +66,30 @@ def _steady(rows: Output | None, *others: Output | None) -> Expected | None:
     return Expected(rows, columns) if is_steady else None
 
 
-def shaken(query: exp.Query, dialect: str | None) -> str | None:
-    """The SQL with its clock years ahead, and one row number for rows that tie."""
-    changed = query.copy()
-    for node in list(changed.walk()):
-        if isinstance(node, exp.RowNumber) and node.parent and node.parent.find(exp.Column):
-            node.replace(exp.Rank())
-        elif is_clock(node):
-            is_day = isinstance(node, exp.CurrentDate)
-            moment = exp.Literal.string("2061-07-19" + " 13:17:23" * (not is_day))
-            node.replace(exp.cast(moment, "date" if is_day else "timestamp"))
-    return None if changed == query else changed.sql(dialect, copy=False)
+def shaking(variant: Variant, stopped: str | None = None) -> Defect | None:
+    """Puts the clock years ahead, and gives rows that tie one row number.
+
+    A clock that the test has `stopped` stays, but for the date.
+    """
+
+    def plant(node: exp.Expr) -> None:
+        is_day = isinstance(node, exp.CurrentDate)
+        moment = exp.Literal.string("2061-07-19" + " 13:17:23" * (not is_day))
+        later = exp.cast(moment, "date" if is_day else "timestamp")
+        node.replace(exp.Rank() if isinstance(node, exp.RowNumber) else later)
+
+    found = [
+        Defect(OPERATORS[0], "", None, 0, node, plant)
+        for node in variant.query.walk()
+        if (is_clock(node) and (not stopped or isinstance(node, exp.CurrentDate)))
+        or (isinstance(node, exp.RowNumber) and node.parent and node.parent.find(exp.Column))
+    ]
+    return replace(found[0], twins=tuple(found[1:])) if found else None
+
+
+def backwards(fixture: Fixture) -> Fixture:
+    return {name: rows[::-1] for name, rows in fixture.items()}
+
+
+def differs(expected: Expected | None, rows: Output | None) -> bool:
+    return bool(expected and rows and expected.rows.differs(rows, expected.columns))

@@ -15,6 +15,8 @@ LONGEST_NAME = 63
 _SIGNS = {">=": "at least", "<=": "at most", "<>": "is not", ">": "above", "<": "below", "=": "is"}
 _SIGNS |= {"+": "plus", " - ": " minus ", "/": "per", "*": "times"}
 _FILLER = {"the", "a", "an", "cast", "as", "its", "that"}
+_LOOSE_ENDS = {"by", "of", "is", "for", "when", "where", "with", "on", "no", "at", "not", "only"}
+_LOOSE_ENDS |= {"equals", "exactly", "above", "below", "least", "most", "and", "or", "term", "in"}
 _TOTALS = {
     "sum": "adds up",
     "avg": "averages",
@@ -34,25 +36,16 @@ def test_name(model: str, sentence: str) -> str:
     for sign, word in _SIGNS.items():
         sentence = sentence.replace(sign, f" {word} ")
     words = [w for w in re.findall(r"[a-z0-9_]+", sentence.lower()) if w not in _FILLER]
-    room = LONGEST_NAME - len("_2")
-    stems = [model, model.rpartition("__")[2]] if model.isascii() else []
-    names = ["_".join([*stem, *words]) for stem in [*([each.lower()] for each in stems), []]]
-    while len(names[-1]) > room:
-        words = words[:-1] if words[1:] else [words[0][:room]]
-        while words[1:] and words[-1] in (
-            "by",
-            "of",
-            "is",
-            "for",
-            "when",
-            "where",
-            "with",
-            "on",
-            "no",
-        ):
-            words.pop()
-        names.append("_".join(words))
-    return next(name for name in names if len(name) <= room)
+    stems = [model.lower(), model.lower().rpartition("__")[2]] if model.isascii() else []
+    names = ["_".join([stem, *words]) for stem in stems]
+    for most in (9, 4, 3, 2):  # long names lose their first words
+        names.append("_".join(part for word in words for part in word.split("_")[-most:]))
+    while words[1:]:  # and then the sentence its last
+        words.pop()
+        if words[-1] not in _LOOSE_ENDS:
+            names.append("_".join(part for word in words for part in word.split("_")[-4:]))
+    room = LONGEST_NAME - len("_99")
+    return next((name for name in names if len(name) <= room), names[-1][:room])
 
 
 def _short(node: exp.Expr) -> str:
@@ -66,6 +59,8 @@ def _short(node: exp.Expr) -> str:
         column.set("table", None)
     if isinstance(node, exp.Not) and isinstance(node.this, exp.Is):
         return f"{_short(node.this.this)[:-1]} is not {_short(node.this.expression)[1:]}"
+    if isinstance(node, exp.Connector):
+        return f"{_short(node.left)} {node.key} {_short(node.right)}"
     columns = [each.name for each in node.find_all(exp.Column)]
     text = quoted(node)
     if len(text) > 48 and columns and not isinstance(node, exp.Predicate):
@@ -106,7 +101,7 @@ def _boundary(node: exp.Expr) -> str:
     if isinstance(holder, exp.Join):
         return f"{'joins' if holds else 'does not join'} when {case}"
     if isinstance(node.parent, exp.Alias):
-        return f"{_subject(node)} is {str(holds).lower()} when {case}"
+        return f"{_subject(node)} is {str(holds).lower()} at exactly {_short(limit)}"
     return f"{_subject(node)} when {case}"
 
 
@@ -158,6 +153,29 @@ def _order(key: exp.Expr) -> str:
     return f"{_subject(key)} puts the {end} {_short(key)} first"
 
 
+def _total(node: exp.Expr) -> str:
+    if not isinstance(node.this, exp.Case):
+        return f"{_subject(node)} {_TOTALS[node.key]} {_short(node.this)}"
+    value = node.this.args["ifs"][0].args["true"]
+    if value.is_number:
+        return (
+            f"{_subject(node)} {'counts every' if node.key == 'sum' else 'heeds any'} matching row"
+        )
+    return f"{_subject(node)} {_TOTALS[node.key]} {_short(value)} of the matching rows"
+
+
+def _fallback(node: exp.Coalesce) -> str:
+    last, columns = node.expressions[-1], list(node.this.find_all(exp.Column))
+    result = (
+        f"is {_short(last)}"
+        if len(_short(last)) < 24
+        and not node.expressions[1:]
+        and isinstance(node.parent, exp.Alias)
+        else "falls back"
+    )
+    return f"{_subject(node)} {result} when {_short(columns[0] if len(columns) == 1 else node.this)} is null"
+
+
 def _filter(node: exp.Expr) -> str:
     return f"keeps only rows where {_short(node)}"
 
@@ -172,12 +190,12 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "case_branch_missing": _branch,
     "ratio_inverted": lambda n: f"{_subject(n)} divides {_short(n.this)} by {_short(n.expression)}",
     "arithmetic": lambda n: f"{_subject(n)} {_STEPS[n.key]} {_short(n.expression)}",
-    "coalesce_dropped": lambda n: f"{_subject(n)} falls back when {_short(n.this)} is null",
+    "coalesce_dropped": _fallback,
     "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
     "window_partition": lambda n: f"{_subject(n)} restarts for each {_short(n)}",
     "window_order": _order,
     "order_reversed": _order,
-    "aggregate_swapped": lambda n: f"{_subject(n)} {_TOTALS[n.key]} {_short(n.this)}",
+    "aggregate_swapped": _total,
     "count_distinct_dropped": lambda n: (
         f"{_subject(n)} counts each {_short(n.expressions[0])} once"
     ),
