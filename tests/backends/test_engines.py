@@ -1,6 +1,7 @@
 """The same project on Apache Spark, on Trino and on DuckDB must get the same verdicts."""
 
 import os
+import re
 
 import pytest
 
@@ -109,7 +110,9 @@ def agree(remote, local):
     def findings(outcome):
         """Spark has no database, so its short names also lack the schema."""
         found = outcome.json["findings"]
-        return sorted((f["rule"], f["node"], f["message"].replace("main.", "")) for f in found)
+        # `numbers` is a source in one engine and a filter in another.
+        texts = (re.sub(r"main\.|^This (source|filter)", "", f["message"]) for f in found)
+        return sorted((f["rule"], f["node"], text) for f, text in zip(found, texts, strict=True))
 
     def check(verdict, *command):
         theirs, ours = remote.cli(*command), local.cli(*command)

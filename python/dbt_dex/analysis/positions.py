@@ -12,6 +12,7 @@ from dbt_dex.project.files import model_text
 from dbt_dex.project.manifest import Node
 
 JINJA = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}")
+_SILENT = re.compile(r"\{%.*?%\}|\{#.*?#\}")
 _CALL = re.compile(r"\{\{(?!-?(?:ref|source|config)\()")
 
 
@@ -33,6 +34,7 @@ class SourceLines:
         self._theirs, self._compiled = theirs, compiled.lower().splitlines()
         self._lines: dict[int | None, int] = {}
         self._looped = list(_looped(theirs))
+        theirs = {number: line for number, line in theirs.items() if _SILENT.sub("", line)}
         texts = source.splitlines()
         self._calls = {n: _words(texts[n - 1]) for n in theirs if _CALL.search(theirs[n])}
         matcher = difflib.SequenceMatcher(None, [*ours.values()], [*theirs.values()], False)

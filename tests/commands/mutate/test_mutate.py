@@ -146,7 +146,7 @@ def test_shards_caps_scores_and_the_report(project, result, tmp_path):
 
     capped = project.cli("mutate", "-s", "kept", "--max-mutants", 3)
     assert len({m["operator"] for m in capped.data["models"][0]["mutants"]}) == 3
-    assert "left out 1 mutant" in capped.notes
+    assert "left out 2 mutants" in capped.notes
 
 
 def test_shards_add_up_in_the_stored_result(project, result):
@@ -226,6 +226,7 @@ def test_state_selects_what_was_edited(project):
 def test_an_interrupted_run_leaves_nothing_behind(project, stop, options, cue):
     before = state(project)
     command = [sys.executable, "-c", "import dbt_dex.cli as c; c.main()", "mutate", *project.flags]
+    options = [*options, "--fresh"]
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as process:
         assert any(cue in line for line in process.stderr)
         process.send_signal(stop)

@@ -81,7 +81,7 @@ def test_no_marker_is_shown_stored_suggested_or_logged(seen):
 def test_what_people_wrote_stays_readable(seen):
     models = {m["node"].split(".")[2]: m["mutants"] for m in seen[1][0].data["models"]}
     words = {name: [m["description"] for m in mutants] for name, mutants in models.items()}
-    assert words["pivoted"].count("the branch `kind = '?'` is missing from its CASE") == 2
+    assert sum("the branch `kind = '?'` is missing" in each for each in words["pivoted"]) == 1
     assert "`id > 1` includes its boundary" in words["pivoted"]
     assert "`amount < ?` includes its boundary" in words["direct"]
     assert len({m["id"] for m in models["pivoted"]}) == len(models["pivoted"])

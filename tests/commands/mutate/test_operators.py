@@ -1,11 +1,18 @@
 """What each operator plants. DuckDB is the oracle: a mutant must run and change the result."""
 
+from collections import Counter
+
 import duckdb
 import pytest
+from jinja2 import Template
+from sqlglot import exp
 
 from dbt_dex.analysis.positions import SourceLines
+from dbt_dex.commands.mutate.author import Authored
 from dbt_dex.commands.mutate.operators import OPERATORS
 from dbt_dex.commands.mutate.sites import Variant
+from dbt_dex.commands.mutate.suggest import wording
+from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.guard import require_scratch
 
@@ -29,11 +36,16 @@ CASES = {
     "count_distinct_dropped": "select count(distinct g) from t",
     "distinct_dropped": "select distinct g from t",
     "union_swapped": "select g from t union all select a from t",
+    "wrong_column": "select sum(a), sum(x) from t",
+    "wrong_constant": "select a * 100, a > 1, a in (2, 3), a >= 3, x = 9 from t",
+    "date_unit": "select date_trunc('day', date '2024-01-02' + a), date '2024-01-02' + a * interval 1 hour from t",
+    "order_reversed": "select string_agg(a, ',' order by a) from (select a from t order by a limit 2)",
 }
+TYPES = dict.fromkeys("agx", "integer")
 
 
 def planted(sql, operator):
-    variant = Variant(sql, "duckdb")
+    variant = Variant(sql, "duckdb", types=TYPES)
     return [variant.mutated(d) for d in variant.defects.values() if d.operator.name == operator]
 
 
@@ -70,11 +82,57 @@ def test_no_mutant_where_it_could_change_nothing(operator, sql):
 @pytest.mark.parametrize("operator", [each.name for each in OPERATORS])
 def test_a_defect_keeps_its_place_when_overrides_add_logic(operator):
     sql, more = CASES[operator], f"select * from ({CASES[operator]}) where coalesce(g, 0) > 1"
-    model = Variant(f"select * from ({sql})", "duckdb")
+    model = Variant(f"select * from ({sql})", "duckdb", types=TYPES)
     unit = Variant(f"with __dbt__cte__p as ({sql}) {more}", "duckdb")
     for defect in model.defects.values():
         found = unit.mutated(unit.counterpart(defect, model))
         assert found == unit.sql.replace(model.sql, model.mutated(defect))
+
+
+def rows(sql):
+    engine = duckdb.connect()
+    engine.execute(ROWS)
+    return Counter(engine.sql(sql).fetchall())
+
+
+@pytest.mark.parametrize("operator", CASES)
+def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
+    sql = CASES[operator]
+    variant = Variant(sql, "duckdb", sql, types=TYPES)
+    sites = Authored(variant).sites()
+    assert any(site.diff for site in sites if site.defect.operator.name == operator)
+    together = {n: site.defect for n, site in enumerate(sites, 1) if can_switch(site.defect)}
+    for number, site in enumerate(sites, 1):
+        mutant = variant.mutated(site.defect)
+        if site.defect.operator.name != operator:
+            continue
+        if site.diff:
+            assert site.diff.startswith(f"-{sql}\n+")
+            assert rows(site.diff.partition("\n+")[2]) == rows(mutant)
+        if number in together:
+            alone = {number: site.defect}
+            assert rows(switched(variant, alone, exp.Literal.number(number))) == rows(mutant)
+        name = wording.test_name("m", wording.promise(site.defect))
+        assert name.isidentifier() and 10 < len(name) <= wording.LONGEST_NAME
+
+
+def test_a_missing_filter_is_no_clause_at_all():
+    sql = "select a from t qualify row_number() over (partition by g order by a) = 1"
+    assert planted(sql, "predicate_removed") == ["SELECT a FROM t"]
+
+
+def test_a_line_of_jinja_is_one_item_however_often_it_expands():
+    source = """select
+{% for name in ['a', 'g', 'x'] %}
+  coalesce({{ name }}, 0) as {{ name }}_filled,
+{% endfor %}
+  coalesce(x, 1) + coalesce(x, 2) as by_hand
+from t"""
+    variant = Variant(Template(source).render(), "duckdb", source)
+    sites = [s for s in Authored(variant).sites() if s.defect.operator.name == "coalesce_dropped"]
+    assert [(site.line, len(site.defect.twins)) for site in sites] == [(3, 2), (5, 0), (5, 0)]
+    assert variant.mutated(sites[0].defect).count("COALESCE") == 2
+    assert sites[2].diff.endswith("\n+  coalesce(x, 1) + x as by_hand")
 
 
 def test_ids_survive_unrelated_edits_and_lines_point_into_the_file():

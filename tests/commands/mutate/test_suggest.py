@@ -61,6 +61,16 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
         t["test"] for model in first.data["models"] for t in model.get("suggested_data_tests", [])
     }
     assert "dex.reconciles" in listed
+    assert (
+        tmp_path / "tests/suggested/dex_by_kind__amount_adds_up_to_amount_in_sales.sql"
+    ).exists()
+    [kept] = [test for test in tests if test["name"] == "totals_keeps_row_with_no_big"]
+    assert kept["description"].startswith("Keeps a row with no `big`. Fails if the left join")
+    assert (
+        kept["expect"]["rows"]
+        == kept["given"][0]["rows"]
+        == [{"id": kept["expect"]["rows"][0]["id"]}]
+    )
 
     project.build()
     assert survivors(project.cli("mutate", "--engine", "build")) == []
@@ -97,6 +107,31 @@ def test_a_function_as_parent_and_jinja_in_accepted_values(tmp_path, engine):
     assert {row.get(name) for row in rows for name in ("kind", "memo")} - {None} == {"web", "hi"}
     assert outcome.data["suggested"]["killed"] >= 3
     assert project.dbt("test", "--select", "test_type:unit").code == 0
+
+
+def test_the_clock_is_stopped_and_no_reported_fault_is_locked_in(tmp_path):
+    sales, people = (f"{{{{ source('main', '{name}') }}}}" for name in ("sales", "people"))
+    files = {
+        "models/s.yml": "sources: [{name: main, tables: [{name: sales}, {name: people}]}]",
+        "models/ages.sql": "select id, date_diff('day', sold_at, {{ dbt.current_timestamp() }}) * 24"
+        f" as hours from {sales}",
+        "models/undone.sql": f"select p.id, s.amount from {people} p\n"
+        f"left join {sales} s on s.person_id = p.id\nwhere s.amount <> 5",
+        "models/days.sql": "select date '2024-01-01' + i::int as date_day from range(99) t(i) where i < 60",
+    }
+    project = Project(tmp_path, files=files, package=False).load(
+        DATA + "alter table sales add sold_at timestamp default '2020-02-02'"
+    )
+    outcome = project.build().cli("mutate", "--suggest-tests", "models/new")
+    by_model = {m["node"].split(".")[2]: m["mutants"] for m in outcome.data["models"]}
+    assert all(each["suggested_test"] for each in by_model["ages"])
+    assert "dbt.current_timestamp" in (tmp_path / "models/new/dex_ages.yml").read_text()
+    filters = [each for each in by_model["undone"] if each["line"] == 3]
+    assert filters and all("would lock in" in each["not_killed_because"] for each in filters)
+    assert {each.get("suggested_data_test") for each in by_model["days"]} >= {
+        "dex_days__has_60_rows"
+    }
+    project.build()
 
 
 def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):

@@ -98,6 +98,8 @@ def _directed(
     key = next((key for key in parent[0]["candidate_keys"] if set(key) <= pairs.keys()), None)
     if not key or not all(columns := tuple(pairs[name] for name in key)):
         return None
+    if any(c["family"] == "nested" and c["name"] in columns for c in child[0]["columns"]):
+        return None  # the join is to its elements
     is_unique = any(set(each) <= set(columns) for each in child[0]["candidate_keys"])
     is_larger = (child[0]["row_count"] or 0) > (parent[0]["row_count"] or 0)
     is_grain = list(columns) == child[0]["grain"] and key != parent[0]["grain"]

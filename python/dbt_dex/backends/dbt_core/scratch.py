@@ -40,7 +40,8 @@ def scratch_schema(connection: Connection, notes: list[str]) -> Iterator[str]:
     connection.connect()
     listed = relation(None).include(database=True, schema=False, identifier=False)
     # Snowflake takes the name as SQL, and DuckDB as text.
-    for old in adapter.list_schemas(database and str(listed)) or adapter.list_schemas(database):
+    is_text = not database or connection.dialect == "duckdb"
+    for old in adapter.list_schemas(database if is_text else str(listed)):
         if is_abandoned(old):
             notes.append(f"Swept the scratch schema {old}, which a killed run had left.")
             drop(old, schema=True)  # as the catalog spells it

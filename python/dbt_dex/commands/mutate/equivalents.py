@@ -168,7 +168,7 @@ class Equivalence:
             return None
         slots = {each.id: name for name, nodes in self._over.parents.items() for each in nodes}
         for link in self._inputs.one(self._over.parents[child[0]], slots).links:
-            if (link.columns, link.slot, link.parent_columns) == (
+            if link.is_total and (link.columns, link.slot, link.parent_columns) == (
                 [child[1]],
                 parent[0],
                 [parent[1]],
@@ -196,7 +196,8 @@ def _place(node: exp.Expr) -> tuple[object, ...] | None:
         else node
     )
     whole = whole.this if isinstance(whole, exp.Join) else whole
-    starts = [each.meta["start"] for each in whole.walk() if "start" in each.meta]
+    names = (each for each in whole.walk() if "start" in each.meta and each.arg_key != "db")
+    starts = [each.meta["start"] for each in names]
     ends = [max(starts, default=0)] * (not isinstance(node, exp.Join | exp.Distinct))
     return (node.key, min(starts), *ends) if starts else None
 

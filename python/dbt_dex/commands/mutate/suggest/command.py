@@ -181,7 +181,7 @@ class Suggester:
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
         for allowed in [inputs, *[loose] * (loose != inputs)]:
             inventor = Inventor(reading.names, replace(bench, inputs=allowed))
-            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (4 if bench.is_wide else 1))
+            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if bench.is_wide else 1))
         reason = "no invented fixture told it from the model; it may be equivalent"
         if not search.had_rows:
             reason = "no invented rows gave a short result that stays the same from run to run"

@@ -27,7 +27,9 @@ class KnownFaults:
         for command in ("hazards", "rows"):
             self.delegate(run, command)
         for finding in map(self.waivers.applied, run.findings):
-            if finding["severity"] != "info" and not finding["waived"] and finding.get("line"):
+            is_open = finding["severity"] != "info" and not finding["waived"]
+            # No suggested test holds a tie, so none breaks when a tie is settled.
+            if is_open and finding.get("line") and finding["rule"] != "unstable_pick":
                 self._rules[finding["node"], finding["line"]] = finding["rule"]
 
     def under(self, model: Node, mutant: Mutant) -> str | None:

@@ -173,7 +173,8 @@ def _fallback(node: exp.Coalesce) -> str:
         and isinstance(node.parent, exp.Alias)
         else "falls back"
     )
-    return f"{_subject(node)} {result} when {_short(columns[0] if len(columns) == 1 else node.this)} is null"
+    missing = _short(columns[0] if len(columns) == 1 else node.this)
+    return f"{_subject(node)} {result} when {missing} is null"
 
 
 def _filter(node: exp.Expr) -> str:
