@@ -142,7 +142,10 @@ class Suggester:
             r"run_started_at|invocation_id|modules\.datetime", subject.node.raw["raw_code"]
         ):
             return "its SQL changes with each invocation"
-        if any(not inlined_model(leaf) for each in subject.variants for leaf in each.fetched):
+        own = (
+            leaf for each in subject.variants for leaf in each.fetched if not inlined_model(leaf)
+        )
+        if self._knowledge.compiler.reads(subject.node.id) and any(own):
             return "a test would copy what its macros read from the warehouse"
         return None
 

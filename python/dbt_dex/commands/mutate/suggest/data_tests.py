@@ -91,7 +91,7 @@ class DataTests:
             yield Proposal(
                 "dex.grain", {"columns": key}, f"has one row per {' and '.join(key)}", sql
             )
-        if not over.parents:
+        if not any(name in over.text for name in over.parents):
             yield from self._of_generated(subject)
         yield from self._against_parent(subject, over)
         for name in sorted(known.proven.not_null)[:20]:
@@ -133,14 +133,12 @@ class DataTests:
     def _of_generated(self, subject: Subject) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""
         full, reading = subject.full, self.knowledge.reading
-        later = full.mutated(shake) if (shake := shaking(full)) else full.sql
-        counts = [
-            self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in (full.sql, later)
-        ]
-        if counts[0] and counts[0] == counts[1]:
+        shakes = filter(None, (shaking(full, None, year) for year in (1961, 2061)))
+        texts = [full.sql, *map(full.mutated, shakes)] * (not self.knowledge.parents(subject.node))
+        counts = [self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in texts]
+        if counts and counts[0] and all(each == counts[0] for each in counts):
             [rows] = counts[0]
-            sql = _COUNTED.format(rows)
-            yield Proposal("singular", {"rows": rows}, f"has {rows} rows", sql)
+            yield Proposal("singular", {"rows": rows}, f"has {rows} rows", _COUNTED.format(rows))
         for name, kind in self.knowledge.types(subject.node).items():
             if reading.family(kind) in ("date", "timestamp"):
                 column = exp.var(self._name(name))

@@ -120,7 +120,7 @@ class Oracle:
             if not model or model[0] > MOST_ROWS or any(not e or e[0] != model[0] for e in others):
                 return False
             mutant: Sequence[Any] = digests.get((place, number)) or [0] * len(model)
-            return mutant[0] <= MOST_ROWS and any(
+            return any(
                 mutant[n] != value and all(each and each[n] == value for each in others)
                 for n, value in enumerate(model)
                 if not (shown and n) or groups[n - 1] == shown[id(fixtures[place])]

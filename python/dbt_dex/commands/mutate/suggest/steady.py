@@ -66,7 +66,7 @@ def _steady(rows: Output | None, *others: Output | None) -> Expected | None:
     return Expected(rows, columns) if is_steady else None
 
 
-def shaking(variant: Variant, stopped: str | None = None) -> Defect | None:
+def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> Defect | None:
     """Puts the clock years ahead, and gives rows that tie one row number.
 
     A clock that the test has `stopped` stays, but for the date.
@@ -74,7 +74,7 @@ def shaking(variant: Variant, stopped: str | None = None) -> Defect | None:
 
     def plant(node: exp.Expr) -> None:
         is_day = isinstance(node, exp.CurrentDate)
-        moment = exp.Literal.string("2061-07-19" + " 13:17:23" * (not is_day))
+        moment = exp.Literal.string(f"{year}-07-19" + " 13:17:23" * (not is_day))
         later = exp.cast(moment, "date" if is_day else "timestamp")
         node.replace(exp.Rank() if isinstance(node, exp.RowNumber) else later)
 
