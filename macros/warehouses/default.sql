@@ -35,6 +35,7 @@
     'type_of': none,
     'single_floats': 'real|float4',
     'hash64': 'substr(md5({}), 1, 16)',
+    'hashes_many': false,
     'has_values': false,
     'lateral_fixtures': false,
     'schema_has_database': true,

@@ -14,6 +14,7 @@
     'has_values': true,
     'lateral_fixtures': true,
     'hash64': 'hash({})',
+    'hashes_many': true,
     'single_floats': 'real|float4?',
     'is_finite': 'isfinite({})',
   }) %}

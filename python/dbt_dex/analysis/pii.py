@@ -36,6 +36,8 @@ class Pii:
     """A waived flag is listed, and goes no further."""
     exposures: dict[str, list[Carried]]
     """The unwaived flags of what each reads: its listed columns, or else all of its parents'."""
+    excused: dict[Key, str]
+    """The plain copies of columns whose flags are waived, with the reason."""
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,23 @@ class PiiTracer:
 
 def _propagate(project: Project, lineage: Lineage, own: "_OwnFlags", waivers: Waivers) -> Pii:
     flags: dict[Key, Carried | None] = {}
+    excuses: dict[Key, str] = {}
 
     def settle(node: Node, name: str, field: Field | None = None) -> Carried | None:
         if (node.id, name.lower()) not in flags:
             origins = sorted(field.origins if field else (), key=str)
             found = [settle(project.nodes[n], c) for n, c in origins if c and n != node.id]
             candidates = [each for each in found if each and not each["waived"]]
-            excused = field and field.copied and any(found) and not candidates
-            if not excused and (flag := own.of(node, name, field)):
+            reasons = [each["waived"] for each in found if each]
+            reasons += [excuses.get((n, c.lower())) for n, c in origins if c]
+            if (
+                field
+                and field.copied
+                and not candidates
+                and (why := next(filter(None, reasons), None))
+            ):
+                excuses[node.id, name.lower()] = why
+            elif flag := own.of(node, name, field):
                 candidates.append(flag)
             best = max(candidates, key=lambda each: each["confidence"], default=None)
             if best:
@@ -82,7 +93,7 @@ def _propagate(project: Project, lineage: Lineage, own: "_OwnFlags", waivers: Wa
             reads = [key for key in flags if key[0] in parents]
         found = [settle(project.nodes[parent], name) for parent, name in reads]
         exposures[node.id] = [each for each in found if each and not each["waived"]]
-    return Pii({key: flag for key, flag in flags.items() if flag}, exposures)
+    return Pii({key: flag for key, flag in flags.items() if flag}, exposures, excuses)
 
 
 def _parents_first(project: Project) -> list[Node]:

@@ -44,6 +44,12 @@ class Finding(TypedDict):
     verdict: NotRequired[str]
     chain: NotRequired[list[str]]
     """From `plan`: the nodes from an edit to the damage."""
+    part: NotRequired[str]
+    """As stored by `check`: the command that raised it."""
+    stamp: NotRequired[str]
+    """As stored: the version of the node that it is about."""
+    outdated: NotRequired[bool]
+    """From `docs`: the node has changed since."""
 
 
 class Envelope(TypedDict):

@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from html import escape
 from typing import NamedTuple
-from urllib.parse import quote
 
 from pygraphviz import AGraph
 
 from dbt_dex.analysis.edges import Arrow
 from dbt_dex.core.records import Join
-from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.pages import Book, ExposurePage, Page, link
 
 MAX_TABLES = 40
 """More boxes than this cannot be read, and take Graphviz seconds to place."""
@@ -25,17 +25,16 @@ class Drawing(NamedTuple):
     note: str
 
 
-def link(node: str, column: str | None = None) -> str:
-    parts = [node, column.lower()] if column else [node]
-    return "#/node/" + "/".join(quote(part, safe="") for part in parts)
-
-
 class Drawings:
     def __init__(self, book: Book) -> None:
         self.book = book
         self.pages = {page.object_id: page for page in book.pages.values() if page.object_id}
         self.into: dict[str, list[Arrow]] = defaultdict(list)
         self.readers: dict[str, list[str]] = defaultdict(list)
+        self.joins_at: dict[str, list[Join]] = defaultdict(list)
+        for join in book.joins:
+            for end in {join["child"], join["parent"]}:
+                self.joins_at[end].append(join)
         for edge in book.edges:
             self.into[edge.target].append(edge)
             if edge.kind == "table":
@@ -43,17 +42,19 @@ class Drawings:
 
     def joins(self, centre: str | None = None) -> Drawing | None:
         """The joins of one object, or else of the best-connected ones."""
+        if not (known := [centre] if centre else [k for k in self.pages if self.joins_at[k]]):
+            return None
+        near = self._connected(known, bool(centre))
         joins = [
-            join
-            for join in self.book.joins
-            if {join["child"], join["parent"]} & ({centre} if centre else self.pages.keys())
+            j
+            for key in near
+            for j in self.joins_at[key]
+            if j["child"] == key and j["parent"] in near
         ]
+        drawn = {end for join in joins for end in (join["child"], join["parent"])}
+        total = len(drawn | {end for key in known for end in self._neighbours(key)})
         if not joins:
             return None
-        degree = Counter(end for join in joins for end in (join["child"], join["parent"]))
-        ranked = sorted(degree, key=lambda key: (key != centre, -degree[key], key))
-        drawn = set(ranked[:MAX_TABLES])
-        joins = [join for join in joins if {join["child"], join["parent"]} <= drawn]
         canvas = _Canvas()
         for key in sorted(drawn):
             grain, page = self.book.objects[key]["grain"] or [], self.pages.get(key)
@@ -68,8 +69,28 @@ class Drawings:
                 color="#c0362c" if join["orphan_fraction"] else "#7b8794",
                 tooltip=join["kind"],
             )
-        note = f"The {MAX_TABLES} best-connected of {len(ranked)} relations are drawn."
-        return Drawing(canvas.svg(), note if len(ranked) > MAX_TABLES else "")
+        note = f"The {len(drawn)} best-connected of {total} relations are drawn."
+        return Drawing(canvas.svg(), note if total > len(drawn) else "")
+
+    def _neighbours(self, key: str) -> set[str]:
+        return {end for join in self.joins_at[key] for end in (join["child"], join["parent"])}
+
+    def _connected(self, starts: list[str], only_next: bool) -> list[str]:
+        """The best-connected, each with its neighbours and theirs, so that no box stands alone."""
+
+        def best_first(keys: Iterable[str]) -> list[str]:
+            return sorted(keys, key=lambda key: (-len(self.joins_at[key]), key))
+
+        drawn: list[str] = []
+        for start in best_first(starts):
+            queue = [start] * (start not in drawn)
+            for key in queue:
+                if len(drawn) == MAX_TABLES:
+                    return drawn
+                drawn.append(key)
+                if key == start or not only_next:
+                    queue += best_first(self._neighbours(key) - {*queue, *drawn})
+        return drawn
 
     def lineage(self, page: Page) -> Drawing | None:
         """The columns that feed a node, and the nodes that read it."""
@@ -93,7 +114,8 @@ class Drawings:
             ends = (edge.source, edge.source_column), (edge.target, edge.target_column)
             canvas.arrow(*ends, style="solid" if edge.kind == "value" else "dotted")
         for key in readers[:MAX_TABLES]:
-            canvas.box(key, self.book.names[key], {}, self.book.pages.get(key))
+            reader = self.book.pages.get(key) or self.book.exposures.get(key)
+            canvas.box(key, self.book.names[key], {}, reader)
             canvas.arrow((page.id, None), (key, None))
         note = f"{hidden} more arrows are not drawn. Choose a column to list all of its own."
         return Drawing(canvas.svg(), note if hidden else "")
@@ -112,7 +134,12 @@ class _Canvas:
         self._ports: dict[tuple[str, str | None], str] = {}
 
     def box(
-        self, key: str, title: str, rows: dict[str, str], page: Page | None, centre: bool = False
+        self,
+        key: str,
+        title: str,
+        rows: dict[str, str],
+        page: Page | ExposurePage | None,
+        centre: bool = False,
     ) -> None:
         node, cells = f"n{len(self._lines)}", []
         width = _CHARACTER_WIDTH * max(map(len, [title, *rows.values()])) + 16
@@ -122,7 +149,7 @@ class _Canvas:
             if port in self._ports:
                 continue
             self._ports[port] = f"{node}:p{number}"
-            facts = page and page.columns.get(name or "")
+            facts = page.columns.get(name or "") if isinstance(page, Page) else None
             fill = "#fdf0d5" if facts and facts.pii else "#ffffff"
             fill = fill if name else "#b5e3e0" if centre else "#e4e9ee"
             target = f' href="{link(page.id, name)}" tooltip="Open"' if page else ""

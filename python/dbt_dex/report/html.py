@@ -1,33 +1,49 @@
-"""The report: one HTML file that needs no network."""
+"""The report: one HTML file that needs no network.
+
+Each view lies in it as inert text, which the browser parses only when the view is opened.
+"""
 
 import base64
 import gzip
 import hashlib
+import re
 from collections import defaultdict
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
 
-from dbt_dex.report.drawings import Drawings, link
-from dbt_dex.report.pages import Book, Page, level, levels, when
+from dbt_dex.analysis.concerns import counted
+from dbt_dex.core.records import Finding
+from dbt_dex.report import pages
+from dbt_dex.report.drawings import Drawings
+from dbt_dex.report.pages import Book, Page
+
+_SCRIPTS = ("figure.js", "trace.js", "report.js")
+# No HTML, and no image, which would be a request.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
 def html_report(book: Book) -> str:
-    template, style, script = (
-        files("dbt_dex.report").joinpath("page", f"report.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
+    loader = PackageLoader("dbt_dex.report", "page")
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters |= {"when": when, "level": level, "packed": _packed}
-    return environment.from_string(template).render(
-        book=book,
-        levels=levels(book.findings),
+    style, *scripts = (loader.get_source(environment, n)[0] for n in ("report.css", *_SCRIPTS))
+    script = "\n".join(['"use strict";', *scripts])
+    environment.filters |= {"when": pages.when, "level": pages.level, "anchor": pages.anchor}
+    environment.filters |= {"packed": _packed, "coded": _coded, "markdown": _markdown}
+    environment.filters |= {"breakable": _breakable, "counted": counted, "levels": pages.levels}
+    environment.globals |= {"book": book, "link": pages.link, "most": pages.MOST_CONCERNS}
+    return environment.get_template("report.html").render(
         draw=Drawings(book),
-        link=link,
         marks=_marks,
+        index=_index(book),
         graph=_graph(book),
         style=style,
         script=script,
@@ -40,23 +56,48 @@ def _packed(svg: str) -> str:
     return base64.b64encode(gzip.compress(svg.encode(), mtime=0)).decode()
 
 
-def _marks(page: Page) -> dict[int, list[str]]:
-    """Survivors by line. Line 0 has those that come from a macro, or lie past the file's end."""
-    marks, length = defaultdict(list), len(page.sql.split("\n"))
-    for mutant in page.survivors:
-        line = mutant["line"] or 0
-        marks[line if line <= length else 0].append(mutant["description"])
+def _coded(text: object) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _breakable(name: str) -> Markup:
+    return Markup(re.sub(r"([_.])", r"\1<wbr>", str(escape(name))))
+
+
+def _markdown(text: str) -> Markup:
+    """Its headings stand below the page's own."""
+    return Markup(re.sub(r"<(/?)h[1-6]>", r"<\1h3>", _MARKDOWN.render(text)))
+
+
+def _marks(page: Page) -> dict[int, list[Finding]]:
+    """The open findings by line. One that is out of date no longer has its line."""
+    marks = defaultdict(list)
+    for finding in page.findings:
+        if (line := finding.get("line")) and not finding["waived"] and not finding.get("outdated"):
+            marks[line].append(finding)
     return marks
 
 
+def _index(book: Book) -> dict[str, Any]:
+    """What the menu lists: an id, a name, errors, warnings, and a state or kind."""
+    relations = [
+        [p.id, p.name, p.levels["error"], p.levels["warn"], p.state] for p in book.pages.values()
+    ]
+    exposures = [[each.id, each.name, 0, 0, "exposure"] for each in book.exposures.values()]
+    return {"nodes": relations + exposures, "twins": book.twins}
+
+
 def _graph(book: Book) -> dict[str, Any]:
-    """Value edges between numbered nodes, for tracing a column through the whole project."""
-    edges = [edge for edge in book.edges if edge.source_column and edge.target_column]
-    keys = sorted({key for edge in edges for key in (edge.source, edge.target)})
+    """Every node's columns, and the edges between numbered nodes, for search and for traces."""
+    keys = sorted(
+        {*book.pages, *(key for edge in book.edges for key in (edge.source, edge.target))}
+    )
     number = {key: index for index, key in enumerate(keys)}
+    columns = {key: list(page.columns) for key, page in book.pages.items()}
     return {
-        "nodes": [[key, book.names[key]] for key in keys],
+        "nodes": [[key, book.names[key], columns.get(key, [])] for key in keys],
         "edges": [
-            [number[e.source], e.source_column, number[e.target], e.target_column] for e in edges
+            [number[e.source], e.source_column, number[e.target], e.target_column, e.kind]
+            for e in book.edges
         ],
     }

@@ -1,19 +1,30 @@
 """What the docs site and the HTML report say. Every string is plain text until it is rendered."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from hashlib import sha256
+from typing import NamedTuple
+from urllib.parse import quote
 
+from dbt_dex.analysis.concerns import Concern
 from dbt_dex.analysis.edges import Arrow
-from dbt_dex.core.records import Finding, Join, Object
+from dbt_dex.core.accepted import identity
+from dbt_dex.core.records import Block, Finding, Join, Object
 
 REPORT = "dex_report.html"
+MOST_CONCERNS = 10
+LEVELS = ("error", "warn", "info", "waived")
+NOT_CHECKED, OUTDATED = "not checked", "out of date"
 
 
 class Section(NamedTuple):
     title: str
     lines: list[str]
     measured_at: str | None = None
+    blocks: Sequence[Block] = ()
+    is_outdated: bool = False
 
 
 class ColumnFacts(NamedTuple):
@@ -38,34 +49,84 @@ class Page:
     score: str | None = None
     """The share of mutants that its tests kill."""
     sql: str = ""
-    survivors: list[dict[str, Any]] = field(default_factory=list)
+    diffs: dict[str, str] = field(default_factory=dict)
+    """Of the surviving mutants, by id."""
+    checked_at: str | None = None
+    state: str | None = None
+    """Why its findings may not be all: `NOT_CHECKED` or `OUTDATED`."""
+    twins: list[str] = field(default_factory=list)
+    """The other nodes that name its relation, as a source may a seed's."""
 
-    @property
+    @cached_property
     def levels(self) -> Counter[str]:
         return levels(self.findings)
+
+    @property
+    def caveat(self) -> str | None:
+        """What to say of its findings, where they do not speak for themselves."""
+        if self.state == NOT_CHECKED:
+            return "Not checked. Run `dbt-dex check`."
+        if self.state:
+            return "Out of date: it has changed since it was checked. Run `dbt-dex check`."
+        if any(each["rule"] != "surviving_mutant" for each in self.findings):
+            return None
+        is_flagged = any(column.pii for column in self.columns.values())
+        return (
+            "None but the likely PII that its columns name."
+            if is_flagged
+            else "None in the last check."
+        )
+
+
+@dataclass(frozen=True)
+class ExposurePage:
+    id: str
+    name: str
+    about: str
+    """Its type and owner."""
+    description: str
+    reads: dict[str, list[str]]
+    """For each parent, the columns that it lists."""
+    pii: list[tuple[str, str, str]]
+    """The node, the column and the category."""
+    findings: list[Finding]
+    """The open errors and warnings upstream, ranked."""
+    unchecked: list[str]
+    """The relations upstream that are not checked or out of date."""
 
 
 @dataclass(frozen=True)
 class Book:
     project: str
     checked_at: str
-    health: list[str]
     pages: dict[str, Page]
-    findings: list[Finding]
-    exposures: dict[str, list[str]]
-    """The PII columns that each exposure reads."""
-    objects: dict[str, Object]
-    joins: list[Join]
+    """Of the selected relations."""
     edges: list[Arrow]
     names: dict[str, str]
     """The short name of every node and object."""
-    notes: list[str]
+    health: list[str] = field(default_factory=list)
+    """Like all that follows, of the whole project."""
+    findings: list[Finding] = field(default_factory=list)
+    concerns: list[Concern] = field(default_factory=list)
+    """The errors and warnings, as `check` groups and ranks them."""
+    unchecked: dict[str, str] = field(default_factory=dict)
+    """The state of each relation that has one."""
+    exposures: dict[str, ExposurePage] = field(default_factory=dict)
+    runs: list[Section] = field(default_factory=list)
+    """What `diff`, `hazards` and `replay` last said."""
+    objects: dict[str, Object] = field(default_factory=dict)
+    joins: list[Join] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def worst(self) -> list[Page]:
         """The pages with an open error or warning, the worst first."""
         faulty = (p for p in self.pages.values() if p.levels["error"] or p.levels["warn"])
         return sorted(faulty, key=lambda p: (-p.levels["error"], -p.levels["warn"], p.name))
+
+    @cached_property
+    def twins(self) -> dict[str, str]:
+        return {twin: page.id for page in self.pages.values() for twin in page.twins}
 
 
 def level(finding: Finding) -> str:
@@ -74,6 +135,16 @@ def level(finding: Finding) -> str:
 
 def levels(findings: list[Finding]) -> Counter[str]:
     return Counter(map(level, findings))
+
+
+def anchor(finding: Finding) -> str:
+    """What a link to a finding holds. It outlasts a rerun."""
+    return sha256(repr(identity(finding)).encode()).hexdigest()[:10]
+
+
+def link(node: str, column: str | None = None) -> str:
+    parts = [node, column.lower()] if column else [node]
+    return "#/node/" + "/".join(quote(part, safe="") for part in parts)
 
 
 def when(time: str) -> str:

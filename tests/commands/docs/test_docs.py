@@ -1,19 +1,11 @@
 """`docs`: dbt's site with the findings in it, the docs blocks and the HTML report."""
 
-import contextlib
 import html
 import json
-import os
-import shlex
-import shutil
-import socket
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dbt_dex.analysis.edges import Arrow
 from dbt_dex.report.drawings import MAX_TABLES, Drawings
@@ -45,14 +37,6 @@ TABLES = f"""
     create table people as select range as person_id, 'canary' || range || '@example.com' as email from range(20);
     create table sales as select range as {quote(ODD)}, range % 22 as person_id from range(66);
 """
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +63,7 @@ def test_findings_stand_below_the_authors_text(project):
     for text in ("row_loss", "**Grain** (20", "66 in, 6 with no match", "No test fails when"):
         assert text in model["description"]
     assert model["columns"]["email"]["description"] == (
-        "Where receipts go.\n\nNever null, 20 distinct values, likely PII (email)."
+        "Where receipts go.\n\n\u2063Never null, 20 distinct values, likely PII (email)."
     )
     assert '"sales"' in model["compiled_code"]
     assert "One row per" in manifest["sources"]["source.sample.raw.people"]["description"]
@@ -141,57 +125,14 @@ def test_it_replaces_nothing_of_the_users(project, option, path):
 def test_a_drawing_counts_what_it_leaves_out():
     pages = {f"m{n}": Page(f"m{n}", f"m{n}", "view", "", "", [], {}, []) for n in range(500)}
     edges = [Arrow("m0", None, key, None, "table") for key in list(pages)[1:]]
-    book = Book("p", "", [], pages, [], {}, {}, [], edges, {key: key for key in pages}, [])
+    book = Book("p", "", pages, edges, {key: key for key in pages})
     drawing = Drawings(book).lineage(pages["m0"])
     assert drawing.svg.count('class="node"') == MAX_TABLES + 1
     assert drawing.note.startswith(f"{499 - MAX_TABLES} more")
 
 
-@contextlib.contextmanager
-def served(command):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    dbt = Path(sys.executable).with_name("dbt")
-    words = [dbt, *shlex.split(command)[1:], "--no-browser", "--host=127.0.0.1", f"--port={port}"]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(600):
-                assert server.poll() is None, f"`{command}` stopped"
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/"
-        finally:
-            server.terminate()
-
-
-@pytest.fixture
-def page():
-    """A tab that lists its requests, and lets none leave the loopback."""
-    chromium = shutil.which(os.getenv("DEX_CHROMIUM", "chromium"))
-    assert chromium, "This test needs `chromium` on PATH, or its path in DEX_CHROMIUM."
-    root = hasattr(os, "geteuid") and os.geteuid() == 0
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=CHROMIUM_FLAGS, chromium_sandbox=not root
-        )
-        tab = browser.new_page()
-        tab.asked, errors = [], []
-        tab.on("request", lambda request: tab.asked.append(request.url))
-        tab.on("pageerror", lambda error: errors.append(error))
-        tab.route(
-            lambda url: not url.startswith(("http://127.0.0.1:", "file:")), lambda r: r.abort()
-        )
-        yield tab
-        browser.close()
-    assert not errors
-
-
 @pytest.mark.browser
-def test_the_printed_command_serves_the_site(project, page):
+def test_dbt_serves_the_site(project, page, served):
     with served(project.first.data["serve"]) as url:
         page.goto(url)
         page.locator(".app-content table").get_by_role("link", name="spend").click()
@@ -217,12 +158,12 @@ def test_the_report_works_offline(project, page):
     page.get_by_label("Severity").select_option("error")
     shown = page.locator(".findings li:visible")
     expect(shown).to_have_count(1)
-    shown.get_by_role("link").click()
+    shown.get_by_role("link", name="spend").click()
     expect(page.locator(".description")).to_have_text(DESCRIPTION)
     expect(page.locator(".sql .marked").first).to_contain_text("No test fails when")
 
     page.locator("figure").first.locator("a", has_text="onerror").first.click()
     expect(page.locator("#trace")).to_contain_text(f"raw.sales.{ODD}")
-    expect(page.locator(".edge.chosen")).to_have_count(1)
+    expect(page.locator("#trace .hop.value")).to_have_count(1)
     assert page.locator("img").count() == 0
     assert [asked for asked in page.asked if not asked.startswith("blob:")] == [report]

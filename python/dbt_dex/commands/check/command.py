@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from dbt_dex.analysis.concerns import Concern, counted, ranked
 from dbt_dex.analysis.defer import Deferral
 from dbt_dex.analysis.pii import ValueLineage
 from dbt_dex.commands.check import ACCEPT, ALL, MUTATE
 from dbt_dex.commands.check.causes import Causes
-from dbt_dex.commands.check.items import Concern, counted, ranked, screen
+from dbt_dex.commands.check.items import screen
+from dbt_dex.commands.check.ledger import record
 from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.mutate import MIN_SCORE
 from dbt_dex.core.accepted import Acceptance, AcceptedFindings, acceptance
-from dbt_dex.core.command import AGAINST, EXCLUDE, FORMAT, NAMED, SELECT, STATE
+from dbt_dex.core.command import AGAINST, EXCLUDE, FORMAT, NAMED, SCHEMAS, SELECT, STATE
 from dbt_dex.core.errors import DexError, NoScratch
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Finding, Object, Result, failing
@@ -94,7 +96,8 @@ def run_check(run: Run, checker: _Checker, accepted: AcceptedFindings, store: St
         raise DexError("`accept` is for the project as it stands, so leave out `against`.")
     project, data, started = checker.scope.project, checker.data, now()
     known = bool(accepted.entries) or accepted.path.exists()
-    coverage = Coverage(project, checker.measure(), data, started)
+    chosen = checker.measure()
+    coverage = Coverage(project, chosen, data, started)
     unmet = accepted.mark(run.findings)
     fixed = [entry for entry in unmet if coverage.has(entry)]
     if run[ACCEPT]:  # what plan finds belongs to one change, and a waiver stands by itself
@@ -124,11 +127,14 @@ def run_check(run: Run, checker: _Checker, accepted: AcceptedFindings, store: St
     narrowing |= {option.name: [text] for option in (NAMED, AGAINST) if (text := run[option])}
     kept = Check(
         checked_at=data["checked_at"],
-        findings=run.findings,
+        findings=[
+            {**finding, "part": part, "stamp": project.stamp(finding["node"])}
+            for part, finding in checker.raised
+        ],
         scope=narrowing,
         left_out=sorted({*run.cost["left_out"], *over_cap}),
     )
-    store.save(store.path("check"), kept)
+    record(store, project, kept, chosen, coverage, bool(narrowing or run[SCHEMAS]))
     return Result(data, report=partial(_report, run, concerns))
 
 

@@ -61,6 +61,7 @@ class Coverage:
         )
         self._unverified = {self._nodes[key] for key in unverified}
         mutated = data["mutate"]["models"] if "mutate" in data else []
+        replayed = data["replay"]["models"] if "replay" in data else []
         suspected = {m["node"] for m in data["hazards"]["models"] if m["status"] == "checked"}
         self._measured = {
             "map": {self._nodes[obj["id"]] for obj in fresh},
@@ -77,9 +78,16 @@ class Coverage:
                 if {c.id for c in project.children[key] if c.kind == "model"} <= suspected
                 and not key.startswith("model.")
             },
+            "replay": {m["node"] for m in replayed if m["status"] != "not_compared"},
             "contracts": self._chosen,
             "mutate": {m["node"] for m in mutated if not m["left_out"] and not m["not_mutated"]},
         }
+
+    def is_whole(self, key: str) -> bool:
+        """Whether the parts that a budget can cut short have all read this node."""
+        node = self._project.nodes[key]
+        parts = ["map"] * (node.materialized != "ephemeral") + ["rows"] * (node.kind == "model")
+        return all(key in self._measured[part] for part in parts)
 
     def has(self, entry: Acceptance) -> bool:
         node, part = entry["node"], entry["part"]

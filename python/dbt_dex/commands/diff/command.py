@@ -28,6 +28,7 @@ from dbt_dex.core.store import Model, Store
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Selection
+from dbt_dex.project.manifest import Project
 
 
 @dataclass
@@ -130,9 +131,13 @@ class Differ:
         return None
 
 
-def run_diff(run: Run, differ: Differ, selection: Selection, store: Store) -> Result:
+def run_diff(
+    run: Run, differ: Differ, selection: Selection, project: Project, store: Store
+) -> Result:
+    known = len(run.findings)
     data = differ.compare({node.id for node in selection.nodes(*BUILT)})
     kept = [{k: v for k, v in model.items() if k != "sql"} for model in data["models"]]
+    kept = project.stamped(kept, run.findings[known:])
     about = {"compared_at": now(), "against": run[AGAINST] or run[STATE] or "the snapshot"}
     store.save(store.path("diff"), data | about | {"models": kept})
     return Result(data, blocks(data))

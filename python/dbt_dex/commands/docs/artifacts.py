@@ -2,16 +2,43 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from dbt_dex.core.records import Object
 from dbt_dex.project.manifest import Project
 from dbt_dex.report.pages import Book, Page
-from dbt_dex.report.site_text import overview_text, page_text
+from dbt_dex.report.site_text import HEADING, exposure_text, overview_text, page_text
 
 _OF_ONE_RUN = ("invocation_id", "invocation_started_at", "run_started_at", "user_id")
 _SEARCHED = ("name", "source_name", "column_name", "label", "description", "tags")
+_TEXT_SEARCHED = re.compile(r"(\.description|\w\[\w\])\.toLowerCase\(\)")
+_OURS = "\u2063"
+"""An invisible mark, where our part of a column's description begins."""
 _RULE = "\n\n---\n\n"
+
+
+def without_blocks(book: Book, manifest: dict[str, Any]) -> Book:
+    """Take our own docs blocks out of the descriptions, also in `manifest`."""
+    docs = [doc for doc in manifest["docs"].values() if doc["name"].startswith("dex_")]
+    blocks = {doc["unique_id"]: doc["block_contents"] for doc in docs}
+    entries = manifest["nodes"] | manifest["sources"]
+    for entry in entries.values() if blocks else ():
+        for holder in (entry, *entry.get("columns", {}).values()):
+            for key in holder.get("doc_blocks", blocks) if holder.get("description") else ():
+                holder["description"] = (
+                    holder["description"].replace(blocks.get(key, ""), "").strip()
+                )
+    pages = {k: replace(p, description=entries[k]["description"]) for k, p in book.pages.items()}
+    return replace(book, pages=pages) if blocks else book
+
+
+def index_html(page: str) -> str:
+    """dbt's site, with a search that reads a description only as far as its author wrote it."""
+    start = page.find('column_description:"n/a"')
+    search = page[start : start + 800] if start > 0 else ""
+    authored = rf"\1.split(/{HEADING}|\\u2063/)[0].toLowerCase()"
+    return page.replace(search, _TEXT_SEARCHED.sub(authored, search), 1)
 
 
 def manifest_json(manifest: dict[str, Any], compiled: Project, book: Book) -> str:
@@ -22,18 +49,21 @@ def manifest_json(manifest: dict[str, Any], compiled: Project, book: Book) -> st
     for key, entry in (manifest["nodes"] | manifest["sources"]).items():
         if key in compiled.nodes and (code := compiled.nodes[key].raw.get("compiled_code")):
             entry |= {"compiled": True, "compiled_code": code}
-        if key in book.pages:
-            _describe(entry, book, book.pages[key])
+        if page := book.pages.get(book.twins.get(key, key)):
+            _describe(entry, book, page)
+    for key, entry in manifest["exposures"].items():
+        texts = entry["description"], exposure_text(book, book.exposures[key])
+        entry["description"] = _RULE.join(filter(None, texts))
 
     # The site shows the last overview that is not dbt's own, so the project's is the only one kept.
     docs, own = manifest["docs"], f"doc.{book.project}.__overview__"
     authored = [key for key, doc in docs.items() if doc["name"] == "__overview__"]
     authored = sorted(set(authored) - {"doc.dbt.__overview__"}, key=lambda key: (key == own, key))
-    texts = [docs.pop(key)["block_contents"] for key in authored][-1:]
+    kept = [docs.pop(key)["block_contents"] for key in authored][-1:]
     docs[own] = docs["doc.dbt.__overview__"] | {
         "unique_id": own,
         "package_name": book.project,
-        "block_contents": _RULE.join([*texts, overview_text(book)]),
+        "block_contents": _RULE.join([*kept, overview_text(book)]),
     }
     return json.dumps(_settled(manifest), default=str)
 
@@ -46,7 +76,7 @@ def _describe(entry: dict[str, Any], book: Book, page: Page) -> None:
             column = documented.get(name.lower()) or entry["columns"].setdefault(
                 name, {"name": name, "description": "", "meta": {}, "tags": [], "constraints": []}
             )
-            column["description"] = f"{column['description']}\n\n{facts.sentence}".strip()
+            column["description"] = f"{column['description']}\n\n{_OURS}{facts.sentence}".strip()
 
 
 def _settled(value: Any, name: str = "") -> Any:

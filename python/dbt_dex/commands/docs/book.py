@@ -1,107 +1,110 @@
-"""Gather the stored results, under today's waivers, into one page for each selected node."""
+"""Gather the stored results into one page for each selected relation and each exposure."""
 
-from collections import defaultdict
-from dataclasses import replace
-from typing import Any
+from collections import Counter, defaultdict
 
-from dbt_dex.analysis.edges import edges_into
+from dbt_dex.analysis.concerns import Concern, ranked
+from dbt_dex.analysis.edges import Arrow, edges_into, exposure_reads, relations_read
 from dbt_dex.analysis.lineage import BuiltLineage
 from dbt_dex.analysis.pii import PiiTracer
 from dbt_dex.analysis.positions import source_text
-from dbt_dex.analysis.stored_map import load_map
-from dbt_dex.commands.check.results import Check
-from dbt_dex.commands.docs import sentences
-from dbt_dex.commands.mutate.results import basis, report_survivor
-from dbt_dex.core.command import SELECT
+from dbt_dex.commands.docs import runs, sentences
+from dbt_dex.commands.docs.stored import Ledger
 from dbt_dex.core.phrases import percent, plural, short_name, some
-from dbt_dex.core.records import Finding
-from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store
-from dbt_dex.profiler.calls import Waivers
+from dbt_dex.core.records import Finding, Join
+from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
-from dbt_dex.report.pages import Book, ColumnFacts, Page, level, levels
-
-_ORDER = ("error", "warn", "info", "waived")
+from dbt_dex.report.pages import (
+    LEVELS,
+    NOT_CHECKED,
+    OUTDATED,
+    Book,
+    ColumnFacts,
+    ExposurePage,
+    Page,
+    level,
+    levels,
+)
 
 
 class Gatherer:
-    def __init__(
-        self, parsed: Project, project: Project, check: Check, store: Store, tracer: PiiTracer
-    ) -> None:
-        self.project, self.check, self.root = project, check, store.workspace.root
-        found = load_map(store)
-        self.objects = {obj["id"]: obj for obj in (found["objects"] if found else [])}
+    def __init__(self, project: Project, ledger: Ledger, tracer: PiiTracer) -> None:
+        self.project, self.ledger, self.root = project, ledger, ledger.store.workspace.root
+        self.lineage, self.pii = BuiltLineage(project, self.root), tracer.trace(project, ledger.map)
+        # What was built by a node that is gone is no longer the project's.
+        self.objects = {
+            obj["id"]: obj
+            for obj in (ledger.map["objects"] if ledger.map else [])
+            if not obj["nodes"] or project.nodes.keys() & set(obj["nodes"])
+        }
         self.by_node = {node: obj for obj in self.objects.values() for node in obj["nodes"]}
-        joins = found["joins"] if found else []
+        joins = ledger.map["joins"] if ledger.map else []
         self.joins = [j for j in joins if {j["child"], j["parent"]} <= self.objects.keys()]
-        self.rows, mutated = (store.models(name, parsed.nodes) for name in ("rows", "mutate"))
-        self.mutated = {k: m for k, m in mutated.items() if m.get("basis") == basis(parsed, k)}
-        self.outdated = mutated.keys() - self.mutated.keys()
-        self.lineage = BuiltLineage(project, self.root)
-        self.pii = tracer.trace(project, found)
+        self.joins_at: dict[str, list[Join]] = defaultdict(list)
+        for join in self.joins:
+            for end in {join["child"], join["parent"]}:
+                self.joins_at[end].append(join)
         self.names = {key: short_name(key) for key in project.nodes} | {
             key: short_name(obj["node"] or key) for key, obj in self.objects.items()
         }
+        self.twins: dict[str, list[str]] = defaultdict(list)
+        for key, builder in ledger.owner.items():
+            self.twins[builder] += [key] * (key != builder)
+        own = (key for key in self.twins if project.nodes[key].package != "dex")
+        self.relations = sorted(own)
 
-    def book(self, run: Run, waivers: Waivers, nodes: list[Node]) -> Book:
-        findings = self._findings(run, waivers, {node.id for node in nodes})
+    def book(self, nodes: list[Node]) -> Book:
+        ledger, findings = self.ledger, self.ledger.findings(self.pii)
+        self.names = {f["node"]: short_name(f["node"]) for f in findings} | self.names
+        concerns = ranked(findings, self.project, {})
+        order = {id(f): n for n, each in enumerate(concerns) for f in each.findings}
+        findings.sort(key=lambda f: (LEVELS.index(level(f)), order.get(id(f), 0), f["node"]))
         by_node = defaultdict(list)
         for finding in findings:
-            for node in self._sharing(finding["node"]):
-                by_node[node].append(finding)
-        pages = {n.id: self._page(self.project.nodes[n.id], by_node[n.id]) for n in nodes}
-        readers = sorted(self.project.of_kind(*RELATIONS, "exposure"), key=lambda node: node.id)
+            by_node[self._owner(finding["node"])].append(finding)
+        chosen = dict.fromkeys(self._owner(node.id) for node in nodes)
+        unchecked = {key: state for key in self.relations if (state := self._state(key))}
+        concerns = [each for each in concerns if each.severity != "info"]
+        exposures = sorted(self.project.of_kind("exposure"), key=lambda node: node.id)
         return Book(
             project=self.project.manifest["metadata"]["project_name"],
-            checked_at=self.check["checked_at"],
-            health=self._health(list(pages.values()), findings),
-            pages=pages,
+            checked_at=ledger.check["checked_at"],
+            pages={key: self._page(self.project.nodes[key], by_node[key]) for key in chosen},
+            edges=self._edges(),
+            names=self.names,
+            health=self._health(findings, Counter(unchecked.values())),
             findings=findings,
-            exposures={
-                self.names[key]: [
-                    f"{self.names[flag['node']]}.{flag['column']} ({flag['category']})"
-                    for flag in flags
-                ]
-                for key, flags in sorted(self.pii.exposures.items())
-            },
+            concerns=concerns,
+            unchecked=unchecked,
+            exposures={each.id: self._exposure(each, concerns, unchecked) for each in exposures},
+            runs=runs.of_project(ledger),
             objects=self.objects,
             joins=self.joins,
-            edges=[edge for node in readers for edge in edges_into(node, self.lineage)],
-            names=self.names,
             notes=self._notes(nodes),
         )
 
-    def _findings(self, run: Run, waivers: Waivers, chosen: set[str]) -> list[Finding]:
-        """Survivors come from the mutation results, which outlast any one check."""
-        kept = [f for f in self.check["findings"] if f["rule"] != "surviving_mutant"]
-        for node in self.mutated:
-            for mutant in self._survivors(node):
-                report_survivor(replace(run, findings=kept), node, mutant)
-        # What cannot have a page, such as an unmanaged table, shows unless `select` is given.
-        findings = [
-            waivers.applied({**f, "waived": None})
-            for f in kept
-            if chosen.intersection(self._sharing(f["node"]))
-            or not (run[SELECT] or f["node"].partition(".")[0] in RELATIONS)
-        ]
-        self.names |= {f["node"]: short_name(f["node"]) for f in findings}
-        return sorted(findings, key=lambda f: (_ORDER.index(level(f)), f["rule"], f["node"]))
+    def _owner(self, key: str) -> str:
+        return self.ledger.owner.get(key, key)
 
-    def _sharing(self, node: str) -> list[str]:
-        """A seed and a source can name one table, and what is wrong with it concerns both."""
-        return self.by_node[node]["nodes"] if node in self.by_node else [node]
+    def _state(self, key: str) -> str | None:
+        states = [self.ledger.state(each) for each in (key, *self.twins[key])]
+        return OUTDATED if OUTDATED in states else None if None in states else NOT_CHECKED
 
-    def _survivors(self, node: str) -> list[dict[str, Any]]:
-        mutants = self.mutated.get(node, {}).get("mutants", [])
-        return [mutant for mutant in mutants if mutant["status"] == "survived"]
+    def _edges(self) -> list[Arrow]:
+        readers = sorted(self.project.of_kind(*RELATIONS, "exposure"), key=lambda node: node.id)
+        edges = (edge for node in readers for edge in edges_into(node, self.lineage))
+        joined = (edge._replace(source=self._owner(edge.source)) for edge in edges)
+        return list(dict.fromkeys(joined))
 
     def _page(self, node: Node, findings: list[Finding]) -> Page:
-        obj, mutated = self.by_node.get(node.id), self.mutated.get(node.id)
-        joins = [j for j in self.joins if obj and obj["id"] in (j["child"], j["parent"])]
+        ledger, obj = self.ledger, self.by_node.get(node.id)
+        mutated, state = ledger.mutated.get(node.id), self._state(node.id)
         sections = [sentences.grain(obj)]
-        sections += [sentences.joins(joins, self.names)] if obj else []
+        sections += [sentences.keys(obj, self.joins_at[obj["id"]], self.names)] if obj else []
+        sections = [each._replace(is_outdated=state == OUTDATED) for each in sections]
         if node.kind == "model":
-            sections += [sentences.row_flow(self.rows.get(node.id)), sentences.strength(mutated)]
+            sections += runs.of_model(ledger, node)
+            sections.append(sentences.strength(mutated, node.id in ledger.once_mutated))
+        visit = ledger.visits.get(node.id)
         return Page(
             id=node.id,
             name=self.names[node.id],
@@ -114,7 +117,10 @@ class Gatherer:
             object_id=obj["id"] if obj else None,
             score=percent(mutated["score"]) if mutated and mutated["score"] is not None else None,
             sql=source_text(self.root, node) if node.raw.get("raw_code") else "",
-            survivors=self._survivors(node.id),
+            diffs={m["id"]: m["diff"] for m in ledger.survivors(node.id) if m.get("diff")},
+            checked_at=visit["at"] if visit else None,
+            state=state,
+            twins=self.twins[node.id],
         )
 
     def _columns(self, node: Node) -> dict[str, ColumnFacts]:
@@ -125,51 +131,93 @@ class Gatherer:
         }
         columns = {}
         for name, kind in types.items():
-            flag = self.pii.columns.get((node.id, name.lower()))
-            sentence = sentences.column(obj, measured.get(name), flag)
-            columns[name] = ColumnFacts(kind, sentence, bool(flag and not flag["waived"]))
+            spots = [(key, name.lower()) for key in (node.id, *self.twins[node.id])]
+            flags = [self.pii.columns[spot] for spot in spots if spot in self.pii.columns]
+            is_waived = any(spot in self.pii.excused for spot in spots) or any(
+                f["waived"] for f in flags
+            )
+            category = flags[0]["category"] if flags else None
+            sentence = sentences.column(obj, measured.get(name), category, is_waived)
+            columns[name] = ColumnFacts(kind, sentence, bool(flags) and not is_waived)
         return columns
 
-    def _health(self, pages: list[Page], findings: list[Finding]) -> list[str]:
-        count = levels(findings)
-        objects = [self.by_node[page.id] for page in pages if page.id in self.by_node]
+    def _exposure(
+        self, node: Node, concerns: list[Concern], unchecked: dict[str, str]
+    ) -> ExposurePage:
+        reads = {self._owner(key): list[str]() for key in relations_read(node, self.lineage)}
+        for key, column in exposure_reads(node, self.lineage):
+            reads[self._owner(key)].append(column)
+        above = dict.fromkeys(queue := list(node.parents))
+        for key in queue:
+            parents = self.project.nodes[key].parents if key in self.project.nodes else []
+            queue += (new := [each for each in parents if each not in above])
+            above |= dict.fromkeys(new)
+        upstream = {node.id, *map(self._owner, above)}
+        flags = self.pii.exposures[node.id]
+        return ExposurePage(
+            id=node.id,
+            name=self.names[node.id],
+            about=f"{node.raw.get('type')}, owned by {owner(node) or 'nobody'}",
+            description=node.raw.get("description") or "",
+            reads=reads,
+            pii=[(self._owner(f["node"]), f["column"], f["category"]) for f in flags],
+            findings=[
+                finding
+                for each in concerns
+                for finding in each.findings
+                if self._owner(finding["node"]) in upstream and finding["severity"] != "info"
+            ],
+            unchecked=sorted(upstream & unchecked.keys()),
+        )
+
+    def _health(self, findings: list[Finding], states: Counter[str]) -> list[str]:
+        count, total = levels(findings), len(self.relations)
+        objects = [self.by_node[key] for key in self.relations if key in self.by_node]
         profiled = [obj for obj in objects if obj["profiled_at"]]
         proven = sum(bool(obj["grain"]) and obj["grain_source"] != "declared" for obj in profiled)
-        mutated = [self.mutated[page.id] for page in pages if page.score]
+        mutated = [model for model in self.ledger.mutated.values() if model["score"] is not None]
         statuses = [mutant["status"] for model in mutated for mutant in model["mutants"]]
         killed, survived = statuses.count("killed"), statuses.count("survived")
+        gaps = " and ".join(
+            f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items()
+        )
         return [
             f"{plural(count['error'], 'error')}, {plural(count['warn'], 'warning')},"
-            f" {count['info']:,} for information and {count['waived']:,} waived.",
-            f"{len(profiled):,} of {plural(len(pages), 'relation')} profiled,"
+            f" {count['info']:,} for information and {count['waived']:,} waived"
+            + (f", so far. Of {plural(total, 'relation')}, {gaps}." if gaps else "."),
+            f"{len(profiled):,} of {plural(total, 'relation')} profiled,"
             f" {proven:,} with a proven grain.",
             f"Tests catch {killed:,} of {plural(killed + survived, 'planted defect')}"
             f" ({percent(killed / (killed + survived))})"
             f" in {plural(len(mutated), 'model')}. Each is a small bug put into a copy of the SQL."
             if mutated
-            else "Test strength is not measured. Run dbt-dex mutate.",
+            else "Test strength is not measured. Run `dbt-dex mutate`.",
         ]
 
     def _notes(self, nodes: list[Node]) -> list[str]:
+        check, ledger = self.ledger.check, self.ledger
         notes = [
             f"No column lineage into {self.names[node.id]}: {reason}."
             for node in nodes
             if node.kind in ("model", "snapshot") and (reason := self.lineage.of(node.id).reason)
         ]
-        for option, terms in self.check.get("scope", {}).items():
+        for option, terms in check.get("scope", {}).items():
             notes.append(
-                f"The last check ran with {option}: {' '.join(terms)}. What it passed over has no"
-                " findings here."
+                f"The last check ran with {option}: {' '.join(terms)}. What it passed over is shown"
+                " as it was checked before, if it was."
             )
-        if left_out := self.check.get("left_out"):
+        if left_out := check.get("left_out"):
             notes.append(f"The last check left out for cost: {some(left_out)}.")
-        if outdated := [self.names[node.id] for node in nodes if node.id in self.outdated]:
+        if outdated := [self.names[node.id] for node in nodes if node.id in ledger.once_mutated]:
             notes.append(
                 "Test strength is not shown where the SQL or the tests have changed since it was"
-                f" measured: {some(outdated)}. Run dbt-dex mutate again."
+                f" measured: {some(outdated)}. Run `dbt-dex mutate` again."
             )
-        times = [model["measured_at"] for model in self.rows.values()]
-        times += [obj["profiled_at"] or "" for obj in self.objects.values()]
-        if max(times, default="") > self.check["checked_at"]:
-            notes.append("Some measurements are newer than the findings. Run dbt-dex check again.")
+        if not all(visit["stamp"] for visit in ledger.visits.values()):
+            notes.append("An earlier release stored this check, so later edits cannot be marked.")
+        if (
+            max((o["profiled_at"] or "" for o in self.objects.values()), default="")
+            > check["checked_at"]
+        ):
+            notes.append("Some profiles are newer than the findings. Run `dbt-dex check` again.")
         return notes

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dbt_dex.analysis.pii import PiiTracer
-from dbt_dex.commands.check.results import load_check
 from dbt_dex.commands.docs import BLOCKS, SITE
-from dbt_dex.commands.docs.artifacts import catalog_json, manifest_json
+from dbt_dex.commands.docs.artifacts import catalog_json, index_html, manifest_json, without_blocks
 from dbt_dex.commands.docs.book import Gatherer
+from dbt_dex.commands.docs.stored import Ledger
+from dbt_dex.core.command import SELECT
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
 from dbt_dex.core.progress import progress
@@ -18,7 +19,7 @@ from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
-from dbt_dex.profiler.calls import Catalog, Selection, Waivers
+from dbt_dex.profiler.calls import Catalog, Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.report.html import html_report
@@ -34,7 +35,7 @@ class _Sources:
     compiled: Compiled
     store: Store
     tracer: PiiTracer
-    waivers: Waivers
+    ledger: Ledger
     delegate: Delegate
 
     def read(self, run: Run) -> tuple[Book, Project, list[Object]]:
@@ -42,8 +43,7 @@ class _Sources:
         nodes, quiet = self.selection.nodes(*RELATIONS), replace(run, findings=[])
         if not (self.store.path("check").exists() and self.store.path("map").exists()):
             self.delegate(quiet, "check")
-        check = load_check(self.store)
-        assert check, "check stores its findings"
+        self.ledger.read()
         objects = replace(self.catalog, run=quiet).objects()
         progress("compiling the project")
         types = {
@@ -52,8 +52,7 @@ class _Sources:
             for node in obj["nodes"]
         }
         project = Project(self.compiled.project.manifest, types)
-        gatherer = Gatherer(self.compiled.parsed, project, check, self.store, self.tracer)
-        return gatherer.book(run, self.waivers, nodes), project, objects
+        return Gatherer(project, self.ledger, self.tracer).book(nodes), project, objects
 
 
 def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sources) -> Result:
@@ -61,37 +60,49 @@ def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sourc
     blocks = Path(given).resolve() if (given := run[BLOCKS]) else None
     _refuse_to_replace(workspace, folder, blocks)
     book, project, objects = sources.read(run)
-    run.findings.extend(book.findings)
+    # What cannot have a page, such as an unmanaged table, is listed unless `select` is given.
+    paged = book.pages.keys() | book.twins.keys()
+    run.findings.extend(
+        each
+        for each in book.findings
+        if each["node"] in paged or not (run[SELECT] or each["node"].partition(".")[0] in RELATIONS)
+    )
     run.notes.extend(book.notes)
 
     progress("drawing the report")
     parts = compiler.docs_site()
+    book = without_blocks(book, parts.manifest)
     files = {
         folder / REPORT: html_report(book),
-        folder / "index.html": parts.index_html,
+        folder / "index.html": index_html(parts.index_html),
         folder / "manifest.json": manifest_json(parts.manifest, project, book),
         folder / "catalog.json": catalog_json(objects, parts.manifest["metadata"]),
     }
     files |= {blocks: docs_blocks(book)} if blocks else {}
     # The files hold escaped text, so the last check also reads what they were made from.
     workspace.vet({"findings": book.findings, "notes": book.notes})
-    workspace.refuse_secrets([list(map(asdict, book.pages.values())), parts.manifest])
+    workspace.refuse_secrets(
+        [list(map(asdict, [*book.pages.values(), *book.exposures.values()])), parts.manifest]
+    )
     write_together(files)
     _copy_assets(run, workspace.root.resolve(), parts.assets, folder)
 
-    serve = _serve_command(workspace, folder)
+    # `dbt docs serve` puts back dbt's own page, whose search also reads our text.
+    static = shlex.join(["python3", "-m", "http.server", "-b", "127.0.0.1", "-d", str(folder)])
+    serve = static if workspace.dbt2 else _serve_command(workspace, folder)
     lines = [
         *book.health,
         f"Checked {when(book.checked_at)}. To measure again, run `dbt-dex check` first.",
         f"Report, for any browser: {folder / REPORT}",
         *([f"Docs blocks: {blocks}"] if blocks else []),
     ]
-    summary: list[Block] = [{"bullets": lines}, {"text": "Serve the site with:"}, {"code": serve}]
+    summary: list[Block] = [{"bullets": lines}, {"text": "Serve the site with:"}, {"code": static}]
     data = {
         "site": str(folder),
         "report": str(folder / REPORT),
         "blocks": blocks and str(blocks),
         "serve": serve,
+        "serve_static": static,
         "checked_at": book.checked_at,
     }
     # The findings are in the site, so plain text leaves them out and ends in the next command.
@@ -123,8 +134,6 @@ def _copy_assets(run: Run, root: Path, assets: list[Path], folder: Path) -> None
 
 def _serve_command(workspace: Workspace, folder: Path) -> str:
     """dbt reads a relative target path from the project, and needs a profile even to serve."""
-    if workspace.dbt2:  # whose `docs serve` shows another site
-        return shlex.join(["python3", "-m", "http.server", "-b", "127.0.0.1", "-d", str(folder)])
     root, here = workspace.root.resolve(), Path.cwd()
     path = folder.relative_to(root) if folder.is_relative_to(root) else folder
     words = ["dbt", "docs", "serve", "--target-path", str(path)]

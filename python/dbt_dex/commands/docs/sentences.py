@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from dbt_dex.analysis.pii import Carried
 from dbt_dex.core.phrases import count, percent, plural, short_name
 from dbt_dex.core.records import Column, Join, Object
 from dbt_dex.core.store import Model
@@ -33,7 +32,7 @@ def grain(obj: Object | None) -> Section:
     return Section("Grain", [f"{size}. {text}"], obj["profiled_at"])
 
 
-def joins(found: list[Join], names: Mapping[str, str]) -> Section:
+def keys(obj: Object, found: list[Join], names: Mapping[str, str]) -> Section:
     lines = []
     for join in found:
         child = f"{names[join['child']]} ({', '.join(join['columns'])})"
@@ -43,12 +42,15 @@ def joins(found: list[Join], names: Mapping[str, str]) -> Section:
             verdict = f"{percent(share)} orphans" if share else "no orphans"
         lines.append(f"{child} → {parent}: {join['kind']}, {verdict}.")
     times = [join["verified_at"] for join in found if join["verified_at"]]
-    return Section("Joins", lines or ["None found."], min(times, default=None))
+    none = (
+        "No key was found that leads to it or from it." if obj["profiled_at"] else "Not looked for."
+    )
+    return Section("Related tables", lines or [none], min(times, default=None))
 
 
 def row_flow(record: Model | None) -> Section:
     if not record:
-        return Section("Row flow", ["Not measured. Run dbt-dex check."])
+        return Section("Row flow and joins", ["Not measured. Run `dbt-dex check`."])
     if record["status"] == "compared":
         own, parent = (count(record[key], record["exact"]) for key in ("rows", "parent_rows"))
         name = short_name(record["driving_parent"])
@@ -61,27 +63,32 @@ def row_flow(record: Model | None) -> Section:
             counts = ((join[key], label) for key, label in _JOIN_COUNTS.items())
             text = ", ".join(f"{rows:,} {label}" for rows, label in counts if rows is not None)
         lines.append(f"{join['kind'].capitalize()} join to {join['relation']}: {text}.")
-    return Section("Row flow", lines, record["measured_at"])
+    return Section("Row flow and joins", lines, record["measured_at"])
 
 
-def strength(record: Model | None) -> Section:
+def strength(record: Model | None, was_measured: bool) -> Section:
     if not record:
-        return Section("Test strength", ["Not measured. Run dbt-dex mutate."])
+        since = " since it or its tests changed" * was_measured
+        return Section("Test strength", [f"Not measured{since}. Run `dbt-dex mutate`."])
     statuses = Counter(mutant["status"] for mutant in record["mutants"])
     killed, judged = statuses["killed"], statuses["killed"] + statuses["survived"]
     if record["not_mutated"]:
         lines = [f"Not mutated: {record['not_mutated']}."]
-    elif not statuses:
-        lines = ["It has no logic to mutate."]
+    elif not statuses and not record["left_out"]:
+        lines = ["It has no logic that a test could guard."]
     else:
         planted = plural(judged, "planted defect")
         lines = [f"Its tests catch {killed} of {planted} ({percent(record['score'])})."]
     if unjudged := statuses.total() - judged + record["left_out"]:
         lines.append(f"Outside the score: {unjudged} rejected, timed out or left out.")
+    if proven := len(record.get("equivalent", [])):
+        lines.append(f"Set aside as proven equivalent: {proven}.")
     return Section("Test strength", lines, record["measured_at"])
 
 
-def column(obj: Object | None, measured: Column | None, flag: Carried | None) -> str:
+def column(
+    obj: Object | None, measured: Column | None, category: str | None, is_waived: bool
+) -> str:
     """It holds no names, because dbt's column table shows it without rendering Markdown."""
     parts = []
     if obj and measured:
@@ -97,8 +104,8 @@ def column(obj: Object | None, measured: Column | None, flag: Carried | None) ->
             parts.append(f"{part}the {obj['grain_source'] or 'proven'} grain")
         elif [name] in obj["candidate_keys"]:
             parts.append("a unique key")
-    if flag:
-        state = "PII flag waived" if flag["waived"] else "likely PII"
-        parts.append(f"{state} ({flag['category'].replace('_', ' ')})")
+    if category or is_waived:
+        kind = f" ({category.replace('_', ' ')})" if category else " upstream"
+        parts.append(("PII flag waived" if is_waived else "likely PII") + kind)
     text = ", ".join(parts)
     return f"{text[0].upper()}{text[1:]}." if text else ""

@@ -126,7 +126,7 @@ class Investigator:
 
 
 def run_hazards(run: Run, investigator: Investigator, selection: Selection, store: Store) -> Result:
-    knowledge = investigator.knowledge
+    knowledge, known = investigator.knowledge, len(run.findings)
     nodes, steps, reading = selection.nodes("model"), itertools.count(1), threading.Lock()
 
     def work(node: Node) -> Inquiry:
@@ -148,7 +148,8 @@ def run_hazards(run: Run, investigator: Investigator, selection: Selection, stor
         for each in inquiries
     ]
     kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, inquiries, strict=True)]
-    store.update("hazards", knowledge.project.nodes, kept)
+    own = [each for each in run.findings[known:] if each["rule"] != UNTESTED_KEY.name]
+    store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
     data = {"witnesses": [w for each in inquiries for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
         data["files"] = _write(run, inquiries, investigator.workspace.root / folder)

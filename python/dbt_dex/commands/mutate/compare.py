@@ -33,7 +33,8 @@ class Fingerprints:
         named = {f"v{n}": form.format(sql.quote(name)) for n, name in enumerate(columns)}
         self._values = ", ".join(f"{value} as {name}" for name, value in named.items())
         self._names = "h" if hash64 else ", ".join(named)
-        self._whole = f"{hash64.format(_row_text(as_text, list(named)))} as h" if hash64 else "*"
+        row = ", ".join(named) if sql.has("hashes_many") else _row_text(as_text, list(named))
+        self._whole = f"{hash64.format(row)} as h" if hash64 else "*"
 
     def of(self, rows: str) -> str:
         """`rows` is what may follow FROM."""

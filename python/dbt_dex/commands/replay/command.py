@@ -177,6 +177,7 @@ def run_replay(
     run: Run, replayer: Replayer, selection: Selection, laboratory: Laboratory, store: Store
 ) -> Result:
     nodes = [node for node in selection.nodes("model") if node.materialized == "incremental"]
+    project, known = replayer.knowledge.project, len(run.findings)
     if nodes:
         refuse_production(replayer.workspace.target, run[ALLOW_PRODUCTION], "a replay")
     reasons = {node.id: replayer.obstacle(node) for node in nodes}
@@ -192,7 +193,7 @@ def run_replay(
             others = [entry for entry in ready if entry not in alone]
             models += [*replayer.knowledge.reading.warehouse.each(work, others), *map(work, alone)]
     models.sort(key=lambda model: model["node"])
-    store.update("replay", replayer.knowledge.project.nodes, models)
+    store.update("replay", project.nodes, project.stamped(models, run.findings[known:]))
     done = sum(model["status"] != "not_compared" for model in models)
     blocks: list[Block] = [
         {"text": f"Replayed {done:,} of {plural(len(models), 'incremental model')}."}

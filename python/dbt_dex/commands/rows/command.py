@@ -124,8 +124,9 @@ class RowChecker:
 
 
 def run_rows(checker: RowChecker, selection: Selection, project: Project, store: Store) -> Result:
+    known = len(checker.run.findings)
     models = checker.check(selection.nodes("model"))
-    store.update("rows", project.nodes, models)
+    store.update("rows", project.nodes, project.stamped(models, checker.run.findings[known:]))
     return Result({"models": models}, _blocks(models))
 
 

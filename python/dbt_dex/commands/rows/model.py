@@ -24,7 +24,7 @@ from dbt_dex.commands.rows.verdict import (
 )
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import FLAG, FRACTION
-from dbt_dex.core.phrases import short_name
+from dbt_dex.core.phrases import mentioned, short_name
 from dbt_dex.core.records import Finding, Object
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
@@ -148,8 +148,19 @@ class ModelCheck:
             )
             self._locate(finding, found.total, found.subject)
 
+    def _line(self, place: exp.Expr) -> int | None:
+        """What stands in an ephemeral parent is at the `ref` of it, or else at the first."""
+        if not (name := inlined_model(place)):
+            return self._lines.of(place)
+        lines = list(enumerate(source_text(self.root, self.node).splitlines(), 1))
+        refs = [(number, text) for number, text in lines if "ref(" in text]
+        return next(
+            (number for number, text in [*(r for r in refs if mentioned([name], r[1])), *refs]),
+            None,
+        )
+
     def _locate(self, finding: Finding, place: exp.Expr, subject: str) -> None:
-        finding["line"] = None if inlined_model(place) else self._lines.of(place)
+        finding["line"] = self._line(place)
         column = next((each.name for each in (place.parent or place).find_all(exp.Column)), "")
         finding["subject"] = subject or column
 
@@ -273,7 +284,7 @@ class ModelCheck:
             rule = ROW_LOSS if rows < wanted else ROW_FANOUT
             defect = RowDefect(rule, rule.severity, abs(rows - wanted), "", fix)
             if not self._is_expected(defect, wanted):
-                self._report(defect, text, wanted, exact)
+                self._report(defect, text, wanted, exact)["line"] = self._line(suspects[0].join)
 
     @property
     def _text(self) -> str:

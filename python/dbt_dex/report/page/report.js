@@ -1,108 +1,145 @@
-"use strict";
+// The address says what is shown: `#/view/node/column?filters`.
 
 const main = document.querySelector("main");
-const graph = JSON.parse(document.getElementById("graph").textContent);
+const [menu, finder, toggle] = ["#nodes", "#find-node", "#toggle"].map((id) => document.querySelector(id));
+const index = JSON.parse(document.getElementById("index").textContent);
+const project = document.title;
+const MOST_LISTED = 300;
 const all = (selector, root = main) => [...root.querySelectorAll(selector)];
-const address = (link) => decodeURIComponent(link.getAttribute("href") ?? link.href.baseVal);
+const has = (text, query) => query.toLowerCase().split(/\s+/).every((word) => text.toLowerCase().includes(word));
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
-}
-
-function matches(item, query) {
-  const text = item.textContent.toLowerCase();
-  return query.toLowerCase().split(/\s+/).every((word) => text.includes(word));
-}
-
-function filterFindings() {
-  const [search, level, rule] = all("#search, #level, #rule").map((field) => field.value);
-  const items = all(".findings li");
-  for (const item of items) {
-    item.hidden =
-      !matches(item, search) ||
-      !["", item.dataset.level].includes(level) ||
-      !["", item.dataset.rule].includes(rule);
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // a `%` that escapes nothing
   }
-  const shown = items.filter((item) => !item.hidden).length;
-  main.querySelector("#count").textContent = `${shown} of ${items.length}`;
 }
 
-async function draw(figure) {
-  const bytes = Uint8Array.from(atob(figure.dataset.svg), (c) => c.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  figure.lastChild.innerHTML = await new Response(stream).text();
-  const [button, pane] = figure.children;
-  button.hidden = pane.scrollWidth <= pane.clientWidth && pane.scrollHeight <= pane.clientHeight;
-  button.onclick = () => {
-    button.textContent = figure.classList.toggle("fit") ? "Actual size" : "See it whole";
-  };
+function place() {
+  const [path, query] = location.hash.split(/\?(.*)/s);
+  const [, view = "", node, column] = path.split("/").map(decoded);
+  return { path, view, node: index.twins[node] ?? node, column, filters: new URLSearchParams(query) };
 }
 
-// Every column that a column's values come from or go to, the nearest first.
-function reachable(node, column, upstream) {
-  const key = (index, name) => `${index}.${name.toLowerCase()}`;
-  const steps = new Map();
-  for (const edge of graph.edges) {
-    const ends = [edge.slice(0, 2), edge.slice(2)];
-    const [near, far] = upstream ? ends.reverse() : ends;
-    if (!steps.has(key(...near))) steps.set(key(...near), []);
-    steps.get(key(...near)).push(far);
+function parsed(id) {
+  const source = id.startsWith("/") && document.getElementById(id);
+  return source && element("template", "", { innerHTML: source.textContent }).content;
+}
+
+function listNodes() {
+  const query = finder.value.trim();
+  const found = index.nodes.filter(([, name]) => has(name, query));
+  for (const [id, name, columns] of query ? graph().nodes : []) {
+    const hits = columns.filter((column) => has(`${name}.${column}`, query) && !has(name, query));
+    found.push(...hits.map((column) => [id, `${name}.${column}`, 0, 0, "column", column]));
   }
-  const start = [graph.nodes.findIndex(([id]) => id === node), column];
-  const found = new Map([[key(...start), start]]);
-  for (const near of found.keys()) {
-    for (const far of steps.get(near) ?? []) found.set(key(...far), far);
-  }
-  return [...found.values()].slice(1);
-}
-
-function traceLine(node, column, upstream) {
-  const line = element("p", "");
-  const links = reachable(node, column, upstream).map(([index, name]) => {
-    const [id, label] = graph.nodes[index];
-    const link = element("a", `${label}.${name}`);
-    if (document.getElementById(`/node/${id}`)) {
-      link.href = `#/node/${encodeURIComponent(id)}/${encodeURIComponent(name.toLowerCase())}`;
-    }
+  const links = found.slice(0, MOST_LISTED).map(([id, name, errors, warnings, state, column]) => {
+    const parts = [id, ...(column ? [column.toLowerCase()] : [])];
+    const link = element("a", "", { href: `#/node/${parts.map(encodeURIComponent).join("/")}` });
+    link.appendChild(element("span")).append(...breakable(name));
+    const badges = [[errors, "error", `${errors} errors`], [warnings, "warn", `${warnings} warnings`], [state, "", state]];
+    for (const [text, level, title] of badges) if (text) link.append(element("i", text, { className: `badge ${level}`, title }));
     return link;
   });
-  const lead = element("b", `${column} ${upstream ? "comes from" : "feeds"}: `);
-  line.append(lead, ...(links.length ? links : ["no known column"]));
+  menu.replaceChildren(...links);
+  const rest = found.length - links.length;
+  document.getElementById("found").textContent = rest ? `Type to find ${rest} more.` : found.length ? "" : `No model or column matches “${query}”.`;
+  markCurrent();
+}
+
+function markCurrent() {
+  const { view, node } = place();
+  const current = node && view === "node" ? `#/node/${node}` : `#/${view}`;
+  for (const link of all("nav a", document)) link.ariaCurrent = decoded(link.getAttribute("href")) === current ? "page" : null;
+}
+
+// The list is filtered off the page, so that thousands of findings cost no layout.
+function showFindings(page) {
+  const [list, count, more] = [".findings", "#count", "#more"].map((part) => page.querySelector(part));
+  const items = [...list.children];
+  const fields = all(".filters [name]", page);
+  const filter = (most = 200) => {
+    const [search, level, rule] = fields.map((field) => field.value);
+    const kept = items.filter((item) => has(item.textContent, search) && ["", item.dataset.level].includes(level) && ["", item.dataset.rule].includes(rule));
+    list.replaceChildren(...kept.slice(0, most));
+    count.textContent = kept.length || !items.length ? `${kept.length} of ${items.length}` : `None of ${items.length} findings matches.`;
+    Object.assign(more, { hidden: kept.length <= most, onclick: () => filter(most * 3) });
+  };
+  remember(fields, () => filter());
+}
+
+function showJoins(page) {
+  const holder = page.querySelector(".joins");
+  if (!holder) return;
+  const [field, whole] = [page.querySelector("#focus"), holder.innerHTML];
+  remember([field], () => {
+    holder.innerHTML = (field.value && parsed(`/node/${field.value}`).querySelector(".joins")?.innerHTML) || whole;
+    if (holder.isConnected) unpack(holder.querySelector("figure"));
+  });
+}
+
+// Fields take their values from the address and write them back, so Back and reload keep them.
+function remember(fields, apply) {
+  for (const field of fields) {
+    field.value = place().filters.get(field.name) ?? "";
+    if (field.selectedIndex < 0) field.value = "";
+    field.oninput = () => {
+      const query = String(new URLSearchParams(fields.filter((each) => each.value).map((each) => [each.name, each.value])));
+      history.replaceState(null, "", place().path + (query && `?${query}`));
+      apply();
+    };
+  }
+  apply();
+}
+
+function oneFinding(key) {
+  const items = all(".findings > li", parsed("/findings")).filter((item) => item.dataset.finding === key);
+  if (!items.length) return null;
+  const page = document.createDocumentFragment();
+  page.append(element("h2", `Finding: ${items[0].dataset.rule}`), element("ul", "", { className: "findings" }));
+  page.lastChild.append(...items);
+  return page;
+}
+
+function notFound(what) {
+  const text = `This report has no ${what}. It may have been fixed, renamed or left out since the link was made. `;
+  const line = element("p", text, { className: "caveat" });
+  line.append(element("a", "Go to the overview", { href: "#/" }));
   return line;
 }
 
-function trace(node, column) {
-  const lines = [true, false].map((upstream) => traceLine(node, column, upstream));
-  main.querySelector("#trace").replaceChildren(...lines);
-  const figure = main.querySelector("figure");
-  const cell = figure && all("a", figure).find((a) => address(a) === `#/node/${node}/${column}`);
-  if (cell) {
-    const port = cell.parentNode.id.replace("a_", "");
-    figure.classList.add("traced");
-    for (const each of [cell, ...all(`.edge.${port}`, figure)]) each.classList.add("chosen");
-    cell.scrollIntoView({ block: "center", inline: "nearest" });
-  }
-  main.querySelector("#lineage").scrollIntoView();
-}
-
-async function show() {
-  const hash = location.hash;
-  const [, view = "", node, column] = hash.split("/").map(decodeURIComponent);
-  const id = node ? `/node/${node}` : `/${view}`;
-  const page = document.getElementById(id) ?? document.getElementById("/");
-  main.replaceChildren(page.content.cloneNode(true));
-  for (const link of all("nav a", document)) {
-    link.ariaCurrent = address(link) === `#${page.id}` ? "page" : null;
-  }
+async function show(event) {
+  const { view, node, column, filters } = place();
+  const page = view === "finding" ? oneFinding(node) : parsed(node ? `/${view}/${node}` : `/${view}`);
+  if (page && view === "findings") showFindings(page);
+  if (page && view === "joins") showJoins(page);
+  const missing = view === "finding" ? "such finding" : `page “${node ?? view}”`;
+  main.replaceChildren(...(page ? [page] : [element("h2", "Not found"), notFound(missing)]));
+  toggle.ariaExpanded = false;
+  markCurrent();
   scrollTo(0, 0);
-  if (page.id === "/findings") filterFindings();
-  await Promise.all(all("figure").map(draw));
-  if (column && page.id === id && hash === location.hash) trace(node, column);
+  if (event) main.focus({ preventScroll: true });
+  document.title = `${main.querySelector("h2").textContent}${column ? `.${column}` : ""} · ${project}`;
+  const holder = main.querySelector("#trace");
+  if (column && holder && !trace(holder, node, column)) holder.append(notFound(`column “${column}” here`));
+  const line = all(".sql > li")[filters.get("line") - 1];
+  line?.classList.add("chosen");
+  line?.scrollIntoView({ block: "center" });
+  await Promise.all(all("figure[data-svg]").map(unpack));
 }
 
-main.addEventListener("input", filterFindings);
-document.getElementById("find-node").addEventListener("input", ({ target }) => {
-  for (const link of all("#nodes a", document)) link.hidden = !matches(link, target.value);
+finder.oninput = listNodes;
+finder.onkeydown = ({ key }) => key === "Enter" && menu.firstChild ? menu.firstChild.click() : undefined;
+toggle.onclick = () => (toggle.ariaExpanded = toggle.ariaExpanded !== "true");
+document.getElementById("skip").onclick = () => main.focus();
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") toggle.ariaExpanded = false;
+  if (event.key !== "/" || event.target.matches("input, select")) return;
+  event.preventDefault();
+  toggle.ariaExpanded = true;
+  finder.focus();
 });
 addEventListener("hashchange", show);
+listNodes();
 show();

@@ -1,0 +1,67 @@
+"""One item for each cause, ranked by harm."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dbt_dex.core.phrases import plural, some
+from dbt_dex.core.records import SEVERITIES, Finding, own_cause
+from dbt_dex.core.rules import RULES
+from dbt_dex.project.exposures import columns_read
+from dbt_dex.project.manifest import Project
+
+
+class Concern(NamedTuple):
+    cause: str
+    findings: list[Finding]
+    """The one at the cause comes first."""
+    exposures: list[str]
+
+    @property
+    def severity(self) -> str:
+        return min((each["severity"] for each in self.findings), key=SEVERITIES.index)
+
+    @property
+    def is_new(self) -> bool:
+        return self.findings[0].get("new", True)
+
+
+def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> list[Concern]:
+    """What is new of a cause is an item of its own. `hops` are the distances from a change."""
+    groups = defaultdict(list)
+    for each in (each for each in findings if not each["waived"]):
+        groups[each.get("cause") or own_cause(each), each.get("new", True)].append(each)
+    concerns = []
+    for (cause, _), group in groups.items():
+        group.sort(key=lambda f: (own_cause(f) != cause, SEVERITIES.index(f["severity"])))
+        concerns.append(Concern(cause, group, sorted(set(_exposures(group, project)))))
+
+    def harm(each: Concern) -> tuple[object, ...]:
+        wrong = any(
+            RULES[f["rule"]].skews or f.get("verdict") == "destructive" for f in each.findings
+        )
+        wrong |= any(f.get("verdict") == "breaking" for f in each.findings)
+        nearest = min(hops.get(f["node"], 0) for f in each.findings)
+        first = (not each.is_new, each.severity == "info", not wrong, each.severity != "error")
+        return *first, not each.exposures, nearest, -len(each.findings), each.cause
+
+    return sorted(concerns, key=harm)
+
+
+def _exposures(group: list[Finding], project: Project) -> Iterator[str]:
+    """Wrong numbers reach all that is downstream. Anything else reaches only who reads it."""
+    for finding in group:
+        node, column = finding["node"], (finding["column"] or "").lower()
+        if "chain" in finding or RULES[finding["rule"]].skews:
+            yield from (key for key in project.hops([node]) if key.startswith("exposure."))
+            continue
+        for reader in (each for each in project.children.get(node, []) if each.kind == "exposure"):
+            listed = {n.lower() for key, n in columns_read(project, reader) if key in (None, node)}
+            if not column or column in listed or not columns_read(project, reader):
+                yield reader.id
+
+
+def counted(concerns: list[Concern]) -> str:
+    """Such as `3 items (2 pii, 1 row_loss)`."""
+    rules = Counter(each.findings[0]["rule"] for each in concerns).most_common()
+    return f"{plural(len(concerns), 'item')} ({some([f'{n} {rule}' for rule, n in rules], 6)})"
