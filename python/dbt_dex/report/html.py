@@ -57,7 +57,8 @@ def _packed(svg: str) -> str:
 
 
 def _coded(text: object) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    roomy = re.sub(r"[\w.]{30,}", lambda name: str(_breakable(name[0])), str(escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", roomy))
 
 
 def _breakable(name: str) -> Markup:

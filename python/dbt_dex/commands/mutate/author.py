@@ -132,15 +132,9 @@ class Authored:
         if start == end:
             if left is None or (end < len(old) and right != left + 1):
                 return None
-            at = theirs[left].end
-            glued = text[0] in ",)" or theirs[left].text == "("
-            return (
-                at,
-                at,
-                text + " " * (theirs[left].text == "(" and text[-1] != "(")
-                if glued
-                else f" {text}",
-            )
+            if right is not None and (text.lower() in ("left", "not") or text.endswith("(")):
+                return theirs[right].start, theirs[right].start, text + " " * text[-1].isalpha()
+            return theirs[left].end, theirs[left].end, " " * (text[0] not in ",)") + text
         if places == list(range(places[0], places[0] + len(places))):
             if left != places[0] - 1 and right != places[-1] + 1:
                 return None

@@ -154,6 +154,7 @@ class Replayer:
             severity=scenario.severity,
         )
         finding["line"], finding["subject"] = self._line(player, cause.place), scenario.name
+        finding["cause"] = f"{finding['rule']}:{player.node.id}"
         return record
 
     def _line(self, player: Player, place: exp.Expr | None) -> int | None:

@@ -16,10 +16,10 @@ async function unpack(figure) {
 function movable(figure, start) {
   const svg = figure.querySelector("svg");
   const { width, height } = svg.viewBox.baseVal;
-  const whole = () => Math.min(figure.clientWidth / width, figure.clientHeight / height, 1.25);
+  const whole = () => Math.min(figure.clientWidth / width, svg.clientHeight / height, 1.25);
   const view = { x: width / 2, y: height / 2, scale: 1 };
   const place = () => {
-    const [w, h] = [figure.clientWidth / view.scale, figure.clientHeight / view.scale];
+    const [w, h] = [figure.clientWidth / view.scale, svg.clientHeight / view.scale];
     svg.setAttribute("viewBox", `${view.x - w / 2} ${view.y - h / 2} ${w} ${h}`);
   };
   const pan = (right, down) => {
@@ -36,13 +36,13 @@ function movable(figure, start) {
     place();
   };
   const centre = (part) => {
-    const [outer, inner] = [figure, part].map((each) => each.getBoundingClientRect());
+    const [outer, inner] = [svg, part].map((each) => each.getBoundingClientRect());
     pan(inner.x + inner.width / 2 - outer.x - outer.width / 2, inner.y + inner.height / 2 - outer.y - outer.height / 2);
   };
 
   svg.removeAttribute("width");
   svg.removeAttribute("height");
-  const wanted = height * Math.max(Math.min(figure.clientWidth / width, 1.25), 0.9) + 48;
+  const wanted = height * Math.max(Math.min(figure.clientWidth / width, 1.25), 0.9) + 56;
   figure.style.height = `min(${Math.round(wanted)}px, 75vh)`;
   Object.assign(figure, { tabIndex: 0, ariaLabel: "Drawing. Arrow keys move it, plus and minus zoom." });
   const actions = { "Zoom in": ["+", () => zoom(1.4)], "Zoom out": ["−", () => zoom(1 / 1.4)], "See it whole": ["Fit", fit] };
