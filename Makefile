@@ -6,6 +6,9 @@ WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
 UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install
+# The tests that lean on dbt's private API or on a library with a lower bound.
+ON_LOWEST ?= tests/backends/test_private.py tests/core tests/doors/test_front_doors.py \
+	$(addprefix tests/commands/,docs scaffold mutate/test_mutate_killers.py mutate/test_suggest.py)
 
 # dbt 2, and the folder of the DuckDB library that it would otherwise download. Set either to use your own.
 DEX_DBT2 ?= $(CURDIR)/.venv-dbt2/bin/dbt
@@ -41,7 +44,7 @@ test: $(STAMP)
 	$(PYTEST) -m "$(UNMARKED)"
 
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest $(PARALLEL) -m "$(UNMARKED)"
+	$(LOWEST)/bin/pytest $(PARALLEL) -m "$(UNMARKED)" $(ON_LOWEST)
 
 test-install: $(STAMP)
 	.venv/bin/pytest tests/doors/test_install.py
@@ -65,7 +68,9 @@ test-snowflake: $(STAMP) .venv-snowflake/.added .venv-fakesnow/.added
 test-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)
 	$(WITH_DBT2) $(PYTEST) -m dbt2 tests/dbt2
 
-test-all: test test-marked test-spark test-trino test-bigquery test-snowflake test-dbt2 test-install test-lowest
+# The first two use all workers. Each of the rest mostly waits for one process.
+test-all: test test-marked
+	$(MAKE) --jobs $(WORKERS) --output-sync=target test-install test-lowest test-dbt2 test-bigquery test-spark test-trino test-snowflake
 
 lint: $(STAMP)
 	.venv/bin/ruff check .
@@ -82,6 +87,7 @@ $(STAMP): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	.venv/bin/python -m compileall -q python
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml tests/lowest-requirements.txt

@@ -29,7 +29,8 @@ def main() -> None:
     build = timed(harness.program("dbt"), "build", "--exclude-resource-type", "seed").seconds
     print(f"| `dbt build` | {build:.1f} s | 1x | |", flush=True)
     with harness.workspace(args.keep) as (_, folder):
-        for label, options in (("mutate", []), ("with suggestions", ["--suggest-tests", folder])):
+        runs = {"mutate": [], "with suggestions": ["--suggest-tests", str(folder)]}
+        for label, options in runs.items():
             shutil.rmtree(args.project / ".dex", ignore_errors=True)
             for turn in (label, f"{label}, again"):
                 run = timed(harness.program("dbt-dex"), "mutate", "--format", "json", *options)

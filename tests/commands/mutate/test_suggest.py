@@ -65,7 +65,7 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
         tmp_path / "tests/suggested/dex_by_kind__amount_adds_up_to_amount_in_sales.sql"
     ).exists()
     [kept] = [test for test in tests if test["name"] == "totals_keeps_row_with_no_big"]
-    assert kept["description"].startswith("Keeps a row with no `big`. Fails if the left join")
+    assert kept["description"].startswith("Keeps a row with no `big`.\nFails if the left join")
     assert (
         kept["expect"]["rows"]
         == kept["given"][0]["rows"]

@@ -81,9 +81,8 @@ def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sourc
     files |= {blocks: docs_blocks(book)} if blocks else {}
     # The files hold escaped text, so the last check also reads what they were made from.
     workspace.vet({"findings": book.findings, "notes": book.notes})
-    workspace.refuse_secrets(
-        [list(map(asdict, [*book.pages.values(), *book.exposures.values()])), parts.manifest]
-    )
+    texts = [*map(asdict, book.pages.values()), *map(asdict, book.exposures.values())]
+    workspace.refuse_secrets([texts, parts.manifest])
     write_together(files)
     _copy_assets(run, workspace.root.resolve(), parts.assets, folder)
 

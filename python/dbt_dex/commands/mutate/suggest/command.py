@@ -178,10 +178,10 @@ class Suggester:
         over.stop_clock(domains.NOW)
         slotted, rng = subject.slotted(over), Random(node.id)
         defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
-        self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, inputs))
+        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
+        self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, loose))
         search = Search(bench, Oracle(bench, slotted, defects), list(defects))
         # First with rows that the SQL upstream can give, then with any that its tests allow.
-        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
         for allowed in [inputs, *[loose] * (loose != inputs)]:
             inventor = Inventor(reading.names, replace(bench, inputs=allowed))
             search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if bench.is_wide else 1))
@@ -194,7 +194,10 @@ class Suggester:
             lean, whole = (self._definition(bench, case, tests, each) for each in (True, False))
             forms = [lean, *[whole] * (whole != lean)]
             if not (test := next((each for each in forms if _passes(lab, node.id, each)), None)):
-                reasons[case.mutant] = "dbt did not confirm the test that was found"
+                reasons[case.mutant] = "dbt did not confirm the test that was found" + (
+                    ", as its macros ask the catalog about a parent"
+                    * bool(self._knowledge.compiler.reads(node.id))
+                )
                 return False
             tests[test["name"]], names[case.mutant] = test, test["name"]
             return True
@@ -214,7 +217,7 @@ class Suggester:
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
         about = (
-            f"{sentence[0].upper()}{sentence[1:]}. Fails if {case.mutant.record['description']}."
+            f"{sentence[0].upper()}{sentence[1:]}.\nFails if {case.mutant.record['description']}.\n"
         )
         return definition(
             bench, name, about, case.fixture, case.expected.records(case.columns), lean

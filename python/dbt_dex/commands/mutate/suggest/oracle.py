@@ -37,6 +37,9 @@ class Oracle:
     def sql(self, mutant: Mutant) -> str:
         return self._bench.over.runnable(self._variant.mutated(self._defects[mutant]))
 
+    def node(self, mutant: Mutant) -> exp.Expr:
+        return self._defects[mutant].node
+
     def is_exact(self, mutant: Mutant) -> bool:
         """Whether `tell` heeds `shown` for it."""
         return mutant in self._together

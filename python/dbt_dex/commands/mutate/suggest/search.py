@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
-from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.bench import Bench, Output
-from dbt_dex.analysis.fixtures.inputs import Fixture, Input
+from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.analysis.fixtures.invent import Inventor, Style
 from dbt_dex.analysis.fixtures.pool import Breeder
 from dbt_dex.analysis.fixtures.shrink import shrinking, size
@@ -36,16 +36,10 @@ class Case:
     kills: list[Mutant]
 
 
-class Hit(NamedTuple):
-    fixture: Fixture
-    inputs: dict[str, Input]
-    """What it obeys."""
-
-
 class Search:
     def __init__(self, bench: Bench, oracle: Oracle, mutants: list[Mutant]) -> None:
         self._bench, self._oracle, self._label = bench, oracle, _label(bench)
-        self._hits: dict[Mutant, list[Hit]] = {m: [] for m in sorted(mutants, key=_subtlety)}
+        self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
         self._fruitful: list[Fixture] = []
         self.had_rows = False
         """Whether the model gave rows on any fixture that a test could expect."""
@@ -58,11 +52,11 @@ class Search:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
             parents = self._fruitful[-60:] if rounds % 3 != 2 else None
             pool = breeder.pool(style, parents, rounds > 0 and self._bench.is_wide)
-            usable = sorted(self._oracle.usable(pool), key=size)
+            usable = sorted(self._oracle.usable(pool), key=partial(_oddness, inventor))
             told = iter(self._oracle.tell([(m, fixture) for m in alive for fixture in usable]))
             for mutant in alive:
                 found = [fixture for fixture in usable if next(told)]
-                self._hits[mutant] = [Hit(each, inventor.inputs) for each in found[:TRIES]]
+                self._hits[mutant] = found[:TRIES]
                 # What few fixtures can show lies deep in the model, and so may its neighbours.
                 self._fruitful += found[:2] * (len(found) < len(usable) / 4)
             self.had_rows |= bool(usable)
@@ -93,8 +87,8 @@ class Search:
 
     def _shrunk(self, wave: list[Mutant]) -> list[Fixture]:
         """All at the same pace, so that each step is one question."""
-        kept = [self._label[1]] if self._label[1] else []
-        steps = {m: shrinking(*self._hits[m].pop(0), kept, self._bench.is_wide) for m in wave}
+        inputs, is_wide = self._bench.inputs, self._bench.is_wide
+        steps = {m: shrinking(self._hits[m].pop(0), inputs, self._kept(m), is_wide) for m in wave}
         offers, small = {mutant: next(step) for mutant, step in steps.items()}, {}
         while offers:
             told = iter(self._oracle.tell([(m, f) for m, each in offers.items() for f in each]))
@@ -105,6 +99,19 @@ class Search:
                     small[mutant] = end.value
                     del offers[mutant]
         return [small[mutant] for mutant in wave]
+
+    def _kept(self, mutant: Mutant) -> set[Root]:
+        """The id, and all that the expression with the defect reads, so that it has real work."""
+        node = self._oracle.node(mutant)
+        while not isinstance(node.parent, exp.Query | exp.Where | exp.Join | exp.And | None):
+            node = node.parent
+        starts = {each.this.meta.get("start") for each in node.find_all(exp.Column)} - {None}
+        over, label = self._bench.over, self._label[1]
+        read = (c for c in over.query.find_all(exp.Column) if c.this.meta.get("start") in starts)
+        roots = (
+            set() if isinstance(node, exp.Query) else {r for c in read for r in over.trail.roots(c)}
+        )
+        return roots | ({label} if label else set())
 
     def _credit(self, cases: list[Case]) -> None:
         """Take off the list the mutants that these tests kill too."""
@@ -146,6 +153,12 @@ class Search:
             fewer = [each for each in columns if each != name]
             columns = fewer if name not in first and rows.differs(other, fewer) else columns
         return Case(mutant, fixture, rows, list(dict.fromkeys(columns)), [mutant])
+
+
+def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, int, int]:
+    """A defect that values can show is not shown by nulls."""
+    rows = ((name, row) for name, each in fixture.items() for row in each)
+    return any(len(row) < len(inventor.columns[name]) for name, row in rows), *size(fixture)
 
 
 def _alike(one: Case, other: Case) -> bool:

@@ -140,7 +140,10 @@ def _constant(node: exp.Expr) -> str:
         return f"{_subject(node)} covers {_short(node.parent.this)} {_short(node)}"
     if isinstance(node.parent, exp.Mul | exp.Div):
         return f"{_subject(node)} {_STEPS[node.parent.key]} {node.name}"
-    return f"{_subject(node)} turns on {_short(node.parent)}"
+    if (subject := _subject(node)) == "the filter":
+        return _filter(node.parent)
+    verb = "looks for" if isinstance(node.parent, exp.EQ) else "has its limit at"
+    return f"{subject} {verb} {node.name}"
 
 
 def _column(node: exp.Expr) -> str:
@@ -154,6 +157,8 @@ def _order(key: exp.Expr) -> str:
 
 
 def _total(node: exp.Expr) -> str:
+    if _short(node.this) == _subject(node):
+        return f"{_subject(node)} {_TOTALS[node.key]} over all rows of a group"
     if not isinstance(node.this, exp.Case):
         return f"{_subject(node)} {_TOTALS[node.key]} {_short(node.this)}"
     value = node.this.args["ifs"][0].args["true"]
@@ -177,6 +182,12 @@ def _fallback(node: exp.Coalesce) -> str:
     return f"{_subject(node)} {result} when {missing} is null"
 
 
+def _counted(distinct: exp.Distinct) -> str:
+    value = distinct.expressions[0]
+    value = value.args["ifs"][0].args["true"] if isinstance(value, exp.Case) else value
+    return _short(value) if isinstance(value, exp.Column) else "value"
+
+
 def _filter(node: exp.Expr) -> str:
     return f"keeps only rows where {_short(node)}"
 
@@ -197,9 +208,7 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "window_order": _order,
     "order_reversed": _order,
     "aggregate_swapped": _total,
-    "count_distinct_dropped": lambda n: (
-        f"{_subject(n)} counts each {_short(n.expressions[0])} once"
-    ),
+    "count_distinct_dropped": lambda n: f"{_subject(n)} counts each {_counted(n)} once",
     "distinct_dropped": lambda n: f"{_rows(n)} drops duplicate rows",
     "union_swapped": lambda n: (
         f"{_rows(n)} {'drops' if n.args.get('distinct') else 'keeps'} duplicate rows in its union"
