@@ -16,7 +16,7 @@ from dbt_dex.analysis.joins.edges import Edge
 from dbt_dex.analysis.joins.verify import orphans_sql
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.scratch import scratch_schema
-from dbt_dex.commands.mutate.compare import compare
+from dbt_dex.commands.mutate.compare import Fingerprints
 from dbt_dex.core.errors import DexError
 from dbt_dex.profiler.calls import Sql
 from dbt_dex.profiler.host import Macros, sources
@@ -160,7 +160,8 @@ def test_joins_rows_and_mutants(name):
     site.query(probe_sql(query, join_sites(query)[1], site.dialect))
     assert ("row_number() over ()" in site.statements[-1]) == (name in ("redshift", "bigquery"))
 
-    compare(site, Sql(site.dex), list(TABLES["lines"]), child, parent)
+    prints = Fingerprints(Sql(site.dex), list(TABLES["lines"]))
+    prints.compare(site, f"({prints.of(child)}) kept", parent)
     site.query(site.dex._measurements_sql())
     table = site.dex._relation({**lines, "schema": "dex_scratch_1"})
     create = site.dex._warehouse()["scratch_table"].format(table)

@@ -168,7 +168,7 @@ class Knowledge:
             for rule in holder.get("constraints") or []:
                 if rule["type"] in ("not_null", "primary_key"):
                     filled += self.spelled(node, rule.get("columns") or [holder["name"]]) or []
-        for test in self.tests(node):
+        for test in (each for each in self.tests(node) if not each.config.get("where")):
             if (name := self.column_of(node, test)) and test.test_name == "not_null":
                 filled.append(name)
             elif name and test.test_name == "accepted_values" and (found := self.accepted(test)):

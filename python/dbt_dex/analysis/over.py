@@ -15,7 +15,7 @@ from dbt_dex.sql.spelling import plain_joins
 from dbt_dex.sql.trail import Trail
 
 _SLOT = re.compile(r"\bdex\.(dex_input_\d+)\b")
-_GENERATORS = (exp.GenerateSeries, exp.Unnest, exp.Generator, exp.Explode)
+GENERATORS = (exp.GenerateSeries, exp.Unnest, exp.Generator, exp.Explode)
 
 
 def slot(number: int) -> str:
@@ -67,5 +67,5 @@ class Over:
         """Only a query that reads nothing but invented rows may have its result fetched."""
         for table in self.query.find_all(exp.Table):
             named = table.name in self.parents or cte_of(table)
-            if not (named or isinstance(table.this, _GENERATORS)):
+            if not (named or isinstance(table.this, GENERATORS)):
                 raise NotUnderstood("it reads something that is no `ref` or `source`")

@@ -91,6 +91,10 @@ def _columns(node: exp.Expr) -> Terms:
 def rejected_nulls(condition: exp.Expr) -> set[Hashable]:
     """The columns that cannot be null where the condition is true."""
     condition = condition.unnest()
+    if isinstance(condition.args.get("expression"), exp.All) or (
+        isinstance(condition, exp.Not) and condition.this.unnest().args.get("query")
+    ):
+        return set()  # either is true of anything, where the subquery has no row
     if isinstance(condition, exp.And | exp.Or):
         left, right = map(rejected_nulls, (condition.left, condition.right))
         return left | right if isinstance(condition, exp.And) else left & right
@@ -383,10 +387,18 @@ def _fixed_by(condition: exp.Expr) -> list[Dependency]:
             while isinstance(one, exp.Cast | exp.Paren) and not _may_merge(one):
                 one = one.this
             fixed = {term(one), *([_flag(one)] if other == exp.true() else [])}
-            rules.append(
-                (frozenset() if other.find(exp.Query) else _columns(other), frozenset(fixed))
-            )
+            if not other.find(exp.Any, exp.All):
+                rules.append((_outer_columns(other), frozenset(fixed)))
     return rules
+
+
+def _outer_columns(node: exp.Expr) -> Terms:
+    """Without those that a subquery has from its own sources."""
+    own = {each.alias_or_name for each in node.find_all(exp.Table, exp.Subquery, exp.Unnest)}
+    columns = (each for each in node.find_all(exp.Column) if each.table not in own)
+    return _terms(
+        each for each in columns if each.table or each.parent_select is node.parent_select
+    )
 
 
 def _may_merge(node: exp.Expr) -> bool:

@@ -20,6 +20,7 @@ sources:
           - {name: id, data_tests: [unique, not_null]}
           - name: person_id
             data_tests: [not_null, {relationships: {arguments: {to: "source('main', 'people')", field: id}}}]
+          - {name: amount, data_tests: [{not_null: {config: {where: id > 3}}}]}
           - name: payer_id
             data_tests: [{relationships: {arguments: {to: "source('main', 'people')", field: id}}}]
 """
@@ -33,6 +34,9 @@ HIDDEN = {
     "coalesce_dropped": [
         f"select coalesce(person_id, 0) as n from {SALES}",
         f"select coalesce(payer_id, 0) as n from {SALES}",
+        f"select coalesce(amount, 0) as n from {SALES}",
+        f"select coalesce(payer_id, 0) as n from {SALES} where payer_id not in (select -1 - id from {PEOPLE})",
+        f"select coalesce(b.id, 0) as n from {PEOPLE} a positional join {SALES} b",
         f"select coalesce(p.id, 0) as n from {SALES} s left join {PEOPLE} p on p.code = s.payer_id",
     ],
     "distinct_dropped": [
@@ -51,6 +55,9 @@ HIDDEN = {
     "aggregate_swapped": [
         f"select id, sum(amount) as n from {SALES} group by 1",
         f"select amount, sum(id) as n from {SALES} group by 1",
+        f"select a.payer_id, sum(a.amount) as n from {SALES} a where a.id ="
+        f" (select max(b.id) from {SALES} b where b.person_id = a.person_id) group by 1",
+        f"select payer_id, sum(amount) as n from {SALES} where id = any([1, 2]) group by 1",
     ],
     "window_partition": [
         f"select count(*) over (partition by amount, id) as n from {SALES} limit 99",

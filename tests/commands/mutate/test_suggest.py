@@ -142,7 +142,7 @@ def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):
     path = tmp_path / "two/dex_big.yml"
     assert path.read_text() == (tmp_path / "one/dex_big.yml").read_text()
 
-    path.write_text(edited := path.read_text() + "# checked\n")
+    path.write_text(edited := "# checked\n" + path.read_text())
     again = project.cli(*options, "two")
     assert path.read_text() == edited
     assert "has been edited" in survivors(again)[0]["not_killed_because"]

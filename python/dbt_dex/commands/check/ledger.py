@@ -19,7 +19,7 @@ def record(
     new["checked"] = {
         key: Visit(at=new["checked_at"], stamp=project.stamp(key))
         for key in nodes
-        if not left_out or coverage.is_whole(key)
+        if coverage.is_whole(key) or (not left_out and project.nodes[key].kind == "model")
     }
     raised = set(map(identity, new["findings"]))
 

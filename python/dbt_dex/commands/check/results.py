@@ -5,7 +5,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from dbt_dex.core.records import Finding
-from dbt_dex.core.store import Store, load
+from dbt_dex.core.store import Model, Store, load
 from dbt_dex.project.manifest import Project
 
 
@@ -32,6 +32,13 @@ def visits(check: Check, project: Project) -> dict[str, Visit]:
     is_whole = not (check.get("scope") or check.get("left_out"))
     nodes = project.nodes if is_whole else {each["node"] for each in check["findings"]}
     return {key: Visit(at=check["checked_at"], stamp="") for key in nodes}
+
+
+def is_measured(record: Model) -> bool:
+    """Whether a model's result from `rows`, `hazards` or `replay` leaves nothing out."""
+    is_skipped = record["status"] in ("unbuilt", "not_checked")
+    is_skipped |= record["status"] == "not_compared" and "scenarios" in record
+    return not is_skipped and all(join["measured"] for join in record.get("joins", []))
 
 
 def load_check(store: Store) -> Check | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dbt_dex.commands.check.results import is_measured
 from dbt_dex.core.accepted import Acceptance, portable
 from dbt_dex.core.command import SCHEMAS
 from dbt_dex.core.errors import DexError
@@ -65,12 +66,7 @@ class Coverage:
         suspected = {m["node"] for m in data["hazards"]["models"] if m["status"] == "checked"}
         self._measured = {
             "map": {self._nodes[obj["id"]] for obj in fresh},
-            "rows": {
-                model["node"]
-                for model in data["rows"]["models"]
-                if model["status"] not in ("unbuilt", "not_checked")
-                and all(join["measured"] for join in model["joins"])
-            },
+            "rows": {m["node"] for m in data["rows"]["models"] if is_measured(m)},
             "hazards": suspected
             | {
                 key
@@ -78,7 +74,7 @@ class Coverage:
                 if {c.id for c in project.children[key] if c.kind == "model"} <= suspected
                 and not key.startswith("model.")
             },
-            "replay": {m["node"] for m in replayed if m["status"] != "not_compared"},
+            "replay": {m["node"] for m in replayed if is_measured(m)},
             "contracts": self._chosen,
             "mutate": {m["node"] for m in mutated if not m["left_out"] and not m["not_mutated"]},
         }

@@ -13,6 +13,7 @@ from dbt_dex.report.site_text import HEADING, exposure_text, overview_text, page
 _OF_ONE_RUN = ("invocation_id", "invocation_started_at", "run_started_at", "user_id")
 _SEARCHED = ("name", "source_name", "column_name", "label", "description", "tags")
 _TEXT_SEARCHED = re.compile(r"(\.description|\w\[\w\])\.toLowerCase\(\)")
+_OUR_BLOCK = re.compile(r"dex_(overview$|(model|seed|snapshot|source)__)")
 _OURS = "\u2063"
 """An invisible mark, where our part of a column's description begins."""
 _RULE = "\n\n---\n\n"
@@ -20,7 +21,7 @@ _RULE = "\n\n---\n\n"
 
 def without_blocks(book: Book, manifest: dict[str, Any]) -> Book:
     """Take our own docs blocks out of the descriptions, also in `manifest`."""
-    docs = [doc for doc in manifest["docs"].values() if doc["name"].startswith("dex_")]
+    docs = [doc for doc in manifest["docs"].values() if _OUR_BLOCK.match(doc["name"])]
     blocks = {doc["unique_id"]: doc["block_contents"] for doc in docs}
     entries = manifest["nodes"] | manifest["sources"]
     for entry in entries.values() if blocks else ():

@@ -5,7 +5,7 @@ from typing import Any
 
 from dbt_dex.analysis.pii import Pii
 from dbt_dex.analysis.stored_map import load_map
-from dbt_dex.commands.check.results import load_check, visits
+from dbt_dex.commands.check.results import is_measured, load_check, visits
 from dbt_dex.commands.mutate.results import basis, report_survivor
 from dbt_dex.core.accepted import AcceptedFindings, identity
 from dbt_dex.core.records import Finding
@@ -33,6 +33,13 @@ class Ledger:
         assert check, "check stores its findings"
         self.check, self.visits, self.map = check, visits(check, project), load_map(store)
         self.parts = {name: store.models(name, project.nodes) for name in _BY_MODEL}
+        if "checked" not in check:  # which cannot have read what was added since
+            mapped = (
+                key for obj in (self.map["objects"] if self.map else []) for key in obj["nodes"]
+            )
+            self.visits = {
+                k: self.visits[k] for k in {*mapped, *self.parts["rows"]} & self.visits.keys()
+            }
         self.diff = load(store.path("diff"), dict[str, Any], "Delete it.")
         mutated = store.models("mutate", project.nodes)
         self.mutated = {k: m for k, m in mutated.items() if m.get("basis") == basis(project, k)}
@@ -50,6 +57,8 @@ class Ledger:
     def state(self, key: str) -> str | None:
         if key not in self.visits:
             return NOT_CHECKED
+        if (flow := self.parts["rows"].get(key)) and flow["status"] in ("unbuilt", "not_checked"):
+            return NOT_CHECKED
         return OUTDATED if self.is_outdated(key, self.visits[key]["stamp"]) else None
 
     def survivors(self, key: str) -> list[Model]:
@@ -65,12 +74,20 @@ class Ledger:
             if "findings" in m
         }
         causes = {identity(each): each.get("cause") for each in self.check["findings"]}
-        found = [
-            each
-            for each in self.check["findings"]
-            if each["rule"] != "surviving_mutant" and each.get("part") != "diff"
-            if (each.get("part"), each["node"]) not in own or each["rule"] == "untested_key"
-        ]
+        raised = {identity(each) for model in own.values() for each in model["findings"]}
+
+        def stands(finding: Finding) -> bool:
+            """Release 0.1.0 stored no part, and had of these only `rows`."""
+            rule, is_of_rows = finding["rule"], finding["rule"] in ("row_loss", "row_fanout")
+            part = finding.get("part") or ("rows" if is_of_rows else "")
+            if rule == "surviving_mutant" or part == "diff" or identity(finding) in raised:
+                return False
+            record = own.get((part, finding["node"]))
+            if not record or rule == "untested_key":
+                return True
+            return finding["severity"] != "info" and not is_measured(record)
+
+        found = list(filter(stands, self.check["findings"]))
         for model in own.values():
             for each in model["findings"]:
                 cause = causes.get(identity(each)) or each.get("cause")

@@ -10,13 +10,14 @@ from sqlglot import exp
 
 from dbt_dex.analysis.positions import JINJA, SourceLines
 from dbt_dex.commands.mutate.operators import FETCHED
-from dbt_dex.commands.mutate.sites import Defect, Rewrite, Variant
+from dbt_dex.commands.mutate.sites import Defect, Planting, Variant
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.patching import Patch, patched, without_inlined
 
 _TOKEN = re.compile(
     rf"(?s)--[^\n]*|/\*.*?\*/|{JINJA.pattern[4:]}|'(?:[^']|'')*'|\"[^\"]*\"|[\w.]+|[<>!]=|<>|::|\|\||\S"
 )
+_UNIT = re.compile(r"'(?:SECOND|MINUTE|HOUR|DAY|WEEK|MONTH|QUARTER|YEAR)'$")
 
 
 class Site(NamedTuple):
@@ -34,7 +35,13 @@ class Token(NamedTuple):
 
 def _tokens(sql: str) -> list[Token]:
     found = (each for each in _TOKEN.finditer(sql) if not each[0].startswith(("--", "/*", "{#")))
-    return [Token(each[0].lower().replace("!=", "<>"), *each.span()) for each in found]
+    return [Token(_folded(each[0]), *each.span()) for each in found]
+
+
+def _folded(text: str) -> str:
+    """Case matters in a string, unless that names a unit of time."""
+    is_string = text.startswith("'") and not _UNIT.fullmatch(text.upper())
+    return text if is_string else text.lower().replace("!=", "<>")
 
 
 class Authored:
@@ -102,7 +109,7 @@ class Authored:
         )
         return "\n".join(changed) or None
 
-    def _pairs(self, rewrite: Rewrite) -> tuple[list[Token], dict[int, int]]:
+    def _pairs(self, rewrite: Planting) -> tuple[list[Token], dict[int, int]]:
         """The tokens of the regenerated query, and for each that the author wrote, its place."""
         if rewrite.before not in self._paired:
             own = rewrite.query.walk(prune=lambda node: isinstance(node, exp.With))
@@ -156,9 +163,7 @@ class Authored:
         text = sql[tokens[0].start : tokens[-1].end] if tokens else ""
         if "SELECT" in self._source:
             return text
-        words = re.sub(
-            r"'(?:SECOND|MINUTE|HOUR|DAY|WEEK|MONTH|YEAR)'$", lambda m: m[0].lower(), text
-        )
+        words = _UNIT.sub(lambda m: m[0].lower(), text)
         return _TOKEN.sub(lambda m: m[0].lower() if m[0].isalpha() else m[0], words)
 
 

@@ -8,11 +8,13 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.pushdown_projections import pushdown_projections
 
+from dbt_dex.analysis.declared import tested_grains
 from dbt_dex.analysis.fixtures.inputs import InputReader
 from dbt_dex.analysis.over import Over
 from dbt_dex.commands.mutate.sites import Defect
+from dbt_dex.commands.mutate.subject import ancestors
 from dbt_dex.sql.chain import is_not_null, is_windowed, reshaping
-from dbt_dex.sql.facts import Facts, Joined, Reader, closure, grouping, term, unaliased
+from dbt_dex.sql.facts import ROW, Facts, Joined, Reader, closure, grouping, term, unaliased
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import sources_of
 from dbt_dex.sql.trail import outer_joins, query_of, source_of
@@ -37,11 +39,21 @@ class Equivalence:
             return Facts()
         parent = self._over.parents[table.name][0]
         facts, declared = self._knowledge.of(parent).proven, self._knowledge.declared(parent).proven
+        above = [parent, *ancestors(self._knowledge.project, parent)]
+        if any(each.materialized == "incremental" for each in above):
+            # What holds of one run's rows need not hold of all, and a `unique_key` is no test.
+            tested = tested_grains(self._knowledge.project, parent).get(parent.id, [])
+            keys = (self._knowledge.spelled(parent, key) for key in tested)
+            facts = declared = Facts.declared(filter(None, keys), declared.not_null)
         weak = {rule for rule in declared.rules if not rule[0] <= facts.not_null}
         return Facts(facts.rules - weak, facts.not_null)
 
     def reason(self, defect: Defect) -> str | None:
         """`defect` is planted in the text that the qualified query was parsed from."""
+        if self._over.query.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
+            join.method == "POSITIONAL" for join in self._over.query.find_all(exp.Join)
+        ):
+            return None  # each makes nulls that the facts do not know of
         reasons = [self._reason(each) for each in (defect, *defect.twins)]
         # Two conditions may each follow from the other, so no two proofs that use facts add up.
         independent = len(reasons) == 1 or defect.operator.name == "coalesce_dropped"
@@ -62,6 +74,8 @@ class Equivalence:
             not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star)
         ):
             return None
+        if any(key.this.name.lower() == "all" for key in query.find_all(exp.Ordered)):
+            return None
         if any(not column.table and not _is_own(column) for column in query.find_all(exp.Column)):
             return None
         try:
@@ -76,7 +90,17 @@ class Equivalence:
     def _fixes(self, node: exp.Expr, given: list[exp.Expr]) -> set[Hashable]:
         select = node.parent_select
         assert select
-        return closure((term(unaliased(select, e)) for e in given), self._joined(node).rules)
+        is_window = node.find_ancestor(exp.Window, exp.Select) is not select
+        given = [each for each in given if not (is_window and each.is_int)]  # which is no position
+        # An outer join's row of nulls obeys no rule but those of keys.
+        is_outer = any(join.side for join in select.args.get("joins") or [])
+        rows = {(source.alias_or_name, ROW) for source in sources_of(select)}
+        rules = [
+            (start, fixed)
+            for start, fixed in self._joined(node).rules
+            if not (is_outer and start) or rows & (start | fixed)
+        ]
+        return closure((term(unaliased(select, e)) for e in given), rules)
 
     def _is_filled_at_source(self, column: exp.Expr, but: exp.Expr | None = None) -> bool:
         """Whether it holds no null before the filters of its SELECT."""

@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from dbt_dex import __version__
 from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.analysis.over import GENERATORS
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE, FRESH
 from dbt_dex.commands.mutate.compare import Fingerprints
 from dbt_dex.commands.mutate.operators import OPERATORS
@@ -65,13 +66,17 @@ class Memory:
         read = {each.id: each for one in run for each in self._stored_parents(one)}
         parts = [
             [__version__, [each.name for each in OPERATORS], self.run[ENGINE], subject.source],
-            [texts, [[each.id, each.config, each.columns] for each in run]],
+            [
+                self.run.settings["mutant_timeout"],
+                texts,
+                [[each.id, each.config, each.columns] for each in run],
+            ],
             [[each.get(k) for k in ("name", "given", "expect", "overrides")] for each in units],
             self._macros if any(each.get("overrides") for each in units) else None,
             [self._rows(read[key]) for key in sorted(read.keys() - {node.id})],
             # A proof of equivalence rests on the SQL and the tests upstream.
             [
-                [each.raw.get("raw_code"), [test.id for test in self.knowledge.tests(each)]]
+                [each.raw.get("raw_code"), [[t.id, t.config] for t in self.knowledge.tests(each)]]
                 for each in ancestors(project, node)
             ],
             date.today() if any(reads_clock(text, dialect) for text in texts) else None,
@@ -144,9 +149,12 @@ class Memory:
     def _entry(self, subject: Subject) -> Model:
         known = {node_key(each) for each in ancestors(self._project, subject.node)}
         tables = subject.full.query.find_all(exp.Table) if subject.variants else []
-        named = (each for each in tables if isinstance(each.this, exp.Identifier))
-        # Nothing tells when a table that is named without `ref` changes.
-        is_open = any(not cte_of(each) and relation_key(each) not in known for each in named)
+        named = (each for each in tables if not isinstance(each.this, GENERATORS))
+        # Nothing tells when a file changes, or a table that is named without `ref`.
+        is_open = any(
+            not cte_of(each) and (not each.name or relation_key(each) not in known)
+            for each in named
+        )
         state = subject.state | ({"key": None} if is_open else {})
         return json.loads(json.dumps(subject.result() | {"state": state}))  # type: ignore[no-any-return]
 

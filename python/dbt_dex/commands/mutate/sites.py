@@ -53,7 +53,7 @@ class Defect:
         return hashlib.sha256(repr((model, *self.key)).encode()).hexdigest()[:12]
 
 
-class Rewrite(NamedTuple):
+class Planting(NamedTuple):
     """The smallest query that holds a defect, as SQL without it and with it."""
 
     query: exp.Expr
@@ -85,7 +85,7 @@ class Variant:
                 key.meta[NULLS_FOLLOW] = True
         self._aligned: dict[Variant, dict[int, exp.Expr]] = {}
         self._texts: dict[tuple[int, bool], str | None] = {}
-        self._rewrites: dict[Defect, Rewrite] = {}
+        self._rewrites: dict[Defect, Planting] = {}
 
     @cached_property
     def sql(self) -> str:
@@ -138,12 +138,12 @@ class Variant:
         _, before, after = self.rewrite(defect)
         return self.sql.replace(before, after)
 
-    def rewrite(self, defect: Defect) -> Rewrite:
+    def rewrite(self, defect: Defect) -> Planting:
         if defect not in self._rewrites:
             self._rewrites[defect] = self._rewritten([defect, *defect.twins])
         return self._rewrites[defect]
 
-    def _rewritten(self, defects: list[Defect]) -> Rewrite:
+    def _rewritten(self, defects: list[Defect]) -> Planting:
         """A model may have thousands of lines, so no more of it is written again than must be."""
         query: exp.Expr | None = defects[0].node
         while query:
@@ -151,9 +151,9 @@ class Variant:
             if isinstance(query, exp.Query) and None not in paths:
                 with_ctes = any(path and path[0][0] == "with_" for path in paths)
                 if before := self._text(query, with_ctes):
-                    return Rewrite(query, before, self._planted(query, with_ctes, defects))
+                    return Planting(query, before, self._planted(query, with_ctes, defects))
             query = query.parent
-        return Rewrite(self.query, self.sql, self._planted(self.query, True, defects))
+        return Planting(self.query, self.sql, self._planted(self.query, True, defects))
 
     def _text(self, query: exp.Expr, with_ctes: bool) -> str | None:
         """The query's SQL, if that finds it within the model's."""

@@ -20,7 +20,7 @@ from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
 from dbt_dex.commands.mutate.suggest.search import Case, Search
-from dbt_dex.commands.mutate.suggest.wording import promise, test_name
+from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, promise, test_name
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -132,8 +132,7 @@ class Suggester:
                 mutant.record["not_killed_because"] = reasons.get(mutant, reason)
         with self.memory.store.locked("suggest"):  # another shard may be adding to the same file
             if tests and (earlier := files.earlier_tests(path)) is not None:
-                kept = [each for each in earlier if each["name"] not in tests]
-                files.write_tests(path, files.SUGGESTED, [*kept, *tests.values()])
+                files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, subject))
 
     def _obstacle(self, subject: Subject) -> str | None:
         if not parents_of(self._knowledge.project, subject.node):
@@ -156,6 +155,8 @@ class Suggester:
             name = (
                 f"{files.path_for(folder, node).stem}__{test_name('', proposal.promise).strip('_')}"
             )
+            if not proposal.promise.isascii() or len(proposal.promise) > LONGEST_NAME - 3:
+                name += "_" + hashlib.sha256(proposal.promise.encode()).hexdigest()[:6]
             if files.unedited_body(path := folder / f"{name}.sql") is None:
                 continue
             calls = (f"{{{{ {call_of(each, None)} }}}}" for each in (node, proposal.parent or node))
@@ -222,6 +223,25 @@ class Suggester:
         return definition(
             bench, name, about, case.fixture, case.expected.records(case.columns), lean
         )
+
+
+def _beside(
+    earlier: list[dict[str, Any]], tests: dict[str, dict[str, Any]], subject: Subject
+) -> list[dict[str, Any]]:
+    """A test replaces an earlier one only if both were written for the same defect."""
+    known = {each["name"]: each for each in earlier}
+    for name, test in tests.items():
+        names = (f"{name}_{n}" if n > 1 else name for n in count(1))
+        own = next(
+            each
+            for each in names
+            if known.get(each, test)["description"] == test["description"]
+            and (each == name or each not in tests)
+        )
+        known[own] = test | {"name": own}
+        for mutant in (m for m in subject.survivors if m.record.get("suggested_test") == name):
+            mutant.record["suggested_test"] = own
+    return list(known.values())
 
 
 def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:
