@@ -1,5 +1,8 @@
 """Suggested tests, judged by a real `dbt build` and the build engine."""
 
+from importlib.metadata import version
+
+import pytest
 import yaml
 
 from harness import Project
@@ -76,6 +79,7 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
     assert survivors(project.cli("mutate", "--engine", "build")) == []
 
 
+@pytest.mark.skipif(version("dbt-core").startswith("1.10."), reason="functions came with 1.11")
 def test_a_function_as_parent_and_jinja_in_accepted_values(tmp_path, engine):
     accepted = {"kind": "{{ var('kinds', ['web']) }}", "memo": ["{{ var('memo', 'hi') }}"]}
     columns = [
