@@ -134,7 +134,7 @@ def test_rows_names_the_model_that_it_cannot_afford(project):
 
 def test_a_refused_mutant_gets_no_verdict_and_scratch_is_still_dropped(project, server):
     def mutate(settings, *args):
-        outcome = project.cli("mutate", "--select", "sales", *args, settings=settings)
+        outcome = project.cli("mutate", "--fresh", "--select", "sales", *args, settings=settings)
         assert server.datasets() == ["main"]
         [model] = outcome.data["models"]
         return outcome.data["cost"], {m["id"]: m for m in model["mutants"]}, model["left_out"]

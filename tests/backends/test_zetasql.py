@@ -68,7 +68,11 @@ class Recording(FakeBigQuery):
 
 @cache
 def spelled(kind):
-    kind = re.sub(r"DECIMAL\(.*?\)", "DECIMAL", kind).replace("HUGEINT", "BIGINT")
+    kind = (
+        re.sub(r"DECIMAL\(.*?\)", "DECIMAL", kind)
+        .replace("HUGEINT", "BIGINT")
+        .replace("UBIGINT", "BIGINT")
+    )
     text = exp.DataType.build(kind, dialect="duckdb").sql("bigquery")
     return re.sub(r"\(.*?\)", "", text).replace("DATETIME", "TIMESTAMP")
 
