@@ -14,8 +14,8 @@ EVERY_LINE = range(10**9)
 class ChangedLines:
     def __init__(self, project: Project, root: Path, ref: str) -> None:
         self._project, self._root, self._commit = project, root, commit_of(root, ref)
-        self._edited = self._paths("diff", "--name-only", "--relative", self._commit)
         self._new = self._paths("ls-files", "--others", "--exclude-standard")
+        self._changed = self._new | self._paths("diff", "--name-only", "--relative", self._commit)
 
     def _paths(self, command: str, *words: str) -> set[str]:
         return set(git(self._root, command, "-z", *words).split("\0"))
@@ -41,7 +41,7 @@ class ChangedLines:
 
     def _is_changed(self, package: str, path: str) -> bool:
         is_own = package == self._project.manifest["metadata"].get("project_name", package)
-        return is_own and Path(path).as_posix() in self._edited | self._new
+        return is_own and Path(path).as_posix() in self._changed
 
     def _has_changed_macro(self, node: Node) -> bool:
         known = self._project.manifest["macros"]

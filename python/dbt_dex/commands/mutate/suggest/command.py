@@ -4,6 +4,7 @@ import hashlib
 import re
 import threading
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -65,9 +66,11 @@ class Suggester:
 
     def _data_files(self, subject: Subject) -> list[Path]:
         stem = files.path_for(self._folder, subject.node).stem
-        return sorted(
-            files.data_test_folder(self.workspace.root, self._folder).glob(f"{stem}__*.sql")
-        )
+        return sorted(self._data_folder.glob(f"{stem}__*.sql"))
+
+    @cached_property
+    def _data_folder(self) -> Path:
+        return files.data_test_folder(self.workspace.root, self._folder)
 
     def suggest(self, lab: Lab, subjects: list[Subject]) -> None:
         waiting = sorted(subjects, key=lambda each: -len(each.survivors))
@@ -97,11 +100,7 @@ class Suggester:
         data = [
             test["file"] for _, model in results for test in model.get("suggested_data_tests", [])
         ]
-        killed = sum(
-            "not_killed_because" not in m
-            and bool(m.keys() & {"suggested_test", "suggested_data_test"})
-            for _, m in survivors
-        )
+        killed = sum(_has_test(m) for _, m in survivors)
         return {
             "files": sorted({str(files.path_for(self._folder, node)) for node, _ in units}),
             "tests": len(units),
@@ -128,7 +127,7 @@ class Suggester:
             except (NotUnderstood, CompileError) as error:
                 reason = str(error)
         for mutant in subject.survivors:
-            if not mutant.record.keys() & {"suggested_test", "suggested_data_test"}:
+            if not _has_test(mutant.record):
                 mutant.record["not_killed_because"] = reasons.get(mutant, reason)
         with self.memory.store.locked("suggest"):  # another shard may be adding to the same file
             if tests and (earlier := files.earlier_tests(path)) is not None:
@@ -149,8 +148,7 @@ class Suggester:
         return None
 
     def _write_data_tests(self, subject: Subject, mutants: list[Mutant]) -> list[dict[str, Any]]:
-        node, written = subject.node, []
-        folder = files.data_test_folder(self.workspace.root, self._folder)
+        node, folder, written = subject.node, self._data_folder, []
         for proposal, kills in self.data_tests.killing(subject, mutants):
             name = (
                 f"{files.path_for(folder, node).stem}__{test_name('', proposal.promise).strip('_')}"
@@ -223,6 +221,10 @@ class Suggester:
         return definition(
             bench, name, about, case.fixture, case.expected.records(case.columns), lean
         )
+
+
+def _has_test(mutant: dict[str, Any]) -> bool:
+    return "suggested_test" in mutant or "suggested_data_test" in mutant
 
 
 def _beside(
