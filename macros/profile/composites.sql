@@ -140,7 +140,12 @@
     {% for batch in survivors | batch(1 if search.rows > settings.large_table_rows else settings.max_key_probes) %}
       {% set probes = [] if keys else batch[:search.probes_left] %}
       {% do search.update({'probes_left': search.probes_left - probes | length}) %}
-      {% set proven = dex._unrefuted(search, probes | map(attribute='columns') | list) %}
+      {% set standing = probes | map(attribute='columns') | list %}
+      {# Hashing all rows is so dear that a rare duplicate is first sought in a sixteenth of them. #}
+      {% if standing | length == 1 and search.rows // 16 > settings.refute_rows and not dex._bitmap_count(standing[0], search.rows) %}
+        {% set standing = dex._unrefuted(search, standing, search.rows // 16) %}
+      {% endif %}
+      {% set proven = dex._unrefuted(search, standing) %}
       {% do keys.extend(probes | selectattr('columns', 'in', proven)) %}
       {% do unproven.extend(batch[probes | length:]) %}
     {% endfor %}

@@ -102,22 +102,28 @@
 {% endmacro %}
 
 
-{#- SQL for the exact number of distinct tuples, or none where that takes a subquery. Integers in
-    a known, dense range go into a bitmap, which is ten times faster than a hash table. -#}
+{#- SQL for the exact number of distinct tuples, or none where that takes a subquery. -#}
 {% macro _count_distinct(columns, rows) %}
-  {% set warehouse, names, terms, span = dex._warehouse(), [], [], namespace(size=1) %}
-  {% for column in columns %}
-    {% do names.append(dex._quote(column.name, warehouse)) %}
+  {% set warehouse, names = dex._warehouse(), [] %}
+  {% for column in columns %}{% do names.append(dex._quote(column.name, warehouse)) %}{% endfor %}
+  {% do return(dex._bitmap_count(columns, rows) or ('count(distinct ' ~ names[0] ~ ')' if names | length == 1
+    else warehouse.distinct_tuples and warehouse.distinct_tuples.format(names | join(', ')))) %}
+{% endmacro %}
+
+
+{#- The same for integers in a known, dense range, or none. A bitmap is ten times faster than a hash table. -#}
+{% macro _bitmap_count(columns, rows) %}
+  {% set warehouse, terms, span = dex._warehouse(), [], namespace(size=1) %}
+  {% for column in columns if warehouse.bitmap_distinct %}
     {% if column.family == 'integer' and column.min is number and column.max is number and -(2 ** 62) < column.min and column.max < 2 ** 62 %}
-      {% do terms.append('(cast(' ~ names[-1] ~ ' as bigint) - (' ~ column.min ~ ')) * ' ~ span.size) %}
+      {% do terms.append('(cast(' ~ dex._quote(column.name, warehouse) ~ ' as bigint) - (' ~ column.min ~ ')) * ' ~ span.size) %}
       {% set span.size = [span.size * (column.max - column.min + 1), 2 ** 40] | min %}
     {% endif %}
   {% endfor %}
-  {% if warehouse.bitmap_distinct and terms | length == names | length and span.size <= [64 * rows, 10 ** 9] | min %}
+  {% if terms | length == columns | length and span.size <= [64 * rows, 10 ** 9] | min %}
     {% do return(warehouse.bitmap_distinct.format('(' ~ terms | join(' + ') ~ ')', span.size)) %}
   {% endif %}
-  {% do return('count(distinct ' ~ names[0] ~ ')' if names | length == 1
-    else warehouse.distinct_tuples and warehouse.distinct_tuples.format(names | join(', '))) %}
+  {% do return(none) %}
 {% endmacro %}
 
 
