@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -55,7 +55,7 @@ class Knowledge:
     def built(self) -> dict[str, dict[str, str]]:
         return {
             node: {column["name"]: column["data_type"] for column in obj["columns"]}
-            for obj in self.catalog.bare()
+            for obj in replace(self.catalog, run=self.catalog.run.aside(schemas=[])).bare()
             for node in obj["nodes"]
         }
 
@@ -149,7 +149,7 @@ class Knowledge:
         declared, derived = self.declared(node), Known()
         if node.kind == "model":
             with suppress(NotUnderstood, CompileError):
-                derived = self._derived(self.over(node))
+                derived = self.derived(self.over(node))
         # A declared key says that each of its columns varies, whatever today's SQL puts there.
         varying = {name for given, _ in declared.proven.rules for name in given}
         proven, presumed = (
@@ -202,7 +202,8 @@ class Knowledge:
                     return Facts.declared([[stored_name(name, self.dialect)]])
         return Facts()
 
-    def _derived(self, over: Over) -> Known:
+    def derived(self, over: Over) -> Known:
+        """What follows from the SQL alone."""
         query, values, optional = over.query, Values(), set()
         for name in query.named_selects:
             found, is_all = self.possible(over, outputs(query, name))

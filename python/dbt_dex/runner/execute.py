@@ -96,7 +96,7 @@ class Runner:
         given: dict[object, object] = {Run: run, Delegate: self._delegate, Macros: self._macros}
         given |= {Workspace: self._workspace, Project: self._project}
         given |= zip((Warehouse, Compiler, Laboratory), self._session or [None] * 3, strict=True)
-        return Wiring(given)
+        return Wiring({k: v for k, v in run.shared.items() if type(v) is k} | given)
 
     def _call(self, run: Run, function: str, **arguments: object) -> Result:
         code = pkgutil.resolve_name(f"{HOMES[run.command]}:{function}")

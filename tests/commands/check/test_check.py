@@ -175,6 +175,32 @@ def test_a_change_of_a_variable_or_a_local_package_is_reached(tmp_path):
     assert [f["node"] for f in outcome.findings("broken_reference")] == ["model.sample.reader"]
 
 
+def test_readers_are_checked_again_unless_rows_and_keys_stay(tmp_path):
+    ranked = "select distinct on (i) i as code, i * 2 as rate from range(9) t(i) order by i"
+    files = {
+        "models/codes.sql": "select i as code, i * 2 as rate from range(9) t(i)",
+        "models/rates.sql": "select code, max(rate) as rate from {{ ref('codes') }} group by code",
+        "models/sales.sql": ranked.replace("rate", "amount"),
+        "models/priced.sql": "select s.code, amount * rate as price from {{ ref('sales') }} s"
+        " left join {{ ref('rates') }} r on r.code = s.code",
+    }
+    project = Project(tmp_path, files=files, package=False).build()
+    git(project, "init", "-b", "main")
+    git(project, "add", "models", "dbt_project.yml")
+    git(project, "commit", "-m", "All")
+
+    def spared(sql):
+        project.write({"models/rates.sql": sql})
+        data = project.cli("check", "--against", "main").data
+        checked = {model["node"] for model in data["hazards"]["models"]}
+        assert ("model.sample.priced" in checked) != bool(data["below_refactorings"])
+        return data["diff"]["summary"]["same"], data["below_refactorings"]
+
+    assert spared(f"from ({files['models/rates.sql']}) r") == (1, ["model.sample.priced"])
+    assert spared("select code, rate from {{ ref('codes') }}") == (1, [])
+    assert spared(files["models/rates.sql"].replace("max(", "-max(")) == (0, [])
+
+
 def test_a_slim_run_finds_what_a_full_build_finds(branch):
     def found(outcome):
         assert outcome.code == 1, outcome.err

@@ -33,7 +33,9 @@ class WrittenJoins:
         for node in (project.nodes[key] for key in sorted(below)):
             if node.kind != "model" or not re.search(r"(?i)\bjoin\b", node.raw["raw_code"]):
                 continue
-            for ends in self._joins(node):
+            for ends in (
+                e for e in self._joins(node) if e[0][0].id in below or e[1][0].id in below
+            ):
                 chains = [[e for e in self._chain(end) if e[0].id in built] for end in ends]
                 for place in (0, -1) if all(chains) else ():
                     sides = [(built[c[place][0].id], c[place][1]) for c in chains]

@@ -12,6 +12,7 @@ from dbt_dex.commands.check import ACCEPT, ALL, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.items import screen
 from dbt_dex.commands.check.ledger import record
+from dbt_dex.commands.check.refactoring import Refactorings
 from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.mutate import MIN_SCORE
@@ -37,6 +38,7 @@ class _Checker:
     names: Names
     waivers: Waivers
     deferral: Deferral
+    refactorings: Refactorings
 
     def __post_init__(self) -> None:
         self.data: dict[str, Any] = {}
@@ -61,6 +63,11 @@ class _Checker:
             reach = frozenset(key for key in self.hops if run.reach is None or key in run.reach)
             run = replace(run, reach=reach)
             self.deferral.apply(reach)
+            narrowed = reach & self.refactorings.reach(self.hops, self.data["diff"])
+            self.data["below_refactorings"] = sorted(
+                key for key in reach - narrowed if key.startswith("model.")
+            )
+            run = replace(run, reach=narrowed)
             listed = self.scope.listed()
         chosen = self.scope.chosen(run, listed)
         if self.data.get("plan", {}).get("verdict") not in ("breaking", "destructive"):
@@ -174,6 +181,8 @@ def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[s
     if counts := data.get("diff", {}).get("summary"):
         words = (f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
         lines.append(f"diff: {', '.join(words) or 'no model is edited'}.")
+    if spared := data.get("below_refactorings"):
+        lines.append(f"Not checked again, as below a refactoring: {plural(len(spared), 'model')}.")
     if listed := data.get("replay", {}).get("models"):
         done = sum(model["status"] != "not_compared" for model in listed)
         lines.append(f"Replayed {done} of {plural(len(listed), 'incremental model')}.")

@@ -1,0 +1,52 @@
+"""A change that leaves a model's rows, keys and nulls as they were cannot reach its readers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dbt_dex.analysis.changes.sides import Sides
+from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.core.command import AGAINST
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.run import Run
+from dbt_dex.project.manifest import Node, Project
+from dbt_dex.sql.parse import NotUnderstood
+
+_BESIDE_THE_SQL = ("config", "columns", "constraints", "meta", "tags", "alias")
+
+
+@dataclass
+class Refactorings:
+    run: Run
+    sides: Sides
+    knowledge: Knowledge
+
+    def reach(self, hops: Mapping[str, int], diff: Mapping[str, Any]) -> set[str]:
+        """Of the nodes that a change reaches, all but those that lie below refactorings alone."""
+        self.run.shared[Knowledge] = self.knowledge
+        before, after = self.sides.read(None, self.run[AGAINST])
+        edited = {key for key, count in hops.items() if not count and key in after.nodes}
+        unaffected = set(diff["unaffected"])
+        same = unaffected | {m["node"] for m in diff["models"] if m["status"] == "same"}
+        others = {key for key in edited if not (key in same and self._is_one(before, after, key))}
+        return hops.keys() - unaffected | edited | set(after.hops(others))
+
+    def _is_one(self, before: Project, after: Project, key: str) -> bool:
+        old, node, knowledge = before.nodes.get(key), after.nodes[key], self.knowledge
+        if not old or node.materialized == "incremental" or not old.raw.get("compiled_code"):
+            return False  # `diff` has compared only the full build of an incremental model
+        if _declared(before, old) != _declared(after, node):
+            return False
+        with suppress(NotUnderstood, CompileError):
+            now = knowledge.over(knowledge.project.nodes[key])
+            parents = {s: [before.nodes[n.id] for n in nodes] for s, nodes in now.parents.items()}
+            was = replace(now, text=knowledge.slotted(old.raw["compiled_code"], parents))
+            was.require_closed()
+            return knowledge.derived(was) == knowledge.derived(now)
+        return False
+
+
+def _declared(project: Project, node: Node) -> object:
+    tests = {child.id for child in project.children[node.id] if child.kind == "test"}
+    return [node.raw.get(name) for name in _BESIDE_THE_SQL], set(node.parents), tests
