@@ -37,22 +37,22 @@ def probe_sql(query: exp.Query, sites: list[JoinSite], dialect: str | None) -> s
         f" ({_nested(_probe(site, dialect), site.select, dialect)}) dex_probe"
         for number, site in enumerate(sites)
     ]
-    return _ctes(query, dialect) + "\nunion all\n".join(probes)
+    return ctes_sql(query, dialect) + "\nunion all\n".join(probes)
 
 
 def statement(sql: str, select: exp.Expr, dialect: str | None) -> str:
     """`sql` with every CTE that `select` can see."""
-    return _ctes(select.root(), dialect) + _nested(sql, select, dialect)
+    return ctes_sql(select.root(), dialect) + _nested(sql, select, dialect)
 
 
-def _ctes(query: exp.Expr, dialect: str | None) -> str:
+def ctes_sql(query: exp.Expr, dialect: str | None) -> str:
     ctes = query.args.get("with_")
     return f"{ctes.sql(dialect)}\n" if ctes else ""
 
 
 def _nested(sql: str, node: exp.Expr, dialect: str | None) -> str:
     while node.parent:
-        if ctes := _ctes(node, dialect):
+        if ctes := ctes_sql(node, dialect):
             sql = f"select * from ({ctes}select * from ({sql}) dex_inner) dex_nested"
         node = node.parent
     return sql

@@ -34,7 +34,7 @@ from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import cte_name, inlined_model, relation_key
-from dbt_dex.sql.probes import Counts, probe_sql
+from dbt_dex.sql.probes import Counts, ctes_sql, probe_sql
 
 ROW_TOLERANCE = Setting(
     "row_tolerance",
@@ -193,7 +193,7 @@ class ModelCheck:
             sql = probe_sql(self.query, joins, self.warehouse.dialect)
             return {
                 joins[int(number)]: Counts._make(n if n is None else int(n) for n in counts)
-                for number, *counts in self.warehouse.query(sql)
+                for number, *counts in self._send(sql)
             }
         except QueryError as error:
             if len(joins) == 1:
@@ -239,9 +239,18 @@ class ModelCheck:
                 raise Unproven("its verdict needs more probes than a budget pays for")
             self.spare_probes -= 1
         try:
-            return self.warehouse.query(sql)[0]
+            return self._send(sql)[0]
         except QueryError as error:
             raise Unproven(f"its probe failed: {error}") from None
+
+    @cached_property
+    def _ctes(self) -> str:
+        return ctes_sql(self.query, self.warehouse.dialect)
+
+    def _send(self, sql: str) -> list[list[Any]]:
+        """Most probes start with the model's CTEs, which the gate then reads once."""
+        rest = sql.removeprefix(self._ctes)
+        return self.warehouse.query(sql, [f"{self._ctes}select 1", rest] if rest != sql else ())
 
     def _grain_breaks(self, grain: list[str]) -> bool:
         names = [self.sql.quote(n) for n in self.query.named_selects if n.lower() in grain]
