@@ -31,6 +31,7 @@ TURNED = (
     " sum(case when status = '{{ row[0] }}' then amount end) as {{ row[0] }}{% endfor %}"
     f" from {ORDERS} group by 1"
 )
+IN_A_BUILD = "if execute and flags.WHICH in ('run', 'build')"
 CLOCK = "current_timestamp as seen, '{{ invocation_id }}' as run, '{{ run_started_at }}' as began"
 BRANCH = (
     "{% if is_incremental() %} where order_id > (select max(order_id) from {{ this }}) {% endif %}"
@@ -84,6 +85,15 @@ EDITS = {
     "grown": (f"select order_id from {ORDERS}", "order_id", "order_id, amount"),
     "starred": (STAR,),
     "turned": (TURNED, "then amount", "then amount + 1"),
+    "turned_in_a_build": (TURNED.replace("if execute", IN_A_BUILD), "then amount", "then -amount"),
+    "below_in_a_build": (
+        f"{{% set ran = run_query('select * from ' ~ ref('grown')) {IN_A_BUILD} else none %}}"
+        " select {{ ran.columns | length if ran else 0 }} as n -- {{ ref('grown') }}",
+    ),
+    "writes_in_a_build": (
+        f"{{% do run_query('create table audit as select 1 as n') {IN_A_BUILD} %}} select 1 as one",
+        *("1 as one", "2 as one"),
+    ),
     "pay": (f"select order_id, salary as amount from {ORDERS}", "salary", "salary + 9"),
     "added_to": (
         "{{ config(materialized='incremental') }}"
@@ -124,6 +134,7 @@ def branch(engine, tmp_path_factory):
     }
     files[".gitignore"] = "target\nlogs\n*.duckdb*\ndbt_packages\n"
     project = Project(tmp_path_factory.mktemp("diff"), engine, files).load(DATA).build()
+    project.sql("drop table audit")
     project.profile(dev=project.output, prod=project.output)
     assert project.dbt("compile", "--target-path", "target/state").code == 0
     git = ["git", "-C", project.root, "-c", "user.name=t", "-c", "user.email=t@example.com"]
@@ -167,7 +178,7 @@ def column(model, name):
 def test_each_model_has_the_right_status(outcome):
     statuses = {name: model["status"] for name, model in by_name(outcome).items()}
     same = {"tidy", "reordered", "summed", "timed", "dice", "split"}
-    unknown = {"broken", "below_broken", "fresh", "hooked"}
+    unknown = {"broken", "below_broken", "fresh", "hooked", "writes_in_a_build"}
     different = {*EDITS, "rates"} - same - unknown - {"labels", "untouched"}
     assert statuses == {
         **dict.fromkeys(same, "same"),
@@ -224,7 +235,8 @@ def test_no_value_leaves(branch, outcome):
     (branch.root / "kept.json").rename(branch.root / "target/state/manifest.json")
     assert b"zq_marker" not in seen and b"77123456" not in seen
     models = by_name(outcome)
-    assert [c["name"] for c in models["turned"]["columns"]] == ["?1", "?2"]
+    for name in ("turned", "turned_in_a_build"):
+        assert [c["name"] for c in models[name]["columns"]] == ["?1", "?2"]
     assert column(models["pay"], "amount")["total_change"] is None
     assert column(models["added_to"], "amount")["total_change"] > 0
 

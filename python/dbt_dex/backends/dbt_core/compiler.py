@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,13 @@ from dbt_common.exceptions import DbtBaseException
 
 from dbt_dex.backends.dbt_core import earlier, private
 from dbt_dex.backends.dbt_core.connection import Connection
-from dbt_dex.backends.dbt_core.fetched import WatchedAdapter, ancestors, reads, written_for
+from dbt_dex.backends.dbt_core.fetched import (
+    ReadingAdapter,
+    WatchedAdapter,
+    ancestors,
+    reads,
+    written_for,
+)
 from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
@@ -74,6 +81,16 @@ class DbtCompiler:
     def variant(
         self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
     ) -> str:
+        return self._variant(entry, places, {"is_incremental": lambda: incremental})
+
+    def as_built(self, entry: Mapping[str, Any], places: Mapping[str, Place]) -> str:
+        flags = private.get_flag_obj()
+        flags.WHICH = "build"
+        return self._variant(entry, places, {"is_incremental": lambda: False, "flags": flags})
+
+    def _variant(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], context: dict[str, Any]
+    ) -> str:
         manifest = private_copy(self.manifest)
         manifest.sources = dict(manifest.sources)
         for key in [entry["unique_id"], *places]:
@@ -90,7 +107,7 @@ class DbtCompiler:
         node = manifest.nodes[entry["unique_id"]]
         is_edited = node.raw_code != entry["raw_code"]
         node.raw_code, node.depends_on.nodes = entry["raw_code"], entry["depends_on"]["nodes"]
-        context = {"is_incremental": lambda: incremental, "dex_in_memory": True}
+        context["dex_in_memory"] = True
         with self._lock:
             if is_edited or self.reads(node.unique_id):
                 self.adapter.cache.clear()  # which would not list a table made since it was filled
@@ -159,7 +176,9 @@ class DbtCompiler:
                 self._note_fetched(each, reads(adapter))
             finish(each)
 
-        compiler = private.in_memory_compiler(self.adapter.config, WatchedAdapter, rendered)
+        guarded = partial(ReadingAdapter, dialect=self._connection.dialect)
+        wrap = guarded if "flags" in context else WatchedAdapter
+        compiler = private.in_memory_compiler(self.adapter.config, wrap, rendered)
         try:
             with self._lock, unlogged():
                 return compiler.compile_node(

@@ -3,6 +3,12 @@
 import re
 from typing import Any
 
+from dbt_common.exceptions import CompilationError
+
+from dbt_dex.core.errors import QueryError
+from dbt_dex.sql.guard import require_select
+
+_WRITES = "in a build, its Jinja does more than read"
 _ASKS_NOTHING = re.compile(
     r"dispatch|type|config|Relation|Column|quote\w*|convert_type|verify_database|nice_connection_name"
 )
@@ -24,6 +30,26 @@ class WatchedAdapter:
         if kind := kind_of_read(name):
             self._read.add(kind)
         return found
+
+
+class ReadingAdapter(WatchedAdapter):
+    """For Jinja that takes itself to be in a build, and so may try to write."""
+
+    def __init__(self, adapter: Any, dialect: str | None) -> None:
+        super().__init__(adapter)
+        self._dialect = dialect
+
+    def __getattr__(self, name: str) -> Any:
+        if kind_of_read(name) == "rows":
+            raise CompilationError(_WRITES)
+        return super().__getattr__(name)
+
+    def execute(self, sql: str, *more: Any, **named: Any) -> Any:
+        try:
+            require_select(sql, self._dialect)
+        except QueryError:
+            raise CompilationError(_WRITES) from None
+        return super().__getattr__("execute")(sql, *more, **named)
 
 
 def kind_of_read(method: str) -> str | None:

@@ -40,6 +40,7 @@ INTERNALS = {
     "generate_runtime_model_context": "dbt.context.providers",
     "get_adapter_by_type": "dbt.adapters.factory",
     "get_event_manager": "dbt_common.events.event_manager_client",
+    "get_flag_obj": "dbt.flags",
     "get_flags": "dbt.flags",
     "get_invocation_id": "dbt_common.invocation",
     "load_project": "dbt.config.runtime",

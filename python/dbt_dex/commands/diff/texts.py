@@ -40,6 +40,11 @@ class StoredParent:
     place: Place
 
 
+def knows_command(node: Node) -> bool:
+    """Whether `dbt compile` may hide what `dbt build` runs."""
+    return "flags.WHICH" in node.raw.get("raw_code", "")
+
+
 class Texts:
     def __init__(self, edits: Edits, compiler: Compiler, sql: Sql, dialect: str | None) -> None:
         self._edits, self._compiler, self._sql, self.dialect = edits, compiler, sql, dialect
@@ -78,13 +83,32 @@ class Texts:
         """Compiled again, for Jinja that looks at its parents."""
         node, old = self._edits.after.nodes[key], self.old(key)
         if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):
-            if self._edits.macros or self._edits.variables_behind(node):
-                return self.written(key, BEFORE)  # today's project would render it otherwise
+            if not self._renders_alike(old):
+                return self.written(key, BEFORE)
             node = old
         places = {parent: table.place for parent, table in tables.items()}
-        sql = self._compiler.variant(node.raw, places)
+        sql = self._rendered(node, places)
         moved = {table.relation: self._slot(parent) for parent, table in tables.items()}
         return self._slotted(sql, node, self._edits.after, moved)
+
+    def _renders_alike(self, old: Node) -> bool:
+        """Whether today's project renders a baseline's model as the baseline did."""
+        edits, code = self._edits, self._edits.was.code(old)
+        node = edits.after.nodes.get(self._today.get(old.id, ""))
+        return edits.was.essences(code).keys().isdisjoint(edits.macros) and not (
+            edits.inputs(old.package, code) or (node and edits.variables_behind(node))
+        )
+
+    def _rendered(self, node: Node, places: Mapping[str, Place]) -> str:
+        if not knows_command(node):
+            return self._compiler.variant(node.raw, places)
+        try:
+            return self._compiler.as_built(node.raw, places)
+        except CompileError:
+            why = (
+                "its SQL depends on flags.WHICH, and cannot be rendered for a build by reads alone"
+            )
+            raise NotCompared(why) from None
 
     def _slot(self, key: str) -> str:
         return f"dex_parent_{self._numbers[key]}"
@@ -97,6 +121,10 @@ class Texts:
             raise NotCompared(f"it is a {node.kind}, whose rows do not follow from its SQL alone")
         if node.raw.get("language", "sql") != "sql":
             raise NotCompared("it is a Python model")
+        if knows_command(node):
+            if side == BEFORE and not self._renders_alike(node):
+                raise NotCompared("its SQL depends on flags.WHICH, and on edited macros or vars")
+            return self._slotted(self._rendered(node, {}), node, self._edits.after, {})
         if side == AFTER:
             sql = node.raw.get("compiled_code") or self._compiler.compile(key)
             return self._slotted(sql, node, self._edits.after, {})

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 
 from dbt_dex.analysis.changes.edits import Edits
 from dbt_dex.analysis.reading import Reading, Rows, statement
-from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared, StoredParent, Texts
+from dbt_dex.commands.diff.texts import (
+    AFTER,
+    BEFORE,
+    NotCompared,
+    StoredParent,
+    Texts,
+    knows_command,
+)
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import Object
@@ -161,7 +168,7 @@ class Versions:
         ]
         if not changed or node.kind != "model" or node.raw.get("language") != "sql":
             return None
-        reads, tables = self.compiler.reads(node.id), {}
+        reads, tables = {"rows"} if knows_command(node) else self.compiler.reads(node.id), {}
         for key in changed if reads or not node.raw.get("compiled_code") else ():
             version = self.of(key, side)
             built = [c["name"] for c in self.built[key]["columns"]] if key in self.built else None

@@ -103,8 +103,6 @@ class Walk:
 
     def _compare(self, outcome: Compared, explain: bool) -> None:
         node, versions = outcome.node, self.versions
-        if "flags.WHICH" in node.raw.get("raw_code", ""):
-            raise NotCompared("its SQL depends on flags.WHICH, so only a build shows what it runs")
         both = [versions.of(node.id, side) for side in (BEFORE, AFTER)]
         if not versions.budget.afford(node.id, PASSES * max(each.cells for each in both)):
             raise NotCompared("it does not fit the budget")
