@@ -69,11 +69,10 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
     ).exists()
     [kept] = [test for test in tests if test["name"] == "totals_keeps_row_with_no_big"]
     assert kept["description"].startswith("Keeps a row with no `big`.\nFails if the left join")
-    assert (
-        kept["expect"]["rows"]
-        == kept["given"][0]["rows"]
-        == [{"id": kept["expect"]["rows"][0]["id"]}]
-    )
+    assert kept["description"].endswith("Then the model would give 0 rows.\n")
+    assert kept["given"][0]["rows"] == [{"id": 1}]
+    assert kept["expect"]["rows"] == [{"id": 1, "total": 0}]
+    assert "latest_keeps_only_row_with_highest_amount" in {test["name"] for test in tests}
 
     project.build()
     assert survivors(project.cli("mutate", "--engine", "build")) == []

@@ -209,18 +209,18 @@ class Suggester:
     def _definition(
         self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool
     ) -> dict[str, Any]:
-        node, sentence = bench.over.node, promise(case.mutant.defect)
+        node, shown = bench.over.node, case.expected.records(case.columns)
+        sentence = promise(case.mutant.defect, shown)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
-        taken, stem = {*tests, *(each.name for each in existing)}, test_name(node.name, sentence)
+        taken = {*tests, *(each.name for each in existing)}
+        stem = test_name(node.name, sentence, may_be_long=bench.over.dialect != "postgres")
         name = next(
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
         about = (
-            f"{sentence[0].upper()}{sentence[1:]}.\nFails if {case.mutant.record['description']}.\n"
+            f"{sentence[0].upper()}{sentence[1:]}.\nFails if {case.mutant.record['description']}."
         )
-        return definition(
-            bench, name, about, case.fixture, case.expected.records(case.columns), lean
-        )
+        return definition(bench, name, f"{about}\nThen {case.effect}.\n", case.fixture, shown, lean)
 
 
 def _has_test(mutant: dict[str, Any]) -> bool:
@@ -237,13 +237,17 @@ def _beside(
         own = next(
             each
             for each in names
-            if known.get(each, test)["description"] == test["description"]
+            if _purpose(known.get(each, test)) == _purpose(test)
             and (each == name or each not in tests)
         )
         known[own] = test | {"name": own}
         for mutant in (m for m in subject.survivors if m.record.get("suggested_test") == name):
             mutant.record["suggested_test"] = own
     return list(known.values())
+
+
+def _purpose(test: dict[str, Any]) -> list[str]:
+    return [line for line in test["description"].splitlines() if line.startswith("Fails if")]
 
 
 def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:

@@ -1,12 +1,9 @@
 """Search invented fixtures for those that tell a model from its mutants, and shrink them."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-
-from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.bench import Bench, Output
 from dbt_dex.analysis.fixtures.inputs import Fixture
@@ -15,8 +12,9 @@ from dbt_dex.analysis.fixtures.pool import Breeder
 from dbt_dex.analysis.fixtures.shrink import shrinking, size
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.shown import Showing, effect, is_dull
 from dbt_dex.commands.mutate.suggest.steady import Expected, differs
-from dbt_dex.sql.trail import Root, outputs
+from dbt_dex.sql.trail import Root
 
 MOST_EXPECTED = 12
 TRIES = 3
@@ -24,6 +22,7 @@ TRIES = 3
 _SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition")
 _GROSS = ("predicate_negated", "and_or_swapped", "wrong_constant", "wrong_column", "date_unit")
 """Tests for the subtle defects come first, since they kill the gross ones beside them."""
+_OF_VALUES = ("arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit")
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,14 @@ class Case:
     fixture: Fixture
     expected: Output
     columns: list[str]
+    effect: str
     kills: list[Mutant]
 
 
 class Search:
     def __init__(self, bench: Bench, oracle: Oracle, mutants: list[Mutant]) -> None:
-        self._bench, self._oracle, self._label = bench, oracle, _label(bench)
+        self._bench, self._oracle, self._showing = bench, oracle, Showing(bench.over)
+        self._deciding: set[Root] = set()
         self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
         self._fruitful: list[Fixture] = []
         self.had_rows = False
@@ -47,6 +48,7 @@ class Search:
     def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
         """Until `patience` fixtures in a row tell no further mutant from the model."""
         breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
+        self._deciding = inventor.hints.deciding
         roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
@@ -101,17 +103,8 @@ class Search:
         return [small[mutant] for mutant in wave]
 
     def _kept(self, mutant: Mutant) -> set[Root]:
-        """The id, and all that the expression with the defect reads, so that it has real work."""
-        node = self._oracle.node(mutant)
-        while not isinstance(node.parent, exp.Query | exp.Where | exp.Join | exp.And | None):
-            node = node.parent
-        starts = {each.this.meta.get("start") for each in node.find_all(exp.Column)} - {None}
-        over, label = self._bench.over, self._label[1]
-        read = (c for c in over.query.find_all(exp.Column) if c.this.meta.get("start") in starts)
-        roots = (
-            set() if isinstance(node, exp.Query) else {r for c in read for r in over.trail.roots(c)}
-        )
-        return roots | ({label} if label else set())
+        """A null in a key or a filter would look like the point of the test."""
+        return self._showing.needs(self._oracle.node(mutant)) | self._deciding
 
     def _credit(self, cases: list[Case]) -> None:
         """Take off the list the mutants that these tests kill too."""
@@ -138,27 +131,21 @@ class Search:
                     break
 
     def _case(self, mutant: Mutant, fixture: Fixture, expected: Expected) -> Case | None:
-        """Expect the column that says which row is meant, and the fewest that show the defect."""
-        (rows, steady), other = expected, self._bench.alone(self._oracle.sql(mutant), fixture)
+        rows, other = expected.rows, self._bench.alone(self._oracle.sql(mutant), fixture)
         if not other or not differs(expected, other) or len(rows.rows) > MOST_EXPECTED:
             return None
-        filled = [name for name in steady if set(rows.bag([name])) - {(None,), ("",)}]
-        first = [name for name in filled if name.lower() == self._label[0]] or filled[:1]
-        alias = mutant.defect.node.find_ancestor(exp.Alias)
-        own = [name for name in steady if alias and name.lower() == alias.alias.lower()]
-        choices = [[*first, name] for name in [*own, *filled, *steady]]
-        choices = [[*first, *own]] * (len(rows.rows) != len(other.rows)) + choices
-        columns = next((each for each in choices if each and rows.differs(other, each)), steady)
-        for name in reversed(steady if columns is steady else []):
-            fewer = [each for each in columns if each != name]
-            columns = fewer if name not in first and rows.differs(other, fewer) else columns
-        return Case(mutant, fixture, rows, list(dict.fromkeys(columns)), [mutant])
+        columns = self._showing.columns(self._oracle.node(mutant), expected, other)
+        is_of_values = mutant.defect.operator.name in _OF_VALUES
+        if is_of_values and self._hits[mutant] and is_dull(rows, columns[-1]):
+            return None  # a zero or a null says little of a sum, and another fixture waits
+        return Case(mutant, fixture, rows, columns, effect(rows, other, columns), [mutant])
 
 
-def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, int, int]:
-    """A defect that values can show is not shown by nulls."""
+def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, bool, int, int]:
+    """A defect that values can show is not shown by nulls, nor by what ends before it starts."""
     rows = ((name, row) for name, each in fixture.items() for row in each)
-    return any(len(row) < len(inventor.columns[name]) for name, row in rows), *size(fixture)
+    has_nulls = any(len(row) < len(inventor.columns[name]) for name, row in rows)
+    return has_nulls, any(inventor.reversals(fixture)), *size(fixture)
 
 
 def _alike(one: Case, other: Case) -> bool:
@@ -168,13 +155,3 @@ def _alike(one: Case, other: Case) -> bool:
 def _subtlety(mutant: Mutant) -> int:
     name = mutant.defect.operator.name
     return _SUBTLE.index(name) if name in _SUBTLE else len(_SUBTLE) + (name in _GROSS)
-
-
-def _label(bench: Bench) -> tuple[str, Root | None]:
-    """The first id among the model's columns, and the input's column that it copies."""
-    query = bench.over.query
-    for name in query.named_selects:
-        roots = [root for value in outputs(query, name) for root in bench.over.trail.copies(value)]
-        if roots and re.search(r"(?i)(^|_)(id|key)$", name):
-            return name.lower(), roots[0]
-    return "", None

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dbt_dex.commands.mutate.operators import quoted
 from dbt_dex.commands.mutate.sites import Defect
+from dbt_dex.commands.mutate.suggest.shown import spoken
 from dbt_dex.sql.parse import INLINED
 
 LONGEST_NAME = 63
@@ -23,28 +24,43 @@ _TOTALS = {
     "min": "takes the lowest",
     "max": "takes the highest",
 }
+_OUTCOME = "\0"
+"""Stands for what the test expects of the column that a sentence is about."""
+_TIME = re.compile(r"(?i)(_at|_on|date|day|time|timestamp|_ts|_from|_until)\b")
+_UNIT = re.compile(r"(?i)(?:^|_)(second|minute|hour|day|week|month|year)s?(?=_|`|$)")
 _STEPS = {"add": "adds", "sub": "subtracts", "mul": "multiplies by", "div": "divides by"}
 
 
-def promise(defect: Defect) -> str:
-    """One sentence, without its full stop."""
-    return str(_PROMISES[defect.operator.name](defect.node))
+def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
+    """One sentence, without its full stop. `expected` are the test's rows."""
+    node, operator = defect.node, defect.operator.name
+    sentence = str(_PROMISES[operator](node))
+    if operator == "wrong_column" and (other := re.search(r" reads (`.+?`)", defect.description)):
+        sentence += f", not {other[1]}"
+    subject = _subject(node)
+    values = {
+        spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == subject.lower()
+    }
+    is_plain = len(values) == 1 and values <= {"true", "false", "null"}
+    return sentence.replace(_OUTCOME, f"is {values.pop()}" if is_plain else "is right")
 
 
-def test_name(model: str, sentence: str) -> str:
-    """The model's name leads, as far as there is room."""
+def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
+    """The model's name leads, as far as there is room. A long name is better than half of one."""
     for sign, word in _SIGNS.items():
         sentence = sentence.replace(sign, f" {word} ")
     words = [w for w in re.findall(r"[a-z0-9_]+", sentence.lower()) if w not in _FILLER]
     stems = [model.lower(), model.lower().rpartition("__")[2]] if model.isascii() else []
     names = ["_".join([stem, *words]) for stem in stems]
+    whole, room = "_".join(words), LONGEST_NAME - len("_99")
+    if may_be_long and len(whole) <= room + 30:
+        return next((name for name in names if len(name) <= room), whole)
     for most in (9, 4, 3, 2):  # long names lose their first words
         names.append("_".join(part for word in words for part in word.split("_")[-most:]))
     while words[1:]:  # and then the sentence its last
         words.pop()
         if words[-1] not in _LOOSE_ENDS:
             names.append("_".join(part for word in words for part in word.split("_")[-4:]))
-    room = LONGEST_NAME - len("_99")
     return next((name for name in names if len(name) <= room), names[-1][:room])
 
 
@@ -102,7 +118,7 @@ def _boundary(node: exp.Expr) -> str:
         return f"{'joins' if holds else 'does not join'} when {case}"
     if isinstance(node.parent, exp.Alias):
         return f"{_subject(node)} is {str(holds).lower()} at exactly {_short(limit)}"
-    return f"{_subject(node)} when {case}"
+    return f"{_subject(node)} {_OUTCOME} when {case}"
 
 
 def _join_type(join: exp.Join) -> str:
@@ -115,8 +131,9 @@ def _join_condition(node: exp.Expr) -> str:
     if isinstance(node, exp.EQ) and all(isinstance(s, exp.Column) for s in (node.left, node.right)):
         own = (side for side in (node.left, node.right) if side.text("table") == join.alias_or_name)
         node = next(own, node.left)
-    word = "only when" if isinstance(node, exp.Predicate | exp.Connector | exp.Not) else "on"
-    return f"joins {_table(join.this)} {word} {_short(node)}"
+    if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
+        return f"joins {_table(join.this)} only when {_short(node)}"
+    return f"ignores {_table(join.this)} rows of another {_short(node)}"
 
 
 def _branch(branch: exp.If) -> str:
@@ -126,7 +143,7 @@ def _branch(branch: exp.If) -> str:
     is_plain = isinstance(result, exp.Literal | exp.Boolean | exp.Null | exp.Column)
     if branch.parent and isinstance(branch.parent.parent, exp.AggFunc):
         return f"{_subject(branch)} takes in rows where {when}"
-    return f"{_subject(branch)} {f'is {_short(result)} ' if is_plain else ''}when {when}"
+    return f"{_subject(branch)} {f'is {_short(result)}' if is_plain else _OUTCOME} when {when}"
 
 
 def _connector(node: exp.Connector) -> str:
@@ -139,7 +156,7 @@ def _constant(node: exp.Expr) -> str:
     if isinstance(node.parent, exp.In):
         return f"{_subject(node)} covers {_short(node.parent.this)} {_short(node)}"
     if isinstance(node.parent, exp.Mul | exp.Div):
-        return f"{_subject(node)} {_STEPS[node.parent.key]} {node.name}"
+        return _step(node.parent)
     if (subject := _subject(node)) == "the filter":
         return _filter(node.parent)
     verb = "looks for" if isinstance(node.parent, exp.EQ) else "has its limit at"
@@ -148,15 +165,42 @@ def _constant(node: exp.Expr) -> str:
 
 def _column(node: exp.Expr) -> str:
     assert node.parent
-    return f"{_subject(node)} {_TOTALS.get(node.parent.key, 'compares')} {_short(node)}"
+    return f"{_subject(node)} goes by {_short(node)}"
+
+
+def _step(node: exp.Binary) -> str:
+    subject, is_scaled = (
+        _subject(node),
+        isinstance(node, exp.Mul | exp.Div) and node.right.is_number,
+    )
+    if is_scaled and (units := _UNIT.findall(subject.lstrip("`"))):
+        return f"{subject} is in {units[0].lower()}s"
+    if is_scaled and "cent" in node.left.sql().lower():
+        return f"{subject} is converted from cents"
+    return f"{subject} {_STEPS[node.key]} {_short(node.right)}"
+
+
+def _end(key: exp.Expr, is_top: bool) -> str:
+    words = ("earliest", "latest") if _TIME.search(_short(key)) else ("lowest", "highest")
+    return f"the {words[is_top]} {_short(key)}"
 
 
 def _order(key: exp.Expr) -> str:
-    end = "highest" if key.args.get("desc") else "lowest"
-    return f"{_subject(key)} puts the {end} {_short(key)} first"
+    window, is_down = key.find_ancestor(exp.Window), bool(key.args.get("desc"))
+    pick = window and window.this.find(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
+    if isinstance(pick, exp.Lag | exp.Lead):
+        which = "next" if isinstance(pick, exp.Lead) != is_down else "previous"
+        return f"{_subject(key)} looks at the {which} row by {_short(key)}"
+    if pick:
+        return (
+            f"{_subject(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
+        )
+    return f"{_subject(key)} starts from {_end(key, is_down)}"
 
 
 def _total(node: exp.Expr) -> str:
+    if isinstance(node, exp.Min | exp.Max) and isinstance(node.this, exp.Column):
+        return f"{_subject(node)} is {_end(node.this, isinstance(node, exp.Max))} of its group"
     if _short(node.this) == _subject(node):
         return f"{_subject(node)} {_TOTALS[node.key]} over all rows of a group"
     if not isinstance(node.this, exp.Case):
@@ -179,6 +223,8 @@ def _fallback(node: exp.Coalesce) -> str:
         else "falls back"
     )
     missing = _short(columns[0] if len(columns) == 1 else node.this)
+    if missing == _subject(node) or (result != "falls back" and not columns):
+        return f"{_subject(node)} {result.replace('is', 'defaults to', 1)}"
     return f"{_subject(node)} {result} when {missing} is null"
 
 
@@ -189,6 +235,16 @@ def _counted(distinct: exp.Distinct) -> str:
 
 
 def _filter(node: exp.Expr) -> str:
+    if isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1":
+        named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
+        window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
+        if (
+            window
+            and isinstance(window.this, exp.RowNumber)
+            and (order := window.args.get("order"))
+        ):
+            key = order.expressions[0]
+            return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
     return f"keeps only rows where {_short(node)}"
 
 
@@ -201,10 +257,10 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "join_condition_dropped": _join_condition,
     "case_branch_missing": _branch,
     "ratio_inverted": lambda n: f"{_subject(n)} divides {_short(n.this)} by {_short(n.expression)}",
-    "arithmetic": lambda n: f"{_subject(n)} {_STEPS[n.key]} {_short(n.expression)}",
+    "arithmetic": _step,
     "coalesce_dropped": _fallback,
     "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
-    "window_partition": lambda n: f"{_subject(n)} restarts for each {_short(n)}",
+    "window_partition": lambda n: f"{_subject(n)} is separate for each {_short(n)}",
     "window_order": _order,
     "order_reversed": _order,
     "aggregate_swapped": _total,
@@ -215,5 +271,5 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     ),
     "wrong_column": _column,
     "wrong_constant": _constant,
-    "date_unit": lambda n: f"{_subject(n)} goes by {n.text('unit').lower()}",
+    "date_unit": lambda n: f"{_subject(n)} counts in {n.text('unit').lower().removesuffix('s')}s",
 }

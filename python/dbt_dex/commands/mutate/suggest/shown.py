@@ -1,0 +1,103 @@
+"""What a test expects: which row is meant, why it is there, and what the defect does."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from dbt_dex.analysis.fixtures.bench import Output
+from dbt_dex.analysis.over import Over
+from dbt_dex.commands.mutate.suggest.steady import Expected
+from dbt_dex.sql.trail import Root, outputs
+
+_EMPTY = {(None,), ("",)}
+
+
+class Showing:
+    def __init__(self, over: Over) -> None:
+        self._over, query, trail = over, over.query, over.trail
+        values = {name.lower(): outputs(query, name) for name in query.named_selects}
+        self._copies = {n: [r for v in each for r in trail.copies(v)] for n, each in values.items()}
+        self._roots = {n: {r for v in each for r in trail.roots(v)} for n, each in values.items()}
+        ids = (n for n, roots in self._copies.items() if roots and re.search(r"(^|_)(id|key)$", n))
+        self._label = next(ids, "")
+        self._columns: dict[object, list[exp.Column]] = defaultdict(list)
+        for column in query.find_all(exp.Column):
+            self._columns[column.this.meta.get("start")].append(column)
+
+    def read(self, node: exp.Expr) -> set[Root]:
+        """The inputs' columns that a part of the model's text is computed from."""
+        starts = {each.this.meta.get("start") for each in node.find_all(exp.Column)} - {None}
+        columns = (column for start in starts for column in self._columns[start])
+        return {root for column in columns for root in self._over.trail.roots(column)}
+
+    def needs(self, node: exp.Expr) -> set[Root]:
+        """The id, and all that the expression with the defect reads, so that it has real work."""
+        while not isinstance(node.parent, exp.Query | exp.Where | exp.Join | exp.And | None):
+            node = node.parent
+        roots = set() if isinstance(node, exp.Query) else self.read(node)
+        return roots.union(self._copies.get(self._label, [])[:1])
+
+    def columns(self, node: exp.Expr, expected: Expected, other: Output) -> list[str]:
+        """`other` is what the model gives with a defect at `node`."""
+        rows, steady = expected
+        filled = [name for name in steady if set(rows.bag([name])) - _EMPTY]
+        first = [name for name in filled if name.lower() == self._label] or filled[:1]
+        alias = node.find_ancestor(exp.Alias)
+        own = [name for name in steady if alias and name.lower() == alias.alias.lower()]
+        vivid = sorted(filled, key=lambda name: is_dull(rows, name))
+        choices = [[*first, name] for name in [*own, *vivid, *steady]]
+        if len(rows.rows) != len(other.rows):
+            choices = [[*first, *(own or list(self._telling(node, expected, vivid))[:1])]]
+        chosen = next((each for each in choices if each and rows.differs(other, each)), steady)
+        for name in reversed(steady if chosen is steady else []):
+            fewer = [each for each in chosen if each != name]
+            chosen = fewer if name not in first and rows.differs(other, fewer) else chosen
+        # Rows that look alike are told apart, if they can be by what the defect is about.
+        read = self.read(node)
+        for name in sorted(filled, key=lambda name: read.isdisjoint(self._of(name))):
+            if len(rows.bag([*chosen, name])) > len(rows.bag(chosen)):
+                chosen = [*first, name, *chosen]
+        return list(dict.fromkeys(chosen))
+
+    def _of(self, name: str) -> list[Root]:
+        return self._copies.get(name.lower(), [])
+
+    def _telling(self, node: exp.Expr, expected: Expected, vivid: list[str]) -> Iterator[str]:
+        """Where the number of rows shows the defect, the columns that say more than an id does."""
+        others = [name for name in vivid if name.lower() != self._label]
+        if isinstance(node, exp.Join) and node.side:
+            joined = (c for c in node.find_all(exp.Column) if c.table == node.alias_or_name)
+            slots = {slot for column in joined for slot, _ in self.read(column)}
+            for name in expected.columns:
+                sources = {slot for slot, _ in self._roots.get(name.lower(), ())}
+                if sources and sources <= slots and is_dull(expected.rows, name):
+                    yield name
+        read = self.read(node)
+        yield from (name for name in others if not read.isdisjoint(self._of(name)))
+        yield from (name for name in others if not self._of(name))
+        yield from others
+
+
+def is_dull(rows: Output, name: str) -> bool:
+    return set(rows.bag([name])) <= {*_EMPTY, (0,)}
+
+
+def effect(rows: Output, other: Output, columns: list[str]) -> str:
+    """What the test would meet with the defect, in words."""
+    if len(rows.rows) != len(other.rows):
+        return f"the model would give {len(other.rows)} row{'s' * (len(other.rows) != 1)}"
+    for name in reversed(columns):
+        if name in other.names and rows.differs(other, [name]):
+            [wrong], [right] = (
+                next(iter(a.bag([name]) - b.bag([name]))) for a, b in [(other, rows), (rows, other)]
+            )
+            return f"`{name}` would be {spoken(wrong)}, not {spoken(right)}"
+    return "these values would be on other rows"
+
+
+def spoken(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    return " ".join(str(value).split())[:40] or "empty"
