@@ -40,6 +40,27 @@ from {customers} c
 join {by_market} m on m.customer_id = c.customer_id -- here
 group by 1
 
+-- market_lost_in_a_cte: partial_key_join
+with cheap as (select sku, price from {prices})
+select s.shop, s.market, c.price from {shops} s
+left join cheap c on c.sku = s.sku -- here
+
+-- main_shop_of_any_market: partial_key_join
+with main_shop as (select shop from {shops} where is_main)
+select p.sku, p.market, m.shop from {prices} p
+cross join main_shop m -- here
+
+-- main_shop_of_one_market:
+with main_shop as (select shop from {shops} where is_main and market = 'EU')
+select p.sku, p.market, m.shop from {prices} p cross join main_shop m
+
+-- every_shop_abroad_too:
+select p.sku, p.market, s.shop, s.market as shop_market from {prices} p cross join {shops} s
+
+-- dearest_of_all_markets:
+with dearest as (select sku, max(price) as price from {prices} group by 1)
+select s.shop, s.market, d.price from {shops} s left join dearest d on d.sku = s.sku
+
 -- every_version: partial_key_join | unique order_id
 select o.order_id, h.tier
 from {orders} o
@@ -84,6 +105,23 @@ where o.total > 0
 select c.customer_id, r.refunded from {customers} c
 left join {orders} o on o.customer_id = c.customer_id
 join {refunds} r on r.order_id = o.order_id -- here
+
+-- version_after_a_left_join: outer_join_undone
+with joined as (
+    select r.order_id, o.customer_id, o.placed_at from {refunds} r
+    left join {orders} o on o.order_id = r.order_id
+)
+select j.order_id, h.tier from joined j
+join {history} h on h.customer_id = j.customer_id -- here
+and j.placed_at >= h.dbt_valid_from and j.placed_at < h.dbt_valid_to
+
+-- ranges_that_overlap:
+with joined as (
+    select r.order_id, s.customer_id, s.since, s.till from {refunds} r
+    left join {spells} s on s.order_id = r.order_id
+)
+select j.order_id, h.tier, h.dbt_valid_from from joined j join {history} h
+on h.customer_id = j.customer_id and j.since < h.dbt_valid_to and j.till > h.dbt_valid_from
 
 -- filter_that_keeps_null:
 select o.order_id from {orders} o left join {refunds} r on r.order_id = o.order_id
@@ -158,6 +196,27 @@ select customer_id, placed_at from (
 select distinct customer_id,
     first_value(market) over (partition by customer_id order by placed_at) as market -- here
 from {orders}
+
+-- window_over_all_parcels: unstable_pick
+select parcel_id,
+    min(scanned_at) over (partition by parcel_id) as first_seen,
+    weight - lag(weight) over (order by scanned_at) as gained -- here
+from {scans}
+
+-- window_within_a_parcel:
+select parcel_id,
+    min(scanned_at) over (partition by parcel_id) as first_seen,
+    weight - lag(weight) over (partition by parcel_id order by scanned_at) as gained
+from {scans}
+
+-- spells_that_last:
+select order_id, lag(status) over (partition by customer_id order by since) as earlier
+from {spells} where till > since or (till is null and since is not null)
+
+-- spells_of_an_instant_too: unstable_pick
+select order_id,
+    lag(status) over (partition by customer_id order by since) as earlier -- here
+from {spells}
 
 -- one_of_each: unstable_pick
 select distinct on (customer_id) customer_id, total -- here

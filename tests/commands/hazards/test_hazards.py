@@ -20,11 +20,16 @@ SEEDS = {
     "prices": f"sku,market,price\n{MARKER},EU,3\nb,EU,4\n",
     "refunds": "order_id,refunded,fee\n1,2,1\n2,1,1\n",
     "notes": f"order_id,body\n1,{MARKER}\n",
+    "shops": "shop,market,sku,rent,is_main\na,EU,b,4,true\n",
+    "scans": "parcel_id,depot_id,scanned_at,weight\n1,1,2020-05-01 10:00:00,3\n",
 }
 PARENTS = {
     "by_market": "select customer_id, market, count(*) as n from {orders} group by 1, 2",
     "with_refunds": "select o.market, o.total, r.refunded from {orders} o"
     " left join {refunds} r on r.order_id = o.order_id",
+    "spells": "with ended as (select order_id, customer_id, status, placed_at as since,"
+    " lead(placed_at) over (partition by customer_id order by placed_at, order_id) as till"
+    " from {orders}) select * from ended",
 }
 KEY, FILLED = ["unique", "not_null"], ["not_null"]
 
@@ -51,6 +56,7 @@ DESCRIBED = [
     ),
     described("lines", ["order_id", "line"], order_id=FILLED, line=FILLED),
     described("prices", ["sku", "market"]),
+    described("shops", ["shop", "market"]),
     described("refunds", order_id=KEY, refunded=FILLED),
 ]
 
@@ -94,8 +100,13 @@ def test_a_model_raises_its_rules_at_their_line_and_no_other(result, name):
 
 
 def test_a_key_that_is_only_relied_on_is_one_info(result):
-    [finding] = result.findings("untested_key")
-    assert (finding["node"], finding["column"]) == ("seed.sample.notes", "order_id")
+    found = {each["node"].split(".")[-1]: each for each in result.findings("untested_key")}
+    assert {name: each["subject"] for name, each in found.items()} == {
+        "notes": "order_id",
+        "scans": "parcel_id + scanned_at",
+    }
+    finding = found["notes"]
+    assert finding["column"] == "order_id" and len(result.findings("untested_key")) == len(found)
     assert finding["severity"] == "info" and "relies_on_a_key" in finding["message"]
 
 
@@ -131,7 +142,7 @@ def test_every_witness_holds_under_real_dbt(tmp_path, engine, project, result):
         own = (each for each in DESCRIBED if each["name"] in given)
         text = yaml.safe_dump([each | {"name": f"w{n}_{each['name']}"} for each in own])
         models += yaml.safe_load(text.replace("ref('", f"ref('w{n}_"))
-        sql = CASES[witness["node"].split(".")[-1]][2]
+        sql = sql_of(witness)
         files[f"models/w{n}.sql"] = with_refs(re.sub(r"{(\w+)}", rf"{{w{n}_\1}}", sql))
     files["models/all.yml"] = {"models": models}
     proof = Project(tmp_path, engine, files).build()
@@ -153,9 +164,16 @@ def test_every_witness_holds_under_real_dbt(tmp_path, engine, project, result):
             assert broken.get(test[0], not set(values) <= set(test[2:])), witness
         elif witness["expected"] is not None:
             assert rows != texts([row[c] for c in columns] for row in witness["expected"]), witness
-        else:  # one amount went in, and a multiple of it came out
-            [amount] = {r.get("quantity") or r.get("credit") for r in sum_of(witness)} - {None}
-            assert str(2 * amount) in rows[0], witness
+        elif "comes out once for each match" in witness["message"]:
+            [driving, *_] = re.findall(r"(?m)^select .* from {(\w+)}", sql_of(witness))
+            assert len(rows) > len(witness["parents"][f"seed.sample.{driving}"]), witness
+        else:  # an amount came out twice, or with that of its other version
+            amounts = [*filter(None, (r.get("quantity", r.get("credit")) for r in sum_of(witness)))]
+            assert str(amounts[0] + amounts[-1]) in rows[0], witness
+
+
+def sql_of(witness):
+    return CASES[witness["node"].split(".")[-1]][2]
 
 
 def sum_of(witness):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from sqlglot import exp
 
@@ -10,6 +11,7 @@ from dbt_dex.analysis.knowledge import snapshot_columns
 from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
 from dbt_dex.core.rules import Rule
 from dbt_dex.sql import proofs
+from dbt_dex.sql.chain import follow
 from dbt_dex.sql.facts import ROW, closure, term
 from dbt_dex.sql.flow import Total
 from dbt_dex.sql.joins import JoinSite
@@ -21,7 +23,7 @@ PARTIAL_KEY_JOIN = Rule(
     "warn",
     "A join covers only part of the joined side's key, so one row can match several. A measure is"
     " then added up twice, or the model's grain breaks. Reading every version of a snapshot is one"
-    " case.",
+    " case. Leaving out a column that is in the keys of both sides, such as a tenant, is another.",
     "Add the rest of the key to the ON clause, or reduce the joined side to one row for each.",
     skews=True,
 )
@@ -33,6 +35,8 @@ def suspects(model: Accused) -> Iterator[Suspect]:
         is_lookup = site.kind in ("inner", "left", "full") and site.keys
         if is_lookup and not model.joined(site.select, proven=True).single.get(site.index):
             yield from _of_join(model, site)
+        if is_lookup or site.kind == "cross":
+            yield from _of_shared(model, site)
     if not any(_snapshot(model, site.join.this) for site in model.sites):
         yield from _of_snapshots(model)
 
@@ -67,6 +71,32 @@ def _of_join(model: Accused, site: JoinSite) -> Iterator[Suspect]:
         yield Suspect(
             PARTIAL_KEY_JOIN, site.join, name, f"{start}, so {then}.", proof, fix, right=right
         )
+
+
+def _of_shared(model: Accused, site: JoinSite) -> Iterator[Suspect]:
+    """A part of both parents' keys, such as a tenant, that the joined side has lost on its way."""
+    driving, joined = follow(site.scope).table, site.right.table
+    if not (driving and joined and {driving.name, joined.name} <= model.inputs.keys()):
+        return
+    keys = [[k for k in model.inputs[t.name].facts.keys if k[1:]] for t in (driving, joined)]
+    if not all(keys) or site.is_range or model.joined(site.select).single.get(site.index):
+        return
+    kinds = (exp.Where, exp.Join, exp.Window, exp.AggFunc)
+    uses = [each for scope in site.right.scopes for each in scope.expression.find_all(*kinds)]
+    uses += columns_from(site.select, {site.alias})
+    used = {name for each in uses for _, name in model.trail.roots(each)}
+    if not (missing := set.intersection(*map(set, chain(*keys))) - used):
+        return
+    name, lost = model.name(site.join.this), min(missing)
+    leaks = model.differ(model.sql, model.edited(joined, partial(_shared, driving.name, lost)))
+    start = f"The join to {name} leaves out {lost}, which is in the keys of both sides"
+    for then, checks, _ in _harms(model, site, missing):
+        yield Suspect(PARTIAL_KEY_JOIN, site.join, name, f"{start}, so {then}.", [*checks, leaks])
+
+
+def _shared(other: str, name: str, table: exp.Table) -> None:
+    column = exp.column(name, quoted=True)
+    _only(column.isin(query=exp.select(column.copy()).from_(other)), table)
 
 
 def _harms(
@@ -185,5 +215,9 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
 
 
 def _current(ended: str, table: exp.Table) -> None:
-    rows = exp.select("*").from_(table.name).where(exp.column(ended, quoted=True).is_(exp.null()))
+    _only(exp.column(ended, quoted=True).is_(exp.null()), table)
+
+
+def _only(condition: exp.Expr, table: exp.Table) -> None:
+    rows = exp.select("*").from_(table.name).where(condition)
     table.replace(rows.subquery(table.args["alias"].copy()))

@@ -43,7 +43,9 @@ def suspects(model: Accused) -> Iterator[Suspect]:
             if not site or any(is_not_null(condition.unnest()) for condition, _ in found):
                 continue
             # A CTE that others read too keeps the rows for them.
-            if site.select is select or _read_only_here(site, select, readings):
+            if site.select is select or (
+                _read_only_here(site, select, readings) and not _intersects(model, found[0][0])
+            ):
                 yield _suspect(model, site, select, found)
 
 
@@ -59,6 +61,16 @@ def _read_only_here(site: JoinSite, select: exp.Expr, readings: Counter[str]) ->
         ):
             return False  # its rows do not drive the reader
     return scope.expression is select
+
+
+def _intersects(model: Accused, condition: exp.Expr) -> bool:
+    """Whether it is part of a join on overlapping ranges, which is meant to drop rows."""
+    join = condition.find_ancestor(exp.Join, exp.Where)
+    return any(
+        sum(map(site.is_inequality, site.conditions)) > 1 and not site.is_interval
+        for site in model.sites
+        if site.join is join
+    )
 
 
 def _suspect(

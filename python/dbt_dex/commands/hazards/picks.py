@@ -11,7 +11,7 @@ from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.commands.hazards.suspect import Accused, Suspect
 from dbt_dex.core.rules import Rule
 from dbt_dex.sql.chain import aggregates
-from dbt_dex.sql.facts import grouping, unaliased
+from dbt_dex.sql.facts import closure, grouping, term, unaliased
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.sql.spelling import sources_of
 
@@ -161,6 +161,8 @@ def _of_windows(
     is_timed = any("timestamp" in _families(model, each) for each in keys)
     numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
     is_doubtful = is_timed and not (numbers and len(slots) == 1)
+    if is_doubtful and (others := _entities(model, select, keys, columns)):
+        is_doubtful, columns = False, others
     if is_doubtful and not any(model.inputs[slot].facts.keys for slot in slots):
         model.relies_on(keys)
         return
@@ -173,6 +175,22 @@ def _of_windows(
     what = f"`{model.text(first.this)[1:].partition('(')[0]}`"
     suspect = _suspect(model, select, first, what, keys, partial(_break_ties, columns, holders))
     yield replace(suspect, admits=partial(_repeats_only_keyed, model)) if is_doubtful else suspect
+
+
+def _entities(
+    model: Accused, select: exp.Select, keys: list[exp.Expr], columns: list[exp.Expr]
+) -> list[exp.Expr]:
+    """The ids that other windows keep apart, and these keys do not. Two can share an instant."""
+    parts = (key for window in model.find(exp.Window) for key in _part(window, "partition_by"))
+    apart = {root for key in parts for root in model.trail.copies(key)}
+    fixed = closure((term(unaliased(select, key)) for key in keys), model.joined(select).rules)
+    words = model.knowledge.reading.names.words
+    return [
+        column
+        for column in columns
+        if term(column) not in fixed
+        and any(words(name)[-1:] == ["id"] for _, name in apart & {*model.trail.copies(column)})
+    ]
 
 
 def _repeats_only_keyed(model: Accused, fixture: Fixture) -> bool:

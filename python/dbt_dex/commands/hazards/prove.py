@@ -11,6 +11,7 @@ from dbt_dex.analysis.fixtures.inputs import Fixture, InputReader
 from dbt_dex.analysis.fixtures.invent import Inventor, Style
 from dbt_dex.analysis.fixtures.pool import Breeder
 from dbt_dex.analysis.fixtures.shrink import shrunk, size
+from dbt_dex.commands.hazards.spans import overlap_queries
 from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
 from dbt_dex.profiler.calls import Names
 
@@ -42,6 +43,7 @@ class Prover:
     def other_tests(self) -> tuple[list[Proof], list[str]]:
         """The parents' further tests, and the ids of those that invented rows cannot be put to."""
         queries, unrun = self._reader.other_tests(self._model.over)
+        queries += overlap_queries(self._model, self._inventor.hints.used)
         empty: Fixture = {name: [] for name in self._bench.inputs}
         usable = (sql for sql in queries if self._bench.alone(sql, empty))
         return [Proof([sql], lambda failures: not failures.rows) for sql in usable], unrun

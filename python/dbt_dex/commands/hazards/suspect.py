@@ -165,4 +165,7 @@ class Accused:
         }
         slots = {root and root[0] for root in roots}
         if len(slots) == 1 and (slot := slots.pop()) in self.inputs:
-            self.relied_on.append((str(slot), tuple(sorted(root[1] for root in roots if root))))
+            names = {root[1] for root in roots if root}
+            # A mere part of a key is known to repeat, so no test can be asked for.
+            if not any(names < set(key) for key in self.inputs[str(slot)].known.proven.keys):
+                self.relied_on.append((str(slot), tuple(sorted(names))))
