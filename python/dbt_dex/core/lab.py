@@ -83,11 +83,8 @@ class Lab(Protocol):
     def unit_sql(self, test: str) -> str:
         """The tested model over a unit test's fixtures. Raises CompileError."""
 
-    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
-        """Make a unit test, given as its YAML, known to the lab. Returns its unique id."""
-
-    def run_unit_test(self, model: str, test: str, sql: str) -> str:
-        """Its status under dbt's own runner, with `sql` in place of `unit_sql`."""
+    def passes(self, model: str, definition: dict[str, Any]) -> bool:
+        """Whether dbt's own runner passes a new unit test, which is given as its YAML."""
 
     def needs_build(self, baseline: Trial) -> str | None:
         """Why `query` cannot judge this model exactly as dbt would. Its table must exist."""

@@ -4,7 +4,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from copy import copy, deepcopy
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ from dbt_dex.backends.dbt_core.clones import Clones, Place
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import FIXTURE_SECONDS, Connection
 from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
+from dbt_dex.backends.dbt_core.units import UnitCompiler
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.lab import CONTRACT, FEW_UNIT_TESTS, Increment, Outcome, Trial
 from dbt_dex.sql.guard import require_select
@@ -46,6 +47,7 @@ class DbtLab:
         self._config.target_path = folder  # dbt writes what it runs; not to the user's target/
         self._database = self._config.credentials.database
         self._clones = Clones(compiler.manifest, Place(self._database, schema, connection.dialect))
+        self._units = UnitCompiler(compiler, self._clones.manifest, self._config)
         self._tests: dict[str, dict[str, tuple[str, bool] | None]] = {}
         self._contracts: dict[str, tuple[Any, str | None]] = {}
 
@@ -117,34 +119,18 @@ class DbtLab:
             return {name.partition(".")[0]: kind for name, kind in types.items()}
         return types
 
-    @log.unlogged()
     def unit_sql(self, test: str) -> str:
-        command = f"dbt test --select {self._clones.manifest.unit_tests[test].name}"
+        return self._units.sql(test)
+
+    def passes(self, model: str, definition: dict[str, Any]) -> bool:
         try:
-            manifest = private.UnitTestManifestLoader(
-                self._clones.manifest, self._config, {test}
-            ).load()
-        except DbtBaseException:
-            raise CompileError(f"dbt cannot load it; `{command}` says why") from None
-        node = self._compiler.compile_node(manifest.nodes[test], {}, manifest, command=command)
-        return str(node.compiled_code)
-
-    def add_unit_test(self, model: str, definition: dict[str, Any]) -> str:
-        node = self._clones.manifest.nodes[model]
-        key = f"unit_test.{node.package_name}.{node.name}.{definition['name']}"
-        place = {
-            "package_name": node.package_name,
-            "path": "dex.yml",
-            "original_file_path": "dex.yml",
-        }
-        place |= {"unique_id": key, "fqn": key.split(".")[1:], "resource_type": "unit_test"}
-        fields = {**deepcopy(definition), **place, "depends_on": {"nodes": [model]}}
-        self._clones.manifest.unit_tests[key] = private.UnitTestDefinition.from_dict(fields)
-        return key
-
-    def run_unit_test(self, model: str, test: str, sql: str) -> str:
-        name = f"dex_check_{uuid.uuid4().hex[:12]}"
-        return self._unit_test(Trial(name, model, sql, [], {test: sql}, FIXTURE_SECONDS), test)
+            sql = self._units.sql_of_new(model, definition)
+        except CompileError:
+            self._connection.reset()
+            return False
+        name, test = f"dex_check_{uuid.uuid4().hex[:12]}", self._units.add(model, definition)
+        trial = Trial(name, model, sql, [], {test: sql}, FIXTURE_SECONDS)
+        return self._unit_test(trial, test) == "pass"
 
     def needs_build(self, baseline: Trial) -> str | None:
         model = self._clones.model(baseline)

@@ -20,8 +20,9 @@ from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.polish import vocabulary
 from dbt_dex.commands.mutate.suggest.search import Case, Search
-from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, promise, test_name
+from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -56,6 +57,7 @@ class Suggester:
         self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
         self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
         self._benches: list[Bench] = []
+        self._words = vocabulary(self._knowledge.project)
 
     def stamp(self, subject: Subject) -> str:
         """Changes with the settings of the search, and with the files that it wrote."""
@@ -179,7 +181,7 @@ class Suggester:
         defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
         self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, loose))
-        search = Search(bench, Oracle(bench, slotted, defects), list(defects))
+        search = Search(bench, Oracle(bench, slotted, defects), list(defects), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
         for allowed in [inputs, *[loose] * (loose != inputs)]:
             inventor = Inventor(reading.names, replace(bench, inputs=allowed))
@@ -192,7 +194,7 @@ class Suggester:
         def accept(case: Case) -> bool:
             lean, whole = (self._definition(bench, case, tests, each) for each in (True, False))
             forms = [lean, *[whole] * (whole != lean)]
-            if not (test := next((each for each in forms if _passes(lab, node.id, each)), None)):
+            if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
                 reasons[case.mutant] = "dbt did not confirm the test that was found" + (
                     ", as its macros ask the catalog about a parent"
                     * bool(self._knowledge.compiler.reads(node.id))
@@ -217,9 +219,7 @@ class Suggester:
         name = next(
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
-        about = (
-            f"{sentence[0].upper()}{sentence[1:]}.\nFails if {case.mutant.record['description']}."
-        )
+        about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(case.mutant)}."
         return definition(bench, name, f"{about}\nThen {case.effect}.\n", case.fixture, shown, lean)
 
 
@@ -248,12 +248,3 @@ def _beside(
 
 def _purpose(test: dict[str, Any]) -> list[str]:
     return [line for line in test["description"].splitlines() if line.startswith("Fails if")]
-
-
-def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:
-    """Under dbt's own runner."""
-    key = lab.add_unit_test(model, test)
-    try:
-        return lab.run_unit_test(model, key, lab.unit_sql(key)) == "pass"
-    except CompileError:
-        return False

@@ -1,6 +1,6 @@
 """Search invented fixtures for those that tell a model from its mutants, and shrink them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -12,6 +12,7 @@ from dbt_dex.analysis.fixtures.pool import Breeder
 from dbt_dex.analysis.fixtures.shrink import shrinking, size
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.polish import Polisher
 from dbt_dex.commands.mutate.suggest.shown import Showing, effect, is_dull
 from dbt_dex.commands.mutate.suggest.steady import Expected, differs
 from dbt_dex.sql.trail import Root
@@ -22,7 +23,8 @@ TRIES = 3
 _SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition")
 _GROSS = ("predicate_negated", "and_or_swapped", "wrong_constant", "wrong_column", "date_unit")
 """Tests for the subtle defects come first, since they kill the gross ones beside them."""
-_OF_VALUES = ("arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit")
+_OF_VALUES = {"arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit"}
+_OF_VALUES |= {"window_order", "window_shifted", "order_reversed"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,10 @@ class Case:
 
 
 class Search:
-    def __init__(self, bench: Bench, oracle: Oracle, mutants: list[Mutant]) -> None:
+    def __init__(
+        self, bench: Bench, oracle: Oracle, mutants: list[Mutant], words: Mapping[str, list[str]]
+    ) -> None:
+        self._words, self._polishers = words, dict[Mutant, Polisher]()
         self._bench, self._oracle, self._showing = bench, oracle, Showing(bench.over)
         self._deciding: set[Root] = set()
         self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
@@ -48,7 +53,7 @@ class Search:
     def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
         """Until `patience` fixtures in a row tell no further mutant from the model."""
         breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
-        self._deciding = inventor.hints.deciding
+        self._deciding, polisher = inventor.hints.deciding, Polisher(inventor, self._words)
         roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
@@ -58,7 +63,7 @@ class Search:
             told = iter(self._oracle.tell([(m, fixture) for m in alive for fixture in usable]))
             for mutant in alive:
                 found = [fixture for fixture in usable if next(told)]
-                self._hits[mutant] = found[:TRIES]
+                self._hits[mutant], self._polishers[mutant] = found[:TRIES], polisher
                 # What few fixtures can show lies deep in the model, and so may its neighbours.
                 self._fruitful += found[:2] * (len(found) < len(usable) / 4)
             self.had_rows |= bool(usable)
@@ -89,8 +94,7 @@ class Search:
 
     def _shrunk(self, wave: list[Mutant]) -> list[Fixture]:
         """All at the same pace, so that each step is one question."""
-        inputs, is_wide = self._bench.inputs, self._bench.is_wide
-        steps = {m: shrinking(self._hits[m].pop(0), inputs, self._kept(m), is_wide) for m in wave}
+        steps = {mutant: self._refining(mutant) for mutant in wave}
         offers, small = {mutant: next(step) for mutant, step in steps.items()}, {}
         while offers:
             told = iter(self._oracle.tell([(m, f) for m, each in offers.items() for f in each]))
@@ -102,9 +106,11 @@ class Search:
                     del offers[mutant]
         return [small[mutant] for mutant in wave]
 
-    def _kept(self, mutant: Mutant) -> set[Root]:
-        """A null in a key or a filter would look like the point of the test."""
-        return self._showing.needs(self._oracle.node(mutant)) | self._deciding
+    def _refining(self, mutant: Mutant) -> Generator[list[Fixture], list[bool], Fixture]:
+        # A null in a key or a filter would look like the point of the test.
+        kept, bench = self._showing.needs(self._oracle.node(mutant)) | self._deciding, self._bench
+        small = yield from shrinking(self._hits[mutant].pop(0), bench.inputs, kept, bench.is_wide)
+        return (yield from self._polishers[mutant].polishing(small))
 
     def _credit(self, cases: list[Case]) -> None:
         """Take off the list the mutants that these tests kill too."""

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dbt_dex.commands.mutate.operators import quoted
 from dbt_dex.commands.mutate.sites import Defect
+from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.shown import spoken
 from dbt_dex.sql.parse import INLINED
 
@@ -43,6 +44,14 @@ def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
     }
     is_plain = len(values) == 1 and values <= {"true", "false", "null"}
     return sentence.replace(_OUTCOME, f"is {values.pop()}" if is_plain else "is right")
+
+
+def failure(mutant: Mutant) -> str:
+    """The defect, with its column's name for SQL that is too long to quote whole."""
+    defect = mutant.defect
+    text = re.sub(r"^`[^`]*\.\.\.`", lambda _: _subject(defect.node), defect.description)
+    where = f", in the CTE {defect.cte}" if defect.cte else ""
+    return text + where + ", in an incremental run" * mutant.incremental
 
 
 def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
@@ -115,7 +124,7 @@ def _boundary(node: exp.Expr) -> str:
     if isinstance(holder, exp.Where | exp.Having | exp.Qualify):
         return f"{'keeps' if holds else 'drops'} a row when {case}"
     if isinstance(holder, exp.Join):
-        return f"{'joins' if holds else 'does not join'} when {case}"
+        return f"{'joins' if holds else 'does not join'} {_table(holder.this)} when {case}"
     if isinstance(node.parent, exp.Alias):
         return f"{_subject(node)} is {str(holds).lower()} at exactly {_short(limit)}"
     return f"{_subject(node)} {_OUTCOME} when {case}"
@@ -154,13 +163,20 @@ def _connector(node: exp.Connector) -> str:
 def _constant(node: exp.Expr) -> str:
     assert node.parent
     if isinstance(node.parent, exp.In):
-        return f"{_subject(node)} covers {_short(node.parent.this)} {_short(node)}"
+        return _when(node, f"{_short(node.parent.this)} is {_short(node)}")
     if isinstance(node.parent, exp.Mul | exp.Div):
         return _step(node.parent)
     if (subject := _subject(node)) == "the filter":
         return _filter(node.parent)
-    verb = "looks for" if isinstance(node.parent, exp.EQ) else "has its limit at"
-    return f"{subject} {verb} {node.name}"
+    if isinstance(node.parent, exp.EQ) and node is node.parent.right:
+        return _when(node, f"{_short(node.parent.left)} is {node.name}")
+    return f"{subject} has its limit at {node.name}"
+
+
+def _when(node: exp.Expr, case: str) -> str:
+    if (subject := _subject(node)) == "the filter":
+        return f"{'drops' if node.find_ancestor(exp.Not) else 'keeps'} a row when {case}"
+    return f"{subject} {_OUTCOME} when {case}"
 
 
 def _column(node: exp.Expr) -> str:
@@ -177,6 +193,10 @@ def _step(node: exp.Binary) -> str:
         return f"{subject} is in {units[0].lower()}s"
     if is_scaled and "cent" in node.left.sql().lower():
         return f"{subject} is converted from cents"
+    whole = node.find_ancestor(exp.Alias) or node
+    if not node.right.find(exp.Column) and node.right.find(exp.Interval, exp.Mul, exp.Div):
+        column = node.left.find(exp.Column) or whole.find(exp.Column)
+        return f"{subject} is worked out from {_short(column or node.left)}"
     return f"{subject} {_STEPS[node.key]} {_short(node.right)}"
 
 
