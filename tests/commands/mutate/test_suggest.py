@@ -137,6 +137,36 @@ def test_the_clock_is_stopped_and_no_reported_fault_is_locked_in(tmp_path):
     project.build()
 
 
+def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_path):
+    sales = "source('main', 'sales')"
+    files = {
+        "models/s.yml": "sources: [{name: main, tables: [{name: sales}]}]",
+        "macros/m.sql": "{% macro listed(columns, more='') %}"
+        "{{ columns | map(attribute='name') | join(more ~ ', ') }}{% endmacro %}",
+        "models/wide.sql": f"select {{{{ listed(adapter.get_columns_in_relation({sales})) }}}}"
+        f" from {{{{ {sales} }}}} where amount > 7",
+        "models/logic.sql": "select"
+        f" {{{{ listed(adapter.get_columns_in_relation({sales}), ' is null') }}}}"
+        f" from {{{{ {sales} }}}} where amount > 7",
+        "models/steps.sql": "select id, lag(id) over (partition by person_id order by amount, id % 1)"
+        f" as earlier from {{{{ {sales} }}}} where kind = 'web'",
+    }
+    project = Project(tmp_path, files=files, package=False).load(DATA).build()
+    outcome = project.cli("mutate", "--suggest-tests", "models/new")
+    tests = yaml.safe_load((tmp_path / "models/new/dex_wide.yml").read_text())["unit_tests"]
+    assert [*{test["overrides"]["macros"]["listed"] for test in tests}] == [
+        "id, person_id, amount, kind, memo\n"
+    ]
+    by_model = {m["node"].split(".")[2]: m["mutants"] for m in outcome.data["models"]}
+    assert all("suggested_test" in each for each in by_model["wide"])
+    assert not (tmp_path / "models/new/dex_logic.yml").exists()
+    for test in yaml.safe_load((tmp_path / "models/new/dex_steps.yml").read_text())["unit_tests"]:
+        rows = [row for row in test["given"][0]["rows"] if row.get("kind") == "web"]
+        places = {(row.get("person_id"), row.get("amount")) for row in rows}
+        assert len(places) == len(rows) or "earlier" not in str(test["expect"])
+    project.build()
+
+
 def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):
     project = Project(tmp_path, files=FILES).load(DATA).build()
     options = ["mutate", "--select", "big", "--suggest-tests"]

@@ -19,6 +19,7 @@ from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
+from dbt_dex.commands.mutate.suggest.listed import column_lists
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
 from dbt_dex.commands.mutate.suggest.polish import vocabulary
 from dbt_dex.commands.mutate.suggest.search import Case, Search
@@ -190,9 +191,12 @@ class Suggester:
         if not search.had_rows:
             reason = "no invented rows gave a short result that stays the same from run to run"
         reasons, names = dict.fromkeys(mutants, reason), dict[Mutant, str]()
+        lists = column_lists(self._knowledge.compiler, node, over.dialect)
 
         def accept(case: Case) -> bool:
-            lean, whole = (self._definition(bench, case, tests, each) for each in (True, False))
+            lean, whole = (
+                self._definition(bench, case, tests, each, lists) for each in (True, False)
+            )
             forms = [lean, *[whole] * (whole != lean)]
             if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
                 reasons[case.mutant] = "dbt did not confirm the test that was found" + (
@@ -209,7 +213,7 @@ class Suggester:
         return reasons
 
     def _definition(
-        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool
+        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool, macros: dict[str, str]
     ) -> dict[str, Any]:
         node, shown = bench.over.node, case.expected.records(case.columns)
         sentence = promise(case.mutant.defect, shown)
@@ -220,7 +224,8 @@ class Suggester:
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
         about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(case.mutant)}."
-        return definition(bench, name, f"{about}\nThen {case.effect}.\n", case.fixture, shown, lean)
+        about += f"\nThen {case.effect}.\n"
+        return definition(bench, name, about, case.fixture, shown, lean, macros)
 
 
 def _has_test(mutant: dict[str, Any]) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from sqlglot import exp
+
 from dbt_dex.analysis.fixtures.bench import Bench, Output
 from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.analysis.fixtures.invent import Inventor, Style
@@ -18,9 +20,11 @@ from dbt_dex.commands.mutate.suggest.steady import Expected, differs
 from dbt_dex.sql.trail import Root
 
 MOST_EXPECTED = 12
+NEIGHBOURS = 4
 TRIES = 3
 """Fixtures that are shrunk for one mutant before it is given up."""
 _SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition")
+_LIMITS = (exp.GT, exp.GTE, exp.LT, exp.LTE)
 _GROSS = ("predicate_negated", "and_or_swapped", "wrong_constant", "wrong_column", "date_unit")
 """Tests for the subtle defects come first, since they kill the gross ones beside them."""
 _OF_VALUES = {"arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit"}
@@ -58,7 +62,9 @@ class Search:
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
             parents = self._fruitful[-60:] if rounds % 3 != 2 else None
-            pool = breeder.pool(style, parents, rounds > 0 and self._bench.is_wide)
+            pool = breeder.pool(style, parents)
+            for fixture, aim in self._leads(alive, rng, breeder.size):
+                pool.append(inventor.aimed(rng, fixture, style, aim))
             usable = sorted(self._oracle.usable(pool), key=partial(_oddness, inventor))
             told = iter(self._oracle.tell([(m, fixture) for m in alive for fixture in usable]))
             for mutant in alive:
@@ -69,6 +75,19 @@ class Search:
             self.had_rows |= bool(usable)
             idle = 0 if any(self._hits[each] for each in alive) else idle + len(pool)
             rounds += 1
+
+    def _leads(
+        self, alive: list[Mutant], rng: Random, count: int
+    ) -> list[tuple[Fixture, list[Root]]]:
+        """For a mutant that lives: what told one of its neighbours, and the columns it reads."""
+        told, leads = [mutant for mutant, hits in self._hits.items() if hits], []
+        for mutant in rng.sample(alive, min(len(alive), count)) if told else []:
+            node = self._oracle.node(mutant)
+            aim = sorted(self._showing.needs(node) | self._showing.read(node))
+            near = sorted(told, key=partial(_distance, mutant))[:NEIGHBOURS]
+            fixtures = [fixture for each in near for fixture in self._hits[each]]
+            leads += [(rng.choice(fixtures), aim) for _ in range(-(-count // len(alive)))]
+        return leads
 
     def cases(self, accept: Callable[[Case], bool]) -> list[Case]:
         """In waves of one mutant to a line, since its test may well kill the others there."""
@@ -118,11 +137,7 @@ class Search:
         told = iter(self._oracle.tell(asks, {id(case.fixture): case.columns for case in cases}))
         for mutant in list(self._hits):
             likely = [case for case in cases if next(told)]
-            likely.sort(
-                key=lambda case: abs(
-                    (case.mutant.record["line"] or 0) - (mutant.record["line"] or 0)
-                )
-            )
+            likely.sort(key=lambda case: _distance(case.mutant, mutant))
             sql, bench = self._oracle.sql(mutant) if likely else "", self._bench
             likely = likely[: 1 if self._oracle.is_exact(mutant) else None]
             found = (
@@ -154,10 +169,16 @@ def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, bool, int, int
     return has_nulls, any(inventor.reversals(fixture)), *size(fixture)
 
 
+def _distance(one: Mutant, other: Mutant) -> int:
+    return abs(int(one.record["line"] or 0) - int(other.record["line"] or 0))
+
+
 def _alike(one: Case, other: Case) -> bool:
     return one.fixture == other.fixture and set(other.columns) <= set(one.columns)
 
 
 def _subtlety(mutant: Mutant) -> int:
     name = mutant.defect.operator.name
+    if name == "wrong_constant" and isinstance(mutant.defect.node.parent, _LIMITS):
+        return len(_SUBTLE) - 1
     return _SUBTLE.index(name) if name in _SUBTLE else len(_SUBTLE) + (name in _GROSS)

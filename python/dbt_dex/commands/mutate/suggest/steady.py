@@ -15,6 +15,7 @@ from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.sql.patching import is_clock
 
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
+_PICKS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile)
 _ORDERLESS = (exp.Sum, exp.Min, exp.Max, exp.Count, exp.Avg, exp.LogicalOr, exp.LogicalAnd)
 
 
@@ -67,12 +68,18 @@ def _steady(rows: Output | None, *others: Output | None) -> Expected | None:
 
 
 def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> Defect | None:
-    """Puts the clock years ahead, and gives rows that tie one row number.
+    """Puts the clock years ahead, gives rows that tie one row number, and no other window's value.
 
     A clock that the test has `stopped` stays, but for the date.
     """
 
     def plant(node: exp.Expr) -> None:
+        if isinstance(node, exp.Window):
+            keys = [key.copy() for key in node.args.get("partition_by") or []]
+            keys += [key.this.copy() for key in node.args["order"].expressions]
+            peers = exp.Window(this=exp.Count(this=exp.Star()), partition_by=keys)
+            node.replace(exp.case().when(peers.eq(1), node.copy()))
+            return
         is_day = isinstance(node, exp.CurrentDate)
         moment = exp.Literal.string(f"{year}-07-19" + " 13:17:23" * (not is_day))
         later = exp.cast(moment, "date" if is_day else "timestamp")
@@ -83,8 +90,19 @@ def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> D
         for node in variant.query.walk()
         if (is_clock(node) and (not stopped or isinstance(node, exp.CurrentDate)))
         or (isinstance(node, exp.RowNumber) and node.parent and node.parent.find(exp.Column))
+        or _heeds_ties(node)
     ]
     return replace(found[0], twins=tuple(found[1:])) if found else None
+
+
+def _heeds_ties(node: exp.Expr) -> bool:
+    """Whether it is a window whose value depends on the order of rows that tie."""
+    if not isinstance(node, exp.Window) or not (order := node.args.get("order")):
+        return False
+    spec = node.args.get("spec") or exp.WindowSpec()
+    is_whole = {spec.text(end).lower() for end in ("start", "end")} == {"unbounded"}
+    by_rows = spec.text("kind").lower() == "rows" and not is_whole
+    return bool(order.find(exp.Column) and (by_rows or node.this.find(*_PICKS)))
 
 
 def backwards(fixture: Fixture) -> Fixture:

@@ -180,7 +180,6 @@ def _when(node: exp.Expr, case: str) -> str:
 
 
 def _column(node: exp.Expr) -> str:
-    assert node.parent
     return f"{_subject(node)} goes by {_short(node)}"
 
 
@@ -207,6 +206,8 @@ def _end(key: exp.Expr, is_top: bool) -> str:
 
 def _order(key: exp.Expr) -> str:
     window, is_down = key.find_ancestor(exp.Window), bool(key.args.get("desc"))
+    if _keeps_one(key):
+        return f"keeps only the row with {_end(key, is_down)}"
     pick = window and window.this.find(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
     if isinstance(pick, exp.Lag | exp.Lead):
         which = "next" if isinstance(pick, exp.Lead) != is_down else "previous"
@@ -216,6 +217,28 @@ def _order(key: exp.Expr) -> str:
             f"{_subject(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
         )
     return f"{_subject(key)} starts from {_end(key, is_down)}"
+
+
+def _partition(key: exp.Expr) -> str:
+    what = "keeps a row" if _keeps_one(key) else f"{_subject(key)} is separate"
+    return f"{what} for each {_short(key)}"
+
+
+def _keeps_one(key: exp.Expr) -> bool:
+    """Whether it is a key of a de-duplication."""
+    tests = key.root().find_all(exp.EQ, exp.LTE)
+    filters = (each for each in tests if each.find_ancestor(exp.Where, exp.Qualify))
+    window = key.find_ancestor(exp.Window)
+    return bool(window) and any(_numbering(each) is window for each in filters)
+
+
+def _numbering(node: exp.Expr) -> exp.Window | None:
+    """The `row_number` that a condition compares with 1."""
+    if not (isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1"):
+        return None
+    named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
+    window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
+    return window if window and isinstance(window.this, exp.RowNumber) else None
 
 
 def _total(node: exp.Expr) -> str:
@@ -255,16 +278,9 @@ def _counted(distinct: exp.Distinct) -> str:
 
 
 def _filter(node: exp.Expr) -> str:
-    if isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1":
-        named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
-        window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
-        if (
-            window
-            and isinstance(window.this, exp.RowNumber)
-            and (order := window.args.get("order"))
-        ):
-            key = order.expressions[0]
-            return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
+    if (window := _numbering(node)) and (order := window.args.get("order")):
+        key = order.expressions[0]
+        return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
     return f"keeps only rows where {_short(node)}"
 
 
@@ -280,7 +296,7 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "arithmetic": _step,
     "coalesce_dropped": _fallback,
     "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
-    "window_partition": lambda n: f"{_subject(n)} is separate for each {_short(n)}",
+    "window_partition": _partition,
     "window_order": _order,
     "order_reversed": _order,
     "aggregate_swapped": _total,
