@@ -19,9 +19,11 @@ from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
+from dbt_dex.commands.mutate.suggest.listed import column_lists
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.polish import vocabulary
 from dbt_dex.commands.mutate.suggest.search import Case, Search
-from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, promise, test_name
+from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -56,6 +58,7 @@ class Suggester:
         self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
         self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
         self._benches: list[Bench] = []
+        self._words = vocabulary(self._knowledge.project)
 
     def stamp(self, subject: Subject) -> str:
         """Changes with the settings of the search, and with the files that it wrote."""
@@ -179,7 +182,7 @@ class Suggester:
         defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
         self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, loose))
-        search = Search(bench, Oracle(bench, slotted, defects), list(defects))
+        search = Search(bench, Oracle(bench, slotted, defects), list(defects), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
         for allowed in [inputs, *[loose] * (loose != inputs)]:
             inventor = Inventor(reading.names, replace(bench, inputs=allowed))
@@ -188,11 +191,14 @@ class Suggester:
         if not search.had_rows:
             reason = "no invented rows gave a short result that stays the same from run to run"
         reasons, names = dict.fromkeys(mutants, reason), dict[Mutant, str]()
+        lists = column_lists(self._knowledge.compiler, node, over.dialect)
 
         def accept(case: Case) -> bool:
-            lean, whole = (self._definition(bench, case, tests, each) for each in (True, False))
+            lean, whole = (
+                self._definition(bench, case, tests, each, lists) for each in (True, False)
+            )
             forms = [lean, *[whole] * (whole != lean)]
-            if not (test := next((each for each in forms if _passes(lab, node.id, each)), None)):
+            if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
                 reasons[case.mutant] = "dbt did not confirm the test that was found" + (
                     ", as its macros ask the catalog about a parent"
                     * bool(self._knowledge.compiler.reads(node.id))
@@ -207,7 +213,7 @@ class Suggester:
         return reasons
 
     def _definition(
-        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool
+        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool, macros: dict[str, str]
     ) -> dict[str, Any]:
         node, shown = bench.over.node, case.expected.records(case.columns)
         sentence = promise(case.mutant.defect, shown)
@@ -217,10 +223,9 @@ class Suggester:
         name = next(
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
-        about = (
-            f"{sentence[0].upper()}{sentence[1:]}.\nFails if {case.mutant.record['description']}."
-        )
-        return definition(bench, name, f"{about}\nThen {case.effect}.\n", case.fixture, shown, lean)
+        about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(case.mutant)}."
+        about += f"\nThen {case.effect}.\n"
+        return definition(bench, name, about, case.fixture, shown, lean, macros)
 
 
 def _has_test(mutant: dict[str, Any]) -> bool:
@@ -248,12 +253,3 @@ def _beside(
 
 def _purpose(test: dict[str, Any]) -> list[str]:
     return [line for line in test["description"].splitlines() if line.startswith("Fails if")]
-
-
-def _passes(lab: Lab, model: str, test: dict[str, Any]) -> bool:
-    """Under dbt's own runner."""
-    key = lab.add_unit_test(model, test)
-    try:
-        return lab.run_unit_test(model, key, lab.unit_sql(key)) == "pass"
-    except CompileError:
-        return False

@@ -1,9 +1,11 @@
 """Search invented fixtures for those that tell a model from its mutants, and shrink them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+
+from sqlglot import exp
 
 from dbt_dex.analysis.fixtures.bench import Bench, Output
 from dbt_dex.analysis.fixtures.inputs import Fixture
@@ -12,17 +14,21 @@ from dbt_dex.analysis.fixtures.pool import Breeder
 from dbt_dex.analysis.fixtures.shrink import shrinking, size
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
+from dbt_dex.commands.mutate.suggest.polish import Polisher
 from dbt_dex.commands.mutate.suggest.shown import Showing, effect, is_dull
 from dbt_dex.commands.mutate.suggest.steady import Expected, differs
 from dbt_dex.sql.trail import Root
 
 MOST_EXPECTED = 12
+NEIGHBOURS = 4
 TRIES = 3
 """Fixtures that are shrunk for one mutant before it is given up."""
 _SUBTLE = ("join_type", "boundary", "join_condition_dropped", "window_partition")
+_LIMITS = (exp.GT, exp.GTE, exp.LT, exp.LTE)
 _GROSS = ("predicate_negated", "and_or_swapped", "wrong_constant", "wrong_column", "date_unit")
 """Tests for the subtle defects come first, since they kill the gross ones beside them."""
-_OF_VALUES = ("arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit")
+_OF_VALUES = {"arithmetic", "ratio_inverted", "aggregate_swapped", "wrong_column", "date_unit"}
+_OF_VALUES |= {"window_order", "window_shifted", "order_reversed"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,10 @@ class Case:
 
 
 class Search:
-    def __init__(self, bench: Bench, oracle: Oracle, mutants: list[Mutant]) -> None:
+    def __init__(
+        self, bench: Bench, oracle: Oracle, mutants: list[Mutant], words: Mapping[str, list[str]]
+    ) -> None:
+        self._words, self._polishers = words, dict[Mutant, Polisher]()
         self._bench, self._oracle, self._showing = bench, oracle, Showing(bench.over)
         self._deciding: set[Root] = set()
         self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
@@ -48,22 +57,37 @@ class Search:
     def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
         """Until `patience` fixtures in a row tell no further mutant from the model."""
         breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
-        self._deciding = inventor.hints.deciding
+        self._deciding, polisher = inventor.hints.deciding, Polisher(inventor, self._words)
         roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
             parents = self._fruitful[-60:] if rounds % 3 != 2 else None
-            pool = breeder.pool(style, parents, rounds > 0 and self._bench.is_wide)
+            pool = breeder.pool(style, parents)
+            for fixture, aim in self._leads(alive, rng, breeder.size):
+                pool.append(inventor.aimed(rng, fixture, style, aim))
             usable = sorted(self._oracle.usable(pool), key=partial(_oddness, inventor))
             told = iter(self._oracle.tell([(m, fixture) for m in alive for fixture in usable]))
             for mutant in alive:
                 found = [fixture for fixture in usable if next(told)]
-                self._hits[mutant] = found[:TRIES]
+                self._hits[mutant], self._polishers[mutant] = found[:TRIES], polisher
                 # What few fixtures can show lies deep in the model, and so may its neighbours.
                 self._fruitful += found[:2] * (len(found) < len(usable) / 4)
             self.had_rows |= bool(usable)
             idle = 0 if any(self._hits[each] for each in alive) else idle + len(pool)
             rounds += 1
+
+    def _leads(
+        self, alive: list[Mutant], rng: Random, count: int
+    ) -> list[tuple[Fixture, list[Root]]]:
+        """For a mutant that lives: what told one of its neighbours, and the columns it reads."""
+        told, leads = [mutant for mutant, hits in self._hits.items() if hits], []
+        for mutant in rng.sample(alive, min(len(alive), count)) if told else []:
+            node = self._oracle.node(mutant)
+            aim = sorted(self._showing.needs(node) | self._showing.read(node))
+            near = sorted(told, key=partial(_distance, mutant))[:NEIGHBOURS]
+            fixtures = [fixture for each in near for fixture in self._hits[each]]
+            leads += [(rng.choice(fixtures), aim) for _ in range(-(-count // len(alive)))]
+        return leads
 
     def cases(self, accept: Callable[[Case], bool]) -> list[Case]:
         """In waves of one mutant to a line, since its test may well kill the others there."""
@@ -89,8 +113,7 @@ class Search:
 
     def _shrunk(self, wave: list[Mutant]) -> list[Fixture]:
         """All at the same pace, so that each step is one question."""
-        inputs, is_wide = self._bench.inputs, self._bench.is_wide
-        steps = {m: shrinking(self._hits[m].pop(0), inputs, self._kept(m), is_wide) for m in wave}
+        steps = {mutant: self._refining(mutant) for mutant in wave}
         offers, small = {mutant: next(step) for mutant, step in steps.items()}, {}
         while offers:
             told = iter(self._oracle.tell([(m, f) for m, each in offers.items() for f in each]))
@@ -102,9 +125,11 @@ class Search:
                     del offers[mutant]
         return [small[mutant] for mutant in wave]
 
-    def _kept(self, mutant: Mutant) -> set[Root]:
-        """A null in a key or a filter would look like the point of the test."""
-        return self._showing.needs(self._oracle.node(mutant)) | self._deciding
+    def _refining(self, mutant: Mutant) -> Generator[list[Fixture], list[bool], Fixture]:
+        # A null in a key or a filter would look like the point of the test.
+        kept, bench = self._showing.needs(self._oracle.node(mutant)) | self._deciding, self._bench
+        small = yield from shrinking(self._hits[mutant].pop(0), bench.inputs, kept, bench.is_wide)
+        return (yield from self._polishers[mutant].polishing(small))
 
     def _credit(self, cases: list[Case]) -> None:
         """Take off the list the mutants that these tests kill too."""
@@ -112,11 +137,7 @@ class Search:
         told = iter(self._oracle.tell(asks, {id(case.fixture): case.columns for case in cases}))
         for mutant in list(self._hits):
             likely = [case for case in cases if next(told)]
-            likely.sort(
-                key=lambda case: abs(
-                    (case.mutant.record["line"] or 0) - (mutant.record["line"] or 0)
-                )
-            )
+            likely.sort(key=lambda case: _distance(case.mutant, mutant))
             sql, bench = self._oracle.sql(mutant) if likely else "", self._bench
             likely = likely[: 1 if self._oracle.is_exact(mutant) else None]
             found = (
@@ -148,10 +169,16 @@ def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, bool, int, int
     return has_nulls, any(inventor.reversals(fixture)), *size(fixture)
 
 
+def _distance(one: Mutant, other: Mutant) -> int:
+    return abs(int(one.record["line"] or 0) - int(other.record["line"] or 0))
+
+
 def _alike(one: Case, other: Case) -> bool:
     return one.fixture == other.fixture and set(other.columns) <= set(one.columns)
 
 
 def _subtlety(mutant: Mutant) -> int:
     name = mutant.defect.operator.name
+    if name == "wrong_constant" and isinstance(mutant.defect.node.parent, _LIMITS):
+        return len(_SUBTLE) - 1
     return _SUBTLE.index(name) if name in _SUBTLE else len(_SUBTLE) + (name in _GROSS)

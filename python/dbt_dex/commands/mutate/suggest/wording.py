@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dbt_dex.commands.mutate.operators import quoted
 from dbt_dex.commands.mutate.sites import Defect
+from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.shown import spoken
 from dbt_dex.sql.parse import INLINED
 
@@ -43,6 +44,14 @@ def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
     }
     is_plain = len(values) == 1 and values <= {"true", "false", "null"}
     return sentence.replace(_OUTCOME, f"is {values.pop()}" if is_plain else "is right")
+
+
+def failure(mutant: Mutant) -> str:
+    """The defect, with its column's name for SQL that is too long to quote whole."""
+    defect = mutant.defect
+    text = re.sub(r"^`[^`]*\.\.\.`", lambda _: _subject(defect.node), defect.description)
+    where = f", in the CTE {defect.cte}" if defect.cte else ""
+    return text + where + ", in an incremental run" * mutant.incremental
 
 
 def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
@@ -115,7 +124,7 @@ def _boundary(node: exp.Expr) -> str:
     if isinstance(holder, exp.Where | exp.Having | exp.Qualify):
         return f"{'keeps' if holds else 'drops'} a row when {case}"
     if isinstance(holder, exp.Join):
-        return f"{'joins' if holds else 'does not join'} when {case}"
+        return f"{'joins' if holds else 'does not join'} {_table(holder.this)} when {case}"
     if isinstance(node.parent, exp.Alias):
         return f"{_subject(node)} is {str(holds).lower()} at exactly {_short(limit)}"
     return f"{_subject(node)} {_OUTCOME} when {case}"
@@ -154,17 +163,23 @@ def _connector(node: exp.Connector) -> str:
 def _constant(node: exp.Expr) -> str:
     assert node.parent
     if isinstance(node.parent, exp.In):
-        return f"{_subject(node)} covers {_short(node.parent.this)} {_short(node)}"
+        return _when(node, f"{_short(node.parent.this)} is {_short(node)}")
     if isinstance(node.parent, exp.Mul | exp.Div):
         return _step(node.parent)
     if (subject := _subject(node)) == "the filter":
         return _filter(node.parent)
-    verb = "looks for" if isinstance(node.parent, exp.EQ) else "has its limit at"
-    return f"{subject} {verb} {node.name}"
+    if isinstance(node.parent, exp.EQ) and node is node.parent.right:
+        return _when(node, f"{_short(node.parent.left)} is {node.name}")
+    return f"{subject} has its limit at {node.name}"
+
+
+def _when(node: exp.Expr, case: str) -> str:
+    if (subject := _subject(node)) == "the filter":
+        return f"{'drops' if node.find_ancestor(exp.Not) else 'keeps'} a row when {case}"
+    return f"{subject} {_OUTCOME} when {case}"
 
 
 def _column(node: exp.Expr) -> str:
-    assert node.parent
     return f"{_subject(node)} goes by {_short(node)}"
 
 
@@ -177,6 +192,10 @@ def _step(node: exp.Binary) -> str:
         return f"{subject} is in {units[0].lower()}s"
     if is_scaled and "cent" in node.left.sql().lower():
         return f"{subject} is converted from cents"
+    whole = node.find_ancestor(exp.Alias) or node
+    if not node.right.find(exp.Column) and node.right.find(exp.Interval, exp.Mul, exp.Div):
+        column = node.left.find(exp.Column) or whole.find(exp.Column)
+        return f"{subject} is worked out from {_short(column or node.left)}"
     return f"{subject} {_STEPS[node.key]} {_short(node.right)}"
 
 
@@ -187,6 +206,8 @@ def _end(key: exp.Expr, is_top: bool) -> str:
 
 def _order(key: exp.Expr) -> str:
     window, is_down = key.find_ancestor(exp.Window), bool(key.args.get("desc"))
+    if _keeps_one(key):
+        return f"keeps only the row with {_end(key, is_down)}"
     pick = window and window.this.find(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
     if isinstance(pick, exp.Lag | exp.Lead):
         which = "next" if isinstance(pick, exp.Lead) != is_down else "previous"
@@ -196,6 +217,28 @@ def _order(key: exp.Expr) -> str:
             f"{_subject(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
         )
     return f"{_subject(key)} starts from {_end(key, is_down)}"
+
+
+def _partition(key: exp.Expr) -> str:
+    what = "keeps a row" if _keeps_one(key) else f"{_subject(key)} is separate"
+    return f"{what} for each {_short(key)}"
+
+
+def _keeps_one(key: exp.Expr) -> bool:
+    """Whether it is a key of a de-duplication."""
+    tests = key.root().find_all(exp.EQ, exp.LTE)
+    filters = (each for each in tests if each.find_ancestor(exp.Where, exp.Qualify))
+    window = key.find_ancestor(exp.Window)
+    return bool(window) and any(_numbering(each) is window for each in filters)
+
+
+def _numbering(node: exp.Expr) -> exp.Window | None:
+    """The `row_number` that a condition compares with 1."""
+    if not (isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1"):
+        return None
+    named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
+    window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
+    return window if window and isinstance(window.this, exp.RowNumber) else None
 
 
 def _total(node: exp.Expr) -> str:
@@ -235,16 +278,9 @@ def _counted(distinct: exp.Distinct) -> str:
 
 
 def _filter(node: exp.Expr) -> str:
-    if isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1":
-        named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
-        window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
-        if (
-            window
-            and isinstance(window.this, exp.RowNumber)
-            and (order := window.args.get("order"))
-        ):
-            key = order.expressions[0]
-            return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
+    if (window := _numbering(node)) and (order := window.args.get("order")):
+        key = order.expressions[0]
+        return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
     return f"keeps only rows where {_short(node)}"
 
 
@@ -260,7 +296,7 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "arithmetic": _step,
     "coalesce_dropped": _fallback,
     "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
-    "window_partition": lambda n: f"{_subject(n)} is separate for each {_short(n)}",
+    "window_partition": _partition,
     "window_order": _order,
     "order_reversed": _order,
     "aggregate_swapped": _total,
