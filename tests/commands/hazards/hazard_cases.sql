@@ -209,6 +209,57 @@ select parcel_id,
     weight - lag(weight) over (partition by parcel_id order by scanned_at) as gained
 from {scans}
 
+-- last_scan: unstable_pick
+with numbered as (
+    select *, row_number() over (partition by parcel_id order by scanned_at desc) as n -- here
+    from {scans}
+)
+select parcel_id, weight from numbered where n = 1
+
+-- scans_in_turn:
+select weight, row_number() over (partition by parcel_id order by scanned_at) as n from {scans}
+
+-- running_weight: unstable_pick
+select depot_id,
+    sum(weight) over (partition by parcel_id order by weight rows unbounded preceding) as w -- here
+from {scans}
+
+-- running_weight_with_a_tiebreak:
+select scanned_at,
+    sum(weight) over (partition by depot_id order by weight, parcel_id rows unbounded preceding) as w
+from {scans}
+
+-- tiebreak_that_is_no_key: unstable_pick
+select order_id,
+    row_number() over (partition by market order by total, customer_id) as n -- here
+from {orders}
+
+-- numbered_after_a_join: unstable_pick
+select l.sku,
+    row_number() over (partition by o.order_id order by o.placed_at) as n -- here
+from {orders} o join {lines} l on l.order_id = o.order_id
+
+-- two_picks_in_a_row: unstable_pick unstable_pick
+with latest as (
+    select customer_id, total,
+        row_number() over (partition by customer_id order by placed_at desc) as n -- here
+    from {orders}
+)
+select customer_id from latest where n = 1
+order by total desc limit 1 -- here
+
+-- second_tie_does_not_show: unstable_pick
+with latest as (
+    select customer_id, total,
+        row_number() over (partition by customer_id order by placed_at desc) as n -- here
+    from {orders}
+)
+select total from latest where n = 1 order by total desc limit 1
+
+-- drawn_by_lot:
+with drawn as (select customer_id, random() as lot from {customers})
+select customer_id, row_number() over (order by lot) as place from drawn
+
 -- spells_that_last:
 select order_id, lag(status) over (partition by customer_id order by since) as earlier
 from {spells} where till > since or (till is null and since is not null)

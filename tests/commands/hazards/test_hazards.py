@@ -100,14 +100,19 @@ def test_a_model_raises_its_rules_at_their_line_and_no_other(result, name):
 
 
 def test_a_key_that_is_only_relied_on_is_one_info(result):
-    found = {each["node"].split(".")[-1]: each for each in result.findings("untested_key")}
-    assert {name: each["subject"] for name, each in found.items()} == {
-        "notes": "order_id",
-        "scans": "parcel_id + scanned_at",
-    }
-    finding = found["notes"]
-    assert finding["column"] == "order_id" and len(result.findings("untested_key")) == len(found)
+    found = sorted(result.findings("untested_key"), key=lambda f: (f["node"], f["subject"]))
+    assert [(each["node"], each["column"], each["subject"]) for each in found] == [
+        ("seed.sample.notes", "order_id", "order_id"),
+        ("seed.sample.scans", None, "depot_id + parcel_id + weight"),
+        ("seed.sample.scans", None, "parcel_id + scanned_at"),
+    ]
+    finding = found[0]
     assert finding["severity"] == "info" and "relies_on_a_key" in finding["message"]
+
+
+def test_a_tie_that_only_a_join_makes_names_the_join(result):
+    named = [f for f in result.findings("unstable_pick") if "the join to lines" in f["message"]]
+    assert [each["node"] for each in named] == ["model.sample.numbered_after_a_join"]
 
 
 def test_witnesses_are_small_and_hold_no_real_value(project, result):

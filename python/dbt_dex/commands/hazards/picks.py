@@ -1,8 +1,10 @@
 """Picks among rows that tie."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -11,7 +13,7 @@ from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.commands.hazards.suspect import Accused, Suspect
 from dbt_dex.core.rules import Rule
 from dbt_dex.sql.chain import aggregates
-from dbt_dex.sql.facts import closure, grouping, term, unaliased
+from dbt_dex.sql.facts import ROW, closure, grouping, term, unaliased
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.sql.spelling import sources_of
 
@@ -36,23 +38,53 @@ _BY_PLACE = (
     exp.Ntile,
 )
 _UNORDERED = ("nested", "json", "other")
+_FOR_JOINS = "If one match is meant, join on the whole key. If not, add that key to the ORDER BY."
+
+
+class Tie(NamedTuple):
+    suspect: Suspect
+    holders: Sequence[exp.Expr]
+    """The windows, or the query, whose ORDER BY lets rows tie."""
+    columns: list[exp.Expr]
+    """What would break the tie."""
 
 
 def suspects(model: Accused) -> Iterator[Suspect]:
+    """All of a model's ties are broken and one is turned round, so that it alone is to blame."""
+    ties = list(_ties(model))
+
+    def broken(turned: Tie | None) -> str:
+        return model.rewritten(
+            [
+                (holder, partial(_break_ties, tie.columns, tie is turned))
+                for tie in ties
+                for holder in tie.holders
+            ]
+        )
+
+    settled = broken(None) if ties else ""
+    for tie in ties:
+        yield replace(tie.suspect, proofs=[model.differ(settled, broken(tie))])
+    for node in model.find(exp.ArgMax, exp.ArgMin, exp.Bracket, exp.First, exp.Last):
+        if node.parent_select and (
+            isinstance(node, exp.ArgMax | exp.ArgMin) or _is_ordered_pick(node)
+        ):
+            yield from _of_aggregate(model, node.parent_select, node)
+
+
+def _ties(model: Accused) -> Iterator[Tie]:
     for select in model.find(exp.Select):
         alike: dict[tuple[exp.Expr, ...], list[exp.Window]] = {}
         for node in own_nodes(select):
             if isinstance(node, exp.Window) and node.arg_key != "windows" and _goes_by_place(node):
                 alike.setdefault(tuple(_part(node, "partition_by") + _order(node)), []).append(node)
-            elif isinstance(node, exp.ArgMax | exp.ArgMin) or _is_ordered_pick(node):
-                yield from _of_aggregate(model, select, node)
         for shared, windows in alike.items():
             yield from _of_windows(model, select, list(shared), windows)
         if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
             keys = [*on.expressions, *_order(select)]
             if _can_tie(model, select, keys):
-                edit = partial(_break_ties, _columns(model, select), lambda copy: [copy])
-                yield _suspect(model, select, distinct, "DISTINCT ON", keys, edit)
+                suspect = _suspect(model, select, distinct, "DISTINCT ON", keys)
+                yield Tie(suspect, [select], _columns(model, select))
     for limit in model.find(exp.Limit, exp.Fetch):
         yield from _of_limit(model, limit)
 
@@ -110,71 +142,85 @@ def _families(model: Accused, value: exp.Expr) -> set[str]:
     return {cell.family for cell in cells if cell}
 
 
-def _break_ties(
-    columns: list[exp.Expr],
-    holders: Callable[[exp.Expr], list[exp.Expr]],
-    descending: bool,
-    copy: exp.Expr,
-) -> None:
-    for holder in holders(copy):
-        keys = [key.copy() for order in _part(holder, "order") for key in order.expressions]
-        if not keys and (distinct := holder.args.get("distinct")) and distinct.args.get("on"):
-            keys = [exp.Ordered(this=each.copy()) for each in distinct.args["on"].expressions]
-        keys += [
-            exp.Ordered(this=c.copy(), desc=descending, nulls_first=descending) for c in columns
-        ]
-        if isinstance(holder, exp.Window):
-            parts = [each.copy() for each in _part(holder, "partition_by")]
-            spec = next((each.copy() for each in _part(holder, "spec")), None)
-            holder.set("partition_by", parts)
-            holder.set("spec", spec)
-            holder.set("alias", None)
-        holder.set("order", exp.Order(expressions=keys))
+def _break_ties(columns: list[exp.Expr], descending: bool, holder: exp.Expr) -> None:
+    keys = [key.copy() for order in _part(holder, "order") for key in order.expressions]
+    if not keys and (distinct := holder.args.get("distinct")) and distinct.args.get("on"):
+        keys = [exp.Ordered(this=each.copy()) for each in distinct.args["on"].expressions]
+    keys += [exp.Ordered(this=c.copy(), desc=descending, nulls_first=descending) for c in columns]
+    if isinstance(holder, exp.Window):
+        parts = [each.copy() for each in _part(holder, "partition_by")]
+        spec = next((each.copy() for each in _part(holder, "spec")), None)
+        holder.set("partition_by", parts)
+        holder.set("spec", spec)
+        holder.set("alias", None)
+    holder.set("order", exp.Order(expressions=keys))
 
 
 def _suspect(
-    model: Accused,
-    query: exp.Expr,
-    place: exp.Expr,
-    what: str,
-    keys: list[exp.Expr],
-    edit: Callable[[bool, exp.Expr], None],
-    style: Style | None = None,
+    model: Accused, query: exp.Expr, place: exp.Expr, what: str, keys: list[exp.Expr]
 ) -> Suspect:
-    one, other = (model.edited(query, partial(edit, descending)) for descending in (False, True))
     named = [model.text(unaliased(query, k) if isinstance(query, exp.Select) else k) for k in keys]
     tie = f"tie on {', '.join(dict.fromkeys(named))}" if named else "are in no order"
     text = f"{what} depends on the order of rows that {tie}."
-    subject = " ".join([what, *named]).replace("`", "")
-    proofs = [model.differ(one, other)]
-    return Suspect(UNSTABLE_PICK, place, subject, text, proofs, style=style or Style())
+    return Suspect(UNSTABLE_PICK, place, " ".join([what, *named]).replace("`", ""), text, [])
 
 
 def _of_windows(
     model: Accused, select: exp.Select, keys: list[exp.Expr], windows: list[exp.Window]
-) -> Iterator[Suspect]:
+) -> Iterator[Tie]:
     if not _can_tie(model, select, keys) or not (columns := _columns(model, select)):
         return
     # Nothing says that two rows of a relation with no key can share an instant, unless they are
-    # numbered in order to keep one.
+    # numbered in order to keep one, or that they can share the id that is to break their tie.
     slots = {slot for each in keys for slot, _ in model.trail.roots(each) if slot in model.inputs}
     is_timed = any("timestamp" in _families(model, each) for each in keys)
     numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
-    is_doubtful = is_timed and not (numbers and len(slots) == 1)
+    is_doubtful = is_timed and not (len(slots) == 1 and _decide(model, numbers))
     if is_doubtful and (others := _entities(model, select, keys, columns)):
         is_doubtful, columns = False, others
-    if is_doubtful and not any(model.inputs[slot].facts.keys for slot in slots):
+    is_keyless = not any(model.inputs[slot].facts.keys for slot in slots)
+    if is_keyless and (is_doubtful or _has_tiebreak(model, windows[0])):
         model.relies_on(keys)
         return
-    places = [n for n, node in enumerate(own_nodes(select)) if any(node is w for w in windows)]
-
-    def holders(copy: exp.Expr) -> list[exp.Expr]:
-        return [node for n, node in enumerate(list(own_nodes(copy))) if n in places]
-
     first = (numbers or windows)[0]
     what = f"`{model.text(first.this)[1:].partition('(')[0]}`"
-    suspect = _suspect(model, select, first, what, keys, partial(_break_ties, columns, holders))
-    yield replace(suspect, admits=partial(_repeats_only_keyed, model)) if is_doubtful else suspect
+    suspect = _suspect(model, select, first, what, keys)
+    if name := _repeating_join(model, select, keys):
+        suspect.message += f" Only the join to {name} gives such rows, by matching one row twice."
+        suspect.fix = _FOR_JOINS
+    if is_doubtful:
+        suspect.admits = partial(_repeats_only_keyed, model)
+    yield Tie(suspect, windows, columns)
+
+
+def _decide(model: Accused, windows: list[exp.Window]) -> bool:
+    """Whether one of them decides which rows are kept, joined or aggregated."""
+    clauses = model.find(exp.Where, exp.Qualify, exp.Join, exp.AggFunc) if windows else []
+    nodes = (n for c in clauses for n in model.trail.walk(c, lambda n: [*n.iter_expressions()]))
+    return not set(map(id, windows)).isdisjoint(map(id, nodes))
+
+
+def _is_id(model: Accused, name: str) -> bool:
+    return model.knowledge.reading.names.words(name)[-1:] == ["id"]
+
+
+def _has_tiebreak(model: Accused, window: exp.Window) -> bool:
+    """Whether its order goes on to an id, after what it is meant to go by."""
+    order = [each for each in _order(window) if each not in _part(window, "partition_by")]
+    ids = [isinstance(each, exp.Column) and _is_id(model, each.name) for each in order]
+    return (False, True) in pairwise(ids)
+
+
+def _repeating_join(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> str | None:
+    """The one joined source whose rows the keys do not tell apart, if they do all others."""
+    fixed, sources = _fixed(model, select, keys), sources_of(select)
+    loose = [each for each in sources if (each.alias_or_name, ROW) not in fixed]
+    is_one = len(loose) == 1 and loose[0] is not sources[0] and not aggregates(select)
+    return model.name(loose[0]) if is_one else None
+
+
+def _fixed(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> set[Hashable]:
+    return closure((term(unaliased(select, key)) for key in keys), model.joined(select).rules)
 
 
 def _entities(
@@ -183,13 +229,12 @@ def _entities(
     """The ids that other windows keep apart, and these keys do not. Two can share an instant."""
     parts = (key for window in model.find(exp.Window) for key in _part(window, "partition_by"))
     apart = {root for key in parts for root in model.trail.copies(key)}
-    fixed = closure((term(unaliased(select, key)) for key in keys), model.joined(select).rules)
-    words = model.knowledge.reading.names.words
+    fixed = _fixed(model, select, keys)
     return [
         column
         for column in columns
         if term(column) not in fixed
-        and any(words(name)[-1:] == ["id"] for _, name in apart & {*model.trail.copies(column)})
+        and any(_is_id(model, name) for _, name in apart & {*model.trail.copies(column)})
     ]
 
 
@@ -207,7 +252,7 @@ def _of_aggregate(model: Accused, select: exp.Select, node: exp.Expr) -> Iterato
         yield Suspect(UNSTABLE_PICK, node, model.text(node).strip("`"), text, proofs, fix)
 
 
-def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Suspect]:
+def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Tie]:
     query, count = limit.parent, limit.expression or limit.args.get("count")
     if not isinstance(query, exp.Select | exp.SetOperation) or not (count and count.is_int):
         return
@@ -216,6 +261,6 @@ def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Suspect]:
         return
     if not isinstance(query, exp.Select) or _can_tie(model, query, keys):
         places: list[exp.Expr] = [exp.Literal.number(n + 1) for n in range(len(query.selects))]
-        edit = partial(_break_ties, places, lambda copy: [copy])
-        style = Style(rows=(most + 1, most + 2)) if most > 1 else None
-        yield _suspect(model, query, limit, f"LIMIT {most}", keys, edit, style)
+        suspect = _suspect(model, query, limit, f"LIMIT {most}", keys)
+        suspect.style = Style(rows=(most + 1, most + 2)) if most > 1 else Style()
+        yield Tie(suspect, [query], places)

@@ -77,10 +77,10 @@ class Prover:
             ):
                 pairs = zip(results, self._bench.run(self._model.sql, pool), strict=True)
                 both = [(a, b) for a, b in pairs if a and b]
-                names = both[0][0].names if both else []
-                self._model.steady = [
-                    n for n in names if not any(a.differs(b, [n]) for a, b in both)
-                ]
+                # Together, since a random rank gives the same numbers each time, to other rows.
+                steady = self._model.steady = []
+                for name in both[0][0].names if both else ():
+                    steady += [name] * (not any(a.differs(b, [*steady, name]) for a, b in both))
         return self._pools[key]
 
     def _run(self, sql: str, fixtures: list[Fixture], remember: bool) -> list[Output | None]:

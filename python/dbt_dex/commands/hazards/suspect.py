@@ -1,8 +1,9 @@
 """A model under suspicion, and a suspicion with what would prove it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -126,18 +127,31 @@ class Accused:
         return self.query.sql(self.dialect, comments=False)
 
     def edited(self, node: exp.Expr, edit: Callable[[Any], object]) -> str:
-        """The model's SQL after an edit of a copy of `node`. Only its CTE is written anew."""
-        ctes = self.query.args.get("with_")
-        part, path = node, []
-        while part.parent and part.parent is not ctes:
-            path.append((part.arg_key or "", part.index))
-            part = part.parent
-        twin = copy = part.copy()
-        for key, index in reversed(path):
-            twin = twin.args[key] if index is None else twin.args[key][index]
-        edit(twin)
-        old, new = part.sql(self.dialect, comments=False), copy.sql(self.dialect, comments=False)
-        return self.over.runnable(self._whole.replace(old, new, 1))
+        """The model's SQL after an edit of a copy of `node`."""
+        return self.rewritten([(node, edit)])
+
+    def rewritten(self, edits: Sequence[tuple[exp.Expr, Callable[[Any], object]]]) -> str:
+        """The same after several edits. Only the CTEs that hold them are written anew."""
+        ctes, sql = self.query.args.get("with_"), self._whole
+        copies: dict[int, tuple[exp.Expr, exp.Expr]] = {}
+        twins = []
+        if not all(any(c is ctes for c in _above(node)) for node, _ in edits):
+            ctes = None  # the main query is edited, and it holds them all
+        for node, edit in edits:
+            path = list(takewhile(lambda each: each is not ctes, _above(node)))
+            if id(part := path.pop()) not in copies:
+                copies[id(part)] = part, part.copy()
+            twin = copies[id(part)][1]
+            for step in reversed(path):
+                held = twin.args[step.arg_key or ""]
+                twin = held if step.index is None else held[step.index]
+            twins.append((twin, edit))
+        for twin, edit in twins:
+            edit(twin)
+        for pair in copies.values():
+            old, new = (each.sql(self.dialect, comments=False) for each in pair)
+            sql = sql.replace(old, new, 1)
+        return self.over.runnable(sql)
 
     def name(self, source: exp.Expr) -> str:
         """What the author calls a source: its parent's name, or its CTE's."""
@@ -169,3 +183,10 @@ class Accused:
             # A mere part of a key is known to repeat, so no test can be asked for.
             if not any(names < set(key) for key in self.inputs[str(slot)].known.proven.keys):
                 self.relied_on.append((str(slot), tuple(sorted(names))))
+
+
+def _above(node: exp.Expr | None) -> Iterator[exp.Expr]:
+    """It and its ancestors."""
+    while node:
+        yield node
+        node = node.parent
