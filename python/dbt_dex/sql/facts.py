@@ -14,6 +14,8 @@ from dbt_dex.sql.spelling import joins_of
 Terms = frozenset[Hashable]
 Dependency = tuple[Terms, Terms]
 """Rows that agree on the first terms agree on the second."""
+_Way = frozenset[int]
+"""Places among a SELECT's terms, which sort as the terms do not."""
 ROW = "*"
 """The term that tells all rows apart. What fixes it is a key."""
 _IS_SET = "!"
@@ -262,10 +264,11 @@ class Joined:
         for each in self._select.selects:
             names.setdefault(term(each), []).append(each.alias_or_name)
             names.setdefault(_flag(each.unalias()), []).append(each.alias_or_name + _IS_SET)
-        ways = _ways([t for t in names if t != ROW], rules)
-        starts = {way for given, _ in rules for way in _together(given, ways)} | {Terms()}
+        shown = [t for t in names if t != ROW]
+        ways = _ways(shown, rules)
+        starts = {way for given, _ in rules for way in _together(given, ways)} | {_Way()}
         found = set()
-        for start in starts:
+        for start in ([shown[place] for place in way] for way in starts):
             reached = closure(start, rules) & names.keys()
             fixed: Terms = frozenset(
                 [ROW] if ROW in reached else (n for t in reached for n in names[t])
@@ -298,9 +301,9 @@ class Joined:
         return isinstance(node, (*constants, *clocks, *_RANKS, exp.Is, exp.Exists))
 
 
-def _ways(shown: list[Hashable], rules: list[Dependency]) -> dict[Hashable, list[Terms]]:
+def _ways(shown: list[Hashable], rules: list[Dependency]) -> dict[Hashable, list[_Way]]:
     """For each term that the shown ones fix, a few sets of them that do."""
-    ways = {each: [frozenset([each])] for each in shown}
+    ways = {each: [frozenset([place])] for place, each in enumerate(shown)}
     is_growing = True
     while is_growing:
         is_growing = False
@@ -313,10 +316,13 @@ def _ways(shown: list[Hashable], rules: list[Dependency]) -> dict[Hashable, list
     return ways
 
 
-def _together(terms: Terms, ways: dict[Hashable, list[Terms]]) -> list[Terms]:
-    found: list[Terms] = [frozenset()]
-    for each in terms:
-        found = [way | more for way in found for more in ways.get(each, ())][:4]
+def _together(terms: Terms, ways: dict[Hashable, list[_Way]]) -> list[_Way]:
+    """Only a few are kept, and the same few in every run."""
+    if not ways.keys() >= terms:
+        return []
+    found = [_Way()]
+    for own in sorted((ways[each] for each in terms), key=lambda own: [*map(sorted, own)]):
+        found = [way | more for way in found for more in own][:4]
     return found
 
 

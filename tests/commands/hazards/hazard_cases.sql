@@ -216,6 +216,18 @@ with numbered as (
 )
 select parcel_id, weight from numbered where n = 1
 
+-- last_stay:
+with numbered as (
+    select *, row_number() over (partition by parcel_id order by started_at desc) as n from {stays}
+)
+select parcel_id, depot from numbered where n = 1
+
+-- last_stay_to_be_booked: unstable_pick
+select parcel_id, depot from (
+    select *, row_number() over (partition by parcel_id order by created_at desc) as n -- here
+    from {stays}
+) numbered where n = 1
+
 -- scans_in_turn:
 select weight, row_number() over (partition by parcel_id order by scanned_at) as n from {scans}
 

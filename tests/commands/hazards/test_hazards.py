@@ -22,6 +22,8 @@ SEEDS = {
     "notes": f"order_id,body\n1,{MARKER}\n",
     "shops": "shop,market,sku,rent,is_main\na,EU,b,4,true\n",
     "scans": "parcel_id,depot_id,scanned_at,weight\n1,1,2020-05-01 10:00:00,3\n",
+    "stays": "parcel_id,depot,started_at,ended_at,created_at,updated_at\n"
+    f"1,a{',2020-05-01 10:00:00' * 4}\n",
 }
 PARENTS = {
     "by_market": "select customer_id, market, count(*) as n from {orders} group by 1, 2",
@@ -105,6 +107,7 @@ def test_a_key_that_is_only_relied_on_is_one_info(result):
         ("seed.sample.notes", "order_id", "order_id"),
         ("seed.sample.scans", None, "depot_id + parcel_id + weight"),
         ("seed.sample.scans", None, "parcel_id + scanned_at"),
+        ("seed.sample.stays", None, "parcel_id + started_at"),
     ]
     finding = found[0]
     assert finding["severity"] == "info" and "relies_on_a_key" in finding["message"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from dbt_dex.analysis.fixtures.domains import ends_what
 from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.analysis.fixtures.invent import Style
 from dbt_dex.commands.hazards.suspect import Accused, Suspect
@@ -171,7 +172,7 @@ def _of_windows(
     if not _can_tie(model, select, keys) or not (columns := _columns(model, select)):
         return
     # Nothing says that two rows of a relation with no key can share an instant, unless they are
-    # numbered in order to keep one, or that they can share the id that is to break their tie.
+    # numbered in order to keep one.
     slots = {slot for each in keys for slot, _ in model.trail.roots(each) if slot in model.inputs}
     is_timed = any("timestamp" in _families(model, each) for each in keys)
     numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
@@ -179,7 +180,8 @@ def _of_windows(
     if is_doubtful and (others := _entities(model, select, keys, columns)):
         is_doubtful, columns = False, others
     is_keyless = not any(model.inputs[slot].facts.keys for slot in slots)
-    if is_keyless and (is_doubtful or _has_tiebreak(model, windows[0])):
+    order = [each for each in _order(windows[0]) if each not in _part(windows[0], "partition_by")]
+    if is_keyless and (is_doubtful or _has_tiebreak(model, order) or _starts_span(model, order)):
         model.relies_on(keys)
         return
     first = (numbers or windows)[0]
@@ -204,9 +206,21 @@ def _is_id(model: Accused, name: str) -> bool:
     return model.knowledge.reading.names.words(name)[-1:] == ["id"]
 
 
-def _has_tiebreak(model: Accused, window: exp.Window) -> bool:
-    """Whether its order goes on to an id, after what it is meant to go by."""
-    order = [each for each in _order(window) if each not in _part(window, "partition_by")]
+def _starts_span(model: Accused, order: list[exp.Expr]) -> bool:
+    """Whether it goes by the instant at which a row begins, in a history whose rows end too."""
+    nodes = (node for key in order for node in model.trail.renamed(key))
+    roots = filter(None, map(model.trail.root, nodes))
+    cells = ((model.inputs[slot].cells, name) for slot, name in roots if slot in model.inputs)
+    return any(
+        ends_what(end, start) and own[start].family == cell.family == "timestamp"
+        for own, start in cells
+        if "created" not in start.lower()  # a row's own life, which others share
+        for end, cell in own.items()
+    )
+
+
+def _has_tiebreak(model: Accused, order: list[exp.Expr]) -> bool:
+    """Whether it goes on to an id, after what it is meant to go by."""
     ids = [isinstance(each, exp.Column) and _is_id(model, each.name) for each in order]
     return (False, True) in pairwise(ids)
 
