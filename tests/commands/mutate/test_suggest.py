@@ -69,7 +69,7 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
     ).exists()
     [kept] = [test for test in tests if test["name"] == "totals_keeps_row_with_no_big"]
     assert kept["description"].startswith("Keeps a row with no `big`.\nFails if the left join")
-    assert kept["description"].endswith("Then the model would give 0 rows.\n")
+    assert kept["description"].endswith("Then the model would give 0 rows, not 1.\n")
     assert kept["given"][0]["rows"] == [{"id": 1}]
     assert kept["expect"]["rows"] == [{"id": 1, "total": 0}]
     assert "latest_keeps_only_row_with_highest_amount" in {test["name"] for test in tests}
@@ -144,7 +144,7 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
         "macros/m.sql": "{% macro listed(columns, more='') %}"
         "{{ columns | map(attribute='name') | join(more ~ ', ') }}{% endmacro %}",
         "models/wide.sql": f"select {{{{ listed(adapter.get_columns_in_relation({sales})) }}}}"
-        f" from {{{{ {sales} }}}} where amount > 7",
+        f", '{{{{ target.schema }}}}.x' as origin from {{{{ {sales} }}}} where amount > 7",
         "models/logic.sql": "select"
         f" {{{{ listed(adapter.get_columns_in_relation({sales}), ' is null') }}}}"
         f" from {{{{ {sales} }}}} where amount > 7",
@@ -157,6 +157,7 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
     assert [*{test["overrides"]["macros"]["listed"] for test in tests}] == [
         "id, person_id, amount, kind, memo\n"
     ]
+    assert "origin" not in str(tests), "another target would give another"
     by_model = {m["node"].split(".")[2]: m["mutants"] for m in outcome.data["models"]}
     assert all("suggested_test" in each for each in by_model["wide"])
     assert not (tmp_path / "models/new/dex_logic.yml").exists()

@@ -4,7 +4,7 @@ import hashlib
 import re
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -219,7 +219,9 @@ class Suggester:
         sentence = promise(case.mutant.defect, shown)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
         taken = {*tests, *(each.name for each in existing)}
-        stem = test_name(node.name, sentence, may_be_long=bench.over.dialect != "postgres")
+        named = partial(test_name, node.name, may_be_long=bench.over.dialect != "postgres")
+        if (stem := named(sentence)) in taken and (cte := case.mutant.defect.cte):
+            stem = named(f"{sentence} in {cte}")
         name = next(
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )

@@ -61,6 +61,9 @@ class Polisher:
         """The cells that a reader would stumble over, each as often as it is odd."""
         for name, rows in fixture.items():
             cells, filled = self._inputs[name].cells, {column for row in rows for column in row}
+            table = self._inputs[name].nodes[0].name.lower()
+            own = [c for c in cells if re.search(r"(?i)(^|_)id$", c)][:1]
+            own = [c for c in own if c.lower().removesuffix("id").strip("_") in table]
             for place, row in enumerate(rows):
                 odd = sorted(filled - row.keys())
                 odd += [c for c, v in row.items() if cells[c].family in NUMBERS and float(v) <= 0]
@@ -73,6 +76,12 @@ class Polisher:
                     if "created" in birth.lower() and "created" not in other.lower():
                         odd += [birth, other] * (row[other] < row[birth])
                 odd += times * (row in rows[:place])
+                # Rows should differ in their own id, and in no text that does not matter.
+                odd += [
+                    c for c in row if c in own and any(r.get(c) == row[c] for r in rows[:place])
+                ]
+                unlike = (c for c, v in row.items() if c not in own and v != rows[0].get(c, v))
+                odd += [c for c in unlike if _PLACEHOLDER.fullmatch(row[c])]
                 yield from ((name, place, column) for column in odd)
 
     def _named(self, fixture: Fixture) -> Fixture:

@@ -156,7 +156,9 @@ class Search:
         if not other or not differs(expected, other) or len(rows.rows) > MOST_EXPECTED:
             return None
         columns = self._showing.columns(self._oracle.node(mutant), expected, other)
-        is_of_values = mutant.defect.operator.name in _OF_VALUES
+        node = mutant.defect.node
+        is_computed = isinstance(node, exp.If) and node.args["true"].find(exp.Column)
+        is_of_values = mutant.defect.operator.name in _OF_VALUES or is_computed
         if is_of_values and self._hits[mutant] and is_dull(rows, columns[-1]):
             return None  # a zero or a null says little of a sum, and another fixture waits
         return Case(mutant, fixture, rows, columns, effect(rows, other, columns), [mutant])

@@ -87,7 +87,8 @@ def is_dull(rows: Output, name: str) -> bool:
 def effect(rows: Output, other: Output, columns: list[str]) -> str:
     """What the test would meet with the defect, in words."""
     if len(rows.rows) != len(other.rows):
-        return f"the model would give {len(other.rows)} row{'s' * (len(other.rows) != 1)}"
+        size = len(other.rows)
+        return f"the model would give {size} row{'s' * (size != 1)}, not {len(rows.rows)}"
     for name in reversed(columns):
         if name in other.names and rows.differs(other, [name]):
             [wrong], [right] = (

@@ -1,5 +1,6 @@
-"""What a test may expect: the columns that depend on no clock, chance or order of rows."""
+"""What a test may expect: the columns that depend on no clock, chance, target or order of rows."""
 
+import re
 from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
@@ -31,6 +32,10 @@ class Steady:
         self._shaken = (shake := shaking(variant, over.clock)) and over.runnable(
             variant.mutated(shake)
         )
+        nodes = [over.node, *(node for each in bench.inputs.values() for node in each.nodes)]
+        places = {re.escape(n.raw.get(key) or "{") for n in nodes for key in ("database", "schema")}
+        self._unfit = re.compile(rf"\{{|(?i:\b({'|'.join(places)})\b)")
+        """Text that dbt would take for Jinja, or that may be another on another target."""
         self.may_vary = any(map(_may_vary, over.query.walk()))
 
     def of(self, fixtures: list[Fixture], strict: bool = False) -> list[Expected | None]:
@@ -40,7 +45,7 @@ class Steady:
         both = run(self._model, fixtures + again)
         runs = [both[:size], *([both[size:]] if both[size:] else [])]
         runs += [run(self._shaken, fixtures)] if self._shaken and any(runs[0]) else []
-        return [_steady(*outputs) for outputs in zip(*runs, strict=True)]
+        return [_steady(self._unfit, *outputs) for outputs in zip(*runs, strict=True)]
 
 
 def _may_vary(node: exp.Expr) -> bool:
@@ -52,7 +57,7 @@ def _may_vary(node: exp.Expr) -> bool:
     )
 
 
-def _steady(rows: Output | None, *others: Output | None) -> Expected | None:
+def _steady(unfit: re.Pattern[str], rows: Output | None, *others: Output | None) -> Expected | None:
     runs = [each for each in others if each]
     if not rows or not rows.rows or len(runs) < len(others):
         return None
@@ -60,7 +65,8 @@ def _steady(rows: Output | None, *others: Output | None) -> Expected | None:
     columns = [
         name
         for name, values in zip(rows.names, zip(*rows.rows, strict=True), strict=True)
-        if all(isinstance(v, _SCALARS) and not (isinstance(v, str) and "{" in v) for v in values)
+        if all(isinstance(v, _SCALARS) for v in values)
+        and not any(unfit.search(v) for v in set(values) if isinstance(v, str))
         and not any(rows.differs(each, [name]) for each in varying)
     ]
     is_steady = columns and not any(rows.differs(each, columns) for each in varying)

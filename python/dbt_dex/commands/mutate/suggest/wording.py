@@ -42,7 +42,7 @@ def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
     values = {
         spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == subject.lower()
     }
-    is_plain = len(values) == 1 and values <= {"true", "false", "null"}
+    is_plain = len(values) == 1 and values <= {"true", "false", "null", "0"}
     return sentence.replace(_OUTCOME, f"is {values.pop()}" if is_plain else "is right")
 
 
@@ -58,7 +58,7 @@ def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
     """The model's name leads, as far as there is room. A long name is better than half of one."""
     for sign, word in _SIGNS.items():
         sentence = sentence.replace(sign, f" {word} ")
-    words = [w for w in re.findall(r"[a-z0-9_]+", sentence.lower()) if w not in _FILLER]
+    words = [w for w in re.findall(r"[a-z0-9][a-z0-9_]*", sentence.lower()) if w not in _FILLER]
     stems = [model.lower(), model.lower().rpartition("__")[2]] if model.isascii() else []
     names = ["_".join([stem, *words]) for stem in stems]
     whole, room = "_".join(words), LONGEST_NAME - len("_99")
@@ -152,7 +152,11 @@ def _branch(branch: exp.If) -> str:
     is_plain = isinstance(result, exp.Literal | exp.Boolean | exp.Null | exp.Column)
     if branch.parent and isinstance(branch.parent.parent, exp.AggFunc):
         return f"{_subject(branch)} takes in rows where {when}"
-    return f"{_subject(branch)} {f'is {_short(result)}' if is_plain else _OUTCOME} when {when}"
+    outcome = f"is {_short(result)}" if is_plain else _OUTCOME
+    if not is_plain and (column := result.find(exp.Column)):
+        is_own = _short(column) == _subject(branch)
+        outcome = "is filled in" if is_own else f"comes from {_short(column)}"
+    return f"{_subject(branch)} {outcome} when {when}"
 
 
 def _connector(node: exp.Connector) -> str:
@@ -281,7 +285,21 @@ def _filter(node: exp.Expr) -> str:
     if (window := _numbering(node)) and (order := window.args.get("order")):
         key = order.expressions[0]
         return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
-    return f"keeps only rows where {_short(node)}"
+    verb, node = ("drops", node.this) if _is_unless(node) else ("keeps only", node)
+    if isinstance(node, exp.Coalesce) and node.expressions == [exp.false()]:
+        node = node.this
+    return f"{verb} rows where {_short(node)}{' is true' * isinstance(node, exp.Column)}"
+
+
+def _is_unless(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Not) and not isinstance(node.this, exp.Is)
+
+
+def _unit(node: exp.Expr) -> str:
+    unit = node.text("unit").lower().removesuffix("s")
+    if isinstance(node, exp.Interval) and node.this.is_string:
+        return f"{_subject(node)} uses an offset of {node.name} {unit}{'s' * (node.name != '1')}"
+    return f"{_subject(node)} counts in {unit}s"
 
 
 _PROMISES: dict[str, Callable[[Any], str]] = {
@@ -307,5 +325,5 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     ),
     "wrong_column": _column,
     "wrong_constant": _constant,
-    "date_unit": lambda n: f"{_subject(n)} counts in {n.text('unit').lower().removesuffix('s')}s",
+    "date_unit": _unit,
 }
