@@ -15,6 +15,9 @@ def main() -> None:
     parser.add_argument("project", type=Path, help="a built dbt project in a clean git checkout")
     parser.add_argument("model", type=Path, help="the model's file, which is edited and restored")
     parser.add_argument("--runs", type=int, default=3, help="runs of each command (default: 3)")
+    parser.add_argument(
+        "--edit", nargs=2, metavar=("OLD", "NEW"), help="default: wrap the model in a subquery"
+    )
     given = parser.parse_args()
 
     def seconds(program: str, *words: str) -> float:
@@ -24,6 +27,11 @@ def main() -> None:
         return time.monotonic() - started
 
     text = given.model.read_bytes()
+    edited = b"select * from (\n" + text + b"\n) edited\n"
+    if given.edit:
+        edited = text.replace(*(each.encode() for each in given.edit))
+    if edited == text:
+        parser.error("the model does not hold that text")
     with tempfile.TemporaryDirectory() as state:
         seconds("dbt", "compile", f"--target-path={state}")
         commands = [
@@ -31,7 +39,7 @@ def main() -> None:
             ("dbt-dex", "check", "--against=HEAD", "--fail-on=never"),
         ]
         try:
-            given.model.write_bytes(b"select * from (\n" + text + b"\n) edited\n")
+            given.model.write_bytes(edited)
             # The first round warms both parse caches.
             rounds = [[seconds(*words) for words in commands] for _ in range(given.runs + 1)][1:]
         finally:
