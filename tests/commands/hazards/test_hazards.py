@@ -162,7 +162,11 @@ def test_every_witness_holds_under_real_dbt(tmp_path, engine, project, result):
             for key in ("result", "alternative")
             if witness[key] is not None
         }
-        assert rows in said.values(), witness
+        if witness["message"].startswith("LIMIT 3"):  # any three of four tied rows may come
+            given = texts([row["order_id"]] for row in witness["parents"]["seed.sample.orders"])
+            assert len(rows) == 3 < len(given) and all(row in given for row in rows), witness
+        else:
+            assert rows in said.values(), witness
         test = CASES[witness["node"].split(".")[-1]][1]
         if witness["rule"] == "unstable_pick":
             assert said["result"] != said["alternative"], witness
