@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt_common.exceptions import DbtBaseException
+from sqlparse.engine import grouping
 
 from dbt_dex.backends.dbt_core import earlier, private
 from dbt_dex.backends.dbt_core.connection import Connection
@@ -30,6 +31,8 @@ from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
 class DbtCompiler:
     def __init__(self, connection: Connection) -> None:
+        # dbt lifts these limits for `build` and `compile`, but not for `parse`.
+        vars(grouping).update(MAX_GROUPING_DEPTH=None, MAX_GROUPING_TOKENS=None)
         self.adapter = connection.adapter
         self._connection = connection
         self._fetched: dict[str, set[str]] = {}
