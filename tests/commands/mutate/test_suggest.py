@@ -168,6 +168,22 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
     project.build()
 
 
+def test_rows_keep_the_derived_key_and_the_order_of_events(tmp_path):
+    files = {
+        "models/tickets.sql": "select n as ticket_id, min(t) as created_at, max(t) as paid_at,"
+        " count(*) as replies from {{ ref('events') }} group by 1",
+        "seeds/events.csv": "n,t\n1,2020-01-01 10:00:00\n2,2020-01-02 10:00:00\n",
+        "models/stats.sql": "select sum(replies) as replies, max(paid_at - created_at)::text as wait"
+        " from {{ ref('tickets') }} where paid_at > '2023-06-01' and created_at < '2025-01-01'",
+    }
+    project = Project(tmp_path, files=files, package=False).build()
+    project.cli("mutate", "--select", "stats", "--suggest-tests", "models/new")
+    tests = yaml.safe_load((tmp_path / "models/new/dex_stats.yml").read_text())["unit_tests"]
+    [rows] = [test["given"][0]["rows"] for test in tests if "adds_up" in test["name"]]
+    assert len({row["ticket_id"] for row in rows}) == len(rows) == 2
+    assert all(row["created_at"] <= row["paid_at"] and row["replies"] > 0 for row in rows)
+
+
 def test_the_same_project_gives_the_same_files_and_edits_are_kept(tmp_path):
     project = Project(tmp_path, files=FILES).load(DATA).build()
     options = ["mutate", "--select", "big", "--suggest-tests"]

@@ -3,15 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping
-from itertools import permutations
+from dataclasses import replace
+from itertools import compress, islice, permutations
+from operator import itemgetter
 
 from dbt_dex.analysis.fixtures.domains import NUMBERS, near
-from dbt_dex.analysis.fixtures.inputs import Fixture, is_valid
+from dbt_dex.analysis.fixtures.inputs import Fixture, Input, is_valid
 from dbt_dex.analysis.fixtures.invent import Inventor
 from dbt_dex.project.manifest import Project
 
 Spot = tuple[str, int, str]
 """A slot, the place of a row and the name of a column."""
+Change = tuple[list[Spot], str]
+"""Cells of one column, and their new value."""
 ROUNDS = 4
 MOST_OFFERS = 48
 _COMPARED = re.compile(r"(?i)(\w+)\)?\s*(?:=|in\s*\()\s*((?:'[\w -]+'\s*,?\s*)+)")
@@ -29,30 +33,53 @@ def vocabulary(project: Project) -> dict[str, list[str]]:
 
 
 class Polisher:
-    def __init__(self, inventor: Inventor, words: Mapping[str, list[str]]) -> None:
-        self._inventor, self._inputs, self._words = inventor, inventor.inputs, words
+    def __init__(
+        self, inventor: Inventor, tested: dict[str, Input], words: Mapping[str, list[str]]
+    ) -> None:
+        self._inventor, self._words = inventor, words
+        self.inputs = {n: replace(e, known=tested[n].known) for n, e in inventor.inputs.items()}
+        """Rows keep the keys that they were invented with, but may omit what no test requires."""
 
     def polishing(self, fixture: Fixture) -> Generator[list[Fixture], list[bool], Fixture]:
-        """Offers fixtures with one odd value changed, and is told which of them still show it."""
+        """Offers fixtures with odd values changed, and is told which of them still show it."""
+        further: list[Fixture] = []
         for _ in range(ROUNDS):
-            odd = list(self._oddities(fixture))
-            changed = (
-                _with(fixture, spot, value)
-                for spot in dict.fromkeys(odd)
-                for value in self._inventor.values(spot[0], spot[2])
-            )
-            better = [f for f in changed if self.oddness(f) < len(odd) and self._is_valid(f)]
-            offers = sorted(better, key=self.oddness)[:MOST_OFFERS]
+            oddness, changes = self.oddness(fixture), list(self._changes(fixture))
+            changed = [_with(fixture, change) for change in changes]
+            rated = zip(map(self.oddness, changed), changed, changes, strict=True)
+            better = sorted((each for each in rated if each[0] < oddness), key=itemgetter(0))
+            valid = list(islice((each for each in better if self._is_valid(each[1])), MOST_OFFERS))
+            offers = further + [each[1] for each in valid]
             if not offers or True not in (told := (yield offers)):
                 break
             fixture = offers[told.index(True)]
+            harmless = compress(valid, told[len(further) :])
+            further = self._together(fixture, [each[2] for each in harmless])
         named = self._named(fixture)
         if named != fixture and self._is_valid(named) and (yield [named])[0]:
             return named
         return fixture
 
+    def _changes(self, fixture: Fixture) -> Iterator[Change]:
+        """Of one cell, and of the cells that it has to stay equal to."""
+        for spot in dict.fromkeys(self._oddities(fixture)):
+            name, place, column = spot
+            rows, old = fixture[name], fixture[name][place].get(column)
+            alike = [(name, n, column) for n, row in enumerate(rows) if row.get(column) == old]
+            for spots in [[spot], *[alike] * (alike[0] == spot and alike != [spot])]:
+                yield from ((spots, value) for value in self._inventor.values(name, column))
+
+    def _together(self, fixture: Fixture, changes: list[Change]) -> list[Fixture]:
+        """Ever more of the changes at once, the last first."""
+        steps = [fixture]
+        for change in changes:
+            changed = _with(steps[0], change)
+            if self.oddness(changed) < self.oddness(steps[0]) and self._is_valid(changed):
+                steps.insert(0, changed)
+        return steps[:-1]
+
     def _is_valid(self, fixture: Fixture) -> bool:
-        return is_valid(self._inputs, fixture)
+        return is_valid(self.inputs, fixture)
 
     def oddness(self, fixture: Fixture) -> int:
         return sum(1 for _ in self._oddities(fixture))
@@ -60,10 +87,10 @@ class Polisher:
     def _oddities(self, fixture: Fixture) -> Iterator[Spot]:
         """The cells that a reader would stumble over, each as often as it is odd."""
         for name, rows in fixture.items():
-            cells, filled = self._inputs[name].cells, {column for row in rows for column in row}
-            table = self._inputs[name].nodes[0].name.lower()
-            own = [c for c in cells if re.search(r"(?i)(^|_)id$", c)][:1]
-            own = [c for c in own if c.lower().removesuffix("id").strip("_") in table]
+            cells, filled = self.inputs[name].cells, {column for row in rows for column in row}
+            table = self.inputs[name].nodes[0].name.lower()
+            ids = (c for c in cells if re.search(r"(?i)(^|_)id$", c))
+            own = [c for c in ids if c.lower().removesuffix("id").strip("_") in table][:1]
             for place, row in enumerate(rows):
                 odd = sorted(filled - row.keys())
                 odd += [c for c, v in row.items() if cells[c].family in NUMBERS and float(v) <= 0]
@@ -100,7 +127,10 @@ class Polisher:
         }
 
 
-def _with(fixture: Fixture, spot: Spot, value: str) -> Fixture:
-    name, place, column = spot
-    rows = [row | {column: value} if n == place else row for n, row in enumerate(fixture[name])]
-    return fixture | {name: rows}
+def _with(fixture: Fixture, change: Change) -> Fixture:
+    spots, value = change
+    name, _, column = spots[0]
+    rows = enumerate(fixture[name])
+    return fixture | {
+        name: [r | {column: value} if (name, n, column) in spots else r for n, r in rows]
+    }

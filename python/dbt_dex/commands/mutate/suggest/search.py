@@ -57,7 +57,8 @@ class Search:
     def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
         """Until `patience` fixtures in a row tell no further mutant from the model."""
         breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
-        self._deciding, polisher = inventor.hints.deciding, Polisher(inventor, self._words)
+        self._deciding = inventor.hints.deciding
+        polisher = Polisher(inventor, self._bench.inputs, self._words)
         roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
@@ -127,9 +128,10 @@ class Search:
 
     def _refining(self, mutant: Mutant) -> Generator[list[Fixture], list[bool], Fixture]:
         # A null in a key or a filter would look like the point of the test.
-        kept, bench = self._showing.needs(self._oracle.node(mutant)) | self._deciding, self._bench
-        small = yield from shrinking(self._hits[mutant].pop(0), bench.inputs, kept, bench.is_wide)
-        return (yield from self._polishers[mutant].polishing(small))
+        kept = self._showing.needs(self._oracle.node(mutant)) | self._deciding
+        found, polisher = self._hits[mutant].pop(0), self._polishers[mutant]
+        small = yield from shrinking(found, polisher.inputs, kept, self._bench.is_wide)
+        return (yield from polisher.polishing(small))
 
     def _credit(self, cases: list[Case]) -> None:
         """Take off the list the mutants that these tests kill too."""

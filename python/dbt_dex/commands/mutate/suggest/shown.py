@@ -43,23 +43,33 @@ class Showing:
         """`other` is what the model gives with a defect at `node`."""
         rows, steady = expected
         filled = [name for name in steady if set(rows.bag([name])) - _EMPTY]
+        filled = [name for name in filled if not _is_hash(rows, name)]
         first = [name for name in filled if name.lower() == self._label] or filled[:1]
         alias = node.find_ancestor(exp.Alias)
         own = [name for name in steady if alias and name.lower() == alias.alias.lower()]
         vivid = sorted(filled, key=lambda name: is_dull(rows, name))
         choices = [[*first, name] for name in [*own, *vivid, *steady]]
         if len(rows.rows) != len(other.rows):
-            choices = [[*first, *(own or list(self._telling(node, expected, vivid))[:1])]]
+            # A column that only the extra rows would change says which row is to stay.
+            known = (name for name in vivid if name in other.names)
+            apart = [name for name in known if set(other.bag([name])) - set(rows.bag([name]))]
+            telling = self._telling(node, expected, apart or vivid)
+            choices = [[*first, *(own or list(telling)[:1])]]
         chosen = next((each for each in choices if each and rows.differs(other, each)), steady)
         for name in reversed(steady if chosen is steady else []):
             fewer = [each for each in chosen if each != name]
             chosen = fewer if name not in first and rows.differs(other, fewer) else chosen
-        # Rows that look alike are told apart, if they can be by what the defect is about.
+        if not chosen:
+            chosen = steady[:1]
         read = self.read(node)
+        # Rows that look alike are told apart, if they can be by what the defect is about.
+        # The column that shows it cannot do that, or its values could swap rows unseen.
+        labels = chosen[:-1] or first
         for name in sorted(filled, key=lambda name: read.isdisjoint(self._of(name))):
-            if len(rows.bag([*chosen, name])) > len(rows.bag(chosen)):
-                chosen = [*first, name, *chosen]
-        return list(dict.fromkeys(chosen))
+            is_label = self._of(name) or len(rows.bag([*labels, *chosen])) < len(rows.rows)
+            if is_label and len(rows.bag([*labels, name])) > len(rows.bag(labels)):
+                labels = [*labels, name]
+        return list(dict.fromkeys([*(each for each in labels if each != chosen[-1]), chosen[-1]]))
 
     def _of(self, name: str) -> list[Root]:
         return self._copies.get(name.lower(), [])
@@ -78,6 +88,10 @@ class Showing:
         yield from (name for name in others if not read.isdisjoint(self._of(name)))
         yield from (name for name in others if not self._of(name))
         yield from others
+
+
+def _is_hash(rows: Output, name: str) -> bool:
+    return any(re.fullmatch(r"[0-9a-f]{32,}", str(value)) for [value] in rows.bag([name]))
 
 
 def is_dull(rows: Output, name: str) -> bool:

@@ -1,5 +1,6 @@
 """What a test protects, in words: the opposite of the defect that it is written for."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,9 @@ from dbt_dex.commands.mutate.operators import quoted
 from dbt_dex.commands.mutate.sites import Defect
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.shown import spoken
-from dbt_dex.sql.parse import INLINED
+from dbt_dex.core.phrases import plural
+from dbt_dex.sql.parse import INLINED, conjuncts
+from dbt_dex.sql.patching import is_clock
 
 LONGEST_NAME = 63
 """PostgreSQL's limit, since dbt names a table after the test."""
@@ -42,8 +45,11 @@ def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
     values = {
         spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == subject.lower()
     }
-    is_plain = len(values) == 1 and values <= {"true", "false", "null", "0"}
-    return sentence.replace(_OUTCOME, f"is {values.pop()}" if is_plain else "is right")
+    if len(values) == 1 and values <= {"true", "false", "null", "0"}:
+        return sentence.replace(_OUTCOME, f"is {values.pop()}")
+    if isinstance(node, exp.GT | exp.LT):
+        return sentence.replace(f"{_OUTCOME} when", "leaves out the case where")
+    return sentence.replace(f"{_OUTCOME} when", "covers the case where")
 
 
 def failure(mutant: Mutant) -> str:
@@ -160,6 +166,9 @@ def _branch(branch: exp.If) -> str:
 
 
 def _connector(node: exp.Connector) -> str:
+    if _subject(node) == "the filter":
+        verb = "keeps a row only if also" if isinstance(node, exp.And) else "also keeps rows where"
+        return f"{verb} {_short(node.right)}"
     verb = "also needs" if isinstance(node, exp.And) else "also accepts"
     return f"{_subject(node)} {verb} {_short(node.right)}"
 
@@ -174,6 +183,8 @@ def _constant(node: exp.Expr) -> str:
         return _filter(node.parent)
     if isinstance(node.parent, exp.EQ) and node is node.parent.right:
         return _when(node, f"{_short(node.parent.left)} is {node.name}")
+    if isinstance(node.parent, exp.GT | exp.GTE | exp.LT | exp.LTE):
+        return f"{subject} draws the line at {_short(node.parent)}"
     return f"{subject} has its limit at {node.name}"
 
 
@@ -196,16 +207,26 @@ def _step(node: exp.Binary) -> str:
         return f"{subject} is in {units[0].lower()}s"
     if is_scaled and "cent" in node.left.sql().lower():
         return f"{subject} is converted from cents"
-    whole = node.find_ancestor(exp.Alias) or node
-    if not node.right.find(exp.Column) and node.right.find(exp.Interval, exp.Mul, exp.Div):
-        column = node.left.find(exp.Column) or whole.find(exp.Column)
-        return f"{subject} is worked out from {_short(column or node.left)}"
-    return f"{subject} {_STEPS[node.key]} {_short(node.right)}"
+    term = _short(node.right)
+    if (interval := node.right.find(exp.Interval)) and not node.right.find(exp.Column):
+        numbers = [each.name for each in node.right.find_all(exp.Literal)]
+        if all(map(str.isdigit, numbers)) and not node.right.find(exp.Add, exp.Sub, exp.Div):
+            term = plural(math.prod(map(int, numbers)), _unit_of(interval))
+    start = node.left.unnest()
+    if isinstance(node, exp.Add | exp.Sub) and (is_clock(start) or isinstance(start, exp.Column)):
+        term += " to " if isinstance(node, exp.Add) else " from "
+        term += "the present" if is_clock(start) else _short(start)
+    return f"{subject} {_STEPS[node.key]} {term}"
 
 
 def _end(key: exp.Expr, is_top: bool) -> str:
-    words = ("earliest", "latest") if _TIME.search(_short(key)) else ("lowest", "highest")
-    return f"the {words[is_top]} {_short(key)}"
+    words = (
+        ("earliest", "latest")
+        if _TIME.search(_short(key)) and not key.find(exp.Case)
+        else ("lowest", "highest")
+    )
+    name = _short(key).replace("the term with", "rank by")
+    return f"the {words[is_top]} {name}"
 
 
 def _order(key: exp.Expr) -> str:
@@ -230,8 +251,8 @@ def _partition(key: exp.Expr) -> str:
 
 def _keeps_one(key: exp.Expr) -> bool:
     """Whether it is a key of a de-duplication."""
-    tests = key.root().find_all(exp.EQ, exp.LTE)
-    filters = (each for each in tests if each.find_ancestor(exp.Where, exp.Qualify))
+    clauses = key.root().find_all(exp.Where, exp.Qualify)
+    filters = (each for clause in clauses for each in conjuncts(clause.this))
     window = key.find_ancestor(exp.Window)
     return bool(window) and any(_numbering(each) is window for each in filters)
 
@@ -295,8 +316,14 @@ def _is_unless(node: exp.Expr) -> bool:
     return isinstance(node, exp.Not) and not isinstance(node.this, exp.Is)
 
 
+def _unit_of(node: exp.Expr) -> str:
+    return node.text("unit").lower().removesuffix("s")
+
+
 def _unit(node: exp.Expr) -> str:
-    unit = node.text("unit").lower().removesuffix("s")
+    unit = _unit_of(node)
+    if isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
+        return f"{_subject(node)} starts from the beginning of the {unit}"
     if isinstance(node, exp.Interval) and node.this.is_string:
         return f"{_subject(node)} uses an offset of {node.name} {unit}{'s' * (node.name != '1')}"
     return f"{_subject(node)} counts in {unit}s"
