@@ -148,6 +148,9 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
         "models/logic.sql": "select"
         f" {{{{ listed(adapter.get_columns_in_relation({sales}), ' is null') }}}}"
         f" from {{{{ {sales} }}}} where amount > 7",
+        "models/moody.sql": "{% if execute and flags.WHICH == 'build' %}"
+        f"{{% do run_query('select 1 from ' ~ {sales}) %}}{{% endif %}}"
+        f" select id from {{{{ {sales} }}}} where amount > 7",
         "models/steps.sql": "select id, lag(id) over (partition by person_id order by amount, id % 1)"
         f" as earlier from {{{{ {sales} }}}} where kind = 'web'",
     }
@@ -161,6 +164,7 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
     by_model = {m["node"].split(".")[2]: m["mutants"] for m in outcome.data["models"]}
     assert all("suggested_test" in each for each in by_model["wide"])
     assert not (tmp_path / "models/new/dex_logic.yml").exists()
+    assert all("flags.WHICH" in each["not_killed_because"] for each in by_model["moody"])
     for test in yaml.safe_load((tmp_path / "models/new/dex_steps.yml").read_text())["unit_tests"]:
         rows = [row for row in test["given"][0]["rows"] if row.get("kind") == "web"]
         places = {(row.get("person_id"), row.get("amount")) for row in rows}

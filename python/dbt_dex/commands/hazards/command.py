@@ -152,15 +152,15 @@ def run_hazards(run: Run, investigator: Investigator, selection: Selection, stor
     store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
     data = {"witnesses": [w for each in inquiries for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
-        data["files"] = _write(run, inquiries, investigator.workspace.root / folder)
+        data["files"] = _write(run, knowledge, inquiries, investigator.workspace.root / folder)
     return Result(data, _blocks(data))
 
 
-def _write(run: Run, inquiries: list[Inquiry], folder: Path) -> list[Any]:
+def _write(run: Run, knowledge: Knowledge, inquiries: list[Inquiry], folder: Path) -> list[Any]:
     written = []
     for each in (each for each in inquiries if each.tests):
         path = files.path_for(folder, each.node, "hazards")
-        if reason := files.obstacle(path, each.node):
+        if reason := files.obstacle(path, knowledge.project, each.node):
             run.notes.append(f"No test is written for {each.node.name}: {reason}.")
         else:
             files.write_tests(path, files.HAZARDS, each.tests)
