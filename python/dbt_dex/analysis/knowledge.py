@@ -60,6 +60,10 @@ class Knowledge:
         }
 
     @cached_property
+    def with_macros(self) -> Project:
+        return Project({**self.project.manifest, **self.compiler.manifest_rest()})
+
+    @cached_property
     def _namesakes(self) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = {}
         for node in self.project.of_kind(*RELATIONS):

@@ -160,7 +160,7 @@ def _write(run: Run, knowledge: Knowledge, inquiries: list[Inquiry], folder: Pat
     written = []
     for each in (each for each in inquiries if each.tests):
         path = files.path_for(folder, each.node, "hazards")
-        if reason := files.obstacle(path, knowledge.project, each.node):
+        if reason := files.obstacle(path, knowledge.with_macros, each.node):
             run.notes.append(f"No test is written for {each.node.name}: {reason}.")
         else:
             files.write_tests(path, files.HAZARDS, each.tests)

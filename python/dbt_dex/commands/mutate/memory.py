@@ -85,7 +85,7 @@ class Memory:
 
     @cached_property
     def _macros(self) -> list[str]:
-        macros = self.knowledge.compiler.manifest_rest()["macros"]
+        macros = self.knowledge.with_macros.manifest["macros"]
         return sorted(each["macro_sql"] for each in macros.values())
 
     def _stored_parents(self, node: Node) -> list[Node]:

@@ -122,7 +122,7 @@ class Suggester:
                 mutants.append(mutant)
         subject.record["suggested_data_tests"] = self._write_data_tests(subject, mutants)
         path, tests = files.path_for(self._folder, subject.node), dict[str, dict[str, Any]]()
-        reason = files.obstacle(path, self._knowledge.project, subject.node)
+        reason = files.obstacle(path, self._knowledge.with_macros, subject.node)
         reason = reason or self._obstacle(subject)
         for incremental in (False, True) if not reason else ():
             try:
