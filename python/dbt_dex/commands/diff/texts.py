@@ -123,7 +123,8 @@ class Texts:
             raise NotCompared("it is a Python model")
         if knows_command(node):
             if side == BEFORE and not self._renders_alike(node):
-                raise NotCompared("its SQL depends on flags.WHICH, and on edited macros or vars")
+                why = "its SQL depends on flags.WHICH, and on macros or vars that may have changed"
+                raise NotCompared(why)
             return self._slotted(self._rendered(node, {}), node, self._edits.after, {})
         if side == AFTER:
             sql = node.raw.get("compiled_code") or self._compiler.compile(key)
