@@ -53,6 +53,7 @@ class Subject:
     recalled: int = 0
     is_whole: bool = False
     """Whether `record` is a stored result that leaves nothing to do."""
+    _started_at: str = field(default_factory=now)
     _slotted: dict[Over, Variant] = field(default_factory=dict)
 
     @property
@@ -81,7 +82,7 @@ class Subject:
             "equivalent": [each for each in judged if each.get("equivalent_because")],
             "left_out": len(self.ids) - len(judged),
             "score": score(mutants),
-            "measured_at": now(),
+            "measured_at": self._started_at,
         }
 
     def trial(
