@@ -112,7 +112,7 @@ def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
         if number in together:
             alone = {number: site.defect}
             assert rows(switched(variant, alone, exp.Literal.number(number))) == rows(mutant)
-        name = wording.test_name("m", wording.promise(site.defect))
+        name = wording.test_name("m", wording.promise(site.defect, []))
         assert name.isidentifier() and 10 < len(name) <= wording.LONGEST_NAME
 
 

@@ -148,6 +148,12 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
         "models/logic.sql": "select"
         f" {{{{ listed(adapter.get_columns_in_relation({sales}), ' is null') }}}}"
         f" from {{{{ {sales} }}}} where amount > 7",
+        "models/prefixed.sql": f"select {{{{ sample.listed(adapter.get_columns_in_relation({sales}))"
+        f" }}}} from {{{{ {sales} }}}} where amount > 7",
+        "models/dispatched.sql": "select {{ adapter.dispatch('names')"
+        f"({sales}) }}}} from {{{{ {sales} }}}} where amount > 7",
+        "macros/n.sql": "{% macro default__names(of) %}"
+        "{{ listed(adapter.get_columns_in_relation(of)) }}{% endmacro %}",
         "models/moody.sql": "{% if execute and flags.WHICH == 'build' %}"
         f"{{% do run_query('select 1 from ' ~ {sales}) %}}{{% endif %}}"
         f" select id from {{{{ {sales} }}}} where amount > 7",
@@ -162,7 +168,8 @@ def test_a_macro_that_lists_columns_is_overridden_and_windows_get_no_ties(tmp_pa
     ]
     assert "origin" not in str(tests), "another target would give another"
     by_model = {m["node"].split(".")[2]: m["mutants"] for m in outcome.data["models"]}
-    assert all("suggested_test" in each for each in by_model["wide"])
+    assert all("suggested_test" in each for each in by_model["wide"] + by_model["prefixed"])
+    assert all("catalog" in each["not_killed_because"] for each in by_model["dispatched"])
     assert not (tmp_path / "models/new/dex_logic.yml").exists()
     assert all("flags.WHICH" in each["not_killed_because"] for each in by_model["moody"])
     for test in yaml.safe_load((tmp_path / "models/new/dex_steps.yml").read_text())["unit_tests"]:
