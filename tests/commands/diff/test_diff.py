@@ -91,7 +91,7 @@ EDITS = {
         " select {{ ran.columns | length if ran else 0 }} as n -- {{ ref('grown') }}",
     ),
     "writes_in_a_build": (
-        f"{{% do run_query('create table audit as select 1 as n') {IN_A_BUILD} %}} select 1 as one",
+        f"{{% do run_query('create table main.audit as select 1 as n') {IN_A_BUILD} %}} select 1 as one",
         *("1 as one", "2 as one"),
     ),
     "pay": (f"select order_id, salary as amount from {ORDERS}", "salary", "salary + 9"),
