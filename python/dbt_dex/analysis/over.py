@@ -57,10 +57,9 @@ class Over:
 
     def stop_clock(self, moment: str) -> None:
         """Where the model tells the time by dbt's macro alone."""
-        calls = self.node.raw["depends_on"].get("macros") or []
         written = re.sub(r"(?s)\{\{.*?\}\}|--[^\n]*", "", self.node.raw["raw_code"])
         is_bare = re.search(r"(?i)current_timestamp|now\s*\(|localtime|getdate|sysdate", written)
-        if "macro.dbt.current_timestamp" in calls and not is_bare:
+        if "macro.dbt.current_timestamp" in self.node.macros and not is_bare:
             self.clock = f"cast('{moment}' as timestamp)"
 
     def require_closed(self) -> None:

@@ -51,6 +51,11 @@ class Node:
         return self.raw.get("columns") or {}
 
     @property
+    def macros(self) -> list[str]:
+        """The unique ids of the macros that it calls directly."""
+        return self.raw.get("depends_on", {}).get("macros") or []
+
+    @property
     def test_name(self) -> str | None:
         """The name of a generic test, such as `unique`."""
         return (self.raw.get("test_metadata") or {}).get("name")

@@ -23,7 +23,7 @@ def column_lists(compiler: Compiler, node: Node, dialect: str | None) -> dict[st
     counts = Counter(call[1] for call in calls)
     for call in calls:
         # dbt overrides macros only, and stops at a name like `adapter.get_columns_in_relation`.
-        is_macro = any(key.endswith(f".{call[1]}") for key in node.raw["depends_on"]["macros"])
+        is_macro = any(key.endswith(f".{call[1]}") for key in node.macros)
         if is_macro and counts[call[1]] == 1 and re.search(r"\b(ref|source)\s*\(", call[2]):
             with suppress(CompileError, NotUnderstood):
                 text = compiler.variant({**node.raw, "raw_code": call[0]}, {})
