@@ -52,6 +52,20 @@ class Finding(TypedDict):
     """From `docs`: the node has changed since."""
 
 
+Obstacle = Literal["budget", "privilege", "error", "no_rows", "unsupported"]
+"""All can be lifted but `unsupported`: what dbt-dex can never judge, such as a Python model."""
+
+
+class Unchecked(TypedDict):
+    """A node that a command was asked to look at, and did not."""
+
+    node: str
+    part: str
+    """The command."""
+    obstacle: Obstacle
+    reason: str
+
+
 class Envelope(TypedDict):
     schema_version: int
     command: str

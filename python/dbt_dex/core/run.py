@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 from dbt_dex.core.command import Option
 from dbt_dex.core.errors import OverCap
 from dbt_dex.core.kinds import Value
-from dbt_dex.core.records import Cost, Finding, Result, Severity
+from dbt_dex.core.records import Cost, Finding, Obstacle, Result, Severity, Unchecked
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.settings import Setting, Settings
 
@@ -25,6 +25,7 @@ class Run:
     waivers: list[dict[str, Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
     selectors_vetted: bool = False
     """Whether `check` has tried each selector on everything that its parts read."""
     reach: frozenset[str] | None = None
@@ -60,9 +61,18 @@ class Run:
         self.findings.append(finding)
         return finding
 
+    def not_checked(self, node: str, obstacle: Obstacle, reason: str) -> None:
+        """Record a selected node that was not looked at. `reason` is a clause: "it is not built".
+
+        The verdict names an `unsupported` one. Any other obstacle keeps a check from passing.
+        """
+        self.unchecked.append(
+            {"node": node, "part": self.command, "obstacle": obstacle, "reason": reason}
+        )
+
     def aside(self, **options: object) -> "Run":
         """The same run, for work whose findings and notes nobody is to see."""
-        return replace(self, options=self.options | options, findings=[], notes=[])
+        return replace(self, options=self.options | options, findings=[], notes=[], unchecked=[])
 
     @contextmanager
     def within_cap(self, what: str) -> Iterator[None]:
