@@ -1,5 +1,5 @@
 {% macro _version() %}
-  {% do return('0.1.0') %}
+  {% do return('0.2.0') %}
 {% endmacro %}
 
 

@@ -1,6 +1,6 @@
 """dbt-dex. dbt imports this module in every command, so it imports nothing itself."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

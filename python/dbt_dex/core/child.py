@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from dbt_dex.core.git import outside_hooks
+
 DBT = "dbt.cli.main:cli"
 _PROGRAM = "program"
 
@@ -18,7 +20,10 @@ def started(entry: str, *words: str, stderr: int | None = None) -> Iterator[subp
     """Call `module:function` in a new Python, with `words` as its command line."""
     command = [sys.executable, "-P", "-m", __name__, entry, *words]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, text=True) as child:
+    environment = outside_hooks()  # `dbt deps` runs git
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=stderr, text=True, env=environment
+    ) as child:
         try:
             yield child
             child.wait()

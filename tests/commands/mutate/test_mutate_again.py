@@ -131,4 +131,4 @@ def test_against_takes_only_the_changed_lines(project):
     models = project.cli("mutate", "--against", "main").data["models"]
     lines = {m["node"].split(".")[2]: {each["line"] for each in m["mutants"]} for m in models}
     assert lines == {"big": {2}, "new": {2, 4}}
-    assert "fetched commit" in project.cli("mutate", "--against", "absent").err
+    assert "git fetch origin absent:absent" in project.cli("mutate", "--against", "absent").err

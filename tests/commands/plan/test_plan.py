@@ -260,4 +260,4 @@ def test_the_operation_sees_both_branches_and_against_leaves_the_files_alone(tmp
     assert outcome.data["verdict"] == "destructive"
     assert {f["waived"] for f in outcome.findings("stored_schema_change")} == {"Archived"}
     assert (git("status", "--porcelain"), git("worktree", "list")) == status
-    assert "fetched commit" in project.cli("plan", "--against", "nowhere").err
+    assert "git fetch origin nowhere:nowhere" in project.cli("plan", "--against", "nowhere").err

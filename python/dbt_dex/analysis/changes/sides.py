@@ -8,11 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dbt_dex.analysis.changes.inputs import record_inputs
+from dbt_dex.analysis.changes.packages import Packages, mirrored
 from dbt_dex.analysis.changes.stake import at_stake, untouched
 from dbt_dex.core.child import run_dbt
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.git import commit_of, git
+from dbt_dex.core.git import baseline
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Warehouse
@@ -77,21 +78,17 @@ class Sides:
                 " Install dbt-core and your adapter in this Python environment, or use `state`."
             )
         root = self.workspace.root.resolve()
-        top = Path(git(root, "rev-parse", "--show-toplevel"))
-        commit = commit_of(root, ref)
-        with tempfile.TemporaryDirectory(prefix="dex-") as name:
-            tree = Path(name, "tree")
-            git(root, "-c", "core.hooksPath=/dev/null", "worktree", "add", "--detach", tree, commit)
-            try:
-                old = tree / root.relative_to(top.resolve())
-                if not (old / "dbt_project.yml").exists():
-                    raise DexError(f"There is no dbt project at {ref}, so there is no baseline.")
-                self._provide_packages(root, old, top.resolve(), tree)
-                before, after = self._in_process(old, tree.parent, whole) or self._apart(
-                    old, tree.parent, ref
-                )
-            finally:
-                git(root, "worktree", "remove", "--force", tree)
+        with baseline(root, ref) as base, tempfile.TemporaryDirectory(prefix="dex-") as name:
+            scratch = Path(name).resolve()
+            mirror = scratch / "files"
+            base.export(mirrored(base.top, mirror))
+            old = mirrored(root, mirror)
+            if not (old / "dbt_project.yml").exists():
+                raise DexError(f"There is no dbt project at {ref}, so there is no baseline.")
+            has_packages = Packages(self.workspace, old, mirror).link()
+            if not has_packages and not self.workspace.dbt2:  # which installs them as it parses
+                self._dbt("deps", old, scratch, "the baseline")
+            before, after = self._in_process(old, scratch, whole) or self._apart(old, scratch, ref)
         if not self.compiled.compiler:  # the CLI had no manifest to read `meta`'s waivers from
             self.waivers.read(after)
         return before, after
@@ -123,23 +120,6 @@ class Sides:
             return before, self._compile(
                 self.workspace.root.resolve(), scratch / "new", "the working tree"
             )
-
-    def _provide_packages(self, root: Path, old: Path, top: Path, tree: Path) -> None:
-        """A local package in this repository is taken from the baseline's commit too."""
-
-        def declared(folder: Path) -> list[bytes]:
-            paths = (folder / name for name in ("packages.yml", "dependencies.yml"))
-            return [path.read_bytes() for path in paths if path.exists()]
-
-        if declared(old) == declared(root) and (root / "dbt_packages").is_dir():
-            (old / "dbt_packages").mkdir(exist_ok=True)
-            for package in (root / "dbt_packages").iterdir():
-                real, link = package.resolve(), old / "dbt_packages" / package.name
-                then = tree / real.relative_to(top) if real.is_relative_to(top) else real
-                if not link.exists():
-                    link.symlink_to(then if (then / "dbt_project.yml").exists() else real)
-        elif declared(old) and not self.workspace.dbt2:  # which installs them as it parses
-            self._dbt("deps", old, tree.parent, "the baseline")
 
     def _compile(self, root: Path, target: Path, what: str) -> Project:
         progress(f"compiling {what}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
-from dbt_dex.core.git import commit_of, git
+from dbt_dex.core.git import baseline
 from dbt_dex.project.manifest import Node, Project
 
 _HUNK = re.compile(r"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
@@ -13,12 +13,19 @@ EVERY_LINE = range(10**9)
 
 class ChangedLines:
     def __init__(self, project: Project, root: Path, ref: str) -> None:
-        self._project, self._root, self._commit = project, root, commit_of(root, ref)
-        self._new = self._paths("ls-files", "--others", "--exclude-standard")
-        self._changed = self._new | self._paths("diff", "--name-only", "--relative", self._commit)
-
-    def _paths(self, command: str, *words: str) -> set[str]:
-        return set(git(self._root, command, "-z", *words).split("\0"))
+        self._project = project
+        plain = "--no-color", "--no-ext-diff", "--ignore-all-space", "--unified=0"
+        with baseline(root, ref) as base:
+            self._new = set(
+                base.git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
+            )
+            edited = set(base.git("diff", "-z", "--name-only", "--relative").split("\0"))
+            models = {Path(node.path).as_posix() for node in project.of_kind("model")}
+            self._diffs = {
+                path: base.git("diff", *plain, "--", f":(literal){path}")
+                for path in edited & models
+            }
+        self._changed = self._new | edited
 
     def touches(self, node: Node) -> bool:
         is_own = node.package == self._project.manifest["metadata"].get("project_name")
@@ -30,8 +37,7 @@ class ChangedLines:
         """Also those beside a deletion and, if one of its macros changed, those with Jinja."""
         if Path(node.path).as_posix() in self._new:
             return EVERY_LINE
-        plain = "--no-color", "--no-ext-diff", "--ignore-all-space", "--unified=0"
-        diff = git(self._root, "diff", *plain, self._commit, "--", f":(literal){node.path}")
+        diff = self._diffs.get(Path(node.path).as_posix(), "")
         lines = set[int]()
         for start, count in _HUNK.findall(diff):
             lines.update(range(int(start), int(start) + (int(count or 1) or 2)))
