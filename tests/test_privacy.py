@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.host import Macros
-from dbt_dex.sql.guard import require_parts, require_select
+from dbt_dex.sql.guard import require_scratch, require_select
 from harness import Project, columns
 
 MARKERS = ["zq_marker", "77123456", "1931-07-1"]
@@ -140,12 +140,33 @@ def test_both_gates_refuse_writes(dex, sql):
 
 
 @pytest.mark.parametrize(
-    "sql", [*WRITES, """select "nextval"('s')""", """select "nextval" ('s')"""]
+    ("sql", "dialect"),
+    [
+        *((sql, "postgres") for sql in WRITES),
+        ("""select "nextval"('s')""", "postgres"),
+        ("""select "setval" /* c */ ('s', 1)""", "postgres"),
+        ("select 1 /* /* */ ' */; drop table t; -- '", "postgres"),
+        ("select 1 -- c\r; drop table t", "postgres"),
+        ("select 1 ` 2; drop table t; select 1 ` 2", "postgres"),
+        ("select * from t for share", "postgres"),
+        ("select '''a'b'''; drop table t; select '''c'd'''", "bigquery"),
+        ("select 1 # '\n; drop table t; -- '", "bigquery"),
+        ("select '\\''; drop table t; --'", "snowflake"),
+        ("select 1 // '\n; drop table t; -- '", "snowflake"),
+        ("select ids.nextval", "snowflake"),
+        ("with c as (select 1) insert overwrite t select * from c", "spark"),
+    ],
 )
-def test_the_gate_for_parts_refuses_writes(sql):
-    require_parts(['select count("nextval") as m', 'select "lower"("a") as m'], "postgres")
+def test_no_quoting_hides_a_write_from_a_query_or_a_scratch_table(sql, dialect):
+    start = "create table dex_scratch_1.t as (\n"
+    require_scratch(
+        f"{start}select 'drop', t.update from t -- it's; into\n)", "dex_scratch_1", dialect
+    )
     with pytest.raises(QueryError):
-        require_parts(["select 1", sql], "postgres")
+        require_select(sql, dialect)
+    if sql:
+        with pytest.raises(QueryError):
+            require_scratch(f"{start}{sql}\n)", "dex_scratch_1", dialect)
 
 
 @given(name=st.text("\"';-/*\\ $a\n{}é", min_size=1), write=st.sampled_from(WRITES[:-1]))
@@ -154,12 +175,9 @@ def test_any_quoted_name_passes_the_gates_and_hides_no_write(name, write):
     vars(dex)["_warehouse"] = dex.default__dex_traits
     sql = f"select 1 as {dex._quote(name)}"
     require_select(sql, "duckdb")
-    require_parts([sql], "duckdb")
     dex._refuse_writes(sql)
     with pytest.raises(QueryError):
         require_select(f"{sql}; {write}", "duckdb")
-    with pytest.raises(QueryError):
-        require_parts([f"{sql}; {write}"], "duckdb")
     with pytest.raises(DexError):
         dex._refuse_writes(f"{sql}; {write}")
 

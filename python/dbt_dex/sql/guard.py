@@ -1,11 +1,14 @@
-"""The gates that every statement passes."""
+"""The gates that every statement passes, as the very text that the driver gets.
+
+A statement that starts as a query, and has no semicolon and no word that writes, cannot write. That
+is quick to see, which matters when statements come by the thousand. All others are parsed.
+"""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.parse import NotUnderstood, parse, unmarked
@@ -27,29 +30,36 @@ _WRITING_FUNCTIONS = (
     "mysql_execute",
     "system$",
 )
-_PLAIN_NAME = re.compile(r"""(?<=[ (.])(["`])\w+\1(?=[,).]|$| [a-z<>=~])""", re.ASCII)
-"""One quoted word that is not called. Which word it is cannot make a statement write."""
+_WRITING_WORDS = frozenset(
+    {"alter", "attach", "call", "copy", "create", "delete", "drop", "execute", "export", "grant"}
+    | {"insert", "into", "merge", "nextval", "revoke", "share", "truncate", "update"}
+)
+_WRITING_CALL = re.compile(
+    rf"""\b(?:{"|".join(map(re.escape, _WRITING_FUNCTIONS))})[\w$]*["`]?\s*(?:\(|--|/\*)"""
+)
+_QUERY_START = re.compile(r"[\s(]*(?:select|with|show stats for \(select)\b")
+_UNCLEAR = re.compile(r"""[;'"`$#\\]|--|/\*|//|->>\s*[a-z]|next\s+value""")
+"""Outside quotes and comments: a second statement, or quoting that engines read differently."""
+_WORD = re.compile("[a-z_]+")
+_BODY = " as (\n"
 
 
 def require_select(sql: str, dialect: str | None) -> None:
+    """The first gate: one SELECT that only reads."""
+    if _is_plain_select(sql, dialect):
+        return
     try:
-        query = parse(sql, dialect)
+        query = parse(sql, dialect, pivots=True)
     except NotUnderstood:
         raise QueryError("refused, since it is not a single SELECT that can be parsed") from None
     _require_read_only(query)
 
 
-_require_select_once = lru_cache(4096)(require_select)
-
-
-def require_parts(parts: Iterable[str], dialect: str | None) -> None:
-    """The first gate, for statements that recur or differ only in the names that they read."""
-    for part in parts:
-        _require_select_once(_PLAIN_NAME.sub(r"\1n\1", part), dialect)
-
-
 def require_scratch(sql: str, schema: str, dialect: str | None) -> None:
     """The second gate: only what creates, fills or drops an object of one scratch schema."""
+    head, _, body = sql.partition(_BODY)
+    if _is_plain_select(body, dialect):  # then the head alone says what is written
+        sql = f"{head}{_BODY}select 1)"
     try:
         [statement] = sqlglot.parse(unmarked(sql, dialect), dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
@@ -66,9 +76,45 @@ def require_scratch(sql: str, schema: str, dialect: str | None) -> None:
         _require_read_only(part)
 
 
+def _is_plain_select(sql: str, dialect: str | None) -> bool:
+    text = sql.lower()
+    if _WRITING_CALL.search(text):  # a function's name may be quoted
+        return False
+    bare = _quotes_and_comments(dialect).sub(" ", text)
+    is_query = _QUERY_START.match(bare) and not _UNCLEAR.search(bare)
+    return bool(is_query) and _WRITING_WORDS.isdisjoint(_WORD.findall(bare))
+
+
+@cache
+def _quotes_and_comments(dialect: str | None) -> re.Pattern[str]:
+    """Only those that end at the same place whether or not a backslash escapes, or comments nest.
+
+    Any other leaves its opening mark behind, and so the statement is parsed.
+    """
+    tokenizer = Dialect.get_or_raise(dialect).tokenizer_class
+    marks = ["'", '"', *(["`"] if "`" in tokenizer.IDENTIFIERS else [])]
+    quoted = [
+        rf"(?<!{mark})(?!{mark * 3}){mark}[^{mark}]*(?<!\\){mark}"
+        if mark * 3 in tokenizer.QUOTES
+        else rf"{mark}[^{mark}]*(?<!\\){mark}"
+        for mark in marks
+    ]
+    comments = [r"--[^\n\r]*(?<!\\)(?:\r?\n|\Z)", r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/"]
+    return re.compile("|".join(quoted + comments))
+
+
 def _require_read_only(tree: exp.Expr) -> None:
     for node in tree.walk():
-        if isinstance(node, _WRITING_CLAUSES) or (
-            isinstance(node, exp.Anonymous) and node.name.lower().startswith(_WRITING_FUNCTIONS)
+        if (
+            isinstance(node, _WRITING_CLAUSES)
+            or (
+                isinstance(node, exp.Anonymous) and node.name.lower().startswith(_WRITING_FUNCTIONS)
+            )
+            or (isinstance(node, exp.Column) and _is_sequence(node))
         ):
             raise QueryError("refused, since it is not read-only")
+
+
+def _is_sequence(column: exp.Column) -> bool:
+    """Snowflake's `ids.nextval`."""
+    return bool(column.table) and column.name.lower() == "nextval" and not column.this.quoted

@@ -17,7 +17,7 @@ from dbt_dex.backends.dbt_core.log import StatementLog, unlogged
 from dbt_dex.backends.dbt_core.meter import Meter
 from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.warehouse import Item, Outcome, Traits
-from dbt_dex.sql.guard import require_parts, require_scratch, require_select
+from dbt_dex.sql.guard import require_scratch, require_select
 
 _LABELS = re.compile(r"(?i)enum\((?:'(?:[^']|'')*'(?:, )?)*\)")
 FIXTURE_SECONDS = 10
@@ -39,10 +39,7 @@ class Connection:
         self.dialect: str | None = traits["dialect"]
 
     def query(self, sql: str, parts: Sequence[str] = ()) -> list[list[Any]]:
-        if parts:
-            require_parts(parts, self.dialect)
-        else:
-            require_select(sql, self.dialect)
+        require_select(sql, self.dialect)
         capped = self._cap.held
         try:
             return self._transact(sql, self.traits["read_only"], "rollback")
@@ -53,7 +50,7 @@ class Connection:
         return self._transact(sql, self.traits["read_only"], "rollback")
 
     def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
-        require_parts(parts, self.dialect)
+        require_select(sql, self.dialect)
         with self.through_dbt():
             found = self.adapter.get_column_schema_from_query(sql)
         if self.dialect == "bigquery":  # which lists a struct field by field
@@ -87,8 +84,8 @@ class Connection:
 
         def ask(sql: str) -> float | None:
             with suppress(QueryError):
-                require_select(sql, self.dialect)
                 statement = self.traits["statistics"].format(sql)
+                require_select(statement, self.dialect)
                 self.log.write(statement)
                 names, *found = self._send(statement, headed=True)
                 rows: float | None = found[-1][names.index("row_count")]
@@ -99,7 +96,7 @@ class Connection:
 
     def invented(self, sql: str, parts: Sequence[str]) -> tuple[list[str], list[Sequence[Any]]]:
         """Such queries come by the thousand, and are not logged."""
-        require_parts(parts, self.dialect)
+        require_select(sql, self.dialect)
         with self.deadline(FIXTURE_SECONDS):
             names, *rows = self._transact(sql, self.traits["read_only"], "rollback", headed=True)
         return names, list(rows)
@@ -111,9 +108,7 @@ class Connection:
     def create(self, start: str, select: str, scratch_schema: str, parts: Sequence[str]) -> None:
         """`start` is a statement that lacks only its SELECT."""
         sql = f"{start} (\n{select}\n)"
-        require_parts(parts, self.dialect)
-        require_scratch(f"{start} (select 1)" if parts else sql, scratch_schema, self.dialect)
-        self._transact(sql, self.traits["read_only"] and "begin", "commit")
+        self.write(sql, scratch_schema)
 
     def _transact(
         self, sql: str, begin: str | None, end: str, headed: bool = False
