@@ -11,6 +11,7 @@
     'backslash_escapes': true,
     'quoted_text': '\'[^\'\\\\]*\'|`[^`\\\\]*`',
     'as_text': 'cast({} as string)',
+    'exact_text': "collate(cast({} as string), '')",
     'comparable_text': 'to_json_string({})',
     'as_instant': 'cast({} as timestamp)',
     'approx_distinct': 'approx_count_distinct({})',

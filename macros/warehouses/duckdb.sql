@@ -1,8 +1,13 @@
+{#- A cast to text keeps a column's collation, which grouping and hashing both follow. -#}
 {% macro duckdb__dex_traits() %}
   {% do return({
     'dialect': 'duckdb',
     'read_only': 'begin transaction read only',
     'as_text': 'cast({} as varchar)',
+    'exact_text': '(cast({} as varchar) collate "binary")',
+    'comparable_text': '(cast({} as varchar) collate "binary")',
+    'every_item': 'len({0}) = len({1}) and not list_contains([{3} for {2} in list_zip({0}, {1})], false)',
+    'item_side': '{}[{}]',
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct ({}))',
     'bitmap_distinct': 'bit_count(bitstring_agg(case when {0} between 0 and {1} then {0} end, 0, {1}))',

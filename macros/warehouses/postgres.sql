@@ -5,6 +5,11 @@
     'dialect': 'postgres',
     'read_only': 'begin read only',
     'as_text': '(cast({} as text) collate "default")',
+    'every_item': 'array_dims({0}) is not distinct from array_dims({1})
+      and not exists (select 1 from unnest({0}, {1}) as {2} (side1, side2) where not {3})',
+    'item_side': '{}.side{}',
+    'padded_types': 'numeric|character',
+    'collation_of': 'pg_collation_for({})',
     'distinct_tuples': 'count(distinct ({}))',
     'matches': "{} ~ '^({})$'",
     'extract': "substring({} from '{}')",

@@ -1,5 +1,5 @@
 {#- Booleans and SUPER arrays have no cast to text, so rows are compared unhashed.
-    A pattern would follow a case-insensitive column's collation. -#}
+    A pattern would follow a case-insensitive column's collation, and `=` ignores trailing spaces. -#}
 {% macro redshift__dex_traits() %}
   {% do return({
     'dialect': 'redshift',
@@ -8,6 +8,7 @@
     'backslash_escapes': true,
     'quoted_text': '\'[^\'\\\\]*\'|"[^"]*"',
     'as_text': 'cast({} as varchar(65535))',
+    'exact_text': "(collate(cast({} as varchar(65535)), 'case_sensitive') || '|')",
     'approx_distinct': 'approximate count(distinct {})',
     'matches': "collate({}, 'case_sensitive') ~ '^({})$'",
     'extract': "regexp_substr({}, '{}')",

@@ -9,6 +9,7 @@
     'quoted_text': '\'[^\'\\\\]*\'|"[^"]*"',
     'folds_to_upper': true,
     'as_text': 'cast({} as varchar)',
+    'exact_text': "collate(cast({} as varchar), '')",
     'comparable_text': 'cast(hash({}) as varchar)',
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct {})',

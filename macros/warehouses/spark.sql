@@ -1,5 +1,6 @@
 {#- NaN sorts above every number, so one comparison rules out all three non-finite values.
-    A pattern ends where no character follows, since `$` would also match before a last newline. -#}
+    A pattern ends where no character follows, since `$` would also match before a last newline.
+    A nested value's text does not quote its strings, and its JSON rounds times, so both are compared. -#}
 {% macro spark__dex_traits() %}
   {% do return({
     'dialect': 'spark',
@@ -8,6 +9,7 @@
     'backslash_escapes': true,
     'quoted_text': '\'[^\'\\\\]*\'|`[^`\\\\]*`',
     'as_text': 'cast({} as string)',
+    'nested_text': 'concat(to_json({0}), cast({0} as string))',
     'approx_distinct': 'approx_count_distinct({})',
     'distinct_tuples': 'count(distinct {})',
     'matches': "{} rlike '^({})(?!(?s:.))'",

@@ -160,7 +160,9 @@ def test_joins_rows_and_mutants(name):
     site.query(probe_sql(query, join_sites(query)[1], site.dialect))
     assert ("row_number() over ()" in site.statements[-1]) == (name in ("redshift", "bigquery"))
 
-    prints = Fingerprints(Sql(site.dex), list(TABLES["lines"]))
+    prints = Fingerprints(
+        Sql(site.dex), {name: site.dex._family(kind) for name, kind in TABLES["lines"].items()}
+    )
     prints.compare(site, f"({prints.of(child)}) kept", parent)
     site.query(site.dex._measurements_sql())
     table = site.dex._relation({**lines, "schema": "dex_scratch_1"})

@@ -40,7 +40,9 @@ def column_change(column: Record) -> str:
             "no longer null": column["stopped_being_null"],
         }
         parts += [f"{number:,} {words}" for words, number in nulls.items() if number]
-        if total := column["total_change"]:
+        if column.get("may_be_rounding"):
+            parts.append("by so little that it may be rounding")
+        elif total := column["total_change"]:
             size = percent(abs(total))
             parts.append(
                 f"total {'-' if total < 0 else '+'}{size}"

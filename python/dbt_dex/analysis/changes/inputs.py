@@ -107,7 +107,7 @@ def _yaml(path: Path) -> dict[str, Any]:
 
 
 def _content(text: str | None) -> str | None:
-    return text and hashlib.sha256(text.replace("\r\n", "\n").strip().encode()).hexdigest()[:16]
+    return text and hashlib.sha256(text.replace("\r\n", "\n").strip("\n").encode()).hexdigest()[:16]
 
 
 def _digest(value: object) -> str:

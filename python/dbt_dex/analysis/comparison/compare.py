@@ -1,15 +1,14 @@
 """Match the columns of two sets of rows, find their key, and say how they differ."""
 
 import itertools
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dbt_dex.analysis.comparison.counts import ColumnCounts, Counter, Pair, RowCounts
+from dbt_dex.analysis.comparison.values import Tolerance
 from dbt_dex.analysis.reading import Reading, Rows
 
-DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 1e-9, 1e-5
 _NUMBERS = ("integer", "decimal", "float")
 _KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code", "time", "plain", "guid")
 LONG_KEY = 4
@@ -33,6 +32,8 @@ class Terms:
 
 @dataclass
 class Comparison:
+    """How two sets of rows differ."""
+
     counts: RowCounts
     key: list[Pair] | None
     pairs: list[Pair]
@@ -51,6 +52,21 @@ class Comparison:
     @property
     def differs(self) -> bool:
         return self.counts.differs or any(c["change"] != "unstable" for c in self.columns())
+
+    @property
+    def is_identical(self) -> bool:
+        """Whether the compared values are the very same, in the same order of columns."""
+        in_order = list(self.old_types) == list(self.new_types)
+        return in_order and not self.differs and not self.counts.is_blurred
+
+    @property
+    def may_be_rounding(self) -> bool:
+        """Whether it differs, but only by amounts that a sum that cancels could leave."""
+        counts = self.counts
+        changed = [c for c in self.columns() if c["change"] != "unstable"]
+        is_paired = not (counts.added or counts.removed) if self.key else True
+        is_small = bool(changed) and all(column["may_be_rounding"] for column in changed)
+        return is_small and is_paired and counts.before == counts.after
 
     def columns(self) -> list[dict[str, Any]]:
         """The columns that differ."""
@@ -104,11 +120,14 @@ def _entry(
         "became_null": found.became_null,
         "stopped_being_null": found.stopped_being_null,
         "total_change": found.total_change,
+        "may_be_rounding": found.may_be_rounding,
     }
 
 
 @dataclass(frozen=True)
 class Comparer:
+    """Compares sets of rows."""
+
     reading: Reading
 
     def compare(self, before: Rows, after: Rows, terms: Terms) -> Comparison:
@@ -119,7 +138,7 @@ class Comparer:
         counts, key = None, None
         for tried in self._keys(counter, compared, terms):
             others = [pair for pair in compared if pair not in tried]
-            if counts := _without_noise(counter, tried, others, ranked=False):
+            if counts := counter.keyed(tried, others):
                 key = list(tried)
                 break
         types = self.reading.types(before), self.reading.types(after)
@@ -148,15 +167,11 @@ class Comparer:
             family = "timestamp"
         elif family == "other" and not families & {"nested", "other"}:
             family = "string"
-        tolerance = terms.tolerance if family in ("decimal", "float") else 0
-        if tolerance is None:
-            narrow = self.reading.sql.fragment("single_floats") or ""
-            single = any(re.fullmatch(narrow, kind.lower()) for kind in kinds)
-            tolerance = (family == "float") * (SINGLE_TOLERANCE if single else DOUBLE_TOLERANCE)
+        sql, dialect = self.reading.sql, self.reading.warehouse.dialect
+        tolerance = Tolerance.of(sql, dialect, family, kinds, terms.tolerance)
         role = self.reading.names.role("", new, kinds[1])
-        return Pair(
-            old, new, family, tolerance, family in _NUMBERS and role in ("measure", "plain")
-        )
+        totalled = family in _NUMBERS and role in ("measure", "plain")
+        return Pair(old, new, family, tolerance, totalled, kinds[0] if len(set(kinds)) == 1 else "")
 
     def _pairs(self, counter: Counter, terms: Terms) -> list[Pair]:
         old, new = list(self.reading.types(counter.before)), list(self.reading.types(counter.after))
@@ -172,7 +187,8 @@ class Comparer:
         for pair in sorted(tried, key=lambda pair: sum(bags.get(pair, (0, 0))[:2])):
             lost, gained, filled, _ = bags.get(pair, (0, 0, 0, None))
             free = all(pair.old != each.old and pair.new != each.new for each in pairs)
-            pairs += [pair] * bool(free and filled and not (lost and gained))
+            if free and filled and not (lost and gained):
+                pairs.append(pair)
         return pairs
 
     def _keys(self, counter: Counter, pairs: list[Pair], terms: Terms) -> Iterator[Sequence[Pair]]:
@@ -183,7 +199,8 @@ class Comparer:
             exact = key and len(key) == len(names) and not any(pair.tolerance for pair in key)
             if exact and set(key) not in map(set, tried):
                 tried.append(key)
-                yield from [key] * (len(key) <= LONG_KEY or not terms.searches)
+                if len(key) <= LONG_KEY or not terms.searches:
+                    yield key
         if terms.searches:
             yield from self._proven(counter, pairs, terms)
             yield from (key for key in tried if len(key) > LONG_KEY)
@@ -207,15 +224,6 @@ class Comparer:
         yield from sorted(found, key=lambda key: (not found[key], named[key], -found[key]))[:1]
 
 
-def _without_noise(
-    counter: Counter, key: Sequence[Pair], others: Sequence[Pair], ranked: bool
-) -> RowCounts | None:
-    counts = counter.keyed(key, others, ranked)
-    if counts and any(found.is_noise for found in counts.columns.values()):
-        return counter.keyed(key, [p for p in others if not counts.columns[p].is_noise], ranked)
-    return counts
-
-
 def _keyless(counter: Counter, pairs: list[Pair]) -> RowCounts:
     counts = counter.multiset(pairs)
     if not (counts.added and counts.removed):
@@ -224,13 +232,14 @@ def _keyless(counter: Counter, pairs: list[Pair]) -> RowCounts:
         counts.columns[pair] = ColumnCounts(min(lost, gained), total_change=total)
     if inexact := [pair for pair in pairs if pair.tolerance and counts.columns[pair].changed]:
         exact = [pair for pair in pairs if pair not in inexact]
-        paired = _without_noise(counter, exact, inexact, ranked=True)
+        paired = counter.keyed(exact, inexact, ranked=True)
         assert paired, "a rank cannot repeat"
+        counts.is_blurred = True
         counts.added = min(counts.added, paired.added + paired.changed)
         counts.removed = min(counts.removed, paired.removed + paired.changed)
         for pair in inexact:
-            unsure = paired.columns.get(pair, ColumnCounts()).changed + min(
-                paired.added, paired.removed
-            )
-            counts.columns[pair].changed = min(counts.columns[pair].changed, unsure)
+            found, unpaired = paired.columns[pair], min(paired.added, paired.removed)
+            own = counts.columns[pair]
+            own.changed = min(own.changed, found.changed + unpaired)
+            own.may_be_rounding = found.may_be_rounding and not unpaired
     return counts

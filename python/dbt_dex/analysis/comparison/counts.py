@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dbt_dex.analysis.comparison.values import Tolerance, exact_value, printed_length
 from dbt_dex.analysis.reading import Reading, Rows
-
-NOISE = 1e-13
-"""Differences below this share of a column's mean size come from sums that cancel."""
 
 
 class Pair(NamedTuple):
@@ -17,8 +15,10 @@ class Pair(NamedTuple):
     new: str
     family: str
     """The one that both types share, or else `other`."""
-    tolerance: float = 0
+    tolerance: Tolerance | None = None
     totalled: bool = False
+    data_type: str = ""
+    """The one that both sides have, if they do."""
 
 
 @dataclass
@@ -27,7 +27,8 @@ class ColumnCounts:
     became_null: int | None = None
     stopped_being_null: int | None = None
     total_change: float | None = None
-    is_noise: bool = False
+    may_be_rounding: bool = False
+    """Whether each change is so near zero that a sum that cancels could have made it."""
 
 
 @dataclass
@@ -38,6 +39,8 @@ class RowCounts:
     added: int
     changed: int = 0
     columns: dict[Pair, ColumnCounts] = field(default_factory=dict)
+    is_blurred: bool = False
+    """Whether values count as the same that are not identical, so that a reader could tell."""
 
     @property
     def differs(self) -> bool:
@@ -48,8 +51,19 @@ def _count(condition: str) -> str:
     return f"sum(case when {condition} then 1 else 0 end)"
 
 
-def _total(old: str, new: str) -> str:
-    return f"(sum({new} * 1e0) - sum({old} * 1e0)) / nullif(abs(sum({old} * 1e0)), 0)"
+def _total(old: str, new: str, family: str) -> str:
+    if family != "float":
+        return f"(sum({new} * 1e0) - sum({old} * 1e0)) / nullif(abs(sum({old} * 1e0)), 0)"
+    # Unknown for sizes at which it could overflow, which is an error on some engines.
+    was, now = (f"sum(case when abs({v}) < 1e150 then {v} * 1e0 end)" for v in (old, new))
+    fits = f"max(abs({old})) < 1e150 and max(abs({new})) < 1e150 and abs({was}) > 1e-150"
+    return f"case when {fits} then ({now} - {was}) / abs({was}) end"
+
+
+def _any(conditions: Sequence[str]) -> str:
+    """1 or 0. A CASE, since engines limit the depth of a long OR."""
+    cases = "".join(f" when {condition} then 1" for condition in conditions)
+    return f"case{cases} else 0 end" if conditions else "0"
 
 
 def _share(value: Any) -> float | None:
@@ -57,95 +71,117 @@ def _share(value: Any) -> float | None:
     return float(f"{float(value):.4g}") if finite else None
 
 
-def _differs(old: str, new: str, pair: Pair) -> str:
-    same = [f"{old} = {new}", f"({old} is null and {new} is null)"]
-    if pair.family == "float":  # not every engine holds NaN equal to itself
-        same.append(f"({old} <> {old} and {new} <> {new})")
+def _is_opened(pair: Pair) -> bool:
+    """Whether the parts of a nested value are compared, besides its text."""
+    return bool(pair.tolerance and pair.tolerance.nested)
+
+
+def _differs(n: int, pair: Pair, or_residue: bool = False) -> str:
+    """1 or 0, for the `n`th column of two paired rows."""
+    same = [f"o{n} = n{n}", f"o{n} is null and n{n} is null"]
     if pair.tolerance:
-        size = f"case when abs({old}) < abs({new}) then abs({old}) else abs({new}) end"
-        same.append(f"abs({old} - {new}) < {pair.tolerance:e} * {size}")
-    return f"case when {' or '.join(same)} then 0 else 1 end"
+        sides = (f"{side}w{n}" if _is_opened(pair) else f"{side}{n}" for side in "on")
+        same.append(pair.tolerance.holds(next(sides), next(sides), or_residue))
+    elif pair.family == "float":  # not every engine holds NaN equal to itself
+        same.append(f"o{n} <> o{n} and n{n} <> n{n}")
+    return f"1 - {_any(same)}"
 
 
 @dataclass(frozen=True)
 class Counter:
+    """Counts over the rows before and after."""
+
     reading: Reading
     before: Rows
     after: Rows
 
-    def value(self, name: str, family: str) -> str:
-        """The column in a form that every engine can group and order."""
-        sql = self.reading.sql
-        text = sql.fragment("as_text") or "{}"
-        if family in ("nested", "other"):
-            text = sql.fragment("comparable_text") or text
-        if family == "nested":
-            text = sql.fragment("nested_text") or text
-        is_plain = family in ("integer", "decimal", "float", "date", "timestamp")
-        return ("{}" if is_plain else text).format(sql.quote(name))
-
     def stacked(self, pairs: Sequence[Pair]) -> Rows:
-        """Both sides in one: `a` is 1 on an old row and `b` on a new one."""
-        sides = []
+        """Both sides in one: `a` is 1 on an old row and `b` on a new one.
+
+        Each column has `v`, its exact value. Some have `w`, a nested value as it is, or `p`, the
+        length that it prints at. An engine computes only those that a statement reads.
+        """
+        sql, sides = self.reading.sql, []
         for side, rows in enumerate((self.before, self.after)):
-            values = (
-                f", {self.value(str(p[side]), p.family)} as v{n}" for n, p in enumerate(pairs)
-            )
-            sides.append(f"select {1 - side} as a, {side} as b{''.join(values)} from {rows.name}")
+            values = [f"{1 - side} as a", f"{side} as b"]
+            for n, pair in enumerate(pairs):
+                name = sql.quote(pair.new if side else pair.old)
+                values.append(f"{exact_value(sql, name, pair.family)} as v{n}")
+                if _is_opened(pair):
+                    values.append(f"{name} as w{n}")
+                if length := printed_length(sql, name, pair.family, pair.data_type):
+                    values.append(f"{length} as p{n}")
+            sides.append(f"select {', '.join(values)} from {rows.name}")
         return Rows.of("dex_both", "\nunion all\n".join(sides), [self.before, self.after])
+
+    def _reprinted(self, pairs: Sequence[Pair]) -> str:
+        """1 for a group of stacked rows in which a value prints in two ways."""
+        return _any(
+            [
+                f"min(p{n}) <> max(p{n})"
+                for n, pair in enumerate(pairs)
+                if printed_length(self.reading.sql, "v", pair.family, pair.data_type)
+            ]
+        )
+
+    def _paired(self, key: Sequence[Pair], others: Sequence[Pair], ranked: bool) -> Rows:
+        """A row for each key, with each other column's old value `o` and new value `n`."""
+        both = self.stacked([*others, *key])
+        groups = [f"v{n + len(others)}" for n in range(len(key))]
+        if ranked:
+            order = (f"{'w' if _is_opened(pair) else 'v'}{n}" for n, pair in enumerate(others))
+            window = f"partition by {', '.join(['a', *groups])} order by {', '.join(order)}"
+            numbered = f"select dex_both.*, row_number() over ({window}) as place from dex_both"
+            both, groups = Rows.of("dex_ranked", numbered, [both]), [*groups, "place"]
+        values = ["sum(a) as a", "sum(b) as b", f"{self._reprinted([*others, *key])} as reprinted"]
+        for n, pair in enumerate(others):
+            for flag, side in ("ao", "bn"):
+                values.append(f"max(case when {flag} = 1 then v{n} end) as {side}{n}")
+                if _is_opened(pair):
+                    values.append(f"max(case when {flag} = 1 then w{n} end) as {side}w{n}")
+        select = f"select {', '.join(values)} from {both.name} group by {', '.join(groups)}"
+        return Rows.of("dex_keys", select, [both])
 
     def keyed(
         self, key: Sequence[Pair], others: Sequence[Pair], ranked: bool = False
     ) -> RowCounts | None:
         """None if the key repeats. With `ranked`, rows that share it are paired in their order."""
-        both, places = self.stacked([*others, *key]), range(len(others))
-        groups = [f"v{n + len(others)}" for n in range(len(key))]
-        if ranked:
-            window = f"partition by {', '.join(['a', *groups])} order by "
-            window += ", ".join(f"v{n}" for n in places)
-            numbered = f"select dex_both.*, row_number() over ({window}) as place from dex_both"
-            both, groups = Rows.of("dex_ranked", numbered, [both]), [*groups, "place"]
-        sides = "".join(
-            f", max(case when a = 1 then v{n} end) as o{n}"
-            f", max(case when b = 1 then v{n} end) as n{n}"
-            for n in places
-        )
-        by_key = (
-            f"select sum(a) as a, sum(b) as b{sides} from {both.name} group by {', '.join(groups)}"
-        )
-        marks = "".join(
-            f", a * b * {_differs(f'o{n}', f'n{n}', others[n])} as d{n}" for n in places
-        )
-        marked = Rows.of("dex_keys", by_key, [both])
-        marked = Rows.of("dex_marked", f"select dex_keys.*{marks} from dex_keys", [marked])
-        # CASE, since engines limit the depth of a long sum.
-        any_mark = "".join(f" when d{n} > 0 then 1" for n in places)
+        marks = "".join(f", a * b * ({_differs(n, p)}) as d{n}" for n, p in enumerate(others))
+        marked = f"select dex_keys.*{marks} from dex_keys"
+        rows = Rows.of("dex_marked", marked, [self._paired(key, others, ranked)])
+        blurs = [f"d{n} = 0 and o{n} <> n{n}" for n, pair in enumerate(others) if pair.tolerance]
         asked = [_REPEATED, "sum(a)", "sum(b)", _count("b = 0"), _count("a = 0")]
-        asked.append(f"sum(case{any_mark} else 0 end)" if others else "0")
-        asked += [f"sum(d{n})" for n in places]
+        asked.append(f"sum({_any([f'd{n} > 0' for n in range(len(others))])})")
+        asked.append(f"sum({_any(['reprinted = 1', *blurs])})")
         for n, pair in enumerate(others):
-            asked += [f"sum(case when {s}{n} is null then d{n} else 0 end)" for s in "no"]
-            asked += [_total(f"o{n}", f"n{n}")] * pair.totalled
-            largest = f"max(case when d{n} > 0 then abs(o{n} - n{n}) end)"
-            small = f"{largest} < {NOISE} * avg(abs(o{n})) and avg(abs(o{n})) < 1e300"
-            asked += [f"case when {small} then 1 else 0 end"] * bool(pair.tolerance)
-        cells = self._cells(f"select {', '.join(asked)} from dex_marked", marked)
-        repeated, before, after, removed, added, changed = (int(next(cells) or 0) for _ in range(6))
-        columns = {pair: ColumnCounts(int(next(cells) or 0)) for pair in others}
-        for pair, found in columns.items():
-            nulls = found.became_null, found.stopped_being_null = [
-                int(next(cells) or 0) for _ in "no"
-            ]
-            found.total_change = _share(next(cells)) if pair.totalled else None
-            found.is_noise = bool(pair.tolerance and next(cells) and not any(nulls))
-        return None if repeated else RowCounts(before, after, removed, added, changed, columns)
+            asked.append(f"sum(d{n})")
+            asked += [f"sum(case when {side}{n} is null then d{n} else 0 end)" for side in "no"]
+            if pair.totalled:
+                asked.append(_total(f"o{n}", f"n{n}", pair.family))
+            if pair.tolerance:
+                asked.append(f"sum(case when d{n} > 0 then {_differs(n, pair, True)} else 0 end)")
+        cells = self._cells(f"select {', '.join(asked)} from dex_marked", rows)
+
+        def number() -> int:
+            return int(next(cells) or 0)
+
+        repeated = number()
+        counts = RowCounts(number(), number(), number(), number(), number())
+        counts.is_blurred = bool(number())
+        for pair in others:
+            found = counts.columns[pair] = ColumnCounts(number(), number(), number())
+            if pair.totalled:
+                found.total_change = _share(next(cells))
+            if pair.tolerance:
+                found.may_be_rounding = not number() and bool(found.changed)
+        return None if repeated else counts
 
     def _cells(self, select: str, rows: Rows) -> Iterator[Any]:
         return iter(self.reading.query(select, rows)[0])
 
     def _grouped(self, pairs: Sequence[Pair]) -> Rows:
         values = ", ".join(f"v{n}" for n in range(len(pairs)))
-        sums = "select sum(a) as a, sum(b) as b"
+        sums = f"select sum(a) as a, sum(b) as b, {self._reprinted(pairs)} as reprinted"
         select = (
             f"{sums}, {values} from dex_both group by {values}"
             if pairs
@@ -154,11 +190,11 @@ class Counter:
         return Rows.of("dex_groups", select, [self.stacked(pairs)])
 
     def multiset(self, pairs: Sequence[Pair]) -> RowCounts:
-        select = f"select sum(a), sum(b), {_SURPLUS} from dex_groups"
-        before, after, removed, added = (
+        select = f"select sum(a), sum(b), {_SURPLUS}, sum(reprinted) from dex_groups"
+        before, after, removed, added, reprinted = (
             int(n or 0) for n in self._cells(select, self._grouped(pairs))
         )
-        return RowCounts(before, after, removed, added)
+        return RowCounts(before, after, removed, added, is_blurred=bool(reprinted))
 
     def repeated(self, key: Sequence[Pair]) -> int:
         """The new side's further copies of keys that the old side has."""
@@ -169,7 +205,12 @@ class Counter:
         """For each column alone: its values lost, gained and not null, and its total's change."""
         selects = []
         for n, pair in enumerate(pairs):
-            total = _total(f"v{n} * a", f"v{n} * b") if pair.totalled else "nullif(1e0, 1e0)"
+            total = "nullif(1e0, 1e0)"
+            if pair.totalled:
+                value = f"v{n}"
+                if pair.family == "float":  # still too large for a total, but it cannot overflow
+                    value = f"case when abs(v{n}) > 1e150 then 1e150 else v{n} end"
+                total = _total(f"{value} * a", f"{value} * b", pair.family)
             values = f"select v{n}, sum(a) as a, sum(b) as b from dex_both group by v{n}"
             selects.append(f"select {n}, {_SURPLUS}, count(v{n}), {total} from ({values}) dex_bag")
         found = (

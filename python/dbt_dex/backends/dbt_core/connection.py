@@ -52,10 +52,15 @@ class Connection:
     def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
         require_select(sql, self.dialect)
         with self.through_dbt():
+            if self.dialect == "duckdb":  # whose adapter lists a struct field by field
+                _, cursor = self.adapter.connections.add_select_query(f"describe ({sql})")
+                return {name: _LABELS.sub("ENUM", kind) for name, kind, *_ in cursor.fetchall()}
             found = self.adapter.get_column_schema_from_query(sql)
-        if self.dialect == "bigquery":  # which lists a struct field by field
-            return {c.name.partition(".")[0]: "STRUCT" if "." in c.name else c.dtype for c in found}
-        return {c.name: _LABELS.sub("ENUM", str(c.dtype)) for c in found}
+        if self.dialect == "bigquery":  # as does this one, whose `dtype` of an array is its items'
+            return {
+                c.name.partition(".")[0]: "STRUCT" if "." in c.name else c.data_type for c in found
+            }
+        return {c.name: str(c.dtype) for c in found}
 
     @contextmanager
     def through_dbt(self) -> Iterator[None]:

@@ -111,13 +111,8 @@ class DbtLab:
         self._connection.write(sql, self._schema)
 
     def columns(self, name: str) -> dict[str, str]:
-        found = self._adapter.get_column_schema_from_query(
-            f"select * from {self.relation(name)} where 1 = 0"
-        )
-        types = {column.name: str(column.dtype) for column in found}
-        if self._connection.dialect == "bigquery":  # which lists a struct field by field
-            return {name.partition(".")[0]: kind for name, kind in types.items()}
-        return types
+        select = f"select * from {self.relation(name)} where 1 = 0"
+        return self._connection.describe(select, [select])
 
     def unit_sql(self, test: str) -> str:
         return self._units.sql(test)

@@ -16,7 +16,8 @@ TOLERANCE = Option(
     "tolerance",
     FRACTION,
     None,
-    "The relative difference up to which floats and decimals are equal. Default: 1e-9, for floats.",
+    "The relative difference up to which floats and decimals are equal. Default: 1e-12 for"
+    " doubles.",
 )
 SHOW_SQL = Option("show_sql", FLAG, False, "Print the query that lists the differing rows.")
 DECLARED = [

@@ -15,7 +15,7 @@ from dbt_dex.analysis.comparison.counts import Counter
 from dbt_dex.analysis.comparison.names import ColumnNames
 from dbt_dex.analysis.reading import statement
 from dbt_dex.commands.diff import SHOW_SQL
-from dbt_dex.commands.diff.report import blocks, cause_text, report_findings
+from dbt_dex.commands.diff.report import NEW, blocks, cause_text, report_findings
 from dbt_dex.commands.diff.texts import Texts
 from dbt_dex.commands.diff.versions import Versions
 from dbt_dex.commands.diff.walk import Compared, Walk
@@ -99,10 +99,14 @@ class Differ:
 
     def _record(self, outcome: Compared) -> Model:
         node, found = outcome.node, outcome.comparison
-        if not found:
-            assert outcome.failure
-            origin = {"origin": outcome.failure.origin or node.id}
-            return {"node": node.id, **not_compared(str(outcome.failure)), **origin}
+        if failure := outcome.failure:
+            record = not_compared(str(failure))
+            if found:
+                record |= {k: v for k, v in found.record().items() if k not in ("status", "reason")}
+            if str(failure) != NEW:
+                self.run.not_checked(node.id, failure.obstacle, str(failure))
+            return {"node": node.id, **record, "origin": failure.origin or node.id}
+        assert found
         record = {"node": node.id, **found.record()}
         if not found.differs:
             return record | {"reason": "on today's data"}

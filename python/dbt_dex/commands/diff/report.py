@@ -11,6 +11,8 @@ from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import Project
 from dbt_dex.report.comparison import effect
 
+NEW = "it is new"
+"""The reason of a model that has no other side."""
 ROWS_CHANGED = Rule(
     "rows_changed",
     "warn",
@@ -22,8 +24,8 @@ ROWS_CHANGED = Rule(
 NOT_COMPARED = Rule(
     "not_compared",
     "warn",
-    "The change reaches the model, but its two sides could not be run, so its numbers may differ."
-    " Info for a new model, which has no other side.",
+    "The change reaches the model, but its two sides could not be run, have no rows or vary from"
+    " run to run, so its numbers may differ. Info for a new model, which has no other side.",
     "Remove the reason, or build both sides and compare them.",
 )
 
@@ -39,7 +41,7 @@ def report_findings(run: Run, project: Project, models: list[Model]) -> None:
     for model in models:
         key = model["node"]
         if model["status"] == "not_compared":
-            level: Any = "info" if model["reason"] == "it is new" else None
+            level: Any = "info" if model["reason"] == NEW else None
             text = f"Its rows were not compared: {model['reason']}."
             finding = run.report(NOT_COMPARED, key, text, severity=level)
             finding["cause"] = f"{NOT_COMPARED.name}:{model['origin']}"
@@ -70,10 +72,12 @@ def blocks(data: dict[str, Any]) -> list[Block]:
     counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in summary.items() if n)
     if summary["different"]:
         title = f"The change alters {plural(summary['different'], 'model')}"
-    elif any(m["status"] == "not_compared" and m["reason"] != "it is new" for m in models):
+    elif any(m["status"] == "not_compared" and m["reason"] != NEW for m in models):
         title = "Not every model could be compared"
+    elif summary["same"]:
+        title = "The numbers are the same on today's data"
     else:
-        title = "The numbers are the same on today's data" if models else "No model is edited"
+        title = "The change only adds models" if models else "No model is edited"
     found: list[Block] = [{"heading": f"{title}{counts and f' ({counts})'}."}]
     numbers = [f"rows_{word}" for word in ("before", "after", "added", "removed", "changed")]
     table = [

@@ -12,6 +12,7 @@ from sqlglot import exp
 from dbt_dex.analysis.changes.edits import CLOCK, MOMENT, Edits
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
+from dbt_dex.core.records import Obstacle
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Sql
 from dbt_dex.project.manifest import RELATIONS, Node, Project
@@ -27,9 +28,12 @@ _SLACK = timedelta(minutes=10)
 class NotCompared(Exception):
     """The message says why. `origin` is the model that it began with, if that is another."""
 
-    def __init__(self, reason: str, origin: str | None = None) -> None:
+    def __init__(
+        self, reason: str, origin: str | None = None, obstacle: Obstacle = "unsupported"
+    ) -> None:
         super().__init__(reason)
         self.origin = origin
+        self.obstacle: Obstacle = obstacle
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class Versions:
     def of(self, key: str, side: int) -> Version:
         if failure := self.blocked.get(key):
             origin = failure.origin or key
-            raise NotCompared(f"it lies below {short_name(origin)}, which was not compared", origin)
+            why = f"it lies below {short_name(origin)}, which was not compared"
+            raise NotCompared(why, origin, failure.obstacle)
         if key in self.edits.after.nodes and (key in self.unaffected or key not in self.reached):
             side = AFTER
         if (key, side) not in self.made:
@@ -99,7 +100,7 @@ class Versions:
         if node and not is_changed and key in self.built:
             return self._relation(key, node)
         if holder.materialized != "ephemeral" and node and key not in self.reached:
-            raise NotCompared(f"it reads {short_name(key)}, which is not built")
+            raise NotCompared(f"it reads {short_name(key)}, which is not built", obstacle="no_rows")
         text = self._over_parents(node, side) if node else None
         text = text or self.texts.of(key, side)
         return self.computed(text, {each: self.of(each, side) for each in self.texts.parents(text)})
@@ -151,7 +152,8 @@ class Versions:
         if text is None and side == BEFORE:  # its table may still hold the baseline's file
             return self._relation(key, seed)
         if text is None or not (lab := self.lab()):
-            raise NotCompared("a seed's file can be read only through scratch space")
+            why = "a seed's file can be read only through scratch space"
+            raise NotCompared(why, obstacle="privilege")
         lab.load_seed(name := self._name(), seed.raw, text)
         rows = Rows(lab.relation(name))
         cells = text.count(seed.config.get("delimiter") or ",") + text.count("\n")
@@ -174,6 +176,7 @@ class Versions:
             built = [c["name"] for c in self.built[key]["columns"]] if key in self.built else None
             if "rows" in reads or built != list(self.reading.types(version.rows)):
                 if not (table := self.stored(version).table):
-                    raise NotCompared("its Jinja reads a changed parent, which takes scratch space")
+                    why = "its Jinja reads a changed parent, which takes scratch space"
+                    raise NotCompared(why, obstacle="privilege")
                 tables[key] = table
         return self.texts.over(node.id, side, tables) if tables else None

@@ -1,6 +1,7 @@
-"""Compare the models that a change reaches, from the edits down, until the rows are the same."""
+"""Compare the models that a change reaches, from the edits down, until the rows are identical."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -15,10 +16,11 @@ from dbt_dex.analysis.comparison.names import ColumnNames
 from dbt_dex.analysis.declared import declared_grains
 from dbt_dex.commands.diff import TOLERANCE
 from dbt_dex.commands.diff.causes import Cause, CauseFinder
+from dbt_dex.commands.diff.evidence import Evidence
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
-from dbt_dex.core.phrases import short_name
+from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.project.manifest import Node
@@ -33,6 +35,8 @@ _BESIDE_THE_SQL = {"pre-hook": "hooks", "post-hook": "hooks", "sql_header": "sql
 
 @dataclass
 class Compared:
+    """What became of one node. It has both a comparison and a failure if that proves nothing."""
+
     node: Node
     comparison: Comparison | None = None
     failure: NotCompared | None = None
@@ -42,6 +46,8 @@ class Compared:
 
 @dataclass
 class Walk:
+    """The comparisons of one change."""
+
     run: Run
     versions: Versions
     comparer: Comparer
@@ -52,6 +58,11 @@ class Walk:
         self._origins = {key: [key] for key in self.versions.moved}
         """For each node whose sides may differ, the edited nodes that this comes from."""
         self._grains = declared_grains(self.versions.edits.after)
+        self._evidence = Evidence(self.versions)
+        self._resorted: set[str] = set()
+        """The nodes whose equal rows a child could still sort or match in another way."""
+        self._read: set[str] = set()
+        """The nodes that have a child in the walk."""
         self._steps = itertools.count(1)
 
     def down_to(self, selected: set[str]) -> None:
@@ -61,6 +72,7 @@ class Walk:
         for key in needed:
             graph[key] = [parent for parent in nodes[key].parents if parent in reached]
             needed += [parent for parent in graph[key] if parent not in needed]
+        self._read = {parent for parents in graph.values() for parent in parents}
         order = TopologicalSorter(graph)
         order.prepare()
         while ready := order.get_ready():
@@ -105,7 +117,7 @@ class Walk:
         node, versions = outcome.node, self.versions
         both = [versions.of(node.id, side) for side in (BEFORE, AFTER)]
         if not versions.budget.afford(node.id, PASSES * max(each.cells for each in both)):
-            raise NotCompared("it does not fit the budget")
+            raise NotCompared("it does not fit the budget", obstacle="budget")
         is_heavy = max(each.work for each in both) >= HEAVY
         for side, words in enumerate(("the baseline's SQL", "today's SQL")):
             try:
@@ -113,7 +125,7 @@ class Walk:
                 self.column_names.learn(node, versions.reading.types(both[side].rows))
             except QueryError as error:
                 words = words if node.kind == "model" else words.replace("SQL", "rows")
-                raise NotCompared(f"{words} cannot be read on the built parents: {error}") from None
+                raise _unreadable(words, error) from None
         before, after = both
         keys = cache(lambda: self._derived_keys(after))
         terms = Terms(node.name, lambda: self._keys(node, keys), self.run[TOLERANCE])
@@ -127,15 +139,49 @@ class Walk:
             raise NotCompared("its table already holds today's file; `against` reads the old one")
         outcome.comparison, outcome.versions = found, (before, after)
         versions.made[node.id, AFTER] = after
-        # Children could tell the order of columns, which the comparison does not.
-        alike = list(found.old_types) == list(found.new_types) and not found.unstable
-        if alike and not found.differs and not self.run[TOLERANCE]:
+        if not found.differs:
+            outcome.failure = self._doubt(node, found, before, after)
+        is_read = node.id in self._read
+        if self._resorted.intersection(node.parents) or (
+            is_read and not self._evidence.sorts_alike(before, after)
+        ):
+            self._resorted.add(node.id)
+        if (
+            found.is_identical
+            and not outcome.failure
+            and node.id not in self._resorted
+            and (not is_read or self._evidence.collates_alike(before, after))
+        ):
             versions.unaffected.add(node.id)
             return
         versions.made[node.id, BEFORE] = before
         causes = CauseFinder(versions, self.comparer, node, (before, after), found, terms)
         outcome.causes = causes.find(self._origins, explain and found.differs)
         self._origins[node.id] = list(dict.fromkeys(cause.node for cause in outcome.causes))
+
+    def _doubt(
+        self, node: Node, found: Comparison, before: Version, after: Version
+    ) -> NotCompared | None:
+        """Why finding no difference does not show that there is none."""
+        for parent in node.parents:
+            failure = self.outcomes[parent].failure if parent in self.outcomes else None
+            if failure and failure.obstacle == "no_rows":
+                origin = failure.origin or parent
+                why = f"it lies below {short_name(origin)}, which had no rows to compare"
+                return NotCompared(why, origin, "no_rows")
+        lack = self._evidence.lack_of_rows(after) if found.counts.after else "neither side has rows"
+        if lack:
+            return NotCompared(f"{lack}, and no rows is no evidence", obstacle="no_rows")
+        if unknown := [
+            f"`{name}`"
+            for name in found.unstable
+            if not self._evidence.is_mere_chance((before, after), name)
+        ]:
+            return NotCompared(
+                f"two runs of the same SQL differ in {some(unknown)}, which may hide a change."
+                " The other columns are the same"
+            )
+        return None
 
     def _steadied(
         self, found: Comparison, before: Version, after: Version, terms: Terms
@@ -193,13 +239,21 @@ class Walk:
         return []
 
 
+def _unreadable(what: str, error: QueryError) -> NotCompared:
+    is_refused = re.search("privilege|permission|forbidden|denied", str(error))
+    why = f"{what} cannot be read on the built parents: {error}"
+    return NotCompared(why, obstacle="privilege" if is_refused else "error")
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (NotUnderstood, CompileError) as error:
+    except NotUnderstood as error:
         raise NotCompared(str(error)) from None
+    except CompileError as error:
+        raise NotCompared(str(error), obstacle="error") from None
     except QueryError as error:
-        raise NotCompared(f"its rows cannot be read on the built parents: {error}") from None
+        raise _unreadable("its rows", error) from None
     except OverCap:
-        raise NotCompared("it would pass `max_bytes`") from None
+        raise NotCompared("it would pass `max_bytes`", obstacle="budget") from None

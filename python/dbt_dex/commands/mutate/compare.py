@@ -1,8 +1,9 @@
 """Compare two sets of rows as multisets of row fingerprints, inside the warehouse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dbt_dex.analysis.comparison.values import exact_value
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Sql
 
@@ -27,10 +28,16 @@ class Fingerprinted(NamedTuple):
 class Fingerprints:
     """Of rows with these columns. Where the warehouse has no hash, a row stands for itself."""
 
-    def __init__(self, sql: Sql, columns: Sequence[str]) -> None:
+    def __init__(self, sql: Sql, families: Mapping[str, str]) -> None:
+        """`families` has each column's family of types."""
         as_text, hash64 = sql.fragment("as_text") or "{}", sql.fragment("hash64")
         form = (sql.fragment("comparable_text") or as_text) if hash64 else "{}"
-        named = {f"v{n}": form.format(sql.quote(name)) for n, name in enumerate(columns)}
+        named = {}
+        for n, (name, family) in enumerate(families.items()):
+            if family == "string" or (family == "nested" and hash64):
+                named[f"v{n}"] = exact_value(sql, sql.quote(name), family)
+            else:
+                named[f"v{n}"] = form.format(sql.quote(name))
         self._values = ", ".join(f"{value} as {name}" for name, value in named.items())
         self._names = "h" if hash64 else ", ".join(named)
         row = ", ".join(named) if sql.has("hashes_many") else _row_text(as_text, list(named))

@@ -132,7 +132,8 @@ class Experiment:
 
     def _comparable(self, subject: Subject, name: str) -> Fingerprints | None:
         types = self.lab.columns(name)
-        prints = Fingerprints(self.sql, list(types))
+        families = {column: self.names.family(kind) for column, kind in types.items()}
+        prints = Fingerprints(self.sql, families)
         try:
             self._keep_prints(prints, name)
             same = not self._compared(prints, name, self.lab.relation(f"{name}_original")).differs
@@ -140,8 +141,7 @@ class Experiment:
         except QueryError as error:
             same, reason = False, f"its rows cannot be fingerprinted: {error}"
         subject.record["not_compared"] = None if same else reason
-        floats = any(self.names.family(kind) == "float" for kind in types.values())
-        if floats and subject.full.query.find(exp.Sum, exp.Avg):
+        if "float" in families.values() and subject.full.query.find(exp.Sum, exp.Avg):
             subject.record["caution"] = (
                 "it aggregates floats, so rounding alone can tell rows apart"
             )

@@ -97,7 +97,9 @@ class Memory:
 
     def _digest_of_rows(self, node: Node) -> object:
         columns = self.knowledge.built[node.id]
-        rows = Fingerprints(self.knowledge.reading.sql, list(columns)).of(node.raw["relation_name"])
+        reading = self.knowledge.reading
+        families = {name: reading.family(kind) for name, kind in columns.items()}
+        rows = Fingerprints(reading.sql, families).of(node.raw["relation_name"])
         total = "select count(*) as n, sum(mod(h, 1000000007)) as total from (\n{}\n) dex_rows"
         with self._warehouse.unlogged():  # a pivot names its columns after values
             return columns, self._warehouse.query(total.replace("{}", rows))
