@@ -209,7 +209,7 @@ class Counter:
             if pair.totalled:
                 value = f"v{n}"
                 if pair.family == "float":  # still too large for a total, but it cannot overflow
-                    value = f"case when abs(v{n}) > 1e150 then 1e150 else v{n} end"
+                    value = f"case when abs(v{n}) > 1e150 then 1e150 else v{n} * 1e0 end"
                 total = _total(f"{value} * a", f"{value} * b", pair.family)
             values = f"select v{n}, sum(a) as a, sum(b) as b from dex_both group by v{n}"
             selects.append(f"select {n}, {_SURPLUS}, count(v{n}), {total} from ({values}) dex_bag")
