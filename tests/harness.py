@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -190,6 +191,11 @@ class Project:
         """All that dbt and dbt-dex have written in the project."""
         folders = [self.root / name for name in (".dex", "target", "logs")]
         return b"".join(p.read_bytes() for f in folders for p in f.rglob("*") if p.is_file())
+
+
+def git(project, *words):
+    author = ["-c", "user.name=dex", "-c", "user.email=dex@example.com", "-c", "commit.gpgsign=0"]
+    subprocess.run(["git", *author, *words], cwd=project.root, check=True, capture_output=True)
 
 
 def quote(name):

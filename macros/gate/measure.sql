@@ -13,10 +13,12 @@
     {% set envelope = dex._envelope(run, {'objects': objects}) %}
   {% endif %}
   {% if envelope.data.get('cost', {}).get('left_out') %}
-    {% do envelope.findings.append(dex._finding('not_run', 'warn', 'dex',
+    {% do envelope.findings.append(dex._finding('not_run', 'error', 'dex',
       'Left out for cost: ' ~ dex._some(envelope.data.cost.left_out) ~ '.',
       'Set the variable dex_budget to ' ~ envelope.data.cost.estimate ~ '.' if envelope.data.cost.command
         else 'Raise the variable dex_max_bytes.')) %}
+  {% elif envelope.status == 'error' %}
+    {% do envelope.findings.append(dex._finding('not_run', 'error', 'dex', envelope.notes[-1], 'Remove that cause, and build again.')) %}
   {% endif %}
   {% for finding in envelope.findings if not finding.waived and finding.new and (finding.severity == 'error' or finding.rule == 'not_run') %}
     {% do dex._progress(finding.rule ~ ' in ' ~ dex._short_name(finding.node) ~ ': ' ~ finding.message) %}

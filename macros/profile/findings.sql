@@ -8,7 +8,7 @@
     'mixed_key_shapes': ['warn', false, "A string key holds two formats, such as numbers and hashes. A cast to a number loses rows, and a join written for one format misses the other. Keep the key as text and handle each format."],
     'non_finite_values': ['warn', true, "A float column holds NaN or an infinity, which spoils any sum or average. Turn them into nulls where they enter."],
     'pii': ['warn', false, "The column probably holds personal data, and is not [tagged](settings.md#declared-pii). Info while it holds no value. Tag, drop or hash it, or waive the flag."],
-    'not_run': ['info', false, "In `dex_findings`: a part of the check was skipped, so its silence means nothing. Install the Python layer or, where it is a warning, set a budget."],
+    'not_run': ['info', false, "In `dex_findings`: a part of the check was skipped, so its silence means nothing. Install the Python layer. It is an error where a budget, a privilege or a failure was the cause."],
   }) %}
 {% endmacro %}
 

@@ -25,9 +25,9 @@ from dbt_dex.project.dbt2 import respell
 from dbt_dex.project.manifest import Project
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
-from dbt_dex.runner.output import Interrupted, Report
+from dbt_dex.runner.output import Incomplete, Interrupted, Report
 
-__all__ = ["DexError", "Envelope", "Finding", "Interrupted", "Report", "run"]
+__all__ = ["DexError", "Envelope", "Finding", "Incomplete", "Interrupted", "Report", "run"]
 
 
 def run(

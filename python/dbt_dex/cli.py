@@ -92,9 +92,9 @@ def _run(command: str, **given: Any) -> None:
         report = api.run(command, **given)
         with suppress(BrokenPipeError):  # as under `| head`
             click.echo(report.text)
-    except api.Interrupted as stopped:
+    except (api.Interrupted, api.Incomplete) as stopped:
         click.echo(stopped.report.text)
-        click.echo("Error: Interrupted.", err=True)
+        click.echo(f"Error: {stopped.report.failure}", err=True)
         sys.exit(2)
     except (DexError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."

@@ -14,8 +14,13 @@ def _operation(
     adapter: Any, command: str, options: dict[str, Any], show: Callable[[str], object] | None
 ) -> object:
     """Show a command's output and fail as it asks. With no `show`, return its envelope."""
+    from dbt_dex.runner.output import Incomplete
+
     with _runner(adapter) as runner:
-        report = runner.execute(command, options)
+        try:
+            report = runner.execute(command, options)
+        except Incomplete as stopped:
+            report = stopped.report
     if not show:
         return report.envelope
     show(report.text)

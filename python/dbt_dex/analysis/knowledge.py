@@ -18,7 +18,7 @@ from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import compiled_name, node_key
 from dbt_dex.sql.facts import ROW, Facts, Reader
 from dbt_dex.sql.nulls import absences
-from dbt_dex.sql.parse import NotUnderstood, parse, stored_name
+from dbt_dex.sql.parse import NotBuilt, NotUnderstood, parse, stored_name
 from dbt_dex.sql.patching import with_stand_ins, without_inlined
 from dbt_dex.sql.trail import choices, outputs
 
@@ -81,7 +81,7 @@ class Knowledge:
         if node.kind == "model" and node.raw["language"] == "sql":
             with suppress(CompileError, QueryError):
                 return self.reading.types(Rows.of("dex_parent", self.compiler.compile(node.id)))
-        raise NotUnderstood(f"its parent {node.name} is not built")
+        raise NotBuilt(f"its parent {node.name} is not built")
 
     def parents(self, node: Node) -> list[Node]:
         """Those that hold rows, which a function or a metric does not."""

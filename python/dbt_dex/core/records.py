@@ -1,6 +1,6 @@
 """The records that commands share. They are plain dicts, as macros and JSON need them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired
 
@@ -52,7 +52,7 @@ class Finding(TypedDict):
     """From `docs`: the node has changed since."""
 
 
-Obstacle = Literal["budget", "privilege", "error", "no_rows", "unsupported"]
+Obstacle = Literal["budget", "privilege", "error", "no_rows", "unbuilt", "unsupported"]
 """All can be lifted but `unsupported`: what dbt-dex can never judge, such as a Python model."""
 
 
@@ -78,6 +78,7 @@ class Envelope(TypedDict):
 class Cost(TypedDict):
     """What Python reads of a run's ledger, which macros/core/budget.sql keeps."""
 
+    budget: float | None
     estimate: int
     left_out: list[str]
     bytes: dict[str, Any] | None
@@ -157,6 +158,8 @@ class Result:
     """The whole text output, for a command that writes another tool's language."""
     report: Callable[[Envelope], list[Block]] | None = None
     """The whole report, for a command that lays out its findings and notes itself."""
+    subjects: Collection[str] | None = None
+    """The nodes that a check chiefly had to judge, where those are not its `models`."""
 
 
 def severity_order(finding: Finding) -> tuple[bool, int, str, str]:

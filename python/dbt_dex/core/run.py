@@ -64,11 +64,17 @@ class Run:
     def not_checked(self, node: str, obstacle: Obstacle, reason: str) -> None:
         """Record a selected node that was not looked at. `reason` is a clause: "it is not built".
 
-        The verdict names an `unsupported` one. Any other obstacle keeps a check from passing.
+        The verdict names it, and core/unchecked.py says whether a check can still pass.
         """
         self.unchecked.append(
             {"node": node, "part": self.command, "obstacle": obstacle, "reason": reason}
         )
+
+    @property
+    def left_out(self) -> set[str]:
+        """The work that the budget or `max_bytes` has refused so far."""
+        over_cap = self.cost["bytes"]["left_out"] if self.cost["bytes"] else []
+        return {*self.cost["left_out"], *over_cap}
 
     def aside(self, **options: object) -> "Run":
         """The same run, for work whose findings and notes nobody is to see."""

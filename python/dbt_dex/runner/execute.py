@@ -17,13 +17,14 @@ from dbt_dex.core.progress import showing
 from dbt_dex.core.records import Envelope, Finding, Result, own_cause, severity_order
 from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.settings import read_settings
+from dbt_dex.core.unchecked import blocking, why_incomplete
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Selection, Waivers, new_cost, open_macros
 from dbt_dex.profiler.host import Macros
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.project.selectors import NamedSelectors
-from dbt_dex.runner.output import Interrupted, Report, failure, render
+from dbt_dex.runner.output import Incomplete, Interrupted, Report, failure, render
 from dbt_dex.runner.wiring import Wiring
 
 
@@ -49,10 +50,28 @@ class Runner:
                 " and its permissions with `dbt debug`. The statement is in dbt's log."
             ) from None
         envelope = self._envelope(run, result.data)
+        incomplete = self._incomplete(run, envelope, result)
         text = render(run, envelope, result, self._project, self._workspace)
         if path := run[OUTPUT]:
             write_atomically(Path(path), text + "\n")
+        if incomplete:
+            raise Incomplete(incomplete, Report(envelope, text, incomplete))
         return Report(envelope, text, failure(run, envelope))
+
+    def _incomplete(self, run: Run, envelope: Envelope, result: Result) -> str | None:
+        """Why the command can give no verdict, if so. The envelope then says it too."""
+        if not run.unchecked:
+            return None
+        subjects = result.subjects
+        if subjects is None:
+            beyond = {gap["node"] for gap in run.unchecked if gap["obstacle"] == "unsupported"}
+            subjects = {model["node"] for model in result.data.get("models", [])} - beyond
+        if not (blocked := blocking(run, envelope["findings"], subjects)):
+            return None
+        message = why_incomplete(run, blocked)
+        envelope["status"] = "error"
+        envelope["notes"].append(message)
+        return message
 
     def gate(
         self, command: str, node_id: str, given: Mapping[str, object], settings: dict[str, object]
@@ -115,6 +134,9 @@ class Runner:
             declared = COMMANDS[run.command].options
             stated = {k: v for k, v in run.options.items() if v != declared[k].default}
             data = data | {"cost": Budget(self._macros, run).report(stated)}
+        if run.unchecked:
+            gaps = {(g["node"], g["part"], g["reason"]): g for g in run.unchecked}
+            data = data | {"not_checked": [gaps[key] for key in sorted(gaps)]}
         waivers = Waivers(self._macros, run)
         waivers.note_strays()
         findings = sorted(map(waivers.applied, run.findings), key=severity_order)

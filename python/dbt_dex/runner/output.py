@@ -6,6 +6,7 @@ from functools import partial
 
 from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import FORMAT
+from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.progress import line
 from dbt_dex.core.records import Envelope, Finding, Result, failing
@@ -29,6 +30,14 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C, with what was known by then."""
 
     def __init__(self, report: Report) -> None:
+        self.report = report
+
+
+class Incomplete(DexError):
+    """A check could not look at all that it had to. `report` holds what it did find."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
         self.report = report
 
 

@@ -50,6 +50,15 @@ class Total:
     numeric: bool = False
     """Whether a zero adds nothing."""
 
+    @property
+    def is_average(self) -> bool:
+        """Whether it is `avg(x)`, or the sum in `sum(x) / count(*)`."""
+        above = self.function.parent
+        if isinstance(above, exp.Div) and above.this is self.function:
+            count = above.expression.unnest()
+            return isinstance(count, exp.Count) and isinstance(count.this, exp.Star)
+        return isinstance(self.function, exp.Avg)
+
 
 @dataclass
 class Flow:

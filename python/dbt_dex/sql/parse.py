@@ -27,6 +27,10 @@ class NotUnderstood(Exception):
     """The SQL cannot be analysed. The message says why."""
 
 
+class NotBuilt(NotUnderstood):
+    """It could be, if a relation that it reads were there."""
+
+
 def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
     """`pivots` admits DuckDB's PIVOT and UNPIVOT statements, which sqlglot's scopes cannot read."""
     if len(sql) > MAX_SQL_CHARACTERS:

@@ -23,6 +23,8 @@ class Repeats(NamedTuple):
     groups: int
     placings: int
     """Pairs of a row and a group that it is in."""
+    uneven: int
+    """Of `repeated`, those in a group that holds other rows too, which alone skew an average."""
 
 
 def unfiltered_loss_sql(site: JoinSite, conditions: list[exp.Expr], dialect: str | None) -> str:
@@ -98,7 +100,8 @@ def total_repeats_sql(
     adds = []
     if total.value:
         value = exp.paren(total.value)
-        adds.append(value.neq(0) if total.numeric else value.is_(exp.null()).not_())
+        zero_counts = not total.numeric or (total.is_average and side == "left")
+        adds.append(value.is_(exp.null()).not_() if zero_counts else value.neq(0))
         if total.numeric and side == "right":
             # Adding up a flag of the joined row counts driving rows.
             adds.append(value.neq(1))
@@ -111,8 +114,8 @@ def total_repeats_sql(
     assert isinstance(last, exp.Select)
     last.set("windows", None)
     last.set("expressions", picks)
-    select, ids = _arriving(site, total.path, dialect, last.where(*adds))
-    row, match = ids if side == "left" else reversed(ids)
+    select, ids = _arriving(site, total.path, dialect, last.where(*adds), side)
+    row, match = ids
     select.select(row.as_("dex_row"), match.as_("dex_match"), copy=False)
     return _repeats(site, select, groups, total.path, dialect)
 
@@ -122,19 +125,26 @@ def _repeats(
 ) -> str:
     matches = "count(*)" if site.kind == "lateral" else "count(distinct dex_match)"
     group = f"dense_rank() over (order by {', '.join(groups)})" if groups else "1"
+    peers = f"partition by {', '.join(groups)}" if groups else ""
     sql = f"""select count(case when matches > 1 then 1 end) as n0, count(distinct dex_row) as n1,
-  count(distinct dex_group) as n2, count(*) as n3
+  count(distinct dex_group) as n2, count(*) as n3,
+  count(case when matches > 1 and peers > 1 then 1 end) as n4
 from (
-  select dex_row, {group} as dex_group, {matches} as matches from ({rows.sql(dialect)}) dex_marked
+  select dex_row, {group} as dex_group, {matches} as matches, count(*) over ({peers}) as peers
+  from ({rows.sql(dialect)}) dex_marked
   where dex_row is not null group by {", ".join(["dex_row", *groups])}
 ) dex_placings"""
     return statement(sql, path.scope.expression, dialect)
 
 
 def _arriving(
-    site: JoinSite, path: Path, dialect: str | None, last: exp.Select | None = None
+    site: JoinSite,
+    path: Path,
+    dialect: str | None,
+    last: exp.Select | None = None,
+    side: str = "left",
 ) -> tuple[exp.Select, list[exp.Expr]]:
-    """A copy of the path's last query, and in its terms the numbers of a row and of its match."""
+    """A copy of the path's last query, and in it the numbers of a row of `side` and its match."""
     steps = [path]
     while before := steps[0].before:
         steps.insert(0, before)
@@ -147,6 +157,8 @@ def _arriving(
     ids.append(
         exp.Literal.number(1) if site.kind == "lateral" else _number(right, "dex_right_id", dialect)
     )
+    if side == "right":
+        ids.reverse()
 
     for depth, step in enumerate(steps[1:]):
         inner, names = _marked(select, ids, f"dex_{depth}")
@@ -166,7 +178,7 @@ def _arriving(
 
 
 def _marked(select: exp.Select, ids: list[exp.Expr], prefix: str) -> tuple[exp.Select, list[str]]:
-    """Add the numbers to a query's columns. Where rows merge, only those of one driving row do."""
+    """Add the numbers to a query's columns. Where rows merge, only the repeats of one row do."""
     row, match = names = [f"{prefix}_row", f"{prefix}_match"]
     columns = [exp.column(name, quoted=True) for name in select.named_selects if name != "*"]
     if aggregates(select):

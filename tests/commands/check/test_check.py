@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
 from dbt_dex.commands.rows import command as rows
 from dbt_dex.core.progress import progress, showing
-from harness import Project
+from harness import Project, git
 
 TABLES = """
 create table customers as select i as id, 'p' || i || '@example.com' as email,
@@ -63,11 +62,6 @@ PULL_REQUESTS = {
     },
     "fix": {"models/known_orders.sql": KNOWN.replace("join", "left join")},
 }
-
-
-def git(project, *words):
-    author = ["-c", "user.name=dex", "-c", "user.email=dex@example.com", "-c", "commit.gpgsign=0"]
-    subprocess.run(["git", *author, *words], cwd=project.root, check=True, capture_output=True)
 
 
 def items(text):

@@ -697,3 +697,35 @@ select sum(order_value) as revenue from {passed_on}
 
 -- sum_at_its_own_grain:
 select sum(paid) as paid from {passed_on}
+
+-- reversed_regrouped_ok:
+with g as (select o.order_id, o.amount, sum(p.paid) as paid from {payments} p left join {orders} o
+on p.order_id = o.order_id group by 1, 2) select sum(amount) as a, sum(paid) as b from g
+
+-- reversed_regrouped_later_ok:
+with j as (select p.order_id, o.status, o.amount, p.paid from {payments} p left join {orders} o using
+(order_id)), g as (select order_id, status, max(amount) as amount from j group by all)
+select status, sum(amount) as n from g group by 1
+
+-- reversed_distinct_ok:
+with g as (select distinct o.order_id, o.amount from {payments} p left join {orders} o on p.order_id
+= o.order_id) select sum(amount) as n from g
+
+-- reversed_regrouped_too_finely: row_fanout
+with g as (select o.order_id, o.amount, p.paid from {payments} p left join {orders} o on p.order_id
+= o.order_id group by 1, 2, 3) select sum(amount) as n from g
+
+-- regrouped_by_both_sides_ok:
+with g as (select o.order_id, o.amount, d.rate from {orders} o left join {dim_customers} d using
+(customer_id) group by 1, 2, 3) select sum(amount) as n from g
+
+-- regrouped_two_models_down_ok:
+with g as (select order_id, amount from {order_payments} group by 1, 2) select sum(amount) as n from g
+
+-- average_of_one_row_ok:
+with g as (select o.order_id, avg(o.amount) as a, sum(o.amount) / count(*) as b from {orders} o left
+join {payments} p using (order_id) group by 1) select sum(a) as a, sum(b) as b from g
+
+-- average_of_several_rows: row_fanout
+select o.customer_id, sum(o.amount) / count(*) as n from {orders} o left join {payments} p using
+(order_id) group by 1

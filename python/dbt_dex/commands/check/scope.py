@@ -82,8 +82,8 @@ class Coverage:
     def is_whole(self, key: str) -> bool:
         """Whether the parts that a budget can cut short have all read this node."""
         node = self._project.nodes[key]
-        parts = ["map"] * (node.materialized != "ephemeral") + ["rows"] * (node.kind == "model")
-        return all(key in self._measured[part] for part in parts)
+        is_mapped = node.materialized == "ephemeral" or key in self._measured["map"]
+        return is_mapped and (node.kind != "model" or key in self._measured["rows"])
 
     def has(self, entry: Acceptance) -> bool:
         node, part = entry["node"], entry["part"]

@@ -99,4 +99,6 @@ def run_drift(
     text = f"Compared {plural(len(chosen), 'object')} with {path.name}."
     if unmeasured := [obj["id"] for obj in objects if not obj["profiled_at"]]:
         run.notes.append(f"Compared by columns and types only: {some(unmeasured)}.")
+    for what in sorted(run.left_out):
+        run.not_checked(what, "budget", "it does not fit the budget")
     return Result({"baseline": path.name, "compared": chosen}, [{"text": text}])

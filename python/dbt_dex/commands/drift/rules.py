@@ -147,4 +147,5 @@ def _count_key(verifier: Verifier, obj: Object, key: list[str]) -> tuple[int, in
             return int(distinct), int(rows or 0)
     except QueryError as error:
         run.notes.append(f"Could not count {what}: {error}.")
+        run.not_checked(obj["node"] or obj["id"], "error", f"a key could not be counted: {error}")
     return None

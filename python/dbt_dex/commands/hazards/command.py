@@ -20,7 +20,7 @@ from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.progress import progress
-from dbt_dex.core.records import Block, Result
+from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model, Store
@@ -28,7 +28,7 @@ from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Selection
 from dbt_dex.project.manifest import Node
 from dbt_dex.report.witness import witness_blocks
-from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.parse import NotBuilt, NotUnderstood
 
 UNTESTED_KEY = Rule(
     "untested_key",
@@ -57,6 +57,7 @@ class Inquiry:
     suspects: list[Suspect] = field(default_factory=list)
     reason: str | None = None
     """Why it was not checked."""
+    obstacle: Obstacle = "unsupported"
     witnesses: list[Model] = field(default_factory=list)
     tests: list[dict[str, Any]] = field(default_factory=list)
 
@@ -79,7 +80,11 @@ class Investigator:
             bench = Bench(reading.warehouse, reading.sql, over, self.reader.read(over))
             model = Accused(bench, knowledge)
             return Inquiry(node, model, [s for each in _FINDERS for s in each.suspects(model)])
-        except (NotUnderstood, CompileError) as error:
+        except CompileError as error:
+            return Inquiry(node, reason=str(error), obstacle="error")
+        except NotBuilt as error:
+            return Inquiry(node, reason=str(error), obstacle="unbuilt")
+        except NotUnderstood as error:
             return Inquiry(node, reason=str(error))
 
     def prove(self, inquiry: Inquiry) -> None:
@@ -140,7 +145,11 @@ def run_hazards(run: Run, investigator: Investigator, selection: Selection, stor
     inquiries = knowledge.reading.warehouse.each(work, nodes)
     investigator.report_untested(inquiries)
     for each in inquiries:
+        for reason in each.model.untried if each.model else ():
+            run.not_checked(each.node.id, "unsupported", reason)
+            run.notes.append(f"Not checked in {each.node.id}: {reason}.")
         if each.reason:
+            run.not_checked(each.node.id, each.obstacle, each.reason)
             run.report(HAZARDS_NOT_CHECKED, each.node.id, f"It was not checked: {each.reason}.")
     models: list[Model] = [
         {"node": each.node.id, "status": "not_checked" if each.reason else "checked"}

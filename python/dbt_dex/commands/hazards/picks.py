@@ -271,9 +271,12 @@ def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Tie]:
     if not isinstance(query, exp.Select | exp.SetOperation) or not (count and count.is_int):
         return
     keys, most = _order(query), int(count.name)
-    if not 0 < most <= LONGEST_LIMIT or (limit.find(exp.LimitOptions) and "TIES" in limit.sql()):
+    if most <= 0 or (limit.find(exp.LimitOptions) and "TIES" in limit.sql()):
         return
     if not isinstance(query, exp.Select) or _can_tie(model, query, keys):
+        if most > LONGEST_LIMIT:
+            model.untried.append(f"its LIMIT {most} may cut through a tie, and is too long to try")
+            return
         places: list[exp.Expr] = [exp.Literal.number(n + 1) for n in range(len(query.selects))]
         suspect = _suspect(model, query, limit, f"LIMIT {most}", keys)
         suspect.style = Style(rows=(most + 1, most + 2)) if most > 1 else Style()

@@ -62,6 +62,8 @@ class Accused:
         """The columns of the result that chance does not decide, if it decides any."""
         self.relied_on: list[tuple[str, tuple[str, ...]]] = []
         """The slots and columns of keys that it needs, and that nothing tests."""
+        self.untried: list[str] = []
+        """The suspicions that no few rows can prove."""
         self.presumed = Reader(
             lambda t: self.inputs[t.name].facts if t.name in self.inputs else Facts()
         )

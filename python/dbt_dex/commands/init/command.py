@@ -3,12 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+from dbt_dex.commands.init.allowance import Allowance
 from dbt_dex.commands.init.workflow import SECRET, Workflow
 from dbt_dex.core.accepted import AcceptedFindings
+from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Delegate, Run
+from dbt_dex.core.unchecked import sentences, why_incomplete
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 
@@ -18,6 +21,7 @@ def run_init(
     workspace: Workspace,
     compiler: Compiler,
     accepted: AcceptedFindings,
+    allowance: Allowance,
     delegate: Delegate,
 ) -> Result:
     rest, flag = compiler.manifest_rest(), "--profiles-dir="
@@ -34,19 +38,59 @@ def run_init(
     path = workspace.repository / ".github" / "workflows" / "dbt-dex.yml"
     kept = [each for each in (path, accepted.path) if each.exists()]
     lines = [f"Left {each} as it is." for each in kept]
+    needs_budget, written = path not in kept and allowance.is_needed, []
+    found = replace(run.aside(), notes=run.notes)
     if accepted.path not in kept:
-        found = replace(run.aside(), notes=run.notes)
         delegate(found, "check", accept=True)
-        count = plural(len(accepted.entries), "finding")
-        lines.append(f"Accepted {count} in {accepted.path}. `dbt-dex check --all` shows them.")
+    elif needs_budget:
+        delegate(found, "check")  # for its estimate
+    if needs_budget:
+        workflow = replace(workflow, budget=allowance.cells(run.cost["estimate"]))
+    if accepted.path not in kept:
+        lines += _baseline_lines(found, accepted, workflow.budget)
+        written += [accepted.path] if accepted.path.exists() else []
     if path not in kept:
         write_atomically(path, workflow.text())
+        written.insert(0, path)
         lines.append(f"Wrote {path}. It builds on the profile's default target.")
-        secrets = workflow.variables + [SECRET] * (not workflow.has_profile)
-        lines += [f"Add these repository secrets: {', '.join(secrets)}."] * bool(secrets)
-        if not workflow.has_profile:
-            lines.append(f"{SECRET} is the text of a profiles.yml whose default target is for CI.")
-        if not workflow.source:
-            lines.append("Add dbt-dex to packages.yml, since the workflow installs it from there.")
-    written = [str(each) for each in (path, accepted.path) if each not in kept]
-    return Result({"written": written, "kept": list(map(str, kept))}, [{"bullets": lines}])
+        lines += _workflow_lines(workflow)
+    data: dict[str, object] = {"written": list(map(str, written)), "kept": list(map(str, kept))}
+    if workflow.budget is not None:
+        data["budget"] = workflow.budget
+    return Result(data, [{"bullets": lines}])
+
+
+def _baseline_lines(check: Run, accepted: AcceptedFindings, budget: int | None) -> list[str]:
+    gaps = [gap for gap in check.unchecked if gap["obstacle"] != "unsupported"]
+    again = "dbt-dex check --accept"
+    if check.left_out:
+        again += f" --budget {budget or check.cost['estimate']}"
+    if accepted.path.exists():
+        count = plural(len(accepted.entries), "finding")
+        lines = [f"Accepted {count} in {accepted.path}. `dbt-dex check --all` shows them."]
+        if gaps:
+            lines.append(f"It lacks what was not checked: {' '.join(sentences(gaps)[:3])}")
+            lines.append(f"Once that can be checked, run `{again}`.")
+        return lines
+    if not check.left_out:
+        raise DexError(f"Nothing was written. {why_incomplete(check, gaps)}")
+    return [f"Wrote no baseline, since the budget let no model be read. Run `{again}` for one."]
+
+
+def _workflow_lines(workflow: Workflow) -> list[str]:
+    lines, secrets = [], workflow.variables
+    if workflow.budget is not None:
+        lines.append(
+            f"This warehouse is metered, so the workflow has `--budget {workflow.budget}`: the most"
+            " cells that one check may read. That is twice the estimate for a change that reaches"
+            " every model. A check that needs more exits 2."
+        )
+    if not workflow.has_profile:
+        secrets.append(SECRET)
+    if secrets:
+        lines.append(f"Add these repository secrets: {', '.join(secrets)}.")
+    if not workflow.has_profile:
+        lines.append(f"{SECRET} is the text of a profiles.yml whose default target is for CI.")
+    if not workflow.source:
+        lines.append("Add dbt-dex to packages.yml, since the workflow installs it from there.")
+    return lines

@@ -23,6 +23,7 @@ class Workflow:
     adapter: str
     dbt_version: str
     has_package: bool
+    budget: int | None = None
 
     @property
     def has_profile(self) -> bool:
@@ -52,6 +53,9 @@ class Workflow:
             "env": {"PROFILES": f"${{{{ secrets.{SECRET} }}}}"},
             "run": 'printenv PROFILES > "$DBT_PROFILES_DIR/profiles.yml"',
         }
+        check = 'dbt-dex check --against "origin/$GITHUB_BASE_REF"'
+        if self.budget is not None:
+            check += f" --budget {self.budget}"
         steps: list[dict[str, Any]] = [
             {"uses": "actions/checkout@v4", "with": {"fetch-depth": 0}},
             {"uses": "actions/setup-python@v5", "with": {"python-version": "3.11"}},
@@ -61,8 +65,7 @@ class Workflow:
             {
                 "name": "Check the change",
                 "if": "${{ !cancelled() }}",
-                "run": 'dbt-dex check --against "origin/$GITHUB_BASE_REF" --format markdown'
-                f" --output {_COMMENT}",
+                "run": f"{check} --format markdown --output {_COMMENT}",
             },
             {
                 "name": "Comment",

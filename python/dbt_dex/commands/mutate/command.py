@@ -25,6 +25,7 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
+from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.sql.parse import NotUnderstood
@@ -109,7 +110,7 @@ def run_mutate(run: Run, workspace: Workspace, mutator: _Mutator) -> Result:
         mutator.measure(subjects)
     finally:  # what is known so far is shown, and the next run goes on from it
         mutator.memory.keep(*subjects, now=True)
-        models = [_reported(run, subject.result()) for subject in subjects]
+        models = [_reported(run, subject) for subject in subjects]
 
     models.sort(key=lambda model: (model["score"] is None, model["score"], model["node"]))
     mutants = [mutant for model in models for mutant in model["mutants"]]
@@ -130,9 +131,13 @@ def run_mutate(run: Run, workspace: Workspace, mutator: _Mutator) -> Result:
     return Result(data, mutation_blocks(data))
 
 
-def _reported(run: Run, record: dict[str, Any]) -> dict[str, Any]:
+def _reported(run: Run, subject: Subject) -> dict[str, Any]:
+    record = subject.result()
     node, mutants = record["node"], record["mutants"]
-    if record["not_mutated"]:
+    if record["left_out"] and node in run.left_out:
+        run.not_checked(node, "budget", "it does not fit the budget")
+    if why := record["not_mutated"]:
+        run.not_checked(node, obstacle_of(why) if subject.has_failed else "unsupported", why)
         run.report(MODEL_NOT_MUTATED, node, f"It was not mutated: {record['not_mutated']}.")
     for test, why in record["excluded_tests"].items():
         run.notes.append(f"{test} cannot kill mutants of {node}: {why}.")

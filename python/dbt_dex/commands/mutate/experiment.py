@@ -98,6 +98,7 @@ class Experiment:
             baseline = subject.trial(self.lab, name, subject.full, None, **settings)
             self.lab.create(name, baseline.sql, None, baseline.parts)
         except QueryError as error:
+            subject.has_failed = True
             subject.record["not_mutated"] = (
                 f"it fails unmutated with {error}; its parents must be built, and its SQL must"
                 f" survive being parsed as {dialect or 'standard SQL'}"

@@ -51,6 +51,8 @@ class Subject:
     state: dict[str, Any] = field(default_factory=dict)
     """What is stored beside the record, to tell whether it still holds."""
     recalled: int = 0
+    has_failed: bool = False
+    """Whether an error is why it was not mutated."""
     is_whole: bool = False
     """Whether `record` is a stored result that leaves nothing to do."""
     _started_at: str = field(default_factory=now)
@@ -132,7 +134,7 @@ class SubjectReader:
             runs = (False, True) if has_branch else (False,)
             subject.texts = [self.knowledge.compiler.compile(node.id, each) for each in runs]
         except (CompileError, NotUnderstood) as error:
-            record["not_mutated"] = str(error)
+            record["not_mutated"], subject.has_failed = str(error), isinstance(error, CompileError)
         return subject
 
     def find_mutants(self, subject: Subject) -> None:

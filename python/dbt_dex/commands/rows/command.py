@@ -7,15 +7,16 @@ from functools import cache
 
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.hide import hide
-from dbt_dex.commands.rows.model import ModelCheck
+from dbt_dex.commands.rows.model import MODEL_NOT_CHECKED, ModelCheck
 from dbt_dex.commands.rows.twice import Sums
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
-from dbt_dex.core.records import Block, Result
+from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model, Store
+from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
@@ -25,13 +26,6 @@ from dbt_dex.sql.probes import Counts
 
 UNBUILT_MODEL = Rule(
     "unbuilt_model", "info", "The model has no relation, so it was not checked.", "Build it first."
-)
-MODEL_NOT_CHECKED = Rule(
-    "model_not_checked",
-    "info",
-    "The model is Python, or its SQL cannot be compiled, parsed or run. Silence says nothing about"
-    " it. `dex.row_population` with a `parent` needs no parsing.",
-    "Test it with an explicit `parent`.",
 )
 _EMPTY: Model = {**dict.fromkeys(("driving_parent", "rows", "parent_rows", "exact")), "joins": []}
 
@@ -53,42 +47,49 @@ class RowChecker:
         relations = Relations(objects, self.project, self.compiler, warehouse.dialect)
         records, checks, known = {}, [], len(run.findings)
 
+        upstream: set[str] = set()
+
         @cache
         def check_of(node: Node) -> ModelCheck:
             root = self.workspace.root
             return ModelCheck(
-                run, warehouse, self.sql, relations, node, root, True, only_population
+                run, warehouse, self.sql, self.budget, relations, node, root, only_population
             )
 
         def join_counts(key: str) -> dict[int, Counts]:
-            """A model that is not selected is measured only where no budget limits the run."""
+            """A model upstream is measured too, though it is not selected."""
             check = check_of(self.project.nodes[key])
-            found = check.measured if check in checks or not self.budget.is_limited else {}
+            if check not in checks and key not in upstream:
+                upstream.add(key)
+                check.reserve(only_joins=True)
+            found = check.measured
             return {
                 id(s.join): counts for s, counts in found.items() if not isinstance(counts, str)
             }
 
         sums = Sums(relations, join_counts, warehouse.dialect)
 
-        def skip(node: Node, reason: str, status: str = "not_checked") -> None:
+        def skip(node: Node, obstacle: Obstacle, reason: str) -> None:
+            run.not_checked(node.id, obstacle, reason)
+            status = "unbuilt" if obstacle == "unbuilt" else "not_checked"
             records[node.id] = {"status": status, "reason": reason}
             rule = UNBUILT_MODEL if status == "unbuilt" else MODEL_NOT_CHECKED
             run.report(rule, node.id, f"Its rows were not checked: {reason}.")
 
         for node in _with_inlined(self.project, nodes):
             if node.raw["language"] != "sql":
-                skip(node, "it is a Python model")
+                skip(node, "unsupported", "it is a Python model")
             elif node.id not in relations.by_node and node.materialized != "ephemeral":
-                skip(node, "it has not been built", "unbuilt")
+                skip(node, "unbuilt", "it has not been built")
             else:
                 try:
                     checks.append(check_of(node))
-                except (NotUnderstood, CompileError) as error:
-                    skip(node, str(error))
-        if self.budget.is_limited:
-            for check in sorted(checks, key=lambda check: not check.joins):
-                cells = check.reserve(self.budget)
-                check.affordable = not cells or self.budget.afford(check.node.id, cells)
+                except NotUnderstood as error:
+                    skip(node, "unsupported", str(error))
+                except CompileError as error:
+                    skip(node, "error", str(error))
+        for check in sorted(checks, key=lambda check: not check.joins):
+            check.reserve()
 
         steps, joined = itertools.count(1), sum(bool(check.joins) for check in checks)
 
@@ -101,9 +102,9 @@ class RowChecker:
                     check.check_values(sums)
                     records[check.node.id] = record
             except QueryError as error:
-                skip(check.node, f"a count failed with {error}")
+                skip(check.node, obstacle_of(error), f"a count failed with {error}")
             if check.node.id not in records:
-                skip(check.node, "its counts would pass `max_bytes`")
+                skip(check.node, "budget", "its counts would pass `max_bytes`")
 
         try:
             warehouse.each(work, checks)
@@ -127,7 +128,9 @@ def run_rows(checker: RowChecker, selection: Selection, project: Project, store:
     known = len(checker.run.findings)
     models = checker.check(selection.nodes("model"))
     store.update("rows", project.nodes, project.stamped(models, checker.run.findings[known:]))
-    return Result({"models": models}, _blocks(models))
+    counted = {m["node"] for m in models if m["joins"] or m["rows"] is not None}
+    missed = {gap["node"] for gap in checker.run.unchecked if gap["obstacle"] != "unsupported"}
+    return Result({"models": models}, _blocks(models), subjects=counted | missed)
 
 
 def gate(checker: RowChecker, project: Project, node_id: str) -> None:

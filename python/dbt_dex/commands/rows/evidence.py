@@ -41,7 +41,8 @@ class Evidence:
     def in_total(self, total: Total, side: str, by_group: bool = True) -> Repeats:
         sql = proofs.total_repeats_sql(self.site, total, side, by_group, self.dialect)
         try:
-            return Repeats._make(map(int, self.ask(sql)))
+            found = Repeats._make(map(int, self.ask(sql)))
+            return found._replace(repeated=found.uneven) if total.is_average else found
         except Unproven:
             if not total.numeric:
                 raise

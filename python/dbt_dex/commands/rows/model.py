@@ -1,6 +1,8 @@
 """Check one model: each of its joins, then the whole against its driving parent."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -22,18 +24,19 @@ from dbt_dex.commands.rows.verdict import (
     multiplies_by_design,
     plainly_meant,
 )
-from dbt_dex.core.errors import QueryError
+from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.kinds import FLAG, FRACTION
 from dbt_dex.core.phrases import mentioned, short_name
 from dbt_dex.core.records import Finding, Object
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Meta, Setting
+from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
-from dbt_dex.sql.parse import cte_name, inlined_model, relation_key
+from dbt_dex.sql.parse import NotUnderstood, cte_name, inlined_model, parse, relation_key
 from dbt_dex.sql.probes import Counts, ctes_sql, probe_sql
 
 ROW_TOLERANCE = Setting(
@@ -56,8 +59,17 @@ STALE_MODEL = Rule(
     "The built relation is not what its SQL gives today, so it was not compared.",
     "Rebuild it with `dbt build`, then check again.",
 )
+MODEL_NOT_CHECKED = Rule(
+    "model_not_checked",
+    "info",
+    "The model is Python, or its SQL cannot be compiled, parsed or run. Silence says nothing about"
+    " it. `dex.row_population` with a `parent` needs no parsing.",
+    "Test it with an explicit `parent`.",
+)
 FURTHER_PROBES = 2
-"""For each join, under a budget: one to test a loss, and one to follow its repeats."""
+"""Reserved for each join under a budget: one to test a loss, and one to follow its repeats."""
+_RAN_OUT, _FAILED = "the budget ran out", "its probe failed"
+_LEDGER = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -65,12 +77,13 @@ class ModelCheck:
     run: Run
     warehouse: Warehouse
     sql: Sql
+    budget: Budget
     relations: Relations
     node: Node
     root: Path
-    affordable: bool = True
     only_population: bool = False
     """Whether to ask only if rows are lost or multiplied."""
+    affordable: bool = True
     spare_probes: int | None = None
     """How many further probes are paid for, where there is a budget."""
     record: dict[str, Any] = field(default_factory=dict)
@@ -94,15 +107,25 @@ class ModelCheck:
         elif not self.parent:
             self.reason = self.reason or "its driving parent is not in the catalog"
 
-    def reserve(self, budget: Budget) -> int:
-        """The cells to pay for. Each probe may read everything that the model reads."""
+    def reserve(self, only_joins: bool = False) -> None:
+        """Pay for the probes that it is likely to need, where there is a budget."""
+        if not self.budget.is_limited:
+            return
         sums = not self.only_population and bool(self.query.find(exp.Sum))
         self.spare_probes = FURTHER_PROBES * len(self.joins) + bool(self.texts) + sums
+        further = 0 if only_joins else self.spare_probes + (not self.reason)
+        self.affordable = self._afford(len(self.joins) + further)
+
+    def _afford(self, probes: int) -> bool:
+        """Each probe may read everything that the model reads."""
         tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
         read = [obj for table in tables.values() if (obj := self.relations.find(table))]
-        return sum(map(budget.cells, read)) * (
-            len(self.joins) + self.spare_probes + (not self.reason)
-        )
+        with _LEDGER:
+            cells = probes * sum(map(self.budget.cells, read))
+            fits = not cells or self.budget.afford(self.node.id, cells)
+        if not fits:
+            self.run.not_checked(self.node.id, "budget", "it does not fit the budget")
+        return fits
 
     @cached_property
     def measured(self) -> dict[JoinSite, Counts | str]:
@@ -166,10 +189,7 @@ class ModelCheck:
 
     def check(self) -> dict[str, Any]:
         measured = self.measured
-        entries = {
-            s: self._judge(s, measured.get(s, s.obstacle or "the budget ran out"))
-            for s in self.joins
-        }
+        entries = {s: self._judge(s, measured.get(s, s.obstacle or _RAN_OUT)) for s in self.joins}
         self.record = {
             "status": "not_compared",
             "reason": self.reason,
@@ -180,7 +200,34 @@ class ModelCheck:
         if self.built and self.parent and not self.reason:
             driving = {s: entry for s, entry in entries.items() if self._drives(s)}
             self._compare(self.built, self.parent, driving)
+        self._record_gaps([*entries.values(), *map(_stray, self.strays)])
         return self.record
+
+    def _record_gaps(self, joins: list[dict[str, Any]]) -> None:
+        run, key = self.run, self.node.id
+        for note in {join["note"] for join in joins if not join["measured"]}:
+            reason = f"a join was not measured, as {note}"
+            if note.startswith(_FAILED):
+                run.not_checked(key, obstacle_of(note), reason)
+                run.report(MODEL_NOT_CHECKED, key, f"Its rows were not all checked: {reason}.")
+            elif note != _RAN_OUT:
+                run.not_checked(key, "unsupported", reason)
+        if self.node.materialized == "incremental" and self._branch_joins_more():
+            reason = "only its incremental run has one of its joins, which is left to `replay`"
+            run.not_checked(key, "unsupported", reason)
+        has_no_input = all(join["rows_in"] == 0 for join in joins)
+        is_empty = self.record.get("exact") and self.record["rows"] == 0
+        if has_no_input and (is_empty or any(map(self._drives, self.joins))):
+            run.not_checked(key, "no_rows", "it has no rows")
+
+    def _branch_joins_more(self) -> bool:
+        with suppress(CompileError, NotUnderstood):
+            sides = (self.relations.sql(self.node.id, later) for later in (False, True))
+            full, later = (
+                [*parse(sql, self.warehouse.dialect).find_all(exp.Join)] for sql in sides
+            )
+            return len(later) > len(full)
+        return False
 
     def _drives(self, join: JoinSite) -> bool:
         return join.scope in self.chain.scopes
@@ -197,7 +244,7 @@ class ModelCheck:
             }
         except QueryError as error:
             if len(joins) == 1:
-                return {joins[0]: f"its probe failed: {error}"}
+                return {joins[0]: f"{_FAILED}: {error}"}
             return {join: self._measure([join])[join] for join in joins}
 
     def _judge(self, join: JoinSite, counts: Counts | str) -> dict[str, Any]:
@@ -234,14 +281,14 @@ class ModelCheck:
         return {**entry, **counts._asdict(), "measured": complete, "note": note}
 
     def _ask(self, sql: str) -> Sequence[Any]:
-        if self.spare_probes is not None:
-            if not self.spare_probes:
-                raise Unproven("its verdict needs more probes than a budget pays for")
+        if self.spare_probes:
             self.spare_probes -= 1
+        elif self.spare_probes == 0 and not self._afford(1):
+            raise Unproven(_RAN_OUT)
         try:
             return self._send(sql)[0]
         except QueryError as error:
-            raise Unproven(f"its probe failed: {error}") from None
+            raise Unproven(f"{_FAILED}: {error}") from None
 
     @cached_property
     def _ctes(self) -> str:

@@ -129,7 +129,8 @@ class Sums:
             for each in (t for t in site.flow.totals if t.function is total and t.side):
                 sql = proofs.total_repeats_sql(site, each, str(each.side), True, self.dialect)
                 found = proofs.Repeats._make(map(int, ask(sql)))
-                if found.repeated and not (each.side == "right" and is_price_list(found, True)):
+                repeated = found.uneven if each.is_average else found.repeated
+                if repeated and not (each.side == "right" and is_price_list(found, True)):
                     text = f"{start} the join to {site.alias}{where} repeats."
                     return Doubling(lead.total, text, None, holder, each.side == "left")
         return None

@@ -194,10 +194,11 @@ class _Case:
                 then += " once for each repeat"
                 if _counts(total) and self._by_design:
                     continue
-                if evidence.in_total(total, "left").repeated:
+                found = evidence.in_total(total, "left")
+                if found.repeated:
                     return self._repeated("warn" if _counts(total) else "error", then)
                 across = total.groups and not self._by_design and not _counts(total)
-                if across and self._anywhere(total):
+                if across and found.placings > found.rows:
                     return self._repeated("error", f"{then}, in different groups")
             elif not total.side and self._is_lookup and self._anywhere(total):
                 return self._repeated("warn", ", and an aggregate then takes in each repeat")

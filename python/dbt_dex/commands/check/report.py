@@ -1,0 +1,103 @@
+"""The verdict of `check`, and the one screen below it."""
+
+from collections import Counter
+from typing import Any
+
+from dbt_dex.analysis.concerns import Concern, counted
+from dbt_dex.commands.check import ACCEPT, ALL
+from dbt_dex.commands.check.items import screen
+from dbt_dex.core.accepted import Acceptance
+from dbt_dex.core.command import FORMAT
+from dbt_dex.core.phrases import percent, plural, short_name, some
+from dbt_dex.core.records import Block, Envelope, Unchecked
+from dbt_dex.core.run import Run
+from dbt_dex.core.unchecked import fixes, named, sentences
+from dbt_dex.report.text import closing_blocks
+
+MOST_GAPS = 4
+"""The reasons for not looking that the first screen gives."""
+
+
+def report(
+    run: Run, concerns: list[Concern], blocked: list[Unchecked], envelope: Envelope
+) -> list[Block]:
+    data = envelope["data"]
+    levels = Counter(each.severity for each in concerns if each.is_new)
+    new = "new " if data["baseline"] else ""
+    title = f"{plural(levels['error'], new + 'error')}, {plural(levels['warn'], new + 'warning')}"
+    items, shown = screen(concerns, bool(new), run[FORMAT] == "markdown")
+    blocks: list[Block] = [{"heading": f"dbt-dex: {title}. {_verdict(data, blocked)}"}, *items]
+    blocks += _gaps(run, data["not_checked"], blocked)
+    blocks += [{"text": " ".join(_outcomes(run, data, concerns))}]
+    if run[ALL]:
+        return [*blocks, *closing_blocks(envelope)]
+
+    rest = [each for each in concerns if each.is_new][shown:]
+    waived = sum(bool(finding["waived"]) for finding in envelope["findings"])
+    hidden = [counted(rest)] if rest else []
+    if waived:
+        hidden.append(f"{waived:,} waived")
+    if envelope["notes"]:
+        hidden.append(plural(len(envelope["notes"]), "note"))
+    if hidden:
+        blocks += [{"text": f"Not shown: {'; '.join(hidden)}. `dbt-dex check --all` shows all."}]
+    if (cost := data.get("cost")) and cost["left_out"]:
+        going_on = f" To go on: {cost['command']}" if cost["command"] else ""
+        blocks += [{"text": f"Left out for cost: {some(cost['left_out'], 3)}.{going_on}"}]
+    return blocks
+
+
+def _verdict(data: dict[str, Any], blocked: list[Unchecked]) -> str:
+    if blocked:
+        return f"The check is incomplete: it could not look at {named(blocked)}."
+    if data["verdict"] == "fail":
+        return "The check failed."
+    if gaps := data["not_checked"]:
+        return f"The check passed, but could not fully judge {named(gaps)}."
+    return "The check passed."
+
+
+def _gaps(run: Run, gaps: list[Unchecked], blocked: list[Unchecked]) -> list[Block]:
+    lines = sentences(blocked) + sentences(gap for gap in gaps if gap not in blocked)
+    if not run[ALL] and lines[MOST_GAPS:]:
+        lines[MOST_GAPS:] = [f"And {plural(len(lines) - MOST_GAPS, 'more reason')}."]
+    if advice := fixes(run, blocked):
+        lines += ["Fix:", *advice]
+    return [{"text": " ".join(["Not checked:", *lines])}] if lines else []
+
+
+def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[str]:
+    models = data["rows"]["models"]
+    joins = [join for model in models for join in model["joins"]]
+    lines = [
+        f"Checked {plural(data['map']['summary']['profiled'], 'object')}, and"
+        f" {sum(join['measured'] for join in joins)} of {plural(len(joins), 'join')} in"
+        f" {plural(len(models), 'model')}."
+    ]
+    lines += [f"plan: {data['plan']['verdict']}."] if "plan" in data else []
+    if counts := data.get("diff", {}).get("summary"):
+        words = (f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+        lines.append(f"diff: {', '.join(words) or 'no model is edited'}.")
+    if loosened := list(map(short_name, data.get("less_tested", []))):
+        lines.append(f"Checked with their readers, as tests or YAML changed: {some(loosened, 3)}.")
+    if spared := data.get("below_refactorings"):
+        lines.append(f"Not checked again, as below a refactoring: {plural(len(spared), 'model')}.")
+    if listed := data.get("replay", {}).get("models"):
+        done = sum(model["status"] != "not_compared" for model in listed)
+        lines.append(f"Replayed {done} of {plural(len(listed), 'incremental model')}.")
+    if "mutate" in data:
+        lines.append(f"Tests kill {percent(data['mutate']['score'])} of the mutants.")
+    if old := sum(len(each.findings) for each in concerns if not each.is_new):
+        verb = "Wrote" if data["accepted"] else "Still there, as accepted:"
+        lines.append(f"{verb} {plural(old, 'finding')} in {data['baseline']}.")
+    if run[ACCEPT] and not data["accepted"]:
+        lines.append("Nothing was accepted, since no model's rows were measured.")
+    if fixed := list(map(_named, data["fixed"])):
+        then = "" if data["accepted"] else " `dbt-dex check --accept` records that."
+        lines.append(f"Fixed: {some(fixed, 3)}.{then}")
+    return lines
+
+
+def _named(entry: Acceptance) -> str:
+    place = ".".join(filter(None, [short_name(entry["node"]), entry.get("column")]))
+    return f"{entry['rule']} in {place}"
