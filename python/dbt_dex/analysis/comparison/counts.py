@@ -135,7 +135,7 @@ class Counter:
             both, groups = Rows.of("dex_ranked", numbered, [both]), [*groups, "place"]
         values = ["sum(a) as a", "sum(b) as b", f"{self._reprinted([*others, *key])} as reprinted"]
         for n, pair in enumerate(others):
-            for flag, side in ("ao", "bn"):
+            for flag, side in (("a", "o"), ("b", "n")):
                 values.append(f"max(case when {flag} = 1 then v{n} end) as {side}{n}")
                 if _is_opened(pair):
                     values.append(f"max(case when {flag} = 1 then w{n} end) as {side}w{n}")

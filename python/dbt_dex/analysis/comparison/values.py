@@ -34,6 +34,7 @@ def exact_value(sql: Sql, value: str, family: str) -> str:
         return value
     traits = {
         "string": ["exact_text"],
+        "enum": ["exact_text"],
         "nested": ["nested_text", "comparable_text"],
         "other": ["comparable_text"],
     }.get(family, [])

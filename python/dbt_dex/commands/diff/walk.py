@@ -61,6 +61,8 @@ class Walk:
         self._evidence = Evidence(self.versions)
         self._resorted: set[str] = set()
         """The nodes whose equal rows a child could still sort or match in another way."""
+        self._below_table: dict[str, str] = {}
+        """For a node, the edited seed above it whose own table stood for the old file."""
         self._read: set[str] = set()
         """The nodes that have a child in the walk."""
         self._steps = itertools.count(1)
@@ -135,8 +137,8 @@ class Walk:
             is_stable, found = self._steadied(found, before, after, terms)
         if is_stable:
             before, after = (replace(each, again=each.rows) for each in both)
-        if node.kind == "seed" and not before.table and not found.differs:
-            raise NotCompared("its table already holds today's file; `against` reads the old one")
+        if node.kind == "seed" and not before.table:
+            self._trust_table(node, found, before)
         outcome.comparison, outcome.versions = found, (before, after)
         versions.made[node.id, AFTER] = after
         if not found.differs:
@@ -159,6 +161,13 @@ class Walk:
         outcome.causes = causes.find(self._origins, explain and found.differs)
         self._origins[node.id] = list(dict.fromkeys(cause.node for cause in outcome.causes))
 
+    def _trust_table(self, seed: Node, found: Comparison, before: Version) -> None:
+        """A manifest holds no seed's rows, so the seed's table has stood for the baseline."""
+        if not found.differs:
+            raise NotCompared("its table already holds today's file; `against` reads the old one")
+        if before.rows.name == seed.raw["relation_name"]:
+            self._below_table |= dict.fromkeys(self.versions.edits.after.hops([seed.id]), seed.id)
+
     def _doubt(
         self, node: Node, found: Comparison, before: Version, after: Version
     ) -> NotCompared | None:
@@ -172,6 +181,9 @@ class Walk:
         lack = self._evidence.lack_of_rows(after) if found.counts.after else "neither side has rows"
         if lack:
             return NotCompared(f"{lack}, and no rows is no evidence", obstacle="no_rows")
+        if seed := self._below_table.get(node.id):
+            why = f"the table of {short_name(seed)} may have been loaded since the baseline"
+            return NotCompared(f"{why}; `against` reads the old file", seed)
         if unknown := [
             f"`{name}`"
             for name in found.unstable
