@@ -1,5 +1,5 @@
 {#- DISTINCT takes no struct, and an array or a struct has no cast to text, so both go through JSON.
-    A TIMESTAMP compares with neither a DATE nor a DATETIME. -#}
+    Text loses its collation on the way through BYTES. A TIMESTAMP compares with neither a DATE nor a DATETIME. -#}
 {% macro bigquery__dex_traits() %}
   {% do return({
     'dialect': 'bigquery',
@@ -11,7 +11,7 @@
     'backslash_escapes': true,
     'quoted_text': '\'[^\'\\\\]*\'|`[^`\\\\]*`',
     'as_text': 'cast({} as string)',
-    'exact_text': "collate(cast({} as string), '')",
+    'exact_text': 'cast(cast(cast({} as string) as bytes) as string)',
     'comparable_text': 'to_json_string({})',
     'as_instant': 'cast({} as timestamp)',
     'approx_distinct': 'approx_count_distinct({})',

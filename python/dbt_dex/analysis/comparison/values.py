@@ -110,8 +110,8 @@ class Tolerance:
             cases.append(f"when {old} < {new} + {residue:e} and {new} < {old} + {residue:e}")
             cases.append("then true")
         if precision.whole:
-            cases.append(f"when {old} = floor({old}) and {new} = floor({new})")
-            cases.append(f"and abs({old}) < {precision.whole} then false")
+            cases.append(f"when abs({old}) < {precision.whole}")
+            cases.append(f"and {old} = floor({old}) and {new} = floor({new}) then false")
         # PostgreSQL fails where a float overflows or underflows. This way none can.
         cases.append(f"when ({old} > 0 and {new} > 0) or ({old} < 0 and {new} < 0)")
         if self.is_float:
