@@ -70,7 +70,9 @@ class Compiler(Protocol):
     ) -> str:
         """The SQL of a manifest's entry, where `ref` gives `places`. Raises CompileError."""
 
-    def as_built(self, entry: Mapping[str, Any], places: Mapping[str, Place]) -> str:
+    def as_built(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
         """The same as `dbt build` would render it. Jinja that does more than read is refused."""
 
     def reads(self, node_id: str) -> set[str]:

@@ -11,10 +11,21 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dbt_dex.sql.chain import is_windowed
+from dbt_dex.sql.conversions import conversion_of
 from dbt_dex.sql.namespace import Namespace, Spelling
 from dbt_dex.sql.parse import INLINED, NotUnderstood
 from dbt_dex.sql.pivots import pivoted
-from dbt_dex.sql.shape import Field, Origin, Problem, Shape, Usage, merged, origins_of, rows_of
+from dbt_dex.sql.shape import (
+    Conversion,
+    Field,
+    Origin,
+    Problem,
+    Shape,
+    Usage,
+    merged,
+    origins_of,
+    rows_of,
+)
 from dbt_dex.sql.types import named, signature, type_of
 from dbt_dex.sql.unions import combined
 
@@ -274,6 +285,9 @@ class Resolver(Spelling):
         return origins_of(filter(None, found))
 
     def _note_use(self, column: exp.Column, found: Field) -> None:
+        if conversion := conversion_of(column, self.dialect):
+            to, is_unchanged = conversion[0], conversion[1] and found.copied
+            self.usage.conversions |= {Conversion(o, to, is_unchanged) for o in found.origins}
         user = column.parent
         if isinstance(user, exp.Cast):
             family = named(user.to.sql(self.dialect), self.dialect).family

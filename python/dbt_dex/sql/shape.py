@@ -43,6 +43,15 @@ class Problem(NamedTuple):
     name: str
 
 
+class Conversion(NamedTuple):
+    """A use of a column that fails on a value which does not fit `to`."""
+
+    origin: Origin
+    to: Type
+    is_unchanged: bool
+    """Whether the column's own value is converted, and not one that is computed from it."""
+
+
 @dataclass
 class Usage:
     """What a query does besides producing its columns."""
@@ -53,6 +62,7 @@ class Usage:
     """Arrays and JSON that are unpacked into rows."""
     computed_on: set[Origin] = field(default_factory=set)
     """Columns used in a way that depends on their type."""
+    conversions: set[Conversion] = field(default_factory=set)
     union_pairs: set[tuple[str, str]] = field(default_factory=set)
     """The names that meet by position, in a union or a column list."""
     borrowed: list[tuple[str, str]] = field(default_factory=list)

@@ -23,6 +23,7 @@ _REASONS = {
     """,
     "It records one run of dbt.": """
         created_at build_path compiled_path compiled extra_ctes extra_ctes_injected
+        dex_as_built
         _pre_injected_sql _event_status defer_relation defer_function manifest:metadata.dbt_version
         manifest:metadata.dbt_schema_version manifest:metadata.generated_at manifest:metadata.env
         manifest:metadata.invocation_id manifest:metadata.invocation_started_at

@@ -32,10 +32,10 @@ def unlisted(edits: Edits) -> Iterator[tuple[str, list[str]]]:
                 yield key, [] if kind in MAY_COME else ["it is new"]
             else:
                 paths = _paths(kind, old[key], new[key])
-                yield key, [p for p in paths if not _follows_target(edits, p, old[key], new[key])]
+                yield key, [p for p in paths if not follows_target(edits, p, old[key], new[key])]
 
 
-def _follows_target(edits: Edits, path: str, old: Entry, new: Entry) -> bool:
+def follows_target(edits: Edits, path: str, old: Entry, new: Entry) -> bool:
     if not path.startswith("config.") or edits.same_target:
         return False
     was, now = ((raw.get("unrendered_config") or {}).get(path.split(".")[1]) for raw in (old, new))

@@ -1,24 +1,26 @@
 """Pair each node with its baseline, and tell which ones were edited."""
 
-import re
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
 from dbt_dex.analysis.changes.allowed import plain
+from dbt_dex.analysis.changes.clock import CLOCK, CLOCK_ARITHMETIC, Clock
 from dbt_dex.analysis.changes.inputs import Variables, changed_inputs, names_read, spoken
 from dbt_dex.analysis.changes.literals import Literals
-from dbt_dex.analysis.changes.templates import Templates, essence, is_builtin
+from dbt_dex.analysis.changes.templates import Templates, essence, is_builtin, tags
 from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.seeds import SeedColumn, seed_columns
 from dbt_dex.project.state import edited_macros
 from dbt_dex.sql.parse import INLINED
 
 BUILT = ("model", "seed", "snapshot")
 RECOMPILED = "compiles differently"
+UNCHECKED = "may be edited"
+AS_BUILT = "dex_as_built"
+"""The key that marks an entry whose SQL was rendered as for `dbt build`."""
 _COSMETIC = {"tags", "meta", "docs", "group", "access", "description", "schema", "database"}
-CLOCK = re.compile(r"run_started_at|invocation_id|modules\.datetime")
-MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+]+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 
 
 def relation(node: Node) -> tuple[object, ...] | None:
@@ -50,6 +52,7 @@ class Edits:
         self._inputs = cache(lambda package: changed_inputs(before, after, package))
         self.was = Templates(before, variables, lambda package: self._inputs(package) or set())
         self.now = Templates(after, variables, lambda _: set())
+        self.clock = Clock(before, after)
         self.why = cache(self._why)
 
     @cached_property
@@ -69,18 +72,14 @@ class Edits:
         default = [same for node, same in kept.items() if not node.config.get("schema")]
         return any(default or kept.values()) or not kept
 
-    @cached_property
-    def _other_command(self) -> bool:
-        return _was_run(self.before) != _was_run(self.after)
-
     def doubts(self) -> Iterator[str]:
         """What the baseline cannot tell, as notes."""
         if not self.same_target:
             yield "The baseline seems to be of another target, so databases and schemas may differ."
         if self.before.inputs is None:
             yield (
-                "The baseline holds no variables, so a change of one shows only in compiled SQL,"
-                " and an edit of a seed over 1 MB not at all. `snapshot` and `against` record both."
+                "The baseline holds no variables, so each that its SQL does not show may have"
+                " changed, as may a seed over 1 MB. `snapshot` and `against` record both."
             )
 
     def variables_behind(self, node: Node) -> str:
@@ -99,7 +98,55 @@ class Edits:
 
     def incomparable(self, node: Node) -> bool:
         """Whether its SQL can differ only because one manifest is from a build."""
-        return self._other_command and "flags.WHICH" in self.now.code(node)
+        old = self.old.get(node.id)
+        is_other = bool(old and is_as_built(old) != is_as_built(node))
+        return is_other and self.now.knows_command(node)
+
+    def hidden_variables(self, node: Node) -> set[str]:
+        """The variables that a model reads, whose earlier values nothing in the baseline tells."""
+        old = self.old.get(node.id)
+        if not old or node.kind != "model" or self.before.inputs is not None:
+            return set()
+        names = names_read(self.was.code(old)) & names_read(self.now.code(node))
+        if not names or not old.raw.get("compiled_code"):
+            return names
+        if self.now.knows_command(node) and not (is_as_built(old) and is_as_built(node)):
+            return names
+        if not self.was.has_branches(old) or "incremental_code" in old.raw:
+            return set()
+        both = self.was.branches(old)
+        if not both:
+            return names
+        held = self.was.tokens(old.raw["compiled_code"])
+        end = self.was.tokens(both[1])[1:]
+        is_incremental = held[-len(end) :] == end
+        return {
+            name
+            for name in names
+            if not self.was.shows(old, name, is_incremental)
+            and not (is_incremental and self.was.shows(old, name, False) is False)
+        }
+
+    def earlier_columns(self, seed: Node) -> dict[str, SeedColumn] | None:
+        """What the baseline tells of the values in a seed's file."""
+        old = self.old.get(seed.id)
+        if not old or old.kind != "seed":
+            return None
+        saved = (self.before.inputs or {}).get("seeds", {}).get(old.id)
+        return saved or seed_columns(old, self.before.seed_texts.get(old.id))
+
+    def reads_clock(self, side: Templates, node: Node) -> bool:
+        return bool(CLOCK.search(tags(side.written(node))))
+
+    def at_todays_time(self, was: str, now: str, old: Node, node: Node) -> str:
+        """The baseline's SQL with today's value wherever Jinja wrote the clock or the run's id."""
+        if not self.reads_clock(self.was, old):
+            return was
+        code = self.was.code(old)
+        is_edited = self.inputs(old.package, code) or tags(code) != tags(self.now.code(node))
+        if is_edited and CLOCK_ARITHMETIC.search(code):  # an edit of minutes would pass for a delay
+            return was
+        return self.clock.moved_to_today(was, now, code + self.now.written(node))
 
     def inputs(self, package: str, text: str) -> set[str] | None:
         """The variables that Jinja reads and that changed. None if the baseline does not say."""
@@ -122,6 +169,8 @@ class Edits:
         ]
         if _data(old) != _data(node) or (all(contents) and contents[0] != contents[1]):
             return "edited"
+        if node.kind == "seed" and node.raw["checksum"]["name"] == "path" and not all(contents):
+            return UNCHECKED
         if sql := self._sql_edit(old, node):
             return sql
         if _settings(old) != _settings(node) or relation(old) != relation(node):
@@ -141,14 +190,20 @@ class Edits:
         if not all(texts):
             lost = texts[0] and node.kind in BUILT and node.materialized != "ephemeral"
             return written or ("no longer compiled" if lost else None)
-        same = self._alike(str(texts[0]), str(texts[1]), code)
+        if written and self.reads_clock(self.now, node):  # the clock may have undone the edit
+            return written
+        same = self._alike(str(texts[0]), str(texts[1]), old, node)
         if self.was.has_branches(old) or self.now.has_branches(node):
             return self._branch_edit(old, node, written, same)
-        if "flags.WHICH" in code and (written or self._other_command):
+        if self.now.knows_command(node) and (written or self.incomparable(node)):
             return written
         if same:
             return None
-        return written or (None if "target." in code and not self.same_target else RECOMPILED)
+        is_targets = "target." in code and not self.same_target
+        return written or (None if is_targets and self._has_same_inputs(node) else RECOMPILED)
+
+    def _has_same_inputs(self, node: Node) -> bool:
+        return self.inputs(node.package, self.now.code(node)) == set()
 
     def _branch_edit(self, old: Node, node: Node, written: str | None, same: bool) -> str | None:
         """The two manifests may simply hold different sides of is_incremental()."""
@@ -157,7 +212,7 @@ class Edits:
             return None
         was, now = self.was.branches(old), self.now.branches(node)
         if was and now:
-            if all(self._alike(a, b, code) for a, b in zip(was, now, strict=True)):
+            if all(self._alike(a, b, old, node) for a, b in zip(was, now, strict=True)):
                 return None
             inlines = any(INLINED in sql for sql in now)  # only dbt's rendering holds their SQL
             return written or (None if inlines or not self.same_target else RECOMPILED)
@@ -167,15 +222,16 @@ class Edits:
         sides = {str(n.raw.get("relation_name")) in n.raw["compiled_code"] for n in (old, node)}
         return RECOMPILED if now or (len(sides) == 1 and not self.incomparable(node)) else None
 
-    def _alike(self, was: str, now: str, code: str) -> bool:
-        if CLOCK.search(code):
-            was, now = MOMENT.sub("", was), MOMENT.sub("", now)
-        return self.was.tokens(was) == self.now.tokens(now)
+    def _alike(self, was: str, now: str, old: Node, node: Node) -> bool:
+        tokens = self.now.tokens(now)
+        if self.was.tokens(was) == tokens:
+            return True
+        return self.was.tokens(self.at_todays_time(was, now, old, node)) == tokens
 
 
-def _was_run(project: Project) -> bool:
-    """Whether the manifest is from `dbt run` or `dbt build`, and not from `dbt compile`."""
-    return any(node.raw.get("build_path") for node in project.of_kind("model"))
+def is_as_built(node: Node) -> bool:
+    """Whether its SQL is what `dbt run` or `dbt build` renders, and not `dbt compile`."""
+    return bool(node.raw.get("build_path") or node.raw.get(AS_BUILT))
 
 
 def _data(node: Node) -> object:

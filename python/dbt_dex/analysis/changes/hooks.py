@@ -9,6 +9,7 @@ from dbt_dex.analysis.changes.templates import Templates, essence
 from dbt_dex.project.manifest import Node
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
+UNKNOWN_VALUE = "whose value the baseline does not hold"
 _READS_NODE = re.compile(r"\b(model|config)\s*(\.\w|\[)")
 _PROPERTIES = ("meta", "tags", "description", "columns")
 _SENDS = re.compile(r"\brun_query\b|\bstatement\s*\(|\badapter\.execute\b")
@@ -56,6 +57,12 @@ def writes_anew(edits: Edits, node: Node) -> bool:
     return not old or bool(changed) or now != _writers(edits.was, old)
 
 
+def changed_properties(old: Node, node: Node, code: str) -> list[str]:
+    """What describes the node and changed, if this Jinja may read it."""
+    readable = _PROPERTIES if _READS_NODE.search(code) else ()
+    return [name for name in readable if old.raw.get(name) != node.raw.get(name)]
+
+
 def _transactions(node: Node, key: str) -> list[bool]:
     given = node.config.get(key)
     listed = given if isinstance(given, list) else []
@@ -69,10 +76,13 @@ def _difference(edits: Edits, old: Node, node: Node, was: list[str], now: list[s
     if inputs:
         return f"reads {spoken(inputs)}, which changed"
     if inputs is None:
-        texts = [each.raw.get("compiled_code") for each in (old, node)]
-        if node.kind != "operation" or None in texts:
-            return f"reads {spoken(names_read(code))}, whose value the baseline does not hold"
-        if edits.was.tokens(str(texts[0])) != edits.now.tokens(str(texts[1])):
+        was_sql = old.raw.get("compiled_code")
+        sql = node.raw.get("compiled_code") or edits.now.render(node, later, False)
+        if node.kind != "operation" or was_sql is None or sql is None:
+            is_same = edits.was.essences(earlier) == edits.now.essences(later) and was == now
+            unknown = f"reads {spoken(names_read(code))}, {UNKNOWN_VALUE}"
+            return unknown if is_same else "is changed"
+        if edits.was.tokens(was_sql) != edits.now.tokens(sql):
             return RECOMPILED
     renders = _renders(edits.was, old, was), _renders(edits.now, node, now)
     if None not in renders and renders[0] == renders[1]:
@@ -82,9 +92,7 @@ def _difference(edits: Edits, old: Node, node: Node, was: list[str], now: list[s
     before, after = edits.was.essences(earlier), edits.now.essences(later)
     if edited := sorted({key.split(".")[2] for key, _ in before.items() ^ after.items()}):
         return f"calls {', '.join(edited)}, which changed"
-    if _READS_NODE.search(code) and (
-        read := [name for name in _PROPERTIES if old.raw.get(name) != node.raw.get(name)]
-    ):
+    if read := changed_properties(old, node, code):
         return f"may read the node's {', '.join(read)}, which changed"
     return None if None in renders or old.id != node.id else "renders differently"
 

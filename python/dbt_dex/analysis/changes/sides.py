@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from dbt_dex.analysis.changes.as_built import as_built
+from dbt_dex.analysis.changes.edits import is_as_built
 from dbt_dex.analysis.changes.inputs import record_inputs
 from dbt_dex.analysis.changes.packages import Packages, mirrored
 from dbt_dex.analysis.changes.stake import at_stake, untouched
@@ -53,7 +55,8 @@ class Sides:
         both: tuple[Project, Project] = self.run.shared[Sides]
         # A source that only one catalog lists has not changed.
         old, new = ({k: v for k, v in p.catalog.items() if k.startswith("source.")} for p in both)
-        both[0].catalog, both[1].catalog = new | old, old | new
+        tables = {k: v for k, v in both[0].catalog.items() if k.startswith("model.")}
+        both[0].catalog, both[1].catalog = tables | new | old, old | new
         return both
 
     def _from_folder(self, state: str | None, whole: bool) -> tuple[Project, Project]:
@@ -66,10 +69,16 @@ class Sides:
             self.compiled.parsed,
             self.compiled.compiler,
         )
-        if whole or not compiler:
+        if not compiler:
             return before, self.compiled.project
         stored = {node.id for node in parsed.of_kind("model", "snapshot")}
-        return before, Project(compile_all(parsed, compiler, {}, stored))
+        if whole:
+            after = self.compiled.project
+        else:
+            after = Project(compile_all(parsed, compiler, {}, stored))
+        built = {node.id for node in before.nodes.values() if is_as_built(node)}
+        variables = record_inputs(after, self.workspace.root, self.workspace)
+        return before, as_built(after, compiler, variables, lambda node: node.id in built)
 
     def _from_git(self, ref: str, whole: bool) -> tuple[Project, Project]:
         if not (self.workspace.dbt2 or (find_spec("dbt") and find_spec("dbt.cli"))):
@@ -109,8 +118,10 @@ class Sides:
             known = untouched(parsed, after, variables) if checkout.alike else {}
             only = None if whole else at_stake(parsed, after, variables, known)
             before = Project(compile_all(parsed, checkout.compiler, known, only))
+            before = as_built(before, checkout.compiler, variables, lambda n: n.id not in known)
         if not whole:
             after = Project(compile_all(today, compiler, {}, only), inputs=after.inputs)
+        after = as_built(after, compiler, variables, lambda node: node.id not in known)
         after.seed_headers = seed_headers(after, root)
         return self._completed(before, old), after
 

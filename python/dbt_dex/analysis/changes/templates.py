@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
-from dbt_dex.analysis.changes.inputs import Variables
+from dbt_dex.analysis.changes.inputs import Variables, names_read
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
 
@@ -18,6 +18,7 @@ _NAME = r"""(?:"[^"\n]+"|`[^`\n]+`|[\w$]+)"""
 DOTTED = rf"{_NAME}(?:\.{_NAME})+"
 _LITERAL = r"'(?:\\.|[^'\\])*'|\$\$.*?\$\$"
 _TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|({_LITERAL}|{DOTTED}|{_NAME}|\S)", re.S)
+_COMMAND = re.compile(r"\bflags\W+(get\W+)?WHICH\b")
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 
 
@@ -44,7 +45,7 @@ def _template(text: str) -> Template:
 
 @cache
 def _called(text: str) -> set[str]:
-    return set(re.findall(r"\w+", " ".join(_JINJA.findall(text))))
+    return set(re.findall(r"\w+", tags(text)))
 
 
 @cache
@@ -70,8 +71,41 @@ def essence(text: str) -> tuple[str, ...]:
     return (*filter(None, _TOKEN.findall(sql)), *(word for tag in tags for word in tag))
 
 
+def tags(text: str) -> str:
+    """The Jinja in a text, without the SQL around it."""
+    return " ".join(_JINJA.findall(text))
+
+
 def is_builtin(project: Project, macro_id: str) -> bool:
     return macro_id.split(".")[1] in ("dbt", "dex", f"dbt_{project.adapter}")
+
+
+def _by_name(macros: dict[str, str]) -> dict[str, dict[str, str]]:
+    """The macros' texts, under each name that may call them."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for key, sql in macros.items():
+        name = key.split(".", 2)[2]
+        for each in {name, name.partition("__")[2] or name}:
+            found[each][key] = sql
+    return dict(found)
+
+
+def _reachable(texts: list[str], macros: dict[str, dict[str, str]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        for name in _called(text) & macros.keys():
+            fresh = {key: sql for key, sql in macros[name].items() if key not in found}
+            found |= fresh
+            texts += fresh.values()
+    return found
+
+
+def _another(value: object) -> object:
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int | float):
+        return value + 1
+    return [*value, "1"] if isinstance(value, list) else f"{value or ''}1"
 
 
 class Templates:
@@ -82,17 +116,18 @@ class Templates:
     ) -> None:
         self.project, self._variables, self._differs = project, variables, differs
         self.branches = cache(self._branches)
+        self.machinery_macros = cache(self._machinery_macros)
+        self.machinery = cache(self._machinery)
+
+    @cached_property
+    def own_macros(self) -> dict[str, str]:
+        """The texts of the project's and packages' macros."""
+        macros = self.project.manifest["macros"]
+        return {k: m["macro_sql"] for k, m in macros.items() if not is_builtin(self.project, k)}
 
     @cached_property
     def _macros(self) -> dict[str, dict[str, str]]:
-        """The texts of the project's and packages' macros, under each name that may call them."""
-        found: dict[str, dict[str, str]] = defaultdict(dict)
-        for key, macro in self.project.manifest["macros"].items():
-            if not is_builtin(self.project, key):
-                name = key.split(".", 2)[2]
-                for each in {name, name.partition("__")[2] or name}:
-                    found[each][key] = macro["macro_sql"]
-        return dict(found)
+        return _by_name(self.own_macros)
 
     @cached_property
     def _relations(self) -> dict[str, str]:
@@ -101,13 +136,34 @@ class Templates:
 
     def macros(self, text: str) -> dict[str, str]:
         """The text of each macro that this Jinja may call, however deeply."""
-        found: dict[str, str] = {}
-        for each in (queue := [text]):
-            for name in _called(each) & self._macros.keys():
-                fresh = {k: v for k, v in self._macros[name].items() if k not in found}
-                found |= fresh
-                queue += fresh.values()
-        return found
+        return _reachable([text], self._macros)
+
+    def _machinery_macros(self, materialized: str, strategy: str) -> dict[str, tuple[str, ...]]:
+        """The project's and packages' macros that dbt may call as it stores a node."""
+        root = self.project.manifest["metadata"].get("project_name")
+        adapters = ("default", self.project.adapter)
+        starts = [f"materialization_{materialized}_{adapter}" for adapter in adapters]
+        if materialized == "incremental":
+            starts.append(f"get_incremental_{strategy.replace('+', '_') or 'default'}_sql")
+        elif materialized == "snapshot":
+            starts.append(f"snapshot_{strategy}_strategy")
+        macros = {key: macro["macro_sql"] for key, macro in self.project.manifest["macros"].items()}
+        dbts = {key for key in macros.keys() - self.own_macros.keys() if ".dex." not in key}
+        overridable = {key.split(".", 2)[2].rpartition("__")[2] for key in dbts}
+
+        def is_callable(key: str) -> bool:
+            _, package, name = key.split(".", 2)
+            is_override = package == root and name.rpartition("__")[2] in overridable
+            return key in dbts or name in starts or is_override
+
+        callable_ = {key: sql for key, sql in macros.items() if is_callable(key)}
+        reached = _reachable([f"{{{{ {' '.join(starts)} }}}}"], _by_name(callable_))
+        own = {key: sql for key, sql in reached.items() if key in self.own_macros}
+        own |= self.macros("\n".join(own.values()))
+        return {key: essence(sql) for key, sql in own.items()}
+
+    def _machinery(self, materialized: str, strategy: str) -> str:
+        return "\n".join(self.own_macros[k] for k in self.machinery_macros(materialized, strategy))
 
     def essences(self, text: str) -> dict[str, tuple[str, ...]]:
         return {key: essence(sql) for key, sql in self.macros(text).items()}
@@ -121,6 +177,28 @@ class Templates:
             parents = (self.project.nodes.get(key) for key in each.parents)
             nodes += [p for p in parents if p and p.materialized == "ephemeral" and p not in nodes]
         return self.with_macros("\n".join(each.raw.get("raw_code") or "" for each in nodes))
+
+    def essences_of(self, node: Node) -> object:
+        """Equal on two sides if the node's own Jinja and its macros are."""
+        code = node.raw.get("raw_code") or ""
+        return essence(code), self.essences(code)
+
+    def written(self, node: Node) -> str:
+        """The node's Jinja, and today's values of the variables that it reads."""
+        code, given = self.code(node), self._variables.of(node.package)
+        names = (name.split(" ", 1) for name in sorted(names_read(code)))
+        values = [(given if function == "var" else os.environ).get(key) for function, key in names]
+        return "\n".join([code, *map(str, values)])
+
+    def knows_command(self, node: Node) -> bool:
+        """Whether `dbt compile` may hide what `dbt build` runs."""
+        return bool(_COMMAND.search(self.code(node)))
+
+    def shows(self, node: Node, name: str, incremental: bool) -> bool | None:
+        """Whether one branch's SQL tells a variable's value. None if it needs dbt to render."""
+        code = node.raw["raw_code"]
+        both = self.render(node, code, incremental), self.render(node, code, incremental, name)
+        return None if None in both or name.endswith("*") else both[0] != both[1]
 
     def tokens(self, sql: str) -> list[str]:
         """SQL without its layout and comments, and with nodes in place of their relations."""
@@ -142,14 +220,17 @@ class Templates:
         agrees = not compiled or any(compiled[-len(end) :] == end for end in ends)
         return (full, incremental) if agrees else None
 
-    def render(self, node: Node, text: str, incremental: bool) -> str | None:
-        """None if it needs the warehouse, the target, or a value that is not known."""
+    def render(self, node: Node, text: str, incremental: bool, varied: str = "") -> str | None:
+        """None if it needs the warehouse, the target, or a value that is not known.
+
+        `varied` names a variable that is given another value than its own.
+        """
         try:
-            return _template(text).render(self._context(node, text, incremental))
+            return _template(text).render(self._context(node, text, incremental, varied))
         except (Exception, _Returned):  # whatever a user's Jinja raises, it stays unrendered
             return None
 
-    def _context(self, node: Node, text: str, incremental: bool) -> dict[str, Any]:
+    def _context(self, node: Node, text: str, incremental: bool, varied: str) -> dict[str, Any]:
         def relation(function: str) -> Callable[..., str]:
             def call(*names: str, **version: object) -> str:
                 words = [*map(repr, names), *(f"{key}={each!r}" for key, each in version.items())]
@@ -165,7 +246,8 @@ class Templates:
                 value = values.get(name, default)
                 if value is _Unknown or f"{function} {name}" in self._differs(node.package):
                     raise LookupError(name)
-                return _template(value).render(context) if isinstance(value, str) else value
+                value = _template(value).render(context) if isinstance(value, str) else value
+                return _another(value) if f"{function} {name}" == varied else value
 
             return call
 

@@ -70,7 +70,9 @@ class Dbt2Compiler(DbtCompiler):
             {**entry, "raw_code": self.manifest.nodes[key].raw_code}, places, incremental
         )
 
-    def as_built(self, entry: Mapping[str, Any], places: Mapping[str, Place]) -> str:
+    def as_built(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
         raise CompileError("its SQL depends on flags.WHICH, so only a build shows what it runs")
 
     def checkout(self, root: Path, scratch: Path) -> None:

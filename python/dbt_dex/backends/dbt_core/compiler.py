@@ -86,10 +86,13 @@ class DbtCompiler:
     ) -> str:
         return self._variant(entry, places, {"is_incremental": lambda: incremental})
 
-    def as_built(self, entry: Mapping[str, Any], places: Mapping[str, Place]) -> str:
+    def as_built(
+        self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
+    ) -> str:
         flags = private.get_flag_obj()
         flags.WHICH = "build"
-        return self._variant(entry, places, {"is_incremental": lambda: False, "flags": flags})
+        context = {"is_incremental": lambda: incremental, "flags": flags}
+        return self._variant(entry, places, context)
 
     def _variant(
         self, entry: Mapping[str, Any], places: Mapping[str, Place], context: dict[str, Any]

@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.edits import CLOCK, MOMENT, Edits
+from dbt_dex.analysis.changes.clock import CLOCK_ARITHMETIC, LIVE_CLOCK
+from dbt_dex.analysis.changes.edits import Edits, is_as_built
+from dbt_dex.analysis.changes.templates import tags
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
 from dbt_dex.core.records import Obstacle
@@ -21,8 +23,6 @@ from dbt_dex.sql.patching import with_clock, with_stand_ins, without_inlined
 
 BEFORE, AFTER = 0, 1
 _SLOT = re.compile(r"\bdex_parent_(\d+)\b")
-_SLACK = timedelta(minutes=10)
-"""How long dbt may take between reading the clock and writing its manifest."""
 
 
 class NotCompared(Exception):
@@ -42,11 +42,6 @@ class StoredParent:
 
     relation: str
     place: Place
-
-
-def knows_command(node: Node) -> bool:
-    """Whether `dbt compile` may hide what `dbt build` runs."""
-    return "flags.WHICH" in node.raw.get("raw_code", "")
 
 
 class Texts:
@@ -104,7 +99,7 @@ class Texts:
         )
 
     def _rendered(self, node: Node, places: Mapping[str, Place]) -> str:
-        if not knows_command(node):
+        if not self._edits.now.knows_command(node):
             return self._compiler.variant(node.raw, places)
         try:
             return self._compiler.as_built(node.raw, places)
@@ -125,16 +120,20 @@ class Texts:
             raise NotCompared(f"it is a {node.kind}, whose rows do not follow from its SQL alone")
         if node.raw.get("language", "sql") != "sql":
             raise NotCompared("it is a Python model")
-        if knows_command(node):
+        edits = self._edits
+        templates = edits.now if side == AFTER else edits.was
+        if templates.knows_command(node) and not is_as_built(node):
             if side == BEFORE and not self._renders_alike(node):
                 why = "its SQL depends on flags.WHICH, and on macros or vars that may have changed"
                 raise NotCompared(why)
-            return self._slotted(self._rendered(node, {}), node, self._edits.after, {})
+            return self._slotted(self._rendered(node, {}), node, edits.after, {})
         if side == AFTER:
             sql = node.raw.get("compiled_code") or self._compiler.compile(key)
-            return self._slotted(sql, node, self._edits.after, {})
+            return self._slotted(sql, node, edits.after, {})
         sql, project = self._full_build(node)
-        return self._slotted(self._at_todays_time(sql, node, key), node, project, {})
+        if key in edits.after.nodes and edits.reads_clock(edits.was, node):
+            sql, project = self._at_todays_time(sql, project, node, key)
+        return self._slotted(sql, node, project, {})
 
     def _full_build(self, old: Node) -> tuple[str, Project]:
         """A manifest that dbt wrote may hold no SQL, or the incremental branch."""
@@ -145,34 +144,28 @@ class Texts:
             return branches[0], edits.before
         if edits.was.essences(edits.was.code(old)).keys().isdisjoint(edits.macros):
             with suppress(CompileError):
-                return self._compiler.variant(old.raw, {}), edits.after
+                return self._rendered(old, {}), edits.after
         raise NotCompared(
             "the baseline lacks the SQL of its full build; use `against` or `snapshot`"
         )
 
-    def _at_todays_time(self, sql: str, old: Node, key: str) -> str:
-        """The SQL with today's value wherever Jinja wrote the clock or the invocation's id."""
-        edits, code = self._edits, self._edits.was.code(old)
-        if not CLOCK.search(code) or key not in edits.after.nodes:
-            return sql
-        metadata = [side.manifest["metadata"] for side in (edits.before, edits.after)]
-        then, now = (_time(str(each.get("generated_at"))) or self._moment for each in metadata)
-        todays = [m[0] for m in MOMENT.finditer(self.written(key, AFTER))]
-
-        def moved(found: re.Match[str]) -> str:
-            was = _time(found[0])
-            for text in todays if found[0] not in code else ():
-                if not was or not (moment := _time(text)):
-                    fits = not was and not _time(text) and text not in code
-                elif len(found[0]) == len("2000-01-01"):
-                    fits = moment - was == now.date() - then.date()
-                else:
-                    fits = abs((moment - was) - (now - then)) < _SLACK
-                if fits:
-                    return text
-            return found[0]
-
-        return MOMENT.sub(moved, sql)
+    def _at_todays_time(
+        self, sql: str, project: Project, old: Node, key: str
+    ) -> tuple[str, Project]:
+        """The baseline's SQL as if dbt had compiled it in this run."""
+        edits, code, node = self._edits, self._edits.was.code(old), self._edits.after.nodes[key]
+        inputs = edits.inputs(old.package, code)
+        if not edits.clock.is_one_run:
+            is_alike = inputs == set() and self._renders_alike(old) and old.config == node.config
+            if is_alike and not LIVE_CLOCK.search(tags(code)):
+                with suppress(CompileError):
+                    return self._rendered(old, {}), edits.after
+            if CLOCK_ARITHMETIC.search(code) and (
+                inputs or tags(code) != tags(edits.now.code(node))
+            ):
+                why = "its edited Jinja computes with the clock of another run; use `against`"
+                raise NotCompared(why)
+        return edits.at_todays_time(sql, self.written(key, AFTER), old, node), project
 
     def _slotted(self, sql: str, node: Node, project: Project, moved: dict[str, str]) -> str:
         renamed = self._today if project is self._edits.before else {}
@@ -192,11 +185,3 @@ class Texts:
             kind = exp.DataType.build(column.get("data_type") or "text", self.dialect, udt=True)
             casts.append(f"cast({name} as {kind.sql(self.dialect)}) as {name}")
         return f"select {', '.join(casts)} from (\n{sql}\n) dex_contract"
-
-
-def _time(text: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -3,10 +3,12 @@
 import itertools
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 
 from dbt_dex.analysis.changes.edits import Edits
+from dbt_dex.analysis.changes.outside import OutsideEdits
+from dbt_dex.analysis.changes.templates import DOTTED
 from dbt_dex.analysis.reading import Reading, Rows, statement
 from dbt_dex.commands.diff.texts import (
     AFTER,
@@ -14,7 +16,6 @@ from dbt_dex.commands.diff.texts import (
     NotCompared,
     StoredParent,
     Texts,
-    knows_command,
 )
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
@@ -23,6 +24,7 @@ from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.project.relations import compiled_name
 
 HEAVY = 4
 """From so many joins, groupings and windows on, storing rows is faster than reading them twice."""
@@ -56,6 +58,7 @@ class Versions:
 
     def __post_init__(self) -> None:
         after = self.edits.after
+        self.outside = OutsideEdits(self.edits, self.texts.dialect)
         self.moved = {node.id for node in after.of_kind("source") if self._has_moved(node)}
         edited = (node.id for node in after.of_kind(*RELATIONS) if self.is_touched(node))
         self.reached = {key for key in after.hops(edited) if after.nodes[key].kind in RELATIONS}
@@ -74,8 +77,32 @@ class Versions:
 
     def _has_moved(self, source: Node) -> bool:
         old = self.edits.old.get(source.id, source)
-        parts = ("identifier", *("database", "schema") * self.edits.same_target)
+        parts = ["identifier"]
+        # An adapter may read a file in the table's place, as after `external_location`.
+        is_file = any(not re.fullmatch(DOTTED, compiled_name(each)) for each in (old, source))
+        if self.edits.same_target or is_file:
+            parts += ["database", "schema", "relation_name"]
         return any(old.raw.get(part) != source.raw.get(part) for part in parts)
+
+    def doubts(self, differing: Container[str]) -> dict[str, NotCompared]:
+        """The nodes whose rows may differ though their SELECTs give the same, and why."""
+        after, reasons = self.edits.after, dict(self.outside.reasons)
+        for node in (after.nodes[key] for key in sorted(self.reached)):
+            is_fed = any(key in differing for key in (node.id, *node.parents))
+            if is_fed and self.outside.alters_its_rows(node):
+                why = "its hook or materialization, which only a build runs, may read changed rows"
+                reasons.setdefault(node.id, why)
+        found = {key: NotCompared(reason) for key, reason in reasons.items()}
+        for key in (queue := list(found)):
+            origin = found[key].origin or key
+            why = f"it lies below {short_name(origin)}, which was not compared"
+            if origin in differing:
+                why = f"it lies below {short_name(origin)}, where {reasons[origin]}"
+            for child in after.children[key]:
+                if child.kind in RELATIONS and child.id not in found:
+                    found[child.id] = NotCompared(why, origin)
+                    queue.append(child.id)
+        return found
 
     def of(self, key: str, side: int) -> Version:
         if failure := self.blocked.get(key):
@@ -170,7 +197,8 @@ class Versions:
         ]
         if not changed or node.kind != "model" or node.raw.get("language") != "sql":
             return None
-        reads, tables = {"rows"} if knows_command(node) else self.compiler.reads(node.id), {}
+        reads = {"rows"} if self.edits.now.knows_command(node) else self.compiler.reads(node.id)
+        tables = {}
         for key in changed if reads or not node.raw.get("compiled_code") else ():
             version = self.of(key, side)
             built = [c["name"] for c in self.built[key]["columns"]] if key in self.built else None

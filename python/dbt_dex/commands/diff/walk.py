@@ -30,7 +30,6 @@ from dbt_dex.sql.spelling import plain_joins
 
 PASSES = 6
 """How often a comparison may read its parents: each side for a key, the rows and a second run."""
-_BESIDE_THE_SQL = {"pre-hook": "hooks", "post-hook": "hooks", "sql_header": "sql_header"}
 
 
 @dataclass
@@ -81,6 +80,15 @@ class Walk:
             visit = partial(self._visit, of=len(graph), selected=selected)
             self.versions.reading.warehouse.each(visit, [nodes[key] for key in sorted(ready)])
             order.done(*ready)
+        self._withdraw_doubtful(selected)
+
+    def _withdraw_doubtful(self, selected: set[str]) -> None:
+        """Equal SELECTs prove nothing where an edit outside them may change the rows."""
+        differing = {k for k, o in self.outcomes.items() if o.comparison and o.comparison.differs}
+        for key, failure in self.versions.doubts(differing | self.versions.moved).items():
+            known = self.outcomes.get(key)
+            if key in selected and key not in differing and not (known and known.failure):
+                self.outcomes[key] = Compared(self.versions.edits.after.nodes[key], failure=failure)
 
     def _visit(self, node: Node, of: int, selected: set[str]) -> None:
         versions, outcome = self.versions, Compared(node)
@@ -105,9 +113,8 @@ class Walk:
     def _may_differ(self, node: Node) -> bool:
         versions, old = self.versions, self.versions.texts.old(node.id)
         assert old
-        for name, words in _BESIDE_THE_SQL.items():
-            if (old.config.get(name) or None) != (node.config.get(name) or None):
-                raise NotCompared(f"its {words} changed, which only a build would run")
+        if reason := versions.outside.in_its_build(node):
+            raise NotCompared(reason)
         if any(key in self._origins or key in versions.blocked for key in node.parents):
             return True
         if node.kind != "model" or node.raw.get("language") != "sql":

@@ -1,6 +1,8 @@
 """Follow edits down the DAG, for as long as they alter what a reader finds."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from graphlib import TopologicalSorter
@@ -135,6 +137,23 @@ class Impact:
             unseen_branch=any(side.has_branches(n) and not side.branches(n) for side, n in sides),
             lost_upstream={name: loser for cause in causes for name, loser in cause.lost.items()},
         )
+
+    @cached_property
+    def functions(self) -> set[str]:
+        """The names that the baseline calls or dbt builds, and on DuckDB those that it has."""
+        edits = self.edits
+        codes = ("raw_code", "compiled_code", "incremental_code")
+        texts = (node.raw.get(code) or "" for node in edits.before.nodes.values() for code in codes)
+        names = set(re.findall(r"(\w+)\s*\(", " ".join(texts).lower()))
+        names |= {f["name"].lower() for f in (edits.after.manifest.get("functions") or {}).values()}
+        if edits.after.adapter == "duckdb":
+            with suppress(ImportError):
+                import duckdb
+
+                with duckdb.connect() as engine:
+                    listed = engine.sql("select function_name from duckdb_functions()").fetchall()
+                names |= {name.lower() for (name,) in listed}
+        return names
 
     def keeps_history(self, node: Node) -> bool:
         """Whether the next run adds to a table that the baseline has built."""

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from dbt_dex.analysis.changes.hooks import changed_hooks, hook_text, hooks, writes_anew
+from dbt_dex.analysis.changes.hooks import (
+    UNKNOWN_VALUE,
+    changed_hooks,
+    hook_text,
+    hooks,
+    writes_anew,
+)
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
@@ -22,7 +28,7 @@ def edited_hooks(impact: Impact) -> Iterator[Found]:
     for node in impact.edits.after.nodes.values():
         for key, how in changed_hooks(impact.edits, node):
             text = f"Its `{key}` {how}, and can run any SQL."
-            fix = _SAVE if how.endswith("does not hold") else "Review it."
+            fix = _SAVE if UNKNOWN_VALUE in how else "Review it."
             yield broken_config, Risk("review", text, fix), [node.id]
         if writes_anew(impact.edits, node):
             text = "Its Jinja is new or changed, and may itself send a statement that writes."

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from sqlglot import exp
 
+from dbt_dex.analysis.changes.filters import Branches, filters, reads_itself, row_filter, sources_of
 from dbt_dex.analysis.declared import column_names, tested_grains
 from dbt_dex.analysis.lineage import Lineage
-from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
+from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, by_cause, rule, search
 from dbt_dex.commands.plan.rules.storage import unique_key, unique_key_change
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
-from dbt_dex.sql.parse import NotUnderstood, conjuncts, inlined_model, parse, relation_key
+from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.sql.shape import Origin
 
 _FIX = "Check that no row is loaded twice or skipped, or plan a full refresh."
-_THIS = "this"
 
 
 @rule("warn", _FIX)
@@ -27,12 +28,10 @@ def incremental_filter_change(change: Change, impact: Impact) -> Risks:
     if not old or not change.keeps_history or not change.edit or change.unseen_branch:
         return
     try:
-        was = _queries(impact, impact.before, old)
-        now = _queries(impact, impact.after, node)
+        earlier, later = filters(*_both(impact, old, node))
     except NotUnderstood:
         return  # `unknown_columns` says so
     key, strategy = unique_key(node), node.config.get("incremental_strategy")
-    earlier, later = _filter(was), _filter(now)
     replaces = bool(key) and strategy in (None, "merge", "delete+insert")
     if not is_cumulative(old):
         if node.kind == "model" and not _takes_over(impact, node, key, later, replaces):
@@ -55,27 +54,28 @@ def recomputed_keys(impact: Impact) -> Iterator[Found]:
             names = dict.fromkeys(_watermarks(impact, node), incremental_filter_change)
             names |= dict.fromkeys(map(str.lower, key), unique_key_change)
             for name, found in names.items():
-                if chain := _recomputed(impact, node, name, set()):
+                if chain := recomputed(impact, node, name, set()):
                     text = "It tells new rows from stored ones, and is now computed in another way."
                     yield from by_cause(edits, [(found, Risk("review", text, _FIX, name), chain)])
 
 
 def _watermarks(impact: Impact, node: Node) -> list[str]:
     try:
-        conditions = _filter(_queries(impact, impact.after, node))
+        conditions = row_filter(_branches(impact, impact.after, node).plain())
     except NotUnderstood:
         return []
     return sorted({column.name for each in conditions for column in each.find_all(exp.Column)})
 
 
-def _recomputed(impact: Impact, node: Node, name: str, seen: set[Origin]) -> list[str] | None:
+def recomputed(
+    impact: Impact, node: Node, name: str, seen: set[Origin], constants: bool = False
+) -> list[str] | None:
     """The chain from the model that computes a column differently down to `node`."""
     old = impact.edits.old.get(node.id)
     if old and node.kind in ("model", "snapshot") and impact.edits.why(node):
         with suppress(NotUnderstood):
-            was = _queries(impact, impact.before, old)[-1]
-            now = _queries(impact, impact.after, node)[-1]
-            if _definitions(was, name) != _definitions(now, name):
+            was, now = _both(impact, old, node)
+            if not _is_computed_alike(was, now, name, constants):
                 return [node.id]
     fields = impact.after.of(node.id).fields
     origins = {o for each in fields or () if each.name.lower() == name for o in each.origins}
@@ -85,7 +85,7 @@ def _recomputed(impact: Impact, node: Node, name: str, seen: set[Origin]) -> lis
         seen.add(origin)
         parent = impact.edits.after.nodes.get(origin.node)
         column = origin.column and origin.column.lower()
-        if parent and column and (chain := _recomputed(impact, parent, column, seen)):
+        if parent and column and (chain := recomputed(impact, parent, column, seen, constants)):
             return [*chain, node.id]
     return None
 
@@ -112,58 +112,46 @@ def _high_water(condition: exp.Expr) -> str | None:
         return None
     value = query.expressions[0].unalias()
     value = value.this if isinstance(value, exp.Coalesce) else value
-    whole = isinstance(value, exp.Max) and value.this == condition.this and _reads_itself(query)
-    return condition.this.name.lower() if whole else None
+    maximum = value.this if isinstance(value, exp.Max) else None
+    whole = isinstance(maximum, exp.Column) and maximum.name == condition.this.name
+    return condition.this.name.lower() if whole and reads_itself(query) else None
 
 
-def _queries(impact: Impact, side: Lineage, node: Node) -> list[exp.Query]:
-    """Each branch, without what an alias, letter case or the target decides."""
-    queries = [parse(text, impact.after.dialect) for text in impact.sql(side, node)]
-    for query in queries:
-        for table in list(query.find_all(exp.Table)):
-            own = relation_key(table) == node_key(node)
-            if own or table.db:
-                table.replace(exp.table_(_THIS if own else table.name))
-        for column in query.find_all(exp.Column):
-            for part in ("table", "db", "catalog"):
-                column.set(part, None)
-        for identifier in query.find_all(exp.Identifier):
-            identifier.set("this", identifier.name.lower())
-            identifier.set("quoted", False)
-    return queries
+def _both(impact: Impact, old: Node, node: Node) -> tuple[Branches, Branches]:
+    was, now = _branches(impact, impact.before, old), _branches(impact, impact.after, node)
+    texts = [impact.edits.at_todays_time(sql, "\n".join(now.texts), old, node) for sql in was.texts]
+    return was if texts == was.texts else replace(was, texts=texts), now
 
 
-def _filter(queries: list[exp.Query]) -> set[exp.Expr]:
-    """The conditions that only one branch has, and whatever reads the stored table."""
-    full, incremental = _conditions(queries[0]), _conditions(queries[-1])
-    readers = {each for each in incremental if _reads_itself(each)}
-    for table in queries[-1].find_all(exp.Table):
-        if table.name == _THIS and isinstance(table.parent, exp.From) and table.parent_select:
-            readers.add(table.parent_select)
-    return (full ^ incremental) | readers
+def _branches(impact: Impact, side: Lineage, node: Node) -> Branches:
+    parents = filter(None, map(side.project.nodes.get, node.parents))
+    columns = {
+        node_key(parent).rpartition(".")[2]: by_name(fields).keys()
+        for parent in parents
+        if (fields := side.stored(parent))
+    }
+    return Branches(node, impact.sql(side, node), impact.after.dialect, columns)
 
 
-def _conditions(query: exp.Query) -> set[exp.Expr]:
-    clauses = [
-        *query.find_all(exp.Where, exp.Having, exp.Qualify, exp.Limit),
-        *(join.args.get("on") for join in query.find_all(exp.Join)),
+def _is_computed_alike(was: Branches, now: Branches, name: str, constants: bool) -> bool:
+    """By the same expressions, from the same tables."""
+    tables = [
+        {(each.table, each.copy) for each in sources.output(side.queries[-1], name)}
+        for side, sources in zip((was, now), sources_of(was, now), strict=True)
     ]
-    return {each for clause in clauses for each in conjuncts(clause)}
+    earlier, later = (_definitions(side.plain()[-1], name, constants) for side in (was, now))
+    return earlier == later and (tables[0] == tables[1] or not all(tables))
 
 
-def _reads_itself(node: exp.Expr) -> bool:
-    return any(table.name == _THIS for table in node.find_all(exp.Table))
-
-
-def _definitions(query: exp.Query, name: str) -> set[exp.Expr]:
-    """The computations behind a column. Renaming it, casting it and constants do not count."""
+def _definitions(query: exp.Query, name: str, constants: bool) -> set[exp.Expr]:
+    """The computations behind a column. Renaming it and casting it do not count."""
     found: set[exp.Expr] = set()
     aliases = [each for each in query.find_all(exp.Alias) if not inlined_model(each)]
     for wanted in (names := [name]):
         for value in (each.this for each in aliases if each.alias == wanted):
             while isinstance(value, exp.Cast | exp.Paren):
                 value = value.this
-            if not isinstance(value, exp.Column) and value.find(exp.Column):
+            if not isinstance(value, exp.Column) and (constants or value.find(exp.Column)):
                 found.add(value)
             names += {column.name for column in value.find_all(exp.Column)} - {*names}
     return found or {exp.column(names[-1])}

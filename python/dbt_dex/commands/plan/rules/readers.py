@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from dbt_dex.analysis.changes.edits import is_as_built
 from dbt_dex.commands.plan.change import Change, Impact, by_name
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
@@ -99,14 +100,15 @@ def unknown_columns(change: Change, _: Impact) -> Risks:
 
 
 @rule("warn")
-def unseen_branch(change: Change, _: Impact) -> Risks:
+def unseen_branch(change: Change, impact: Impact) -> Risks:
     """Review. The manifest lacks SQL that a build would run. `dbt run-operation dex_plan` compiles
     both sides of `is_incremental()`."""
     if change.unseen_branch:
         text = "Its manifest holds one side of is_incremental(), and the other needs dbt to render."
         yield Risk("review", text, "Run `dbt run-operation dex_plan`, which compiles both.")
-
-    if "flags.WHICH" in (change.node.raw.get("raw_code") or "") and change.node.kind == "model":
+    node = change.node
+    is_hidden = not all(is_as_built(each) for each in (node, change.old) if each)
+    if node.kind == "model" and is_hidden and impact.edits.now.knows_command(node):
         text = "Its SQL depends on flags.WHICH, so `dbt build` may run what `dbt compile` hides."
         yield Risk("review", text, "Plan with manifests from `dbt build`, or review it yourself.")
 

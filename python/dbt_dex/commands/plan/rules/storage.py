@@ -1,8 +1,8 @@
 """What a change does to the rows and columns that are already stored."""
 
-from dbt_dex.analysis.changes.edits import relation
+from dbt_dex.analysis.changes.edits import UNCHECKED, relation
 from dbt_dex.analysis.declared import column_names
-from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
+from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
@@ -48,10 +48,14 @@ _POLICIES: dict[str, tuple[tuple[str, str] | None, tuple[str, str], tuple[str, s
         _KEPT_TYPE,
     ),
 }
+_MINDS_OTHER_COLUMNS = {
+    "append_new_columns": ("sync_all_columns", "fail", "ignore"),
+    "ignore": ("fail",),
+}
 
 
 @rule("warn")
-def stored_schema_change(change: Change, _: Impact) -> Risks:
+def stored_schema_change(change: Change, impact: Impact) -> Risks:
     """A column of an incremental model or snapshot is added, dropped, retyped or nulled. [The
     table](method.md#stored-columns) gives each verdict. Keep the column, or plan a full refresh."""
     if not change.keeps_history:
@@ -62,6 +66,7 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
     if policy not in _POLICIES:
         text = f"dbt does not know on_schema_change `{policy}`, and falls back on `ignore`."
         yield Risk("review", text, f"Use one of: {', '.join(list(_POLICIES)[:-1])}.")
+    yield from _unseen_columns(change, impact, policy)
     added, dropped, retyped = _POLICIES.get(policy, _POLICIES["ignore"])
     if added:
         for each in columns.added:
@@ -83,6 +88,21 @@ def stored_schema_change(change: Change, _: Impact) -> Risks:
             yield Risk("breaking", text, "Keep the spelling, or plan a full refresh.", now.name)
         if now.always_null and not was.always_null:
             yield Risk("review", "It is now null in every new row.", _BACK_UP, now.name)
+
+
+def _unseen_columns(change: Change, impact: Impact, policy: str) -> Risks:
+    """An earlier edit may have left the table with other columns than the baseline selects."""
+    old, edits = change.old, impact.edits
+    if not old or old.materialized != "incremental":
+        return
+    earlier = old.config.get("on_schema_change") or "ignore"
+    if policy not in _MINDS_OTHER_COLUMNS.get(earlier, ()):
+        return
+    listed = edits.before.catalog.get(old.id) or {}
+    if not listed or {name.lower() for name in listed} != by_name(change.stored.old).keys():
+        text = f"Under `{earlier}` its table may have come to differ from its SQL in a column,"
+        fix = "Compare the table's columns with those that the model selects."
+        yield Risk("review", f"{text} which `{policy}` would drop or fail on.", fix)
 
 
 def unique_key(node: Node) -> set[str]:
@@ -173,12 +193,11 @@ def seed_value_change(change: Change, impact: Impact) -> Risks:
     node, old = change.node, change.old
     if node.kind != "seed" or not old or old.kind != "seed" or change.stored.old is None:
         return
-    was = (impact.edits.before.inputs or {}).get("seeds", {}).get(old.id)
-    was = was or seed_columns(old, impact.edits.before.seed_texts.get(old.id))
+    was = impact.edits.earlier_columns(node)
     now = seed_columns(node, seed_text(node, impact.edits.root))
     if was is None or now is None:
-        if old.raw["checksum"] != node.raw["checksum"]:
-            text = "It changed, and the types of its values are not known on both sides."
+        if old.raw["checksum"] != node.raw["checksum"] or change.edit == UNCHECKED:
+            text = "It may have changed, and the types of its values are not known on both sides."
             yield Risk("review", text, "Save the baseline with `dbt-dex snapshot`.")
         return
     rebuilt = node.config.get("full_refresh")

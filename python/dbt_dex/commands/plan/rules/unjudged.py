@@ -1,14 +1,21 @@
 """Differences whose effect no other rule can tell."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+
+from sqlglot import exp
 
 from dbt_dex.analysis.changes.differences import unlisted
-from dbt_dex.analysis.changes.inputs import spoken
+from dbt_dex.analysis.changes.edits import BUILT, Edits
+from dbt_dex.analysis.changes.hooks import UNKNOWN_VALUE
+from dbt_dex.analysis.changes.inputs import names_read, spoken
+from dbt_dex.analysis.changes.settings import strategy
 from dbt_dex.analysis.changes.templates import is_builtin
-from dbt_dex.commands.plan.change import Impact, is_cumulative
-from dbt_dex.commands.plan.risk import Found, Risk, search
+from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
+from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.storage import HISTORY_SETTINGS
 from dbt_dex.core.rules import Rule
+from dbt_dex.sql.parse import NotUnderstood
 
 UNRECOGNISED_CHANGE = Rule(
     "unrecognised_change",
@@ -22,6 +29,13 @@ DBT_MACRO_CHANGE = Rule(
     "warn",
     "Review. An edited macro is one that dbt itself calls, so any model may be built differently.",
     "Try a build on a copy.",
+)
+UNSEEN_VARIABLE = Rule(
+    "unseen_variable",
+    "warn",
+    "Review. SQL that the baseline does not hold, such as an incremental filter, reads a variable,"
+    " and a plain manifest does not tell whether its value changed.",
+    "Save the baseline with `dbt-dex snapshot`, or use `against`.",
 )
 _MACHINERY = ("materialization_", "get_incremental_", "snapshot_")
 
@@ -37,6 +51,28 @@ def unrecognised(impact: Impact) -> Iterator[Found]:
         if paths:
             text = f"It differs in a way that is not proven harmless: {', '.join(paths)}."
             yield UNRECOGNISED_CHANGE, Risk("review", text), [key]
+
+
+@rule("warn", "Check its spelling, and that the warehouse has it.")
+def unknown_function(change: Change, impact: Impact) -> Risks:
+    """Review. Edited SQL calls a function that is not known to exist, and that nothing in the
+    baseline calls."""
+    if not change.edit or change.node.kind not in ("model", "snapshot", "test"):
+        return
+    names: set[str] = set()
+    for sql in impact.sql(impact.after, change.node):
+        with suppress(NotUnderstood):  # `unknown_columns` says so
+            names |= {call.name.lower() for call in impact.after.tree(sql).find_all(exp.Anonymous)}
+    for name in sorted(names - impact.functions if names else ()):
+        yield Risk("review", f"It calls `{name}`, which is not known to exist.")
+
+
+@search
+def unseen_variables(impact: Impact) -> Iterator[Found]:
+    for node in impact.edits.after.of_kind("model"):
+        if names := impact.edits.hidden_variables(node):
+            text = f"It reads {spoken(names)}, {UNKNOWN_VALUE}."
+            yield UNSEEN_VARIABLE, Risk("review", text), [node.id]
 
 
 @search
@@ -58,3 +94,13 @@ def machinery(impact: Impact) -> Iterator[Found]:
             what = spoken(inputs) if inputs else ", ".join(sorted(called - {key})) or "the edit"
             text = f"dbt itself calls this macro, so {what} can change how any model is built."
             yield DBT_MACRO_CHANGE, Risk("review", text), [key]
+        elif inputs is None and (_is_used(edits, key) or not edits.same_target):
+            names = spoken(names_read(edits.now.with_macros(sql)))
+            text = f"dbt stores models with this macro, and it reads {names}, {UNKNOWN_VALUE}."
+            yield UNSEEN_VARIABLE, Risk("review", text), [key]
+
+
+def _is_used(edits: Edits, macro: str) -> bool:
+    """Whether it takes part in storing a node. One that only names a node shows in the name."""
+    nodes = edits.after.of_kind(*BUILT)
+    return any(macro in edits.now.machinery_macros(n.materialized, strategy(n)) for n in nodes)
