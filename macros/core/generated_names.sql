@@ -15,8 +15,9 @@
     'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout', 'row_loss',
     'rows_changed', 'seed_header_change', 'seed_value_change', 'stale_manifest', 'stale_model',
     'stored_schema_change', 'summed_twice', 'surviving_mutant', 'test_can_fail', 'unbuilt_model',
-    'undescribed_public_model', 'unenforced_constraint', 'unique_key_change', 'unknown_columns', 'unowned_exposure',
-    'unrecognised_change', 'unreconciled_measure', 'unseen_branch', 'unstable_pick', 'untested_key'], {'of_objects': false}))) %}
+    'undescribed_public_model', 'unenforced_constraint', 'unfit_value', 'unique_key_change', 'unknown_columns',
+    'unknown_function', 'unowned_exposure', 'unrecognised_change', 'unreconciled_measure', 'unseen_branch',
+    'unseen_variable', 'unstable_pick', 'untested_key'], {'of_objects': false}))) %}
 {% endmacro %}
 
 

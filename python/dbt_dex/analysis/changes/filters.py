@@ -40,7 +40,7 @@ class Branches:
         copies = [query.copy() for query in self.queries]
         for query in copies:
             columns = list(query.find_all(exp.Column))
-            labels = [sources and str(sorted(sources.of(column))) for column in columns]
+            labels = [str(sorted(sources.of(column))) if sources else "" for column in columns]
             for column, label in zip(columns, labels, strict=True):
                 column.set("table", exp.to_identifier(label) if label else None)
                 column.set("db", None)
