@@ -7,6 +7,7 @@ from typing import Any
 
 from dbt_dex.analysis.changes.edits import BUILT, Edits
 from dbt_dex.analysis.changes.inputs import record_inputs
+from dbt_dex.analysis.changes.outside import OutsideEdits
 from dbt_dex.analysis.changes.sides import Sides, state_folder
 from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
 from dbt_dex.commands.plan.change import Impact
@@ -73,7 +74,8 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
     before, after = sides.read(run[STATE], run[AGAINST])
     accepted, root = _accepted(run, before, after), workspace.root
     edits = Edits(before, after, record_inputs(after, root, workspace), root)
-    found = risks(Impact(edits, root, run))
+    impact = Impact(edits, root, run)
+    found = risks(impact)
     run.notes.extend(edits.doubts())
     from_disk = not compiler and not run[AGAINST]
     if from_disk and (newer := newer_files(after, root, workspace.artifacts / "manifest.json")):
@@ -89,7 +91,9 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
         "verdict": max(verdicts, key=VERDICTS.index),
         **_selection(before, after, edits),
     }
-    data["reached"] = after.hops(select_state("modified", before, after)) | edits.reached()
+    outside = OutsideEdits(edits, impact.after.dialect).reasons
+    modified = [*select_state("modified", before, after), *outside]
+    data["reached"] = after.hops(modified) | edits.reached()
     return Result(data, _blocks(data))
 
 
