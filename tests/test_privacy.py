@@ -67,7 +67,8 @@ RENAMED = {
     "keyed": f"select ssn as part_id, side as side_id from {SOURCE}",
     "inlined": "{{ config(materialized='ephemeral') }} select d + 0 as e, visits"
     " from {{ ref('renamed') }}",
-    "far": "select max(e) as f, max(visits) as v, count(e) as c from {{ ref('inlined') }}",
+    "far": "select max(e) as f, max(visits) as v, count(e) as c from {{ ref('inlined') }}"
+    " group by visits",
     "shaped": f"select replace(memo, '-', '')::bigint as m from {SOURCE}",
     "unreffed": "select date_of_birth as d from main.people",
     "unread": f"select min(columns('birth')) as d from {SOURCE}",
@@ -120,7 +121,7 @@ def test_without_python_nothing_below_a_flag_has_a_range(renamed):
 
 def test_a_waiver_gives_a_range_back_until_it_is_removed(tmp_path):
     files = {
-        "seeds/people.csv": "salary\n5\n",
+        "seeds/people.csv": "salary\n1\n2\n3\n4\n5\n",
         "models/m.sql": "select salary as s from {{ ref('people') }}",
     }
     project = Project(tmp_path, files=files).build()

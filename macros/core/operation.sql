@@ -10,7 +10,7 @@
   {% if run.options.selector %}{% do dex._needs_python('The option `selector`', command) %}{% endif %}
   {% if run.options.output %}{% do dex._needs_python('The option `output`', command) %}{% endif %}
   {% if run.options.format in ['sarif', 'github'] %}{% do dex._needs_python('`format: ' ~ run.options.format ~ '`', command) %}{% endif %}
-  {% set catalog = dex._catalog(run) %}
+  {% set catalog = dex._mask_names(dex._catalog(run)) %}
   {% set objects = dex._inventory(run, catalog) %}
   {% if command == 'profile' %}{% do dex._profile_all(run, dex._affordable_profiles(run, objects), catalog) %}{% endif %}
   {% do dex._report_objects(run, objects) %}

@@ -4,7 +4,7 @@
     {% set envelope = adapter.dex('check', {}, none) %}
   {% else %}
     {% set run = dex._start('profile', {}, dex._var_scopes()) %}
-    {% set catalog = dex._catalog(run) %}
+    {% set catalog = dex._mask_names(dex._catalog(run)) %}
     {% set objects = dex._inventory(run, catalog) %}
     {% do dex._profile_all(run, dex._affordable_profiles(run, objects), catalog) %}
     {% do dex._report_objects(run, objects) %}

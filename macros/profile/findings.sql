@@ -25,6 +25,7 @@
 {#- Add the findings that follow from objects as they stand, measured or only listed. -#}
 {% macro _report_objects(run, objects) %}
   {% do dex._note_withheld_ranges(run, objects) %}
+  {% do dex._note_masked_names(run, objects) %}
   {% for object in objects %}
     {% set node = object.node or object.id %}
     {% if object.error %}

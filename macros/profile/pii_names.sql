@@ -33,13 +33,20 @@
       ~ '|(base|gross|net|annual|yearly|monthly|weekly|hourly|overtime|total) pay|^pay$|salario|sueldo|salaire|gehalt'],
     ['financial', 0.55, number, '(account|acct) (bal(ance)?|num(ber)?|no)'],
     ['credential', 0.9, digits, 'pass(word|wd|phrase|code)( hash| salt)?|pwd|(client )?secret|(api|private|access|secret) key'
+      ~ '|(session|auth|authentication|encryption|decryption|signing|ssh|recovery|activation|licen[cs]e) key|(session|auth) cookie'
+      ~ '|(j|php|asp)sess(ion)? id|(recovery|backup|mfa|otp|totp) (codes?|seed)|(csrf|xsrf) token|jwt|security answer'
       ~ '|(auth|access|refresh|api|session|bearer|reset|oauth) token|contrasena|mot de passe|passwort|kennwort|senha'],
     ['credential', 0.6, ['string'], 'token$|^(pin|otp|salt)$'],
     ['location', 0.7, number, 'latitude|longitude|(lat|lon|lng)( deg(rees)?| \\d)?$|^long$|lat (lon|lng|long)'
       ~ '|latitud|longitud|breitengrad|lae?ngengrad'],
     ['location', 0.7, text, 'ip( addr(ess)?)?$|ipv [46]|gps|geo (location|hash|point)|spatial location|coordinates|coordenadas'],
     ['date_of_birth', 0.85, number + ['date', 'timestamp'], 'dob( date)?|birth (date time|date|day|dt|time(stamp)?|ts|year|month)'
-      ~ '|(date|dt|year|day|month)( of)? birth|born( on| at| date)?$|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
+      ~ '|(date|dt|year|day|month)( of)? birth|born( on| at| date)?$|yob|nacimiento|naissance|geburts (datum|tag|jahr)|nascimento'],
+    ['date_of_death', 0.85, number + ['date', 'timestamp', 'time'], '(death|deceased?|died|dod|burial|funeral) (date time|date|day|dt|dttm|time(stamp)?|ts|year|month|on|at)'
+      ~ '|(date|dt|year|day|month|time)( of)? (death|deceased?|died|burial)|age at death|passed away (on|at|date)|yod'
+      ~ '|^([a-z]{1,3} )?dod$|(' ~ dex._person_words() ~ ') dod|(fecha|data|date)( de| do)? (defuncion|fallecimiento|muerte|deces|obito|falecimento|morte)'
+      ~ '|(sterbe|todes) (datum|tag|jahr)'],
+    ['date_of_death', 0.85, ['date', 'timestamp'], '(dod|death|died|dead|deceased?|passed away|defuncion|fallecimiento|deces|obito|falecimento|(ge|ver)storben)( \\w+)*'],
   ] %}
   {% set categories = table | map('first') | unique | list %}
   {% set patterns = [] %}
@@ -121,7 +128,7 @@
 {% macro _only_about(name, regex) %}
   {% set before, after = modules.re.sub(regex, '|', name, 1).split('|') %}
   {# A date's key is the date in other digits. #}
-  {% if modules.re.search('birth|dob', name) and after in [' key', ' id', ' sk'] %}{% do return(false) %}{% endif %}
+  {% if modules.re.search('birth|dob|death|dod|deceas|died', name) and after in [' key', ' id', ' sk'] %}{% do return(false) %}{% endif %}
   {% do return(modules.re.search('^(is|has|n|count|id|fk|use|allow|accepts?|can)\\b', before)
     or (modules.re.search('^(num|no)\\b', before) and name.endswith('s'))
     or modules.re.search('\\b(u?u?id|key|sk|fk|types?|kind|status|flag|count|cnt|opt|verified|valid|confirmed|enabled|consent'

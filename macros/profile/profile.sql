@@ -1,7 +1,12 @@
 {#- Profile objects in place. Without Python a failing query ends the run, so each object is named
     first. The Python layer has a loop of its own, which uses threads and goes on. -#}
 {% macro _profile_all(run, objects, catalog=[]) %}
-  {% set slices = {} %}
+  {% set slices, listed = {}, {} %}
+  {# dbt logs each statement, so none may name a column whose name is masked. #}
+  {% for object in objects %}
+    {% do listed.update({object.id: object.columns}) %}
+    {% do object.update({'columns': object.columns | reject('in', dex._masked_columns(object)) | list}) %}
+  {% endfor %}
   {% for object in objects if object.node %}
     {% do dex._progress('sampling ' ~ object.schema ~ '.' ~ object.name) %}
     {% do slices.update({object.id: dex._weigh(run, object)}) %}
@@ -9,8 +14,11 @@
   {% if slices %}{% do dex._withhold_ranges(run, objects, catalog) %}{% endif %}
   {% for object in objects %}
     {% do dex._progress('profiling ' ~ object.schema ~ '.' ~ object.name ~ ' (' ~ loop.index ~ ' of ' ~ loop.length ~ ')') %}
+    {% do dex._withhold_copies(run, object, objects) %}
     {% do dex._profile(run, object, slices.get(object.id)) %}
   {% endfor %}
+  {% for object in objects %}{% do object.update({'columns': listed[object.id]}) %}{% endfor %}
+  {% do dex._withhold_leftovers(run, objects, catalog) %}
 {% endmacro %}
 
 
@@ -63,9 +71,10 @@
       {% do aggregates.update({(id, 'distinct'): ('count(distinct {})' if exact else warehouse.approx_distinct).format(name)}) %}
     {% endif %}
     {% if finite %}{% do aggregates.update({(id, 'non_finite'): dex._count_if('not (' ~ finite ~ ')')}) %}{% endif %}
+    {% set value = 'case when ' ~ finite ~ ' then ' ~ name ~ ' end' if finite else name %}
     {% for bound in ['min', 'max'] if dex._may_show_range(column) %}
-      {% do aggregates.update({(id, bound): warehouse.as_text.format(
-        bound ~ '(' ~ ('case when ' ~ finite ~ ' then ' ~ name ~ ' end' if finite else name) ~ ')')}) %}
+      {% do aggregates.update({(id, bound): 'case when count(' ~ value ~ ') >= ' ~ dex._fewest_for_range()
+        ~ ' then ' ~ warehouse.as_text.format(bound ~ '(' ~ value ~ ')') ~ ' end'}) %}
     {% endfor %}
   {% endfor %}
 

@@ -34,7 +34,8 @@
     {% do rows.append([
       column.name, column.data_type | truncate(30, true), dex._percent(column.null_fraction),
       dex._count(column.distinct_count, column.distinct_exact),
-      'withheld' if column.get('range_withheld') else '' if column.min is none else column.min ~ ' to ' ~ column.max,
+      'withheld' if column.get('range_withheld') else 'too few values' if column.non_null_count and column.min is none
+        and dex._may_show_range(dict(column, non_null_count=none)) else '' if column.min is none else column.min ~ ' to ' ~ column.max,
       column.pii.category ~ ' ' ~ column.pii.confidence ~ (' (waived)' if column.pii.waived else '') if column.pii else '',
     ]) %}
   {% endfor %}

@@ -14,7 +14,7 @@
       {% do findings.extend(adapter.dex_gate('profile', id, options, {})) %}
     {% else %}
       {% set run = dex._start('profile', options, dex._var_scopes()) %}
-      {% set objects = dex._objects_of(run, id) %}
+      {% set objects = dex._mask_names(dex._objects_of(run, id)) %}
       {% do dex._profile_all(run, dex._affordable_profiles(run, objects)) %}
       {% do dex._report_objects(run, objects) %}
       {% do dex._require_whole(run) %}

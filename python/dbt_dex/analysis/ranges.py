@@ -1,14 +1,14 @@
 """Which ranges would show a flagged column's values under another name."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 
 from sqlglot import exp
 
 from dbt_dex.analysis.pii import ValueLineage
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.records import RANGED, Object
+from dbt_dex.core.records import RANGED, Column, Object, real_name
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import PII, Names, Waivers
@@ -19,6 +19,10 @@ from dbt_dex.sql.types import signature
 
 Spot = tuple[str, str | None]
 """A place, which is an object's id or else a node's, and a column in lower case. None is any."""
+
+
+def spot_name(column: Column) -> str:
+    return real_name(column["name"]).lower()
 
 
 class Ranges(ValueLineage):
@@ -52,30 +56,42 @@ class Ranges(ValueLineage):
         """The places that the ranges of `objects` draw on."""
         return {place for place, _ in self._walk(objects)[1]}
 
-    def withhold(self, objects: list[Object]) -> None:
-        """Mark each column that a flag reaches, or may reach, and drop any range that it has."""
+    def drawn_on(self, objects: list[Object]) -> list[tuple[Object, set[str]]]:
+        """The built columns, in lower case, that the ranges of `objects` may show values of."""
+        names = defaultdict(set)
+        for place, name in self._walk(objects)[0]:
+            if name and place in self._objects:
+                names[place].add(name)
+        return [(self._objects[place], names[place]) for place in sorted(names)]
+
+    def withhold(self, objects: list[Object], leftovers: Set[Spot] = frozenset()) -> None:
+        """Mark each column that a flag reaches, or may reach, and drop any range that it has.
+
+        `leftovers` may hold anything, so they and all that they reach are marked too.
+        """
         seen, readers = self._walk(objects)
         flagged = {
-            (key, column["name"].lower())
+            (key, spot_name(column))
             for key, obj in self._objects.items()
             for column in obj["columns"]
-            if column["pii"]
+            if column["pii"] or (key, column["name"].lower()) in self._flagged_before
         } | self._flagged_before
         waiting = [spot for spot in seen if spot in flagged or self._is_suspect(spot)]
-        reached: set[Spot] = set()
+        reached = seen & leftovers
+        waiting += reached
         while waiting:
             fresh = readers[waiting.pop()] - reached
             reached |= fresh
             waiting += fresh
         for obj in objects:
             for column in obj["columns"]:
-                if column["family"] in RANGED and (obj["id"], column["name"].lower()) in reached:
+                if column["family"] in RANGED and (obj["id"], spot_name(column)) in reached:
                     column["range_withheld"], column["min"], column["max"] = True, None, None
 
     def _walk(self, objects: list[Object]) -> tuple[set[Spot], dict[Spot, set[Spot]]]:
         """The unwaived spots at or above the ranges of `objects`, and what reads each."""
         waiting: list[Spot] = [
-            (obj["id"], column["name"].lower())
+            (obj["id"], spot_name(column))
             for obj in objects
             for column in obj["columns"]
             if column["family"] in RANGED and not column.get("range_withheld")
@@ -118,7 +134,7 @@ class Ranges(ValueLineage):
 
     def _names(self, place: str) -> list[str] | None:
         if place in self._objects:
-            return [column["name"] for column in self._objects[place]["columns"]]
+            return [real_name(column["name"]) for column in self._objects[place]["columns"]]
         return list(self._feeds(place)[0]) or None
 
     def _fields(self, node: Node) -> tuple[Field, ...] | None:

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from dbt_dex.analysis.joins.edges import Edge, Measurement
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.records import Join, Object
+from dbt_dex.core.records import Join, Object, may_show_range
 from dbt_dex.core.store import Store, load
 
 
@@ -21,7 +21,11 @@ class Map(TypedDict):
 
 
 def load_map(store: Store) -> Map | None:
-    return load(store.path("map"), Map, "Delete it and run `dbt-dex map` again.")
+    found = load(store.path("map"), Map, "Delete it and run `dbt-dex map` again.")
+    for column in (c for obj in (found["objects"] if found else []) for c in obj["columns"]):
+        if not may_show_range(column):
+            column["min"] = column["max"] = None
+    return found
 
 
 class _Profile(TypedDict):

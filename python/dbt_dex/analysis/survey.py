@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 
-from dbt_dex.analysis.ranges import Ranges
+from dbt_dex.analysis.leftovers import Leftovers
+from dbt_dex.analysis.ranges import Ranges, Spot
 from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.progress import progress
@@ -24,6 +25,7 @@ class Survey:
     profiler: Profiler
     ranges: Ranges
     store: Store
+    leftovers: Leftovers
 
     def profile(
         self, objects: list[Object], catalog: list[Object], earlier: list[Object] | None = None
@@ -31,6 +33,8 @@ class Survey:
         """Profile in place, within the budget. One that fails gains an `error`, and no count."""
         self.ranges.start(catalog, self._mapped() if earlier is None else earlier)
         readable = self.budget.affordable_profiles(objects)
+        self.leftovers.price(objects, catalog)
+        self._is_leftover: dict[Spot, bool] = {}
         numbers = {obj["id"]: number for number, obj in enumerate(readable, 1)}
         slices: dict[str, list[int | None]] = {}
 
@@ -47,6 +51,7 @@ class Survey:
             )
             draft = deepcopy(obj)
             with self._surviving(obj):
+                self.profiler.withhold_copies(draft, catalog)
                 self.profiler.profile(draft, slices.get(obj["id"]))
                 obj.update(draft)
 
@@ -60,11 +65,27 @@ class Survey:
                 if unread := [o for o in readable if o["id"] in feeders and not o["profiled_at"]]:
                     self.warehouse.each(weigh, unread)
                 self.ranges.withhold(wave)
+                self.ranges.withhold(wave, self._leftovers_under(wave))
                 with self.warehouse.scanning():
                     self.warehouse.each(work, [obj for obj in wave if not obj["error"]])
         except KeyboardInterrupt:  # what is known so far is shown
             self.profiler.report([obj for obj in objects if obj["profiled_at"]])
             raise
+
+    def _leftovers_under(self, objects: list[Object]) -> set[Spot]:
+        known = self._is_leftover
+
+        def look(item: tuple[Object, set[str]]) -> None:
+            obj, names = item
+            names = {name for name in names if (obj["id"], name) not in known}
+            found = self.leftovers.among(obj, names)
+            known.update({(obj["id"], name): name in found for name in names})
+
+        if built := [
+            item for item in self.ranges.drawn_on(objects) if self.leftovers.builder(item[0])
+        ]:
+            self.warehouse.each(look, built)
+        return {spot for spot, is_leftover in known.items() if is_leftover}
 
     def _mapped(self) -> list[Object]:
         try:

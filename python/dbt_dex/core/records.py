@@ -9,6 +9,8 @@ from typing_extensions import TypedDict
 Severity = Literal["error", "warn", "info"]
 SEVERITIES = ("error", "warn", "info")
 RANGED = ("integer", "decimal", "float", "date", "timestamp", "time")
+FEWEST_FOR_RANGE = 5
+"""The range of fewer values is little more than a list of them."""
 
 
 class Block(TypedDict, total=False):
@@ -93,6 +95,21 @@ class Flag(TypedDict):
     waived: str | None
 
 
+class Masked(str):
+    """What is shown for a column's name that may be a value. Only SQL uses the `real` one."""
+
+    real: str
+
+    def __new__(cls, mask: str, real: str = "") -> "Masked":
+        made = super().__new__(cls, mask)
+        made.real = real
+        return made
+
+
+def real_name(name: str) -> str:
+    return name.real if isinstance(name, Masked) else name
+
+
 class Column(TypedDict):
     name: str
     data_type: str
@@ -105,7 +122,7 @@ class Column(TypedDict):
     min: int | float | str | None
     max: int | float | str | None
     range_withheld: NotRequired[bool]
-    """Whether PII upstream may reach it."""
+    """Whether PII may reach it, through today's SQL or an earlier build."""
     non_finite_count: int | None
     key_shapes: dict[str, float] | None
     pii: Flag | None
@@ -180,5 +197,8 @@ def failing(findings: list[Finding], fail_on: str, only_new: bool) -> list[Findi
 
 
 def may_show_range(column: Column) -> bool:
+    values = column.get("non_null_count") or 0
+    if values - (column.get("non_finite_count") or 0) < FEWEST_FOR_RANGE:
+        return False
     unflagged = not column["pii"] or column["pii"]["waived"] is not None
     return column["family"] in RANGED and unflagged and not column.get("range_withheld")

@@ -15,7 +15,7 @@ from dbt_dex import __version__
 from dbt_dex.core import kinds
 from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.progress import progress
-from dbt_dex.core.records import Block, Cost, Finding, Flag, Object
+from dbt_dex.core.records import Block, Cost, Finding, Flag, Object, real_name
 from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import META, Setting, Settings
@@ -56,6 +56,8 @@ def open_macros(
     replaced["_select_nodes" if dbt.select else "_select_state"] = dbt.select or dbt.select_state
     replaced |= {"_warehouse": cache(dex._warehouse), "_listing": cache(dex._listing)}
     replaced |= {name: cache(getattr(dex, name)) for name in ("_singular", "_family")}
+    quote = dex._quote
+    replaced["_quote"] = lambda name, *more: quote(real_name(name), *more)
     dex.context["adapter"] = _Dispatcher(dbt, dex)
     if session := connect(dex._warehouse):
         warehouse = session.warehouse
@@ -256,6 +258,10 @@ class Profiler(_Subject):
     def weigh(self, obj: Object) -> list[int | None]:
         """Flag columns by the shape of their values. Gives the sizes of the slices read."""
         return list(self._dex._weigh(self.run, obj))
+
+    def withhold_copies(self, obj: Object, catalog: list[Object]) -> None:
+        """Mark the columns of a table that no node names, where they look like a flagged one."""
+        self._dex._withhold_copies(self.run, obj, catalog)
 
     def profile(self, obj: Object, slices: list[int | None] | None) -> None:
         self._dex._profile(self.run, obj, slices)

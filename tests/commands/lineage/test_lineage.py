@@ -253,8 +253,8 @@ def test_a_pivot_is_followed_as_far_as_its_columns_are_known(pivots):
     assert {("id", "id"), ("salary", None)} <= values(pivots.before_catalog)
     assert "dbt docs generate" in pivots.before_catalog.notes
     outcome = pivots.cli("lineage")
-    assert {("id", "id"), ("salary", "2020"), ("salary", "2021")} <= values(outcome)
-    assert {flag["column"] for flag in outcome.data["pii"]["columns"]} == {"salary", "2020", "2021"}
+    assert {("id", "id"), ("salary", "?2"), ("salary", "?3")} <= values(outcome)
+    assert {flag["column"] for flag in outcome.data["pii"]["columns"]} == {"salary", "?2", "?3"}
 
 
 @pytest.mark.node

@@ -78,6 +78,27 @@ def test_suggested_tests_pass_and_kill(tmp_path, engine):
     assert survivors(project.cli("mutate", "--engine", "build")) == []
 
 
+def test_no_test_expects_the_order_of_an_aggregate_that_has_none(tmp_path, engine):
+    """The inner ORDER BY hides the choice from a run on reversed rows, and no engine must keep it."""
+    rows = "(select * from {{ source('main', 'sales') }} order by memo) s group by person_id"
+    files = {
+        "models/s.yml": {"sources": [{"name": "main", "tables": [{"name": "sales"}]}]},
+        "models/loose.sql": "select string_agg(memo, '|') as memos, person_id,"
+        f" string_agg(distinct kind, '|') filter (where id > 0) as kinds from {rows}"
+        " having count(*) > 1 and count(distinct memo) > 1",
+        "models/sorted.sql": f"select person_id, string_agg(memo, '|' order by id) as memos from {rows}",
+    }
+    project = Project(tmp_path, engine, files, package=False).load(DATA)
+    project.cli("mutate", "--suggest-tests", "models/new", settings={"suggest_patience": 30})
+
+    def lists(name):
+        tests = yaml.safe_load((tmp_path / f"models/new/dex_{name}.yml").read_text())["unit_tests"]
+        cells = (cell for test in tests for row in test["expect"]["rows"] for cell in row.values())
+        return [cell for cell in cells if len(set(str(cell).split("|"))) > 1]
+
+    assert lists("sorted") and not lists("loose")
+
+
 @pytest.mark.skipif(version("dbt-core").startswith("1.10."), reason="functions came with 1.11")
 def test_a_function_as_parent_and_jinja_in_accepted_values(tmp_path, engine):
     accepted = {"kind": "{{ var('kinds', ['web']) }}", "memo": ["{{ var('memo', 'hi') }}"]}

@@ -1,6 +1,5 @@
 """What a comparison may show of a model's columns: no name made from a value, no total of PII."""
 
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,14 +7,15 @@ from functools import cached_property
 from typing import Any, cast
 
 from dbt_dex.analysis.ranges import Ranges
+from dbt_dex.analysis.redaction import Values
 from dbt_dex.analysis.stored_map import profiled_objects
+from dbt_dex.analysis.value_names import PIVOT, Judge, ValueNames, Vocabulary
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.records import Object
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.profiler.calls import Catalog, Names
 from dbt_dex.project.manifest import Node, Project
-from dbt_dex.sql.leaves import WORD
 
 
 @dataclass
@@ -27,41 +27,56 @@ class ColumnNames:
     names: Names
     ranges: Ranges
     store: Store
+    value_names: ValueNames
 
     def __post_init__(self) -> None:
         self._masks: dict[str, dict[str, str]] = {}
         self._types: dict[str, Mapping[str, str]] = {}
-        self.also_written = ""
-        """Text that people wrote and that is not today's, such as a baseline's models."""
+        self._projects = [self.project]
+        self._held_values: set[str] = set()
 
     @cached_property
     def objects(self) -> list[Object]:
         return self.catalog.objects()
 
     @cached_property
-    def _written(self) -> set[str]:
-        nodes = self.project.nodes.values()
-        texts = [self.also_written, *(f"{n.raw.get('raw_code')} {list(n.columns)}" for n in nodes)]
-        loaded = (o for o in self.objects if not (o["node"] or "").startswith("model."))
-        texts += [column["name"] for obj in loaded for column in obj["columns"]]
-        return set(WORD.findall(" ".join(texts).lower()))
+    def _judge(self) -> Judge:
+        return self.value_names.judge(self.objects)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._projects, self._judge.loaded)
+
+    def add_baseline(self, baseline: Project) -> None:
+        """Its SQL may hold values that today's does not. To be called before any of it is sent."""
+        values = Values(baseline, self.store.workspace)
+        self.warehouse.withhold(values.names.union(*values.by_node.values()))
+        models = baseline.of_kind("model")
+        pivots = [node.id for node in models if PIVOT.search(node.raw.get("compiled_code") or "")]
+        self._held_values = set(
+            baseline.hops([*pivots, *(k for k, v in values.by_node.items() if v)])
+        )
+        self._projects.append(baseline)
 
     def learn(self, node: Node, types: Mapping[str, str]) -> None:
         """To be called before any statement names these columns."""
         self._types[node.id] = types
-        unwritten = [n for n in types if not self._written.issuperset(WORD.findall(n.lower()))]
-        if unwritten and node.kind == "model" and self.may_hold_values(node):
+        hidden = [name for name in types if not self._vocabulary.has(name)]
+        if hidden and node.kind in ("model", "snapshot") and self.may_hold_values(node):
             masks = self._masks.setdefault(node.id, {})
-            for name in unwritten:
+            for name in hidden:
                 masks.setdefault(name, f"?{len(masks) + 1}")
-            self.warehouse.withhold(unwritten)
+            self.warehouse.withhold(hidden)
 
     def may_hold_values(self, node: Node) -> bool:
-        """Whether the model's SQL or its columns' names may have come from rows."""
+        """Whether the model's SQL or its columns' names may have come from rows, on either side."""
         with suppress(CompileError):
-            pivots = re.search(r"(?i)\bpivot(_wider)?\b", self.compiler.compile(node.id))
             return bool(
-                pivots or self.compiler.fetched(node.id) or self.compiler.inherits_fetched(node.id)
+                node.id in self._held_values
+                or PIVOT.search(self.compiler.compile(node.id))
+                or self.compiler.fetched(node.id)
+                or self.compiler.inherits_fetched(node.id)
+                or self._judge.hidden_above(node)
             )
         return True
 

@@ -101,7 +101,10 @@ def orphans_sql(sql: Sql, objects: dict[str, Object], edges: list[Edge]) -> str:
     child, counts, joins = objects[edges[0].child], [], []
     for number, edge in enumerate(edges):
         parent, keys, matches, present, none = objects[edge.parent], [], [], [], []
-        for place, (name, key) in enumerate(zip(edge.columns, edge.parent_columns, strict=True)):
+        # The objects' own names, since a mask in a stored edge does not know what it hides.
+        ours = [_column(child, name)["name"] for name in edge.columns]
+        theirs = [_column(parent, name)["name"] for name in edge.parent_columns]
+        for place, (name, key) in enumerate(zip(ours, theirs, strict=True)):
             left, right = f"c.{sql.quote(name)}", f"p.{sql.quote(key)}"
             present.append(f"{left} is not null")
             if _column(child, name)["family"] in ("integer", "decimal", "float"):
@@ -119,7 +122,7 @@ def orphans_sql(sql: Sql, objects: dict[str, Object], edges: list[Edge]) -> str:
         )
         counts.append(f"count(case when {stand_in} then 1 end) as z{number}")
         is_key = any(set(key) <= set(edge.parent_columns) for key in parent["candidate_keys"])
-        listed = ", ".join(f"p.{sql.quote(key)}" for key in edge.parent_columns)
+        listed = ", ".join(f"p.{sql.quote(key)}" for key in theirs)
         groups = (
             f"select 1 as one from {sql.relation(parent)} p group by {listed} having count(*) > 1"
         )

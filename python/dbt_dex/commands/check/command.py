@@ -7,6 +7,8 @@ from typing import Any
 from dbt_dex.analysis.concerns import ranked
 from dbt_dex.analysis.defer import Deferral
 from dbt_dex.analysis.pii import ValueLineage
+from dbt_dex.analysis.redaction import Redactor
+from dbt_dex.analysis.value_names import ValueNames
 from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
@@ -39,6 +41,8 @@ class _Checker:
     waivers: Waivers
     deferral: Deferral
     refactorings: Refactorings
+    value_names: ValueNames
+    redactor: Redactor
 
     def __post_init__(self) -> None:
         self.data: dict[str, Any] = {}
@@ -106,7 +110,8 @@ class _Checker:
                     part.not_checked(node.id, "privilege", f"there is no scratch space. {error}")
 
     def _assign_causes(self, listed: list[Object], chosen: set[str]) -> None:
-        project = self.compiled.with_columns(listed, *RELATIONS)
+        listed = self.value_names.masked(listed)
+        project = self.redactor.redacted(self.compiled.with_columns(listed, *RELATIONS))
         lineage, known = ValueLineage(project, self.compiled.workspace.root), len(self.run.findings)
         objects = self.data["objects"]
         Causes(self.run, project, lineage, self.names, self.waivers, objects, listed).assign(chosen)

@@ -1,6 +1,7 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
 from dbt_dex.analysis.lineage import Lineage
+from dbt_dex.analysis.redaction import Redactor
 from dbt_dex.analysis.stored_map import profiled_objects
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, is_enforced
@@ -17,11 +18,17 @@ from dbt_dex.project.manifest import RELATIONS, Node, Project
 
 
 def run_contracts(
-    run: Run, compiled: Compiled, selection: Selection, names: Names, catalog: Catalog, store: Store
+    run: Run,
+    compiled: Compiled,
+    selection: Selection,
+    names: Names,
+    catalog: Catalog,
+    store: Store,
+    redactor: Redactor,
 ) -> Result:
     # `check` has listed the warehouse. Alone, this reads nothing from it.
     objects = catalog.bare() if run.selectors_vetted else profiled_objects(store, run.notes)
-    project = compiled.with_columns(objects, "source")
+    project = redactor.redacted(compiled.with_columns(objects, "source"))
     lineage = Lineage(project, compiled.workspace.root)
     ids = {node.id for node in selection.nodes(*RELATIONS, "exposure")}
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it

@@ -49,9 +49,7 @@ class Differ:
         run.notes.extend(edits.doubts())
         texts = Texts(edits, self.compiler, reading.sql, reading.warehouse.dialect)
         built = {node: obj for obj in self.column_names.objects for node in obj["nodes"]}
-        self.column_names.also_written = " ".join(
-            n.raw["raw_code"] for n in before.of_kind("model")
-        )
+        self.column_names.add_baseline(before)
         with self._scratch() as lab:
             versions = Versions(edits, texts, reading, self.compiler, self.budget, built, lab)
             walk = Walk(run, versions, self.comparer, self.column_names)

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dbt_dex.analysis.pii import PiiTracer
+from dbt_dex.analysis.redaction import Redactor
+from dbt_dex.analysis.value_names import ValueNames
 from dbt_dex.commands.docs import BLOCKS, SITE
 from dbt_dex.commands.docs.artifacts import catalog_json, index_html, manifest_json, without_blocks
 from dbt_dex.commands.docs.book import Gatherer
@@ -37,6 +39,8 @@ class _Sources:
     tracer: PiiTracer
     ledger: Ledger
     delegate: Delegate
+    value_names: ValueNames
+    redactor: Redactor
 
     def read(self, run: Run) -> tuple[Book, Project, list[Object]]:
         """The last check is shown. It runs now only if there is none."""
@@ -44,14 +48,14 @@ class _Sources:
         if not (self.store.path("check").exists() and self.store.path("map").exists()):
             self.delegate(quiet, "check")
         self.ledger.read()
-        objects = replace(self.catalog, run=quiet).objects()
+        objects = self.value_names.masked(replace(self.catalog, run=quiet).objects())
         progress("compiling the project")
         types = {
             node: {column["name"]: column["data_type"] for column in obj["columns"]}
             for obj in objects
             for node in obj["nodes"]
         }
-        project = Project(self.compiled.project.manifest, types)
+        project = self.redactor.redacted(Project(self.compiled.project.manifest, types))
         return Gatherer(project, self.ledger, self.tracer).book(nodes), project, objects
 
 

@@ -11,6 +11,7 @@ from dbt_dex.analysis.joins.gather import JoinGatherer
 from dbt_dex.analysis.joins.settle import settle
 from dbt_dex.analysis.joins.verify import Verifier
 from dbt_dex.analysis.survey import Survey
+from dbt_dex.analysis.value_names import ValueNames
 from dbt_dex.commands.drift import ACCEPT, rules
 from dbt_dex.commands.drift.baseline import Accepted, Baseline, accept, accepted
 from dbt_dex.core.errors import DexError
@@ -58,7 +59,13 @@ class _Joins:
 
 
 def run_drift(
-    run: Run, store: Store, catalog: Catalog, selection: Selection, survey: Survey, joins: _Joins
+    run: Run,
+    store: Store,
+    catalog: Catalog,
+    selection: Selection,
+    survey: Survey,
+    joins: _Joins,
+    names: ValueNames,
 ) -> Result:
     path = (
         store.workspace.root / f"dex_baseline.{quote(store.workspace.target or '', safe='')}.json"
@@ -67,7 +74,9 @@ def run_drift(
     if not baseline and not run[ACCEPT]:
         raise DexError(f"There is no baseline at {path}. Write one with `dbt-dex drift --accept`.")
     before = {entry["id"]: entry for entry in baseline["tables"]} if baseline else {}
-    listed = {obj["id"]: obj for obj in catalog.objects()}
+    # A name that the committed baseline holds is no secret, and a mask would make it look dropped.
+    known = [] if run[ACCEPT] else [(key, name) for key in before for name in before[key]["types"]]
+    listed = {obj["id"]: obj for obj in names.masked(catalog.objects(), known)}
     covered = catalog.covering(before.values())
     if unlisted := sorted(before.keys() - covered):
         run.notes.append(f"Not compared, being outside `schemas` or the catalog: {some(unlisted)}.")

@@ -135,7 +135,7 @@ def _count_key(verifier: Verifier, obj: Object, key: list[str]) -> tuple[int, in
     run, budget, sql = verifier.run, verifier.budget, verifier.sql
     if not budget.afford(what, budget.cells(obj, len(key))):
         return None
-    names = [sql.quote(name) for name in key]
+    names = [sql.quote(c["name"]) for name in key for c in obj["columns"] if c["name"] == name]
     present = " is not null and ".join(names)
     try:
         with run.within_cap(what):

@@ -3,6 +3,7 @@
 from dbt_dex.analysis.edges import Arrow, edges_into, follow
 from dbt_dex.analysis.lineage import BuiltLineage, Lineage
 from dbt_dex.analysis.pii import PiiTracer
+from dbt_dex.analysis.redaction import Redactor
 from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.commands.lineage import COLUMN, DIRECTION, LANGUAGE, QUERY
 from dbt_dex.commands.lineage.tables import ends, refs, tables
@@ -21,9 +22,14 @@ from dbt_dex.sql.shape import Origin
 
 
 def run_lineage(
-    run: Run, compiled: Compiled, selection: Selection, store: Store, tracer: PiiTracer
+    run: Run,
+    compiled: Compiled,
+    selection: Selection,
+    store: Store,
+    tracer: PiiTracer,
+    redactor: Redactor,
 ) -> Result:
-    project, stored, column = compiled.project, load_map(store), run[COLUMN]
+    project, stored, column = redactor.redacted(compiled.project), load_map(store), run[COLUMN]
     resolver = BuiltLineage(project, compiled.workspace.root)
     nodes = [project.nodes[node.id] for node in selection.nodes(*RELATIONS, "exposure")]
     edges = [edge for node in nodes for edge in edges_into(node, resolver)]

@@ -12,6 +12,7 @@ from dbt_dex.analysis.joins.settle import edge_of, report_joins, settle
 from dbt_dex.analysis.joins.verify import Verifier, basis
 from dbt_dex.analysis.stored_map import Map, degrees, load_map
 from dbt_dex.analysis.survey import Survey
+from dbt_dex.analysis.value_names import ValueNames
 from dbt_dex.commands.map import FULL, VERIFY
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.phrases import plural, short_name, some
@@ -44,11 +45,12 @@ class _Mapper:
     gatherer: JoinGatherer
     names: Names
     waivers: Waivers
+    value_names: ValueNames
 
     def remap(self, run: Run, earlier: Map | None) -> tuple[Map, dict[str, Any]]:
         """The whole map, and the part of it that this run returns."""
         known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
-        listed = self.catalog.objects()
+        listed = self.value_names.masked(self.catalog.objects())
         selected = self.catalog.rank(self.selection.objects(listed))
         everything = run[FULL] or len(selected) <= run[PROFILE_ALL_UP_TO]
         top = selected if everything else selected[: run[TOP_OBJECTS]]
@@ -161,6 +163,8 @@ def _keep_profile(listed: Object, earlier: Object) -> bool:
         return False
     measured = {(column["name"], column["data_type"]): column for column in earlier["columns"]}
     columns = [measured.get((c["name"], c["data_type"]), c) for c in listed["columns"]]
+    for column, today in zip(columns, listed["columns"], strict=True):
+        column["name"] = today["name"]  # a stored mask does not know the name that it hides
     names = {c["name"] for c in columns if (c["name"], c["data_type"]) in measured}
     listed["columns"] = columns
     listed["candidate_keys"] = [key for key in earlier["candidate_keys"] if set(key) <= names]

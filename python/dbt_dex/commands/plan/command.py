@@ -9,6 +9,7 @@ from dbt_dex.analysis.changes.edits import BUILT, Edits
 from dbt_dex.analysis.changes.inputs import record_inputs
 from dbt_dex.analysis.changes.outside import OutsideEdits
 from dbt_dex.analysis.changes.sides import Sides, state_folder
+from dbt_dex.analysis.redaction import Values, hide_values
 from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk
@@ -82,11 +83,14 @@ def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | 
         text = f"The manifest is older than {some(newer, 3)}."
         found.append((STALE_MANIFEST, Risk("review", text), ["manifest.json"]))
 
-    verdicts = ["safe"]
+    verdicts, known = ["safe"], len(run.findings)
     for rule, risk, chain in found:
         reason = accepted.get(chain[-1])
         verdicts += [] if reason == "ignored" else [risk.verdict]
         _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
+    if found:
+        values = Values(before, workspace), Values(after, workspace, compiler)
+        hide_values(run.findings[known:], *values)
     data: dict[str, Any] = {
         "verdict": max(verdicts, key=VERDICTS.index),
         **_selection(before, after, edits),

@@ -2,6 +2,7 @@
 
 from dbt_dex.analysis.stored_map import degrees, load_map
 from dbt_dex.analysis.survey import Survey
+from dbt_dex.analysis.value_names import ValueNames
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object, Result
 from dbt_dex.core.store import Store
@@ -9,9 +10,9 @@ from dbt_dex.profiler.calls import Catalog, Profiler, Selection
 
 
 def run_inventory(
-    catalog: Catalog, selection: Selection, profiler: Profiler, store: Store
+    catalog: Catalog, selection: Selection, profiler: Profiler, store: Store, names: ValueNames
 ) -> Result:
-    objects, known = selection.objects(catalog.objects()), None
+    objects, known = selection.objects(names.masked(catalog.objects())), None
     try:
         known = load_map(store)
     except DexError as error:
@@ -19,16 +20,19 @@ def run_inventory(
     return _result(profiler, store, catalog.rank(objects, known and degrees(known["joins"])))
 
 
-def run_profile(catalog: Catalog, selection: Selection, survey: Survey, store: Store) -> Result:
-    listed = catalog.objects()
+def run_profile(
+    catalog: Catalog, selection: Selection, survey: Survey, store: Store, names: ValueNames
+) -> Result:
+    listed = names.masked(catalog.objects())
     objects = catalog.rank(selection.objects(listed))
     survey.profile(objects, listed)
     return _result(survey.profiler, store, objects)
 
 
-def gate(catalog: Catalog, survey: Survey, node_id: str) -> None:
+def gate(catalog: Catalog, survey: Survey, names: ValueNames, node_id: str) -> None:
     """The check behind the generic test `dex.no_unreviewed_pii`, which needs no range."""
-    obj = catalog.of_node(node_id)
+    listed = (each for each in names.masked(catalog.objects()) if node_id in each["nodes"])
+    obj = next(listed, None) or catalog.of_node(node_id)  # which says what is missing
     for column in obj["columns"]:
         column["range_withheld"] = True
     survey.profile([obj], [], [])

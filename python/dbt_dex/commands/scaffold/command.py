@@ -6,7 +6,7 @@ from pathlib import Path
 from dbt_dex.analysis.pii import Pii, PiiTracer
 from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.commands.scaffold import WRITE
-from dbt_dex.commands.scaffold.facts import Fact, Proofs
+from dbt_dex.commands.scaffold.facts import Fact, Proofs, names_a_mask
 from dbt_dex.commands.scaffold.files import Files, Rewrite
 from dbt_dex.commands.scaffold.homes import Home, Stubs, home_of
 from dbt_dex.commands.scaffold.insert import LeftAlone
@@ -90,7 +90,9 @@ class _Draft:
                 if place == 0:
                     facts += proofs.grain(obj)
                     facts += [f for j in joins if j["child"] == obj["id"] for f in proofs.join(j)]
-                planned.append((home, facts))
+                if any(map(names_a_mask, facts)):
+                    proofs.omitted["columns whose names may be values"].append(obj["name"])
+                planned.append((home, [fact for fact in facts if not names_a_mask(fact)]))
         run.notes.extend(
             f"Not written: {what}: {some(sorted(set(names)))}."
             for what, names in proofs.omitted.items()

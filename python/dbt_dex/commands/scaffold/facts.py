@@ -1,5 +1,6 @@
 """What this run proved about one relation, as dbt properties."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,11 @@ class Fact:
     """`data_type`, `pii`, or the name of a test."""
     value: Any = None
     """The type, the flag, or the test's arguments."""
+
+
+def names_a_mask(fact: Fact) -> bool:
+    """Whether it is about a column that is shown as `?3`, since its name may be a value."""
+    return bool(re.search(r"\?\d+", f"{fact.column} {fact.value}"))
 
 
 @dataclass

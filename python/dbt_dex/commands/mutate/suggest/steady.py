@@ -18,6 +18,15 @@ from dbt_dex.sql.patching import is_clock
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
 _PICKS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile)
 _ORDERLESS = (exp.Sum, exp.Min, exp.Max, exp.Count, exp.Avg, exp.LogicalOr, exp.LogicalAnd)
+_HEED_ORDER = (
+    exp.GroupConcat,
+    exp.ArrayAgg,
+    exp.ArrayUniqueAgg,
+    exp.JSONArrayAgg,
+    exp.AnyValue,
+    exp.First,
+    exp.Last,
+)
 
 
 class Expected(NamedTuple):
@@ -76,10 +85,14 @@ def _steady(unfit: re.Pattern[str], rows: Output | None, *others: Output | None)
 def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> Defect | None:
     """Puts the clock years ahead, gives rows that tie one row number, and no other window's value.
 
+    An aggregate such as `string_agg` with no ORDER BY gets no value where it has a choice of order.
     A clock that the test has `stopped` stays, but for the date.
     """
 
     def plant(node: exp.Expr) -> None:
+        if aggregate := _unordered(node):
+            node.replace(exp.case().when(_has_no_choice(node, aggregate), node.copy()))
+            return
         if isinstance(node, exp.Window):
             keys = [key.copy() for key in node.args.get("partition_by") or []]
             keys += [key.this.copy() for key in node.args["order"].expressions]
@@ -97,8 +110,37 @@ def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> D
         if (is_clock(node) and (not stopped or isinstance(node, exp.CurrentDate)))
         or (isinstance(node, exp.RowNumber) and node.parent and node.parent.find(exp.Column))
         or _heeds_ties(node)
+        or _unordered(node)
     ]
     return replace(found[0], twins=tuple(found[1:])) if found else None
+
+
+def _unordered(node: exp.Expr) -> exp.Expr | None:
+    """The aggregate, if this is the whole call of one that heeds an order and is given none."""
+    wrappers = exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls
+    is_inner = isinstance(node.parent, wrappers) and node.arg_key == "this"
+    if is_inner or isinstance(node.parent, exp.WithinGroup | exp.ArraySize):
+        return None
+    if isinstance(node.parent, exp.Func) and "sort" in _function_name(node.parent):
+        return None
+    while isinstance(node, wrappers) and not node.args.get("order"):
+        node = node.this
+    is_unordered = isinstance(node, _HEED_ORDER) and node.this and not node.find(exp.Order)
+    return node if is_unordered else None
+
+
+def _function_name(call: exp.Func) -> str:
+    return (call.name if isinstance(call, exp.Anonymous) else call.key).lower()
+
+
+def _has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
+    """Whether its group has only one value, or its window only one row."""
+    if isinstance(call, exp.Window):
+        keys = [key.copy() for key in call.args.get("partition_by") or []]
+        return exp.Window(this=exp.Count(this=exp.Star()), partition_by=keys).eq(1)
+    value = aggregate.this
+    value = value.expressions[0] if isinstance(value, exp.Distinct) else value
+    return exp.Count(this=exp.Distinct(expressions=[exp.cast(value, "text")])) <= 1
 
 
 def _heeds_ties(node: exp.Expr) -> bool:

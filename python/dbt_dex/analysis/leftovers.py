@@ -1,0 +1,114 @@
+"""Which built columns may hold what an earlier version of their model put there.
+
+A table built from `date_of_birth as day` keeps those dates when the SQL becomes `signed_up as day`.
+Nothing records which SQL built it, so the rows decide: a column is accounted for when today's SQL
+gives both its lowest and its highest value. The warehouse compares them and returns only counts.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dbt_dex.analysis.knowledge import snapshot_columns
+from dbt_dex.analysis.ranges import spot_name
+from dbt_dex.analysis.reading import Reading, Rows
+from dbt_dex.core.errors import CompileError, OverCap, QueryError
+from dbt_dex.core.records import RANGED, Column, Object
+from dbt_dex.core.warehouse import Compiler
+from dbt_dex.profiler.calls import Budget
+from dbt_dex.project.manifest import Node, Project
+
+_TIMES = ("date", "timestamp", "time")
+_ROUNDING = "1e-9"
+"""Two runs of a sum of floats may differ by this share."""
+
+
+@dataclass
+class Leftovers:
+    project: Project
+    compiler: Compiler
+    reading: Reading
+    budget: Budget
+
+    def __post_init__(self) -> None:
+        self._affordable: set[str] = set()
+
+    def builder(self, obj: Object) -> Node | None:
+        node = self.project.nodes.get(obj["node"] or "")
+        return node if node and node.kind in ("model", "snapshot") else None
+
+    def price(self, objects: list[Object], catalog: list[Object]) -> None:
+        """Under a budget only the SQL of `objects` may run, at one read of its parents each."""
+        if not self.budget.is_limited:
+            return
+        built = {key: obj for obj in catalog for key in obj["nodes"]}
+
+        def cells(key: str) -> int:
+            if key in built:
+                return self.budget.cells(built[key])
+            node = self.project.nodes.get(key)
+            return sum(map(cells, node.parents)) if node else 0
+
+        for obj in objects:
+            node = self.builder(obj)
+            ranged = (c for c in obj["columns"] if c["family"] in RANGED and not c["pii"])
+            if node and not obj["error"] and any(not c.get("range_withheld") for c in ranged):
+                price = sum(map(cells, node.parents)) or self.budget.cells(obj)
+                if self.budget.afford(obj["id"], price):
+                    self._affordable.add(obj["id"])
+
+    def among(self, obj: Object, names: Collection[str]) -> set[str]:
+        """Those of these columns, in lower case, that today's SQL is not seen to account for."""
+        if not (node := self.builder(obj)):
+            return set()
+        own = [*snapshot_columns(node), "dbt_updated_at"] if node.kind == "snapshot" else []
+        columns = [
+            column
+            for column in obj["columns"]
+            if spot_name(column) in names
+            and spot_name(column) not in map(str.lower, own)
+            and column["family"] not in ("boolean", "nested")
+        ]
+        doubtful = {spot_name(column) for column in columns}
+        may_run = obj["id"] in self._affordable or not self.budget.is_limited
+        if columns and may_run and node.raw.get("language", "sql") == "sql":
+            with suppress(CompileError, QueryError, OverCap):
+                today = Rows.of("dex_today", self.compiler.compile(node.id))
+                doubtful -= self._accounted_for(obj, columns, today)
+        return doubtful
+
+    def _accounted_for(self, obj: Object, columns: list[Column], today: Rows) -> set[str]:
+        reading, sql = self.reading, self.reading.sql
+        produced = {name.lower(): (name, kind) for name, kind in reading.types(today).items()}
+        columns = [column for column in columns if spot_name(column) in produced]
+        bounds, counts = [], []
+        for number, column in enumerate(columns):
+            name, kind = produced[spot_name(column)]
+            form, matches = self._comparison(column["family"], reading.family(kind))
+            old = form.format(f"dex_built.{sql.quote(column['name'])}")
+            new = form.format(f"dex_today.{sql.quote(name)}")
+            for end in ("min", "max"):
+                bounds.append(f"{end}({old}) as {end}_{number}")
+                bound = f"dex_bounds.{end}_{number}"
+                test = f"{bound} is null or {matches.format(bound, new)}"
+                counts.append(f"count(case when {test} then 1 end) as n{len(counts)}")
+        if not columns:
+            return set()
+        [found] = reading.query(
+            f"select {', '.join(counts)} from dex_today cross join"
+            f" (select {', '.join(bounds)} from {sql.relation(obj)} dex_built) dex_bounds",
+            today,
+        )
+        both = zip(columns, found[::2], found[1::2], strict=True)
+        return {spot_name(column) for column, low, high in both if low and high}
+
+    def _comparison(self, built: str, produced: str) -> tuple[str, str]:
+        """Templates for a comparable value, and for whether two are the same."""
+        families, sql = {built, produced}, self.reading.sql
+        if families <= {"integer", "decimal"} or (built == produced and built in _TIMES):
+            return "{}", "{} = {}"
+        if not families <= {"integer", "decimal", "float"}:
+            return str(sql.fragment("as_text")), "{} = {}"
+        finite = sql.fragment("is_finite") if built == produced else None
+        form = f"case when {finite.format('{0}')} then {{0}} end" if finite else "{}"
+        return form, f"abs({{0}} - {{1}}) <= {_ROUNDING} * abs({{0}})"
