@@ -10,13 +10,17 @@ from harness import Project, columns
 
 PEOPLE = "{{ source('main', 'people') }}"
 SALES = "{{ source('main', 'sales') }}"
-SOURCES = {"sources": [{"name": "main", "tables": [{"name": "people"}, {"name": "sales"}]}]}
+SOURCES = {
+    "sources": [{"name": "main", "tables": [{"name": n} for n in ("people", "sales", "late")]}]
+}
 DATA = """
 create table people as select i as id, date '1931-07-10' + i::int % 9 as birth_date,
     771234560 + i as ssn, (771234560 + i)::varchar as passport, 1000 + i as points,
     date '2021-03-01' + i::int as joined, i / 7 as ratio from range(40) t(i);
 create table sales as select i as id, i % 8 as shop_id, i + 1 as amount,
     ['Zq_north', 'Zq south', 'zq_phone'][i % 3 + 1] as buyer from range(48) t(i);
+create table late as select i as id, '771-23-' || (4560 + i % 9) as memo,
+    case when i = 1499 then 4111111111111111 else i end as ref from range(1500) t(i);
 create table stays as select i as id, date '1931-07-10' + i::int as dod,
     timestamp '1931-07-10' + to_days(i::int) as "DeceasedAt", '1931-07-1' || i as date_of_death,
     date '1931-07-10' + i::int as died_on, 771234560 + i as death_date_key,
@@ -25,7 +29,7 @@ create table stays as select i as id, date '1931-07-10' + i::int as dod,
     case when i < 4 then 771234560 + i end as four, case when i < 5 then i end as five,
     case when i = 0 then 771234560 else 'nan'::double end as one_finite from range(9) t(i);
 """
-RANGE_MARKERS = ["1931-07-1", "1931-07-2", "7712345"]
+RANGE_MARKERS = ["1931-07-1", "1931-07-2", "7712345", "41111111"]
 
 
 def seen_by(project, outcomes):
@@ -73,6 +77,7 @@ COPYING = {
     "models/grown.sql": model("incremental", "id, ssn as n") + " where id < 20",
     "models/texts.sql": model("table", "id, passport as code"),
     "models/below.sql": "select id, code::bigint as n from {{ ref('texts') }}",
+    "models/digits.sql": "select id, replace(memo, '-', '')::bigint as n from {{ source('main', 'late') }}",
     "models/deleted.sql": model("table", "id, birth_date as day, points"),
     "snapshots/history.sql": SNAPSHOT.replace("DAY", "birth_date"),
 }
@@ -99,7 +104,8 @@ def edited(tmp_path_factory, engine):
 
 def test_no_range_shows_a_death_a_key_or_what_an_earlier_build_copied(edited):
     outcomes = {
-        "narrow": edited.cli("profile", "--select", "below"),
+        "narrow": edited.cli("profile", "--select", "below", "digits"),
+        "narrow jinja": edited.operation("profile", python=False, select="digits"),
         "check": edited.cli("check"),
         "drift": edited.cli("drift", "--accept"),
         "jinja": edited.operation("profile", python=False),

@@ -114,7 +114,7 @@ def test_no_range_of_a_renamed_column_is_shown_stored_or_logged(renamed):
 
 
 def test_without_python_nothing_below_a_flag_has_a_range(renamed):
-    outcome = renamed.operation("profile", python=False, exclude="unreffed")
+    outcome = renamed.operation("profile", python=False)
     assert leaks(renamed, outcome) == []
     assert {name.split(".")[0] for name in shown(outcome)} == {"people", "shops", "clean"}
 

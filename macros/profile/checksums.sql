@@ -14,6 +14,18 @@
 {% endmacro %}
 
 
+{#- The same check, for one end of a range. -#}
+{% macro _is_card_number(value) %}
+  {% set text = modules.re.sub('[.]0*$', '', value | string) %}
+  {% if not modules.re.search('^(' ~ dex._pii_shapes().financial ~ ')$', text) or not text.isdigit() %}{% do return(false) %}{% endif %}
+  {% set total = namespace(value=0) %}
+  {% for digit in text | list | reverse %}
+    {% set total.value = total.value + ('0123456789' if loop.index is odd else '0516273849').find(digit) %}
+  {% endfor %}
+  {% do return(total.value % 10 == 0) %}
+{% endmacro %}
+
+
 {#- How many rows are an IBAN: with its first four characters last and A as 10, it leaves 1 modulo 97. -#}
 {% macro _iban_count(warehouse, text, source) %}
   {% set plain = 'replace(' ~ text ~ ", ' ', '')" %}

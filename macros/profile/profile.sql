@@ -50,7 +50,7 @@
   {% for columns, sliced in zip(object.columns | batch(settings.columns_per_query) | list or [[]], slices or dex._weigh(run, object)) %}
     {% set known = sliced if sliced is not none and sliced < settings.shape_rows else object.row_count %}
     {% set small = known is not none and known <= settings.exact_below_rows and (known > 0 or not sliced) %}
-    {% do dex._aggregate(object, relation, columns, small) %}
+    {% do dex._aggregate(run, object, relation, columns, small) %}
   {% endfor %}
   {% do dex._find_keys(run, object, relation) %}
   {% do dex._measure_key_shapes(object, relation) %}
@@ -60,7 +60,7 @@
 
 
 {#- One pass over `columns`. Ranges come back as text, which no driver can fail to convert. -#}
-{% macro _aggregate(object, relation, columns, small) %}
+{% macro _aggregate(run, object, relation, columns, small) %}
   {% set warehouse, aggregates = dex._warehouse(), {'rows': 'count(*)'} %}
   {% set exact = small or not warehouse.approx_distinct %}
   {% for column in columns %}
@@ -88,6 +88,11 @@
       'non_null_count': values, 'null_fraction': (rows - values) / rows if rows else none,
       'min': dex._bound(result.get((id, 'min')), column.family), 'max': dex._bound(result.get((id, 'max')), column.family),
     }) %}
+    {# Shapes are read from the first rows, and a card number may stand further on. #}
+    {% if not column.pii and (dex._is_card_number(column.min) or dex._is_card_number(column.max))
+        and not dex._waived(run, 'pii', object.node or object.id, column.name) %}
+      {% do column.update({'range_withheld': true, 'min': none, 'max': none}) %}
+    {% endif %}
     {% if (id, 'distinct') in result %}
       {% do column.update({'distinct_count': [result[id, 'distinct'] | int, values] | min, 'distinct_exact': exact or not values}) %}
     {% endif %}

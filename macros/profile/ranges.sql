@@ -16,11 +16,14 @@
 
 
 {#- Jinja cannot read SQL, so any column may hold the values of any column upstream. A node keeps its
-    ranges only if `catalog` lists all that is upstream of it, with no unwaived flag. -#}
+    ranges only if `catalog` lists all that is upstream of it, with no unwaived flag and no text that
+    this run does not sample. -#}
 {% macro _withhold_ranges(run, objects, catalog) %}
   {% set clean, children, suspects = {}, {}, [] %}
+  {% set sampled = dict.fromkeys(objects | map(attribute='id') | list) %}
   {% for object in catalog %}
     {% if object.columns | length == object.column_count and not dex._masked_columns(object) and object.columns
+        and (object.id in sampled or not object.columns | selectattr('family', 'in', ['string', 'enum']) | list)
         and not object.columns | selectattr('pii') | rejectattr('pii.waived') | list %}
       {% do clean.update(dict.fromkeys(object.nodes)) %}
     {% endif %}
@@ -113,6 +116,6 @@
     {% endfor %}
   {% endfor %}
   {% if names %}
-    {% do run.notes.append('No range is shown where PII may reach the column, from upstream or from an earlier build: ' ~ dex._some(names) ~ '.') %}
+    {% do run.notes.append('No range is shown where the column may hold PII, from upstream or from an earlier build: ' ~ dex._some(names) ~ '.') %}
   {% endif %}
 {% endmacro %}

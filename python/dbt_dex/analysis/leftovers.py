@@ -54,7 +54,7 @@ class Leftovers:
             ranged = (c for c in obj["columns"] if c["family"] in RANGED and not c["pii"])
             if node and not obj["error"] and any(not c.get("range_withheld") for c in ranged):
                 price = sum(map(cells, node.parents)) or self.budget.cells(obj)
-                if self.budget.afford(obj["id"], price):
+                if self.budget.afford(f"the ranges of {obj['id']}", price):
                     self._affordable.add(obj["id"])
 
     def among(self, obj: Object, names: Collection[str]) -> set[str]:
@@ -81,7 +81,7 @@ class Leftovers:
         reading, sql = self.reading, self.reading.sql
         produced = {name.lower(): (name, kind) for name, kind in reading.types(today).items()}
         columns = [column for column in columns if spot_name(column) in produced]
-        bounds, counts = [], []
+        bounds, counts = list[str](), list[str]()
         for number, column in enumerate(columns):
             name, kind = produced[spot_name(column)]
             form, matches = self._comparison(column["family"], reading.family(kind))

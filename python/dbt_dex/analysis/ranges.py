@@ -64,10 +64,10 @@ class Ranges(ValueLineage):
                 names[place].add(name)
         return [(self._objects[place], names[place]) for place in sorted(names)]
 
-    def withhold(self, objects: list[Object], leftovers: Set[Spot] = frozenset()) -> None:
+    def withhold(self, objects: list[Object], doubtful: Set[Spot] = frozenset()) -> None:
         """Mark each column that a flag reaches, or may reach, and drop any range that it has.
 
-        `leftovers` may hold anything, so they and all that they reach are marked too.
+        `doubtful` columns may hold anything, so they and all that they reach are marked too.
         """
         seen, readers = self._walk(objects)
         flagged = {
@@ -77,7 +77,7 @@ class Ranges(ValueLineage):
             if column["pii"] or (key, column["name"].lower()) in self._flagged_before
         } | self._flagged_before
         waiting = [spot for spot in seen if spot in flagged or self._is_suspect(spot)]
-        reached = seen & leftovers
+        reached = seen & doubtful
         waiting += reached
         while waiting:
             fresh = readers[waiting.pop()] - reached

@@ -150,7 +150,7 @@ class Values:
 
     def _take(self, node: Node, only: Callable[[str], bool] = bool) -> None:
         """Note what nobody wrote in its SQL. SQL that cannot be read may hold anything."""
-        found, written = set(), "\n".join([*self._texts(node), str(self._variables)])
+        found, written = set[str](), "\n".join([*self._texts(node), str(self._variables)])
         for sql in filter(None, map(node.raw.get, _CODES)):
             try:
                 tree = shared_tree(sql, self._dialect)

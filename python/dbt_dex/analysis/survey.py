@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from dbt_dex.analysis.leftovers import Leftovers
-from dbt_dex.analysis.ranges import Ranges, Spot
+from dbt_dex.analysis.ranges import Ranges, Spot, spot_name
 from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.progress import progress
@@ -31,10 +31,12 @@ class Survey:
         self, objects: list[Object], catalog: list[Object], earlier: list[Object] | None = None
     ) -> None:
         """Profile in place, within the budget. One that fails gains an `error`, and no count."""
-        self.ranges.start(catalog, self._mapped() if earlier is None else earlier)
+        earlier = self._mapped() if earlier is None else earlier
+        self.ranges.start(catalog, earlier)
         readable = self.budget.affordable_profiles(objects)
         self.leftovers.price(objects, catalog)
         self._is_leftover: dict[Spot, bool] = {}
+        unsampled = _unsampled_texts(catalog, readable, earlier)
         numbers = {obj["id"]: number for number, obj in enumerate(readable, 1)}
         slices: dict[str, list[int | None]] = {}
 
@@ -64,7 +66,7 @@ class Survey:
                 feeders = self.ranges.feeders(wave) - slices.keys()
                 if unread := [o for o in readable if o["id"] in feeders and not o["profiled_at"]]:
                     self.warehouse.each(weigh, unread)
-                self.ranges.withhold(wave)
+                self.ranges.withhold(wave, unsampled)
                 self.ranges.withhold(wave, self._leftovers_under(wave))
                 with self.warehouse.scanning():
                     self.warehouse.each(work, [obj for obj in wave if not obj["error"]])
@@ -102,3 +104,22 @@ class Survey:
                 yield
         except QueryError as error:
             obj["error"] = str(error)
+
+
+def _unsampled_texts(catalog: list[Object], read: list[Object], earlier: list[Object]) -> set[Spot]:
+    """Text columns whose values nobody has looked at. A cast of one may be a national id."""
+    sampled = {obj["id"] for obj in read}
+    counted = {
+        (o["id"], c["name"])
+        for o in earlier
+        if o["profiled_at"]
+        for c in o["columns"]
+        if c["non_null_count"] is not None
+    }
+    return {
+        (obj["id"], spot_name(column))
+        for obj in catalog
+        if obj["id"] not in sampled
+        for column in obj["columns"]
+        if column["family"] in ("string", "enum") and (obj["id"], column["name"]) not in counted
+    }

@@ -119,6 +119,9 @@ def test_verdicts_are_reused_until_the_sql_a_test_or_a_parents_row_changes(proje
     assert reused() == 0
     project.write({"models/big.sql": BIG.replace("* 2", "* 3")})
     assert reused() == 0
+    unwatched = "select 1 as n from {{ ref('big') }} where id in (select -1 - id from main.people)"
+    project.write({"tests/few.sql": unwatched})
+    assert (reused(), reused()) == (0, 0)
     assert [project.cli("mutate", "-s", "by_name").data["reused"] for _ in range(2)] == [0, 0]
 
 

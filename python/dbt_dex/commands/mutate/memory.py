@@ -26,7 +26,7 @@ from dbt_dex.core.store import Model, Store
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.facts import cte_of
-from dbt_dex.sql.parse import relation_key
+from dbt_dex.sql.parse import NotUnderstood, relation_key, shared_tree
 from dbt_dex.sql.patching import reads_clock
 
 SAVE_EVERY = 5
@@ -57,11 +57,13 @@ class Memory:
         if self.knowledge.reading.sql.has("hash64") and self.knowledge.built:
             self._warehouse.each(work, [each for each in subjects if each.texts])
 
-    def _key(self, subject: Subject) -> str:
+    def _key(self, subject: Subject) -> str | None:
         project, node, dialect = self._project, subject.node, self._warehouse.dialect
         models = [node.id, *(readers(project, node) if self.run[DOWNSTREAM] else [])]
         run = [project.nodes[key] for key in [*models, *data_tests(project, models)]]
         texts = [*subject.texts, *(self.knowledge.compiler.compile(each.id) for each in run[1:])]
+        if any(map(self._reads_unwatched, run[1:], texts[len(subject.texts) :])):
+            return None
         units = [each.raw for each in project.children[node.id] if each.kind == "unit_test"]
         read = {each.id: each for one in run for each in self._stored_parents(one)}
         parts = [
@@ -148,15 +150,19 @@ class Memory:
                 )
                 self._unsaved, self._saved_at = {}, time.monotonic()
 
+    def _reads_unwatched(self, node: Node, sql: str) -> bool:
+        with suppress(NotUnderstood):
+            return self._names_strangers(node, shared_tree(sql, self._warehouse.dialect))
+        return True
+
+    def _names_strangers(self, node: Node, query: exp.Query) -> bool:
+        """Nothing tells when a file changes, or a table that is named without `ref`."""
+        known = {node_key(each) for each in ancestors(self._project, node)}
+        named = (t for t in query.find_all(exp.Table) if not isinstance(t.this, GENERATORS))
+        return any(not cte_of(t) and (not t.name or relation_key(t) not in known) for t in named)
+
     def _entry(self, subject: Subject) -> Model:
-        known = {node_key(each) for each in ancestors(self._project, subject.node)}
-        tables = subject.full.query.find_all(exp.Table) if subject.variants else []
-        named = (each for each in tables if not isinstance(each.this, GENERATORS))
-        # Nothing tells when a file changes, or a table that is named without `ref`.
-        is_open = any(
-            not cte_of(each) and (not each.name or relation_key(each) not in known)
-            for each in named
-        )
+        is_open = subject.variants and self._names_strangers(subject.node, subject.full.query)
         state = subject.state | ({"key": None} if is_open else {})
         return json.loads(json.dumps(subject.result() | {"state": state}))  # type: ignore[no-any-return]
 

@@ -27,6 +27,8 @@ _HEED_ORDER = (
     exp.First,
     exp.Last,
 )
+_LISTING = ("json_agg", "jsonb_agg", "json_group_array", "json_group_object", "arbitrary")
+"""More of them, which sqlglot knows only by name."""
 
 
 class Expected(NamedTuple):
@@ -125,8 +127,9 @@ def _unordered(node: exp.Expr) -> exp.Expr | None:
         return None
     while isinstance(node, wrappers) and not node.args.get("order"):
         node = node.this
-    is_unordered = isinstance(node, _HEED_ORDER) and node.this and not node.find(exp.Order)
-    return node if is_unordered else None
+    is_listing = isinstance(node, exp.Anonymous) and node.name.lower() in _LISTING
+    heeds_order = is_listing or (isinstance(node, _HEED_ORDER) and node.this)
+    return node if heeds_order and not node.find(exp.Order) else None
 
 
 def _function_name(call: exp.Func) -> str:
@@ -138,7 +141,7 @@ def _has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
     if isinstance(call, exp.Window):
         keys = [key.copy() for key in call.args.get("partition_by") or []]
         return exp.Window(this=exp.Count(this=exp.Star()), partition_by=keys).eq(1)
-    value = aggregate.this
+    value = aggregate.expressions[0] if isinstance(aggregate, exp.Anonymous) else aggregate.this
     value = value.expressions[0] if isinstance(value, exp.Distinct) else value
     return exp.Count(this=exp.Distinct(expressions=[exp.cast(value, "text")])) <= 1
 
