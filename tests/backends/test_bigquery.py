@@ -130,6 +130,7 @@ def test_rows_names_the_model_that_it_cannot_afford(project):
     outcome = project.cli("rows", settings={"max_bytes": 15 * MIB})
     assert outcome.data["cost"]["left_out"] == ["model.sample.sales"]
     assert "max_bytes" in outcome.findings("model_not_checked")[0]["message"]
+    assert outcome.code == 2 and "Raise the setting `max_bytes`" in outcome.err
 
 
 def test_a_refused_mutant_gets_no_verdict_and_scratch_is_still_dropped(project, server):

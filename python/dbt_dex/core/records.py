@@ -54,7 +54,7 @@ class Finding(TypedDict):
     """From `docs`: the node has changed since."""
 
 
-Obstacle = Literal["budget", "privilege", "error", "no_rows", "unbuilt", "unsupported"]
+Obstacle = Literal["budget", "privilege", "error", "no_rows", "unbuilt", "stale", "unsupported"]
 """All can be lifted but `unsupported`: what dbt-dex can never judge, such as a Python model."""
 
 

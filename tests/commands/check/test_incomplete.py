@@ -100,6 +100,20 @@ def test_a_command_alone_does_not_pass_over_its_budget(branch, command, model):
     assert outcome.code == 2 and gaps(outcome, "budget") == {(model, command)}
 
 
+def test_a_budget_also_pays_for_the_joins_upstream(branch):
+    lines = FANNED.replace("t.day, sum(t.fare) as fares", "t.*, stop_id").replace("group by 1", "")
+    total = "select sum(fare) as n from {{ ref('fares') }}"
+    branch.write({"models/fares.sql": lines, "models/allowed.sql": total})
+    outcome = branch.cli("rows", "--select", "allowed", "--budget", 10**9)
+    assert outcome.code == 1 and outcome.findings("summed_twice")
+
+
+def test_a_long_limit_that_may_cut_a_tie_is_named(branch):
+    branch.write({"models/allowed.sql": f"select trip_id from {TRIPS} order by day limit 50"})
+    outcome = branch.cli("hazards", "--select", "allowed")
+    assert outcome.code == 0 and gaps(outcome, "unsupported") == {("allowed", "hazards")}
+
+
 def test_without_scratch_space_an_incremental_model_does_not_pass(branch):
     branch.write({"models/trip_log.sql": LOG.replace(">=", ">")})
     outcome = against(branch, "--target", "prod")

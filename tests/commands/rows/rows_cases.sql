@@ -729,3 +729,11 @@ join {payments} p using (order_id) group by 1) select sum(a) as a, sum(b) as b f
 -- average_of_several_rows: row_fanout
 select o.customer_id, sum(o.amount) / count(*) as n from {orders} o left join {payments} p using
 (order_id) group by 1
+
+-- regrouped_after_two_joins_ok:
+with g as (select o.order_id, o.amount from {items} i left join {payments} p on p.order_id =
+i.order_id left join {orders} o on o.order_id = i.order_id group by 1, 2) select sum(amount) as n from g
+
+-- regrouped_then_repeated_again: row_fanout
+with g as (select o.order_id, o.amount from {payments} p left join {orders} o on p.order_id =
+o.order_id group by 1, 2) select sum(amount) as n from g left join {items} i using (order_id)

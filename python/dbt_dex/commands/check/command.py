@@ -69,7 +69,9 @@ class _Checker:
         chosen = self.scope.chosen(run, listed)
         if self.data.get("plan", {}).get("verdict") not in ("breaking", "destructive"):
             self.scope.require_built(chosen, listed)  # else there is a verdict without a build
+        earlier = run.left_out
         self.part(run, "map", full=True, verify=True)
+        unmapped = run.left_out - earlier
         self.part(run, "rows")
         self.part(run, "hazards")
         if run[AGAINST]:
@@ -79,7 +81,7 @@ class _Checker:
         if run[MUTATE] or run[MIN_SCORE] is not None:
             self._in_scratch(run, "mutate")
         self.data |= {name: self.data["map"].pop(name) for name in ("objects", "joins")}
-        record_unmapped(run, self.scope.project, self.data["objects"], set(chosen))
+        record_unmapped(run, self.scope.project, self.data["objects"], set(chosen), unmapped)
         forgive_breaks(run, self.scope.project)
         self._assign_causes(listed, set(chosen))
         return chosen

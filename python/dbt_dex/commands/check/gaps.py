@@ -11,8 +11,10 @@ from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.project.manifest import Project
 
 
-def record_unmapped(run: Run, project: Project, objects: list[Object], chosen: set[str]) -> None:
-    """`map` only describes, so alone it passes whatever it leaves out."""
+def record_unmapped(
+    run: Run, project: Project, objects: list[Object], chosen: set[str], left_out: set[str]
+) -> None:
+    """`map` only describes, so alone it passes whatever the budget has `left_out`."""
     run, empty = replace(run, command="map"), set()
     for obj in (each for each in objects if chosen.intersection(each["nodes"] or [each["id"]])):
         node = obj["node"] or obj["id"]
@@ -20,20 +22,30 @@ def record_unmapped(run: Run, project: Project, objects: list[Object], chosen: s
             is_beyond = not obj["node"] or "max_columns" in error or "partition filter" in error
             obstacle = "unsupported" if is_beyond else obstacle_of(error)
             run.not_checked(node, obstacle, f"it cannot be read: {error}")
-        elif {obj["id"], f"the joins of {obj['id']}"} & run.left_out:
-            run.not_checked(node, "budget", "it does not fit the budget")
         elif obj["row_count"] == 0 and obj["row_count_exact"]:
             empty.update(obj["nodes"])
+    nodes = {obj["id"]: obj["node"] for obj in objects}
+    for what in sorted(each.removeprefix("the joins of ") for each in left_out):
+        run.not_checked(nodes.get(what) or what, "budget", "it does not fit the budget")
     for key in sorted(empty & chosen):
         run.not_checked(key, "no_rows", "it has no rows")
-    for model in project.of_kind("model"):  # a total of nothing still has one row
-        reads_nothing = model.parents and empty.issuperset(model.parents)
-        if reads_nothing and model.id in chosen and model.id not in empty:
-            run.not_checked(model.id, "no_rows", "what it reads has no rows")
+    for key in sorted(_fed_by(project, empty) & chosen):  # a total of nothing still has one row
+        run.not_checked(key, "no_rows", "what it reads has no rows")
     for finding in run.findings:
         if finding["rule"] == UNVERIFIED_JOIN.name and finding["node"] in project.nodes:
             obstacle = obstacle_of(finding["message"])
             run.not_checked(finding["node"], obstacle, "the query for its orphans failed")
+
+
+def _fed_by(project: Project, empty: set[str]) -> set[str]:
+    """The other models that read, in the end, nothing but these."""
+    found = set(empty)
+    for key in (queue := list(empty)):
+        for child in project.children[key]:
+            if child.kind == "model" and child.id not in found and found.issuperset(child.parents):
+                found.add(child.id)
+                queue.append(child.id)
+    return found - empty
 
 
 def forgive_breaks(run: Run, project: Project) -> None:

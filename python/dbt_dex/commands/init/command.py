@@ -61,7 +61,7 @@ def run_init(
 
 
 def _baseline_lines(check: Run, accepted: AcceptedFindings, budget: int | None) -> list[str]:
-    gaps = [gap for gap in check.unchecked if gap["obstacle"] != "unsupported"]
+    gaps = [gap for gap in check.unchecked if gap["obstacle"] not in ("unsupported", "stale")]
     again = "dbt-dex check --accept"
     if check.left_out:
         again += f" --budget {budget or check.cost['estimate']}"

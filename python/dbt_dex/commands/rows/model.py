@@ -361,6 +361,7 @@ class ModelCheck:
 
     def _stale(self, text: str) -> None:
         self.record |= {"status": "stale", "reason": "it was built from other SQL or other data"}
+        self.run.not_checked(self.node.id, "stale", self.record["reason"])
         self.run.report(STALE_MODEL, self.node.id, text, exact=self.affordable)
 
 
