@@ -101,8 +101,8 @@ def test_a_command_alone_does_not_pass_over_its_budget(branch, command, model):
 
 
 def test_a_budget_also_pays_for_the_joins_upstream(branch):
-    lines = FANNED.replace("t.day, sum(t.fare) as fares", "t.*, stop_id").replace("group by 1", "")
-    total = "select sum(fare) as n from {{ ref('fares') }}"
+    lines = FANNED.replace("sum(t.fare) as fares", "fare as fares").replace("group by 1", "")
+    total = "select sum(fares) as n from {{ ref('fares') }}"
     branch.write({"models/fares.sql": lines, "models/allowed.sql": total})
     outcome = branch.cli("rows", "--select", "allowed", "--budget", 10**9)
     assert outcome.code == 1 and outcome.findings("summed_twice")

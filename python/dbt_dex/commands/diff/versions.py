@@ -127,7 +127,7 @@ class Versions:
         if node and not is_changed and key in self.built:
             return self._relation(key, node)
         if holder.materialized != "ephemeral" and node and key not in self.reached:
-            raise NotCompared(f"it reads {short_name(key)}, which is not built", obstacle="no_rows")
+            raise NotCompared(f"it reads {short_name(key)}, which is not built", obstacle="unbuilt")
         text = self._over_parents(node, side) if node else None
         text = text or self.texts.of(key, side)
         return self.computed(text, {each: self.of(each, side) for each in self.texts.parents(text)})
