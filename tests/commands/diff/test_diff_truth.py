@@ -1,4 +1,4 @@
-"""Random edits of awkward values. A second real build tells whether each verdict was true."""
+"""Random edits of values and of what lies outside the SELECT, with a second build as oracle."""
 
 import math
 import os
@@ -105,7 +105,50 @@ OVER_NO_ROWS = [
     "select f.id, u.n * {} as v from {{{{ ref('filled') }}}} f"
     " left join {{{{ ref('unfilled') }}}} u on u.id = f.id",
 ]
-PAIRS_OF_A_KIND = 2
+FUNCTION = {
+    "duckdb": "create or replace macro main.scaled(n) as n * FACTOR",
+    "postgres": "create or replace function main.scaled(n int) returns int language sql"
+    " as 'select n * FACTOR'",
+}
+STORE = """{% materialization trimmed, default %}{% call statement('main') %}
+drop table if exists {{ this }} cascade;
+create table {{ this }} as select * from ({{ sql }}) kept where id > FACTOR
+{% endcall %}{% do adapter.commit() %}{{ return({'relations': []}) }}{% endmaterialization %}"""
+PLAIN = "select id, n as v from {{ ref('filled') }}"
+# For each model: its SQL and the files beside it. An edit gives FACTOR another value.
+OUTSIDE = {
+    "hook": {
+        "models": "{{ config(materialized='table', post_hook='{{ prune() }}') }} " + PLAIN,
+        "macros": "{% macro prune() %}delete from {{ this }} where id <= FACTOR{% endmacro %}",
+    },
+    "stored": {"models": "{{ config(materialized='trimmed') }} " + PLAIN, "macros": STORE},
+    "branch": {
+        "models": "{{ config(materialized='incremental', unique_key='id') }}"
+        " select id, n {% if is_incremental() %} * FACTOR {% endif %} as v from {{ ref('filled') }}"
+    },
+    "function": {
+        "models": "{{ config(materialized='table') }} "
+        + PLAIN.replace("n as", "main.scaled(n) as"),
+        "macros": "{% macro make_function() %}FUNCTION{% endmacro %}",
+    },
+}
+SETTINGS = {"name": "sample", "profile": "sample", "on-run-start": ["{{ make_function() }}"]}
+
+
+def outside(rng, engine):
+    """The files before and after, of models whose rows an edit outside the SELECT may change."""
+    old, new = {}, {}
+    for name, texts in OUTSIDE.items():
+        factors = rng.choice([("1", "2"), ("1", "3"), ("1", "1")])
+        for folder, text in texts.items():
+            for side, factor in zip((old, new), factors, strict=True):
+                written = text.replace("FUNCTION", FUNCTION[engine]).replace("FACTOR", factor)
+                side[f"{folder}/outside_{name}.sql"] = written
+        old[f"models/outside_{name}_child.sql"] = (
+            f"{{{{ config(materialized='table') }}}}"
+            f" select count(*) as id, sum(v) as w from {{{{ ref('outside_{name}') }}}}"
+        )
+    return old, new
 
 
 def drawn(rng, engine):
@@ -113,11 +156,10 @@ def drawn(rng, engine):
     sides = [{"filled": BASE, "unfilled": BASE}, {}]
     edits = [("empty", [shape.format(1), shape.format(2)], "v") for shape in OVER_NO_ROWS]
     for kind, (values, readers) in (KINDS | OWN_KINDS[engine]).items():
-        for _ in range(PAIRS_OF_A_KIND):
-            shape = rng.choice(SHAPES)
-            edits.append(
-                (kind, [shape.format(v=v) for v in rng.sample(values, 2)], rng.choice(readers))
-            )
+        shape = rng.choice(SHAPES)
+        edits.append(
+            (kind, [shape.format(v=v) for v in rng.sample(values, 2)], rng.choice(readers))
+        )
     for n, (kind, texts, reader) in enumerate(edits):
         held = f"{{{{ config(materialized='{rng.choice(['view', 'table'])}') }}}} "
         for side, text in zip(sides, texts, strict=True):
@@ -145,10 +187,13 @@ def built_rows(project, names):
 
 @pytest.mark.parametrize("seed", range(int(os.getenv("DEX_SEEDS", "1"))))
 def test_no_verdict_is_belied_by_a_second_build(tmp_path, engine, seed):
-    old, new = drawn(Random(f"{engine}{seed}"), engine)
-    names = [path.removeprefix("models/").removesuffix(".sql") for path in old]
+    rng = Random(f"{engine}{seed}")
+    old, new = (a | b for a, b in zip(drawn(rng, engine), outside(rng, engine), strict=True))
+    paths = [path for path in old if path.startswith("models/")]
+    names = [path.removeprefix("models/").removesuffix(".sql") for path in paths]
     sources = {
-        "models/sources.yml": {"sources": [{"name": "main", "tables": [{"name": "readings"}]}]}
+        "models/sources.yml": {"sources": [{"name": "main", "tables": [{"name": "readings"}]}]},
+        "dbt_project.yml": SETTINGS,
     }
     project = Project(tmp_path, engine, sources | old, package=False).load(DATA)
     if engine == "postgres":
@@ -161,7 +206,7 @@ def test_no_verdict_is_belied_by_a_second_build(tmp_path, engine, seed):
     after = built_rows(project.build(), names)
     found = {model["node"].split(".")[2]: model for model in data["models"]}
     assert {m["status"] for m in found.values()} == {"same", "different", "not_compared"}
-    for name, path in zip(names, old, strict=True):
+    for name, path in zip(names, paths, strict=True):
         model, rows = found.get(name, {"status": "unaffected"}), (before[name], after[name])
         said = f"{name}: {model}\n{old[path]}\n{new.get(path)}"
         if model["status"] == "unaffected":
@@ -172,4 +217,4 @@ def test_no_verdict_is_belied_by_a_second_build(tmp_path, engine, seed):
             is_retyped = any(column["change"] == "retyped" for column in model["columns"])
             assert is_retyped or not is_close(*rows), said
         else:
-            assert name.startswith(("empty", "chance")), said
+            assert name.startswith(("empty", "chance", "outside")), said

@@ -1,5 +1,7 @@
 """Edits that a careless comparison of values would pass, or would refuse."""
 
+import shutil
+
 import pytest
 
 from harness import Project
@@ -87,7 +89,8 @@ def project(engine, tmp_path_factory):
     project = Project(root, engine, sources | files(engine, 0), package=False).load(DATA)
     if engine == "postgres":
         project.sql(BLIND)
-    assert project.build().cli("snapshot").code == 0
+    shutil.copy(project.build().root / "target/manifest.json", root)
+    assert project.cli("snapshot").code == 0
     project.write(files(engine, 1))
     return project
 
@@ -123,6 +126,11 @@ def test_a_comparison_that_shows_nothing_says_why(models):
 def test_no_rows_is_not_called_the_same(project):
     text = project.cli("diff", "--select", "nothing", format="text").out
     assert "Not every model could be compared" in text
+
+
+def test_a_plain_manifest_does_not_hide_a_seeds_last_space(project):
+    [seed] = project.cli("diff", "--state", project.root, "--select", "codes").data["models"]
+    assert seed["status"] == "different"
 
 
 def test_replay_and_mutate_compare_nested_values(engine, project):

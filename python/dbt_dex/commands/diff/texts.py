@@ -83,7 +83,8 @@ class Texts:
         node, old = self._edits.after.nodes[key], self.old(key)
         if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):
             if not self._renders_alike(old):
-                return self.written(key, BEFORE)
+                why = "its Jinja reads a changed parent, and its macros or vars may differ too"
+                raise NotCompared(why)
             node = old
         places = {parent: table.place for parent, table in tables.items()}
         sql = self._rendered(node, places)

@@ -70,6 +70,10 @@ class Versions:
     def is_touched(self, node: Node) -> bool:
         if node.package == "dex" or node.kind == "source":
             return node.id in self.moved
+        if node.kind == "seed" and self.edits.before.inputs is None:
+            text = (seed_text(node, self.edits.root) or "").strip("\r\n")
+            if text != text.strip():  # dbt's checksum leaves out a space that ends the file
+                return True
         old = self.edits.old.get(node.id)
         return bool(
             self.edits.why(node) or (old and old.raw.get("raw_code") != node.raw.get("raw_code"))

@@ -1,7 +1,6 @@
 """Compare the models that a change reaches, from the edits down, until the rows are identical."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
+from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.facts import Facts, Reader
 from dbt_dex.sql.parse import NotUnderstood, relation_key, stored_name
@@ -259,9 +259,8 @@ class Walk:
 
 
 def _unreadable(what: str, error: QueryError) -> NotCompared:
-    is_refused = re.search("privilege|permission|forbidden|denied", str(error))
     why = f"{what} cannot be read on the built parents: {error}"
-    return NotCompared(why, obstacle="privilege" if is_refused else "error")
+    return NotCompared(why, obstacle=obstacle_of(error))
 
 
 @contextmanager
