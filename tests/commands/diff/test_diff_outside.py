@@ -36,11 +36,12 @@ sources:
 SETTINGS = """
 name: sample
 profile: sample
-vars: {since: '2024-01-03', back: 0}
+vars: {since: '2024-01-03', back: 0, floor: 1}
 on-run-start:
   - "create or replace macro fee(x) as x * 2; create or replace macro tax(x) as x + 1"
   - "create or replace macro gross(x) as fee(x) + x"
   - "{{ make_rebate() }}"
+  - "create or replace macro lifted(x) as x + {{ var('floor') }}"
 on-run-end: ["analyze", "insert into audit values (1)"]
 """
 
@@ -71,6 +72,17 @@ MODELS = {
         f"{{{{ config(materialized='incremental', unique_key='id') }}}} {ALL}",
         *(", unique_key='id'", ""),
     ),
+    "shifted": ("different", f"select id, seen from {PARCELS}", "seen", "seen + 9 as seen"),
+    "below_shifted": (
+        "not_compared",
+        "{{ config(materialized='incremental') }} select id from {{ ref('shifted') }}"
+        " {% if is_incremental() %} where seen > '2024-01-09' {% endif %}",
+    ),
+    "pruned_by_var": (
+        "not_compared",
+        table(ALL, post_hook="delete from {{ this }} where id < {{ var('floor') }}"),
+    ),
+    "lifts": ("not_compared", table(f"select lifted(grams) as n from {PARCELS}")),
     "pruned": ("not_compared", table(ALL, post_hook="{{ prune() }}")),
     "pruned_by_dbt": ("not_compared", table(ALL, post_hook="{{ prune_by_query() }}")),
     "below_pruned": ("not_compared", "select * from {{ ref('pruned') }}"),
@@ -111,7 +123,7 @@ AROUND = {
     "models/sources.yml": (SOURCES, "old.csv", "new.csv", "Ann", "Bo"),
     "dbt_project.yml": (
         SETTINGS,
-        *("x * 2", "x * 3", "01-03", "01-04", "back: 0", "back: 2"),
+        *("x * 2", "x * 3", "01-03", "01-04", "back: 0", "back: 2", "floor: 1", "floor: 3"),
         *('"analyze"', '"checkpoint"', "values (1)", "values (2)"),
     ),
     "old.csv": ("rate\n1\n",),

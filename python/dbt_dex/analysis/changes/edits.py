@@ -99,8 +99,13 @@ class Edits:
     def incomparable(self, node: Node) -> bool:
         """Whether its SQL can differ only because one manifest is from a build."""
         old = self.old.get(node.id)
-        is_other = bool(old and is_as_built(old) != is_as_built(node))
+        is_other = bool(old and is_as_built(self.before, old) != is_as_built(self.after, node))
         return is_other and self.now.knows_command(node)
+
+    def are_as_built(self, node: Node) -> bool:
+        """Whether each side that has the node holds its SQL as a build renders it."""
+        old = self.old.get(node.id)
+        return is_as_built(self.after, node) and (not old or is_as_built(self.before, old))
 
     def hidden_variables(self, node: Node) -> set[str]:
         """The variables that a model reads, whose earlier values nothing in the baseline tells."""
@@ -110,7 +115,7 @@ class Edits:
         names = names_read(self.was.code(old)) & names_read(self.now.code(node))
         if not names or not old.raw.get("compiled_code"):
             return names
-        if self.now.knows_command(node) and not (is_as_built(old) and is_as_built(node)):
+        if self.now.knows_command(node) and not self.are_as_built(node):
             return names
         if not self.was.has_branches(old) or "incremental_code" in old.raw:
             return set()
@@ -229,8 +234,11 @@ class Edits:
         return self.was.tokens(self.at_todays_time(was, now, old, node)) == tokens
 
 
-def is_as_built(node: Node) -> bool:
+def is_as_built(project: Project, node: Node) -> bool:
     """Whether its SQL is what `dbt run` or `dbt build` renders, and not `dbt compile`."""
+    if node.materialized == "ephemeral" and node.raw.get("compiled_code"):  # no run writes it
+        was_run = any(each.raw.get("build_path") for each in project.of_kind("model"))
+        return was_run or AS_BUILT in node.raw
     return bool(node.raw.get("build_path") or node.raw.get(AS_BUILT))
 
 

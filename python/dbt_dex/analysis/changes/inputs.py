@@ -99,7 +99,11 @@ def _given_variables(project: Project, workspace: Workspace) -> dict[str, Any]:
 def spoken(names: set[str]) -> str:
     kinds = {"var": "the var", "env_var": "the environment variable"}
     pairs = (name.split(" ", 1) for name in sorted(names))
-    return ", ".join(f"{kinds[function]} `{name}`" for function, name in pairs)
+    words = [
+        "a variable whose name is computed" if name == "*" else f"{kinds[function]} `{name}`"
+        for function, name in pairs
+    ]
+    return ", ".join(dict.fromkeys(words))
 
 
 def _yaml(path: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Edits outside a model's SELECT that may change its rows, and that running it cannot show."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache, cached_property
@@ -20,6 +20,7 @@ from dbt_dex.analysis.changes.inputs import spoken
 from dbt_dex.analysis.changes.settings import changed_settings, strategy
 from dbt_dex.analysis.changes.statements import altered_name, is_harmless, is_rendered, statements
 from dbt_dex.analysis.changes.templates import Templates
+from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.parse import NotUnderstood
 
@@ -42,7 +43,8 @@ class OutsideEdits:
         for node in self._edits.after.of_kind(*BUILT):
             if reason := self.in_its_build(node) or self._in_its_next_run(node):
                 found[node.id] = reason
-        for key, reason in (*self._sources(), *self._functions(), *self._side_effects()):
+        runs = (*self._run_hooks("on-run-start"), *self._run_hooks("on-run-end"))
+        for key, reason in (*self._sources(), *self._functions(), *self._side_effects(), *runs):
             found.setdefault(key, reason)
         return {key: reason for key, reason in found.items() if self._is_kept(key)}
 
@@ -72,6 +74,15 @@ class OutsideEdits:
             return True
         names = (key.split(".", 2)[2] for key in self._edits.now.own_macros)
         return any(name.startswith(f"materialization_{node.materialized}_") for name in names)
+
+    def picks_rows_by(self, node: Node, columns: Iterable[str]) -> bool:
+        """Whether what only an incremental run does may read one of these columns."""
+        side = self._edits.now
+        if not side.has_branches(node):
+            return False
+        both = side.branches(node)
+        only = _difference(*map(side.tokens, both)) if both else side.code(node)
+        return bool(mentioned(columns, only))
 
     def _changed_machinery(self, materialized: str, how: str, package: str) -> str | None:
         edits = self._edits
@@ -161,15 +172,21 @@ class OutsideEdits:
                 changed = self._changed_statements(old, [node], key)
                 changed = [sql for sql in changed if altered_name(sql) != node.name.lower()]
                 yield from self._altered(changed, f"the `{key}` of {node.name}")
-        runs = edits.after.of_kind("operation")
-        hows = {node: how for node in runs for _, how in changed_hooks(edits, node)}
-        kept = {node.id for node in runs if node not in hows}
-        earlier = [node for node in edits.before.of_kind("operation") if node.id not in kept]
+
+    def _run_hooks(self, when: str) -> Iterator[tuple[str, str]]:
+        edits = self._edits
+        old, new = (
+            [node for node in side.of_kind("operation") if when in node.id]
+            for side in (edits.before, edits.after)
+        )
+        hows = {node: how for node in new for _, how in changed_hooks(edits, node)}
+        kept = {node.id for node in new if node not in hows}
+        earlier = [node for node in old if node.id not in kept]
         changed = self._changed_statements(earlier, list(hows), "run hook")
-        yield from self._altered(changed, "an `on-run-start` or `on-run-end` hook")
+        yield from self._altered(changed, f"an `{when}` hook")
         is_edited = len(earlier) != len(hows) or any(UNKNOWN_VALUE not in h for h in hows.values())
         if is_edited and None in map(altered_name, changed):
-            reason = "an `on-run-start` or `on-run-end` hook changed, and may alter any model"
+            reason = f"an `{when}` hook changed, and may alter any model"
             yield from ((node.id, reason) for node in edits.after.of_kind(*BUILT))
 
     def _changed_statements(self, old: list[Node], new: list[Node], key: str) -> list[str]:
@@ -179,8 +196,10 @@ class OutsideEdits:
         sides = (self._edits.was, old), (self._edits.now, new)
         for (side, nodes), known in zip(sides, rendered, strict=True):
             for node in nodes:
-                is_known = is_rendered(side, node, hooks(node).get(key, []))
-                (known if is_known else unknown).extend(_acting(side, node, key))
+                texts = hooks(node).get(key, [])
+                inputs = self._edits.inputs(node.package, side.with_macros("\n".join(texts)))
+                is_known = inputs is not None and is_rendered(side, node, texts)
+                (known if is_known else unknown).extend(_acting(side, node, key, is_known))
         was, now = rendered
         if was == now:
             return unknown
@@ -218,8 +237,8 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[\w$]+", text.lower()))
 
 
-def _acting(side: Templates, node: Node, key: str) -> list[str]:
-    found = statements(side, node, hooks(node).get(key, []))
+def _acting(side: Templates, node: Node, key: str, renders: bool = True) -> list[str]:
+    found = statements(side, node, hooks(node).get(key, []), renders)
     return [sql for sql in found if not is_harmless(sql)]
 
 

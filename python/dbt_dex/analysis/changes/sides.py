@@ -76,7 +76,7 @@ class Sides:
             after = self.compiled.project
         else:
             after = Project(compile_all(parsed, compiler, {}, stored))
-        built = {node.id for node in before.nodes.values() if is_as_built(node)}
+        built = {node.id for node in before.nodes.values() if is_as_built(before, node)}
         variables = record_inputs(after, self.workspace.root, self.workspace)
         return before, as_built(after, compiler, variables, lambda node: node.id in built)
 

@@ -20,11 +20,11 @@ _COMPUTED = "dex_computed"
 _BUILDS_SQL = re.compile(r"\b(return|run_query|statement|execute)\s*\(")
 
 
-def statements(side: Templates, node: Node, texts: list[str]) -> list[str]:
-    """Each without layout or comments. What only dbt can render stands as `dex_computed`."""
+def statements(side: Templates, node: Node, texts: list[str], renders: bool = True) -> list[str]:
+    """Each without layout or comments. What is not rendered stands as `dex_computed`."""
     found: list[str] = []
     for text in texts:
-        rendered = {side.render(node, text, incremental) for incremental in (False, True)}
+        rendered = {side.render(node, text, on) if renders else None for on in (False, True)}
         for sql in sorted(_outline(side, node, text) if sql is None else sql for sql in rendered):
             parts = groupby(side.tokens(sql), lambda token: token == ";")
             found += [" ".join(tokens) for is_end, tokens in parts if not is_end]

@@ -123,7 +123,7 @@ class Texts:
             raise NotCompared("it is a Python model")
         edits = self._edits
         templates = edits.now if side == AFTER else edits.was
-        if templates.knows_command(node) and not is_as_built(node):
+        if templates.knows_command(node) and not is_as_built(templates.project, node):
             if side == BEFORE and not self._renders_alike(node):
                 why = "its SQL depends on flags.WHICH, and on macros or vars that may have changed"
                 raise NotCompared(why)

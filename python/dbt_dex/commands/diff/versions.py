@@ -3,7 +3,7 @@
 import itertools
 import re
 import threading
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dbt_dex.analysis.changes.edits import Edits
@@ -88,14 +88,20 @@ class Versions:
             parts += ["database", "schema", "relation_name"]
         return any(old.raw.get(part) != source.raw.get(part) for part in parts)
 
-    def doubts(self, differing: Container[str]) -> dict[str, NotCompared]:
-        """The nodes whose rows may differ though their SELECTs give the same, and why."""
+    def doubts(self, differing: Mapping[str, list[str]]) -> dict[str, NotCompared]:
+        """The nodes whose rows may differ though their SELECTs give the same, and why.
+
+        `differing` has the nodes whose SELECTs do not, with the columns that differ.
+        """
         after, reasons = self.edits.after, dict(self.outside.reasons)
         for node in (after.nodes[key] for key in sorted(self.reached)):
             is_fed = any(key in differing for key in (node.id, *node.parents))
             if is_fed and self.outside.alters_its_rows(node):
                 why = "its hook or materialization, which only a build runs, may read changed rows"
                 reasons.setdefault(node.id, why)
+            columns = [name for key in node.parents for name in differing.get(key, ())]
+            if columns and self.outside.picks_rows_by(node, columns):
+                reasons.setdefault(node.id, "its incremental filter reads a column that changed")
         found = {key: NotCompared(reason) for key, reason in reasons.items()}
         for key in (queue := list(found)):
             origin = found[key].origin or key

@@ -84,8 +84,11 @@ class Walk:
 
     def _withdraw_doubtful(self, selected: set[str]) -> None:
         """Equal SELECTs prove nothing where an edit outside them may change the rows."""
-        differing = {k for k, o in self.outcomes.items() if o.comparison and o.comparison.differs}
-        for key, failure in self.versions.doubts(differing | self.versions.moved).items():
+        differing: dict[str, list[str]] = {key: [] for key in self.versions.moved}
+        for key, outcome in self.outcomes.items():
+            if outcome.comparison and outcome.comparison.differs:
+                differing[key] = [column["name"] for column in outcome.comparison.columns()]
+        for key, failure in self.versions.doubts(differing).items():
             known = self.outcomes.get(key)
             if key in selected and key not in differing and not (known and known.failure):
                 self.outcomes[key] = Compared(self.versions.edits.after.nodes[key], failure=failure)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from dbt_dex.analysis.changes.edits import is_as_built
 from dbt_dex.commands.plan.change import Change, Impact, by_name
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
@@ -107,7 +106,7 @@ def unseen_branch(change: Change, impact: Impact) -> Risks:
         text = "Its manifest holds one side of is_incremental(), and the other needs dbt to render."
         yield Risk("review", text, "Run `dbt run-operation dex_plan`, which compiles both.")
     node = change.node
-    is_hidden = not all(is_as_built(each) for each in (node, change.old) if each)
+    is_hidden = not impact.edits.are_as_built(node)
     if node.kind == "model" and is_hidden and impact.edits.now.knows_command(node):
         text = "Its SQL depends on flags.WHICH, so `dbt build` may run what `dbt compile` hides."
         yield Risk("review", text, "Plan with manifests from `dbt build`, or review it yourself.")
