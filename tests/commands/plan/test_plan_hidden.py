@@ -92,6 +92,7 @@ FILES = {
     **seeded("parsed", "Jan 2024,1", "soon,1", "select strptime(code, '%b %Y') as t from @"),
     **seeded("implicit", "1,1", "A,2", "select 1 as n from @ where code = size", **AS_TEXT),
     **seeded("safe_number", "1,1", "22,2", "select cast(code as int) as n from @", **AS_TEXT),
+    **seeded("safe_large", "\n".join([f"{'a' * 999},1"] * 1100), "b,2", "select size from @"),
     **seeded("safe_tried", "no,1", "tbd,2", "select try_cast(code as int) as n from @"),
     **seeded("safe_label", "a,1", "b,2", "select upper(code) as c, size::bigint as n from @"),
     "dbt_project.yml": (

@@ -1,6 +1,5 @@
 """Edits outside a model's SELECT that may change its rows, and that running it cannot show."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -18,14 +17,11 @@ from dbt_dex.analysis.changes.hooks import (
 )
 from dbt_dex.analysis.changes.inputs import spoken
 from dbt_dex.analysis.changes.settings import changed_settings, strategy
-from dbt_dex.analysis.changes.statements import altered_name, is_harmless, is_rendered, statements
-from dbt_dex.analysis.changes.templates import Templates
+from dbt_dex.analysis.changes.side_effects import ONLY_A_BUILD, SideEffects, essentials
+from dbt_dex.analysis.changes.statements import is_harmless, statements
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.parse import NotUnderstood
-
-_ONLY_A_BUILD = "which only a build would run"
-_FUNCTION_TERMS = ("raw_code", "arguments", "returns", "language", "config")
 
 
 class OutsideEdits:
@@ -33,7 +29,7 @@ class OutsideEdits:
 
     def __init__(self, edits: Edits, dialect: str | None) -> None:
         self._edits, self._dialect = edits, dialect
-        self._words = cache(self._words_of)
+        self._effects = SideEffects(edits)
         self._machinery = cache(self._changed_machinery)
 
     @cached_property
@@ -43,8 +39,7 @@ class OutsideEdits:
         for node in self._edits.after.of_kind(*BUILT):
             if reason := self.in_its_build(node) or self._in_its_next_run(node):
                 found[node.id] = reason
-        runs = (*self._run_hooks("on-run-start"), *self._run_hooks("on-run-end"))
-        for key, reason in (*self._sources(), *self._functions(), *self._side_effects(), *runs):
+        for key, reason in (*self._sources(), *self._effects.reasons()):
             found.setdefault(key, reason)
         return {key: reason for key, reason in found.items() if self._is_kept(key)}
 
@@ -58,10 +53,10 @@ class OutsideEdits:
         if not (old := edits.old.get(node.id)):
             return None
         for key, how in changed_hooks(edits, node):
-            if self._changed_statements([old], [node], key):
+            if self._effects.changed_statements([old], [node], key):
                 return f"its `{key}` {how}, and only a build would run it"
         if what := self._machinery(node.materialized, strategy(node), node.package):
-            return f"dbt builds it with {what}, {_ONLY_A_BUILD}"
+            return f"dbt builds it with {what}, {ONLY_A_BUILD}"
         code = edits.now.machinery(node.materialized, strategy(node))
         if read := changed_properties(old, node, code):
             return f"its materialization may read its {', '.join(read)}, which changed"
@@ -105,7 +100,7 @@ class OutsideEdits:
         if names:
             return f"its config `{'`, `'.join(names)}` changed, and only a build would apply that"
         if writes_anew(edits, node):
-            return f"its Jinja changed and may send a statement that writes, {_ONLY_A_BUILD}"
+            return f"its Jinja changed and may send a statement that writes, {ONLY_A_BUILD}"
         if hidden := edits.hidden_variables(node):
             return f"it reads {spoken(hidden)}, {UNKNOWN_VALUE}; use `against` or `snapshot`"
         if node.kind == "snapshot" and edits.why(node) == RECOMPILED:
@@ -148,99 +143,6 @@ class OutsideEdits:
             reason = f"`{'`, `'.join(sorted(names))}` changed in its source {source.name}"
             yield from ((reader.id, reason) for reader in readers if names)
 
-    def _functions(self) -> Iterator[tuple[str, str]]:
-        """Those that dbt builds from the project's `functions` folder."""
-        edits = self._edits
-        old, new = (side.manifest.get("functions") or {} for side in (edits.before, edits.after))
-        for key in sorted(old.keys() & new.keys()):
-            code = new[key].get("raw_code") or ""
-            if (
-                any(_bare(old[key].get(t)) != _bare(new[key].get(t)) for t in _FUNCTION_TERMS)
-                or edits.was.essences(code) != edits.now.essences(code)
-                or edits.inputs(new[key]["package_name"], edits.now.with_macros(code))
-            ):
-                definitions = [(f["name"].lower(), f.get("raw_code") or "") for f in new.values()]
-                for user in self._users({new[key]["name"].lower()}, definitions):
-                    yield user, f"it uses the function {new[key]['name']}, which changed"
-
-    def _side_effects(self) -> Iterator[tuple[str, str]]:
-        """What a changed hook does to other nodes than its own."""
-        edits = self._edits
-        for node in edits.after.of_kind(*BUILT):
-            old = [edits.old[node.id]] if node.id in edits.old else []
-            for key, _ in changed_hooks(edits, node):
-                changed = self._changed_statements(old, [node], key)
-                changed = [sql for sql in changed if altered_name(sql) != node.name.lower()]
-                yield from self._altered(changed, f"the `{key}` of {node.name}")
-
-    def _run_hooks(self, when: str) -> Iterator[tuple[str, str]]:
-        edits = self._edits
-        old, new = (
-            [node for node in side.of_kind("operation") if when in node.id]
-            for side in (edits.before, edits.after)
-        )
-        hows = {node: how for node in new for _, how in changed_hooks(edits, node)}
-        kept = {node.id for node in new if node not in hows}
-        earlier = [node for node in old if node.id not in kept]
-        changed = self._changed_statements(earlier, list(hows), "run hook")
-        yield from self._altered(changed, f"an `{when}` hook")
-        is_edited = len(earlier) != len(hows) or any(UNKNOWN_VALUE not in h for h in hows.values())
-        if is_edited and None in map(altered_name, changed):
-            reason = f"an `{when}` hook changed, and may alter any model"
-            yield from ((node.id, reason) for node in edits.after.of_kind(*BUILT))
-
-    def _changed_statements(self, old: list[Node], new: list[Node], key: str) -> list[str]:
-        """Of the statements in these nodes' hooks, those that may differ and may change rows."""
-        rendered: tuple[list[str], list[str]] = [], []
-        unknown: list[str] = []
-        sides = (self._edits.was, old), (self._edits.now, new)
-        for (side, nodes), known in zip(sides, rendered, strict=True):
-            for node in nodes:
-                texts = hooks(node).get(key, [])
-                inputs = self._edits.inputs(node.package, side.with_macros("\n".join(texts)))
-                is_known = inputs is not None and is_rendered(side, node, texts)
-                (known if is_known else unknown).extend(_acting(side, node, key, is_known))
-        was, now = rendered
-        if was == now:
-            return unknown
-        return unknown + (sorted(set(was) ^ set(now)) or now)  # the order alone may differ
-
-    def _altered(self, changed: list[str], hook: str) -> Iterator[tuple[str, str]]:
-        for name in sorted(set(filter(None, map(altered_name, changed)))):
-            for user in self._users({name}, self._definitions):
-                yield user, f"{hook} may now do something else to {name}, {_ONLY_A_BUILD}"
-
-    @cached_property
-    def _definitions(self) -> list[tuple[str, str]]:
-        """The name and the statement of each thing that today's hooks make or write to."""
-        side = self._edits.now
-        nodes = side.project.of_kind("operation", *BUILT)
-        found = (sql for node in nodes for key in hooks(node) for sql in _acting(side, node, key))
-        return [(name, sql) for sql in found if (name := altered_name(sql))]
-
-    def _users(self, names: set[str], definitions: list[tuple[str, str]]) -> list[str]:
-        """The nodes that are or mention one of `names`, or a thing that is defined with one."""
-        while more := {name for name, sql in definitions if names & _words(sql)} - names:
-            names = names | more
-        return [node.id for node in self._edits.after.of_kind(*BUILT) if names & self._words(node)]
-
-    def _words_of(self, node: Node) -> set[str]:
-        side = self._edits.now
-        texts = [side.written(node), node.raw.get("compiled_code") or ""]
-        texts += [side.with_macros(text) for each in hooks(node).values() for text in each]
-        for each in (node, *filter(None, map(side.project.nodes.get, node.parents))):
-            texts += [each.id.rpartition(".")[2], each.raw.get("relation_name") or ""]
-        return _words(" ".join(texts))
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[\w$]+", text.lower()))
-
-
-def _acting(side: Templates, node: Node, key: str, renders: bool = True) -> list[str]:
-    found = statements(side, node, hooks(node).get(key, []), renders)
-    return [sql for sql in found if not is_harmless(sql)]
-
 
 def _difference(full: list[str], incremental: list[str]) -> list[tuple[list[str], list[str]]]:
     edits = SequenceMatcher(None, full, incremental, autojunk=False).get_opcodes()
@@ -255,15 +157,7 @@ def _how_it_is_loaded(source: Node) -> dict[str, object]:
         **(source.config.get("meta") or {}),
     }
     found = meta if "plugin" in meta or "plugin" in source.config else {}
-    if external := _bare(source.raw.get("external")):
+    if external := essentials(source.raw.get("external")):
         types = {name: each.get("data_type") for name, each in source.columns.items()}
         found |= {"external": external, "columns": types}
     return found
-
-
-def _bare(value: object) -> object:
-    """Without descriptions, and without what one version of dbt writes empty."""
-    if isinstance(value, dict):
-        kept = {k: _bare(v) for k, v in value.items() if k not in ("description", "meta", "tags")}
-        return {k: v for k, v in kept.items() if v is not None} or None
-    return [_bare(each) for each in value] or None if isinstance(value, list) else value
