@@ -13,6 +13,10 @@ class CompileError(Exception):
     """dbt cannot compile one node. The run goes on without it."""
 
 
+class JinjaWrites(CompileError):
+    """A node's Jinja would itself send a statement that is no SELECT."""
+
+
 class OverCap(DexError):
     """A statement would pass `max_bytes`. It ends the command, but for `Run.within_cap`."""
 

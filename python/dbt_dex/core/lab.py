@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from dbt_dex.core.errors import NoScratch
 
@@ -47,6 +47,13 @@ class Outcome:
     """`pass`, `warn`, `fail`, `error` or `skipped`, as in dbt."""
 
 
+class Batch(NamedTuple):
+    """The span of event times that one run of a microbatch model reads."""
+
+    start: datetime
+    end: datetime
+
+
 @dataclass(frozen=True)
 class Increment:
     """One run of an incremental model."""
@@ -55,7 +62,26 @@ class Increment:
     is_later: bool
     """Whether its table exists."""
     predicates: list[str]
-    batch: tuple[datetime, datetime] | None
+    batch: Batch | None
+    before: list[str]
+    header: list[str]
+    after: list[str]
+    """The statements of its pre-hooks, `sql_header` and post-hooks. All stay in scratch space."""
+
+    @property
+    def has_hooks(self) -> bool:
+        return bool(self.before or self.header or self.after)
+
+    def edited(self, edit: Callable[[str], str]) -> "Increment":
+        """With each piece of its SQL passed through `edit`."""
+        return replace(
+            self,
+            sql=edit(self.sql),
+            predicates=list(map(edit, self.predicates)),
+            before=list(map(edit, self.before)),
+            header=list(map(edit, self.header)),
+            after=list(map(edit, self.after)),
+        )
 
 
 class Lab(Protocol):
@@ -71,9 +97,12 @@ class Lab(Protocol):
         """Load CSV as dbt would for this seed of a manifest. Raises QueryError."""
 
     def materialize(self, model: str, name: str, run: Increment) -> None:
-        """Run dbt's own materialization, with no hook or grant. Raises QueryError."""
+        """Run dbt's own materialization, with no hooks but those of `run`. Raises QueryError."""
 
     def place(self, name: str) -> Place: ...
+
+    def model_place(self, model: str, name: str, batch: Batch | None) -> Place:
+        """A place in which dbt renders a model as it would for this batch. Raises CompileError."""
 
     def drop(self, name: str) -> None: ...
 

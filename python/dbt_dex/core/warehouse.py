@@ -73,7 +73,7 @@ class Compiler(Protocol):
     def as_built(
         self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
     ) -> str:
-        """The same as `dbt build` would render it. Jinja that does more than read is refused."""
+        """The same as `dbt build` would render it. Raises JinjaWrites, or another CompileError."""
 
     def reads(self, node_id: str) -> set[str]:
         """What a model's own Jinja asks the warehouse for: any of `catalog` and `rows`."""

@@ -24,7 +24,7 @@ with renamed as (select event_id, day as happened_on from {{ source('raw', 'even
 [[ , mark as (select max(happened_on) as last_day from {{ this }}) ]]
 select * from renamed [[ where (select last_day from mark) < happened_on ]]
 
--- daily_total_of_a_batch: split_tie
+-- daily_total_of_a_batch: in_order split_tie
 unique_key='day', incremental_strategy='delete+insert'
 select cast(seen_at as date) as day, sum(amount) as amount, max(seen_at) as last_at from {events}
 [[ where seen_at > (select max(last_at) from {{ this }}) ]] group by 1
@@ -111,3 +111,59 @@ select event_id, seen_at, count(*) over (partition by user_id) as n from {events
 unique_key='event_id'
 select event_id, seen_at from {events} where event_id > 20
 [[ and seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- sealed_microbatch_with_a_rank: rerun in_order split_tie
+full_refresh=false, incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
+select event_id, seen_at, rank() over (order by event_id) as place from {events}
+
+-- microbatch_with_a_whole_parent:
+incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
+select e.event_id, e.seen_at, u.created_at from {events} e
+join {{ ref('users').render() }} u on u.user_id = e.user_id
+
+-- predicate_names_this:
+unique_key='event_id', incremental_strategy='merge', incremental_predicates=["DBT_INTERNAL_DEST.day >= (select max(day) - 30 from " ~ this ~ ")"]
+select event_id, day from {events} [[ where day >= (select max(day) from {{ this }}) ]]
+
+-- hook_clears_the_last_day:
+pre_hook="{% if is_incremental() %} delete from {{ this }} where day = (select max(day) from {{ this }}) {% endif %}"
+select event_id, day from {events} [[ where day > (select coalesce(max(day), date '2000-01-01') from {{ this }}) ]]
+
+-- hook_makes_the_mark:
+unique_key='event_id', pre_hook="{% if is_incremental() %} create temp table mark as select max(day) as day from {{ this }} {% endif %}"
+select event_id, day from {events} [[ where day >= (select day from mark) ]]
+
+-- mark_is_the_time_of_the_run: split_tie
+
+select event_id, current_timestamp as run_at from {events}
+[[ where seen_at > (select max(run_at) from {{ this }}) ]]
+
+-- age_goes_stale: time_passes
+unique_key='event_id'
+select event_id, seen_at, current_date - day as age from {events}
+[[ where seen_at >= (select max(seen_at) from {{ this }}) ]]
+
+-- leaves_the_filter: updated_row
+unique_key='ticket_id'
+select ticket_id, edited_at from {tickets} where queue <> 'done'
+[[ and edited_at > (select max(edited_at) from {{ this }}) ]]
+
+-- deleted_upstream: deleted_row
+unique_key='ticket_id'
+select ticket_id, edited_at from {kept_tickets}
+[[ where edited_at > (select max(edited_at) from {{ this }}) ]]
+
+-- hook_removes_the_deleted:
+unique_key='ticket_id', post_hook="delete from {{ this }} where removed_at is not null"
+select ticket_id, removed_at, edited_at from {tickets}
+[[ where edited_at > (select max(edited_at) from {{ this }}) ]]
+
+-- hashed_key_changes: updated_row
+unique_key='row_key'
+select md5(ticket_id || queue) as row_key, edited_at from {tickets}
+[[ where edited_at > (select max(edited_at) from {{ this }}) ]]
+
+-- loaded_out_of_order: uneven_pace
+unique_key='ticket_id'
+select ticket_id, opened_at from {tickets}
+[[ where opened_at >= (select max(opened_at) from {{ this }}) ]]

@@ -20,11 +20,20 @@ create table all_users as select n as user_id, 'tier ' || n as tier,
     timestamp '2024-01-01' + interval (n) day as created_at,
     timestamp '2024-02-09' - interval (n) day as updated_at
 from range(6) t(n);
+create table all_tickets as select n as ticket_id, ['new', 'done', 'open'][n % 3 + 1] as queue,
+    timestamp '2024-03-01' + interval (n) day as opened_at, null::timestamp as removed_at,
+    opened_at + interval (case when n = 4 then 80 else 1 end) hour as received_at,
+    received_at as edited_at
+from range(12) t(n);
 """
 PARENTS = {
     "models/events.sql": "{{ config(materialized='table', event_time='seen_at') }}"
     "select * from main.all_events where {{ var('rows', 'true') }}",
-    "models/users.sql": "{{ config(materialized='table') }} select * from main.all_users",
+    "models/users.sql": "{{ config(materialized='table', event_time='created_at') }}"
+    "select * from main.all_users",
+    "models/tickets.sql": "{{ config(materialized='table') }} select * from main.all_tickets",
+    "models/kept_tickets.sql": "{{ config(materialized='ephemeral') }}"
+    "select ticket_id, edited_at from {{ ref('tickets') }} where removed_at is null",
     "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('events') }}",
     "models/sources.yml": {
         "sources": [{"name": "raw", "schema": "main", "tables": [{"name": "events"}]}]
@@ -34,8 +43,8 @@ PARENTS = {
 
 def model(config, sql):
     sql = re.sub(r"{(\w+)}", r"{{ ref('\1') }}", sql)
-    sql = sql.replace("[[", "{% if is_incremental() %}").replace("]]", "{% endif %}")
-    return f"{{{{ config(materialized='incremental', {config}) }}}}\n{sql}"
+    text = f"{{{{ config(materialized='incremental', {config}) }}}}\n{sql}"
+    return text.replace("[[", "{% if is_incremental() %}").replace("]]", "{% endif %}")
 
 
 def project_of(root, engine, cases):
@@ -88,7 +97,8 @@ def test_nothing_is_left_behind_and_no_value_is_shown(project, result):
         "select table_schema, table_name from information_schema.tables"
         " where table_schema not in ('pg_catalog', 'information_schema')"
     )
-    assert sorted(tables) == [("main", n) for n in ("all_events", "all_users", "events", "users")]
+    parents = ["events", "tickets", "users"]
+    assert sorted(tables) == [("main", f"{start}{n}") for start in ("all_", "") for n in parents]
     for value in ("zq7marker", "2024-03-07"):
         assert value not in result.out + result.err and value.encode() not in project.written()
 
@@ -120,21 +130,28 @@ def test_plain_dbt_run_on_batches_gives_each_kind_of_drift(tmp_path):
         assert replayed[name] != project.sql(f"from {name} order by all"), name
 
 
-def test_what_is_not_judged_is_named_and_no_hook_runs(tmp_path):
+def test_what_is_not_judged_is_named_and_no_hook_writes_outside(tmp_path):
     plain = "select event_id from {events}"
     cases = {
         "archive": ("full_refresh=false", plain),
         "ledger": ("meta={'dex': {'keeps_history': true}}", plain),
-        "hooked": ("pre_hook='delete from {{ this }}'", plain),
+        "hooked": ("pre_hook='delete from main.all_users'", plain + " join main.all_users on true"),
+        "called": ("post_hook='call tidy_up()'", plain),
+        "sent": ("""pre_hook="{% do run_query('delete from main.all_users') %}" """, plain),
+        "branch": ("", plain + "[[ {% do run_query('delete from main.all_users') %} ]]"),
+        "headed": ("unique_key='event_id', sql_header='delete from main.all_users;'", plain),
+        "no_rows": ("", plain + " where false"),
         "by_variable": ("", plain + " [[ where day >= '{{ var('since', '2024-03-05') }}' ]]"),
         "audited": ("unique_key='event_id', post_hook='drop table main.all_users'", plain),
     }
     project = project_of(tmp_path, "duckdb", cases)
     result = project.cli("replay", settings={"replay_rows": 10})
-    reasons = {m["node"].split(".")[-1]: m["reason"] for m in result.data["models"]}
+    reasons = {m["node"].split(".")[-1]: m["reason"] or "" for m in result.data["models"]}
     assert [name for name, why in reasons.items() if "history" in why] == ["archive", "ledger"]
-    assert "hook" in reasons["hooked"] and "variable" in reasons["by_variable"]
-    assert len(result.findings("model_not_replayed")) == 4 and result.code == 0
+    assert [name for name, why in reasons.items() if "hook" in why] == ["called", "hooked", "sent"]
+    assert "variable" in reasons["by_variable"] and "more than read" in reasons["branch"]
+    assert "no rows" in reasons["no_rows"]
+    assert len(result.findings("model_not_replayed")) == 8 and result.code == 0
     assert (
         scenarios(result, "audited")["rerun"]["rows_after"] == 10 and "replay_rows" in result.notes
     )
@@ -145,6 +162,36 @@ def test_what_is_not_judged_is_named_and_no_hook_runs(tmp_path):
     project.write({"models/cases/ledger.sql": model("meta={'dex': {'late_by': 'soon'}}", plain)})
     refused = project.cli("replay", format="text")
     assert refused.code == 2 and "`late_by`" in refused.err and "3 days" in refused.err
+
+
+def test_headers_and_time_zones_fail_no_correct_model(tmp_path):
+    batches = "incremental_strategy='microbatch', event_time='at_time', batch_size='day'"
+    cases = {
+        "zoned_batches": (f"{batches}, begin='2024-03-01'", "select * from {zoned}"),
+        "last_hours": (
+            "unique_key='event_id'",
+            "select event_id, {'at': seen_at} as nested from {events}"
+            " [[ where seen_at > current_timestamp - interval 9 hour ]]",
+        ),
+        "macro_in_header": (
+            "unique_key='event_id', sql_header='create temp macro twice(x) as x * 2;'",
+            "select event_id, twice(amount) as amount, day from {events}"
+            " [[ where day >= (select max(day) from {{ this }}) ]]",
+        ),
+        "variable_in_hook": (
+            """unique_key='event_id', pre_hook="[[ set variable mark = (from {{ this }} select max(day)) ]]" """,
+            "select event_id, day from {events} [[ where day >= getvariable('mark') ]]",
+        ),
+    }
+    project = Project(tmp_path, files=PARENTS, package=False).load(ROWS)
+    project.output["settings"]["TimeZone"] = "Pacific/Auckland"
+    project.profile(dev=project.output)
+    zoned = "select event_id, timezone('UTC', seen_at) as at_time from {{ ref('events') }}"
+    project.write({"models/zoned.sql": "{{ config(event_time='at_time') }}" + zoned})
+    project.write({f"models/cases/{name}.sql": model(*case) for name, case in cases.items()})
+    result = project.build("--select", "+zoned").cli("replay")
+    assert [f for f in result.json["findings"] if f["severity"] != "info"] == []
+    assert {scenarios(result, name)["in_order"]["status"] for name in cases} == {"same"}
 
 
 def test_check_replays_what_a_change_reaches(tmp_path):

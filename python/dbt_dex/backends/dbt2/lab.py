@@ -1,10 +1,12 @@
 """The lab on the project's twin, less the tests that only dbt 2 could run on a mutant."""
 
 import pickle
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from dbt_dex.backends.dbt2.twin import Dbt2Compiler
 from dbt_dex.backends.dbt_core.build import ADOPTED
@@ -12,7 +14,7 @@ from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.lab import DbtLab
 from dbt_dex.backends.dbt_core.scratch import scratch_schema
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.lab import Outcome, Trial
+from dbt_dex.core.lab import Batch, Outcome, Trial
 
 
 @contextmanager
@@ -34,6 +36,16 @@ class Dbt2Lab(DbtLab):
         if reason := self._compiler.unusable.get(test):
             raise CompileError(reason)
         return super().unit_sql(test)
+
+    def model_place(self, model: str, name: str, batch: Batch | None) -> dict[str, Any]:
+        if batch:
+            nodes, twin = self._compiler.project.nodes, self._compiler.manifest
+            if re.search(r"\.render\s*\(|\bmodel\.batch\b", nodes[model].raw["raw_code"]):
+                raise CompileError("on dbt 2, its Jinja cannot be rendered for one batch")
+            for key in nodes[model].parents:  # the twin of a seed or a source has no config
+                if parent := twin.nodes.get(key) or twin.sources.get(key):
+                    parent.config.event_time = nodes[key].config.get("event_time")
+        return super().model_place(model, name, batch)
 
     def query(self, trial: Trial, baseline: Trial) -> Outcome:
         outcome = super().query(trial, baseline)

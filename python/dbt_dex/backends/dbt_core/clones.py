@@ -1,6 +1,7 @@
 """A scratch copy of the project, in memory, where a trial is a model with cloned tests.
 
-A clone has no hooks, grants, indexes or stored failures, and lives in the scratch schema.
+A clone has none of the model's hooks, grants, indexes or stored failures. It lives in the scratch
+schema.
 """
 
 import re
@@ -39,6 +40,9 @@ class Clones:
         node.compiled, node.compiled_code, node.extra_ctes_injected = True, run.sql, True
         private.drop_adapter_settings(node.config, "predicates")
         node.config["incremental_predicates"] = run.predicates or None
+        node.config["sql_header"] = "".join(f"{each}\n;\n" for each in run.header) or None
+        node.config.pre_hook = [private.Hook(_as_text(each)) for each in run.before]
+        node.config.post_hook = [private.Hook(_as_text(each)) for each in run.after]
         if run.batch:
             private.set_batch(node, *run.batch)
         return node
@@ -109,7 +113,7 @@ class Clones:
     def _model(self, key: str, name: str, sql: str) -> Any:
         node = self._clone(self.manifest.nodes[key], name)
         node.name = node.alias = name
-        node.raw_code = re.sub(r"\{(?=[{%#])", "{{ '{' }}", sql)
+        node.raw_code = _as_text(sql)
         node.refs, node.sources, node.depends_on.nodes = [], [], []
         config = node.config
         config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
@@ -126,3 +130,8 @@ class Clones:
         node.tags = node.config.tags = [TAG]
         self.manifest.nodes[node.unique_id] = node
         return node
+
+
+def _as_text(sql: str) -> str:
+    """Jinja that renders to this SQL."""
+    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", sql)

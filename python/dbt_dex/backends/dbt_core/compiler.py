@@ -15,6 +15,7 @@ from sqlparse.engine import grouping
 from dbt_dex.backends.dbt_core import earlier, private
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.fetched import (
+    WRITES,
     ReadingAdapter,
     WatchedAdapter,
     ancestors,
@@ -22,7 +23,7 @@ from dbt_dex.backends.dbt_core.fetched import (
     written_for,
 )
 from dbt_dex.backends.dbt_core.log import unlogged
-from dbt_dex.core.errors import CompileError
+from dbt_dex.core.errors import CompileError, JinjaWrites
 from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.sql.leaves import unwritten
@@ -191,6 +192,8 @@ class DbtCompiler:
                     private.uncompiled(node), manifest or self.manifest, context, write=False
                 )
         except DbtBaseException as error:
+            if WRITES in str(error):
+                raise JinjaWrites(WRITES) from None
             # A model can query the warehouse while it compiles, so the text may quote a cell.
             kind = type(error).__name__
             raise CompileError(f"dbt cannot compile it ({kind}); `{command}` says why") from None

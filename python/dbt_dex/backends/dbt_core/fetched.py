@@ -8,7 +8,7 @@ from dbt_common.exceptions import CompilationError
 from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.guard import require_select
 
-_WRITES = "in a build, its Jinja does more than read"
+WRITES = "in a build, its Jinja does more than read"
 _ASKS_NOTHING = re.compile(
     r"dispatch|type|config|Relation|Column|quote\w*|convert_type|verify_database|nice_connection_name"
 )
@@ -41,14 +41,14 @@ class ReadingAdapter(WatchedAdapter):
 
     def __getattr__(self, name: str) -> Any:
         if kind_of_read(name) == "rows":
-            raise CompilationError(_WRITES)
+            raise CompilationError(WRITES)
         return super().__getattr__(name)
 
     def execute(self, sql: str, *more: Any, **named: Any) -> Any:
         try:
             require_select(sql, self._dialect)
         except QueryError:
-            raise CompilationError(_WRITES) from None
+            raise CompilationError(WRITES) from None
         return super().__getattr__("execute")(sql, *more, **named)
 
 

@@ -18,7 +18,7 @@ from dbt_dex.backends.dbt_core.connection import FIXTURE_SECONDS, Connection
 from dbt_dex.backends.dbt_core.scratch import ddl_name, scratch_schema
 from dbt_dex.backends.dbt_core.units import UnitCompiler
 from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.lab import CONTRACT, FEW_UNIT_TESTS, Increment, Outcome, Trial
+from dbt_dex.core.lab import CONTRACT, FEW_UNIT_TESTS, Batch, Increment, Outcome, Trial
 from dbt_dex.sql.guard import require_select
 
 
@@ -73,6 +73,9 @@ class DbtLab:
     def place(self, name: str) -> dict[str, Any]:
         return {"database": self._database, "schema": self._schema, "alias": name}
 
+    def model_place(self, model: str, name: str, batch: Batch | None) -> dict[str, Any]:
+        return self.place(name) | ({"batch": private.batch_context(*batch)} if batch else {})
+
     def load_seed(self, name: str, entry: Mapping[str, Any], text: str) -> None:
         path = Path(self._folder, f"{name}.csv")
         path.write_text(text, "utf-8", newline="")
@@ -84,8 +87,13 @@ class DbtLab:
         self._materialize(private.SeedNode.from_dict(fields))
 
     def materialize(self, model: str, name: str, run: Increment) -> None:
+        require_select(run.sql, self._connection.dialect)
         node, table = self._clones.increment(model, name, run), self._table(name)
         node.relation_name = str(table)
+        if run.has_hooks:  # as in dbt, a run inherits no temporary table, variable or setting
+            connection = self._adapter.connections.get_thread_connection()
+            self._adapter.connections.close(connection)
+            self._adapter.acquire_connection(connection.name)
         if run.is_later:
             self._adapter.cache_added(table.incorporate(type="table"))
         else:

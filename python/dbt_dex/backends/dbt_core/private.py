@@ -19,6 +19,7 @@ INTERNALS = {
     "Compiler": "dbt.compilation compile_node _compile_code _create_node_context _write_node",
     "DependsOn": "dbt.artifacts.resources.v1.components",
     "DOCS_INDEX_FILE_PATH": "dbt.task.docs",
+    "Hook": "dbt.artifacts.resources.v1.config",
     "Linker": "dbt.compilation add_test_edges get_graph",
     "MacroGenerator": "dbt.clients.jinja",
     "Manifest": "dbt.contracts.graph.manifest resolve_ref ref_lookup source_lookup",
@@ -122,9 +123,13 @@ def drop_adapter_settings(config: Any, *names: str) -> None:
         config._extra.pop(name, None)
 
 
+def batch_context(start: Any, end: Any) -> Any:
+    return find("BatchContext")(f"{start:%Y%m%dT%H}", start, end)
+
+
 def set_batch(node: Any, start: Any, end: Any) -> None:
     """As dbt does before each batch of a microbatch model."""
-    node.batch = find("BatchContext")(f"{start:%Y%m%dT%H}", start, end)
+    node.batch = batch_context(start, end)
     node.config["__dbt_internal_microbatch_event_time_start"] = start
     node.config["__dbt_internal_microbatch_event_time_end"] = end
 

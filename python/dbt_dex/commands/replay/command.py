@@ -1,18 +1,19 @@
 """`replay`: compare each incremental model, fed in batches, with its full build."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.analysis.changes.hooks import hooks
 from dbt_dex.analysis.comparison.compare import not_compared
 from dbt_dex.analysis.comparison.names import ColumnNames
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.positions import SourceLines, source_text
 from dbt_dex.commands.replay import findings
-from dbt_dex.commands.replay.player import BranchFails, Player
+from dbt_dex.commands.replay.feed import NoRows
+from dbt_dex.commands.replay.player import NOT_ITS_FAULT, BranchFails, Player
 from dbt_dex.commands.replay.scenarios import LATE_BY, Scenario, scenarios
 from dbt_dex.core.command import ALLOW_PRODUCTION
 from dbt_dex.core.errors import CompileError, QueryError
@@ -20,7 +21,7 @@ from dbt_dex.core.kinds import COUNT, FLAG
 from dbt_dex.core.lab import Lab, Laboratory, refuse_production
 from dbt_dex.core.phrases import plural, short_name
 from dbt_dex.core.progress import progress
-from dbt_dex.core.records import Block, Result
+from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import Meta, Setting
 from dbt_dex.core.store import Model, Store
@@ -39,28 +40,27 @@ REPLAY_ROWS = Setting(
     100_000,
     "The rows of a parent that are replayed, rounded up to whole keys.",
 )
-RUNS = 20
+RUNS = 30
 """About how often a replay reads a model's parents."""
-_WRITES = re.compile(r"(?is)\b(delete|update|insert|merge|truncate)\b.*\bthis\b|\(\s*this\b")
 
 
 @dataclass
 class Replayer:
+    """Replays models, and reports what it finds."""
+
     run: Run
     workspace: Workspace
     knowledge: Knowledge
     column_names: ColumnNames
     budget: Budget
 
-    def obstacle(self, node: Node) -> str | None:
+    def set_aside(self, node: Node) -> Model | None:
+        """The record of a model that is not to be replayed at all."""
         LATE_BY.of(node.raw)  # a wrong one is refused before any work
-        hooks = [*node.config.get("pre-hook", []), *node.config.get("post-hook", [])]
-        if node.config.get("full_refresh") is False or KEEPS_HISTORY.of(node.raw):
-            return "it keeps history on purpose"
-        if any(_WRITES.search(each["sql"]) for each in hooks if "grant" not in each["sql"].lower()):
-            return "a hook may change its rows, and no hook is run"
+        if KEEPS_HISTORY.of(node.raw):
+            return self.skip(_record(node), "unsupported", "it keeps history on purpose")
         if self.budget.is_limited and not self.budget.afford(node.id, RUNS * self._cells(node)):
-            return "it is over the budget"
+            return self.skip(_record(node), "budget", "it is over the budget")
         return None
 
     def _cells(self, node: Node) -> int:
@@ -71,10 +71,10 @@ class Replayer:
         )
 
     def looks_around(self, node: Node) -> bool:
-        """Whether its Jinja asks the warehouse, which makes dbt forget the others' tables."""
+        """Whether it has hooks or its Jinja asks the warehouse. dbt then forgets others' tables."""
         with suppress(CompileError):
-            self.knowledge.compiler.compile(node.id, True)
-            return bool(self.knowledge.compiler.reads(node.id))
+            self.knowledge.compiler.as_built(node.raw, {}, True)
+            return bool(hooks(node) or self.knowledge.compiler.reads(node.id))
         return True
 
     def replay(self, lab: Lab, node: Node, number: int) -> Model:
@@ -91,14 +91,23 @@ class Replayer:
                 finding["line"] = self._line(
                     player, player.feed.arrival.test if player.feed else None
                 )
+            except NoRows as error:
+                self.skip(record, "no_rows", str(error))
             except (NotUnderstood, CompileError) as error:
-                self.skip(record, str(error))
+                self.skip(record, "unsupported", str(error))
             except QueryError as error:
-                self.skip(record, f"it does not build on its parents ({error})")
+                if NOT_ITS_FAULT.search(str(error)):
+                    self.skip(record, "error", f"the warehouse would not run it ({error})")
+                else:
+                    obstacle: Obstacle = "unsupported" if hooks(node) else "error"
+                    self.skip(record, obstacle, f"it does not build on its parents ({error})")
             player.clear()
+        if record["reason"] == "it is over the budget":
+            self.run.not_checked(node.id, "budget", "it is over the budget")
         return record
 
-    def skip(self, record: Model, reason: str) -> Model:
+    def skip(self, record: Model, obstacle: Obstacle, reason: str) -> Model:
+        self.run.not_checked(record["node"], obstacle, reason)
         self.run.report(findings.MODEL_NOT_REPLAYED, record["node"], f"Not replayed: {reason}.")
         record.update(status="not_compared", reason=reason)
         return record
@@ -106,8 +115,10 @@ class Replayer:
     def _play(self, player: Player, record: Model) -> None:
         node, feed = player.node, player.prepare(self.run[REPLAY_ROWS])
         self.column_names.learn(node, player.lab.columns(player.name))
+        if not player.has_rows:
+            raise NoRows("a full build of it has no rows")
         played: dict[str, dict[str, Any]] = {}
-        for scenario in scenarios(node, feed):
+        for scenario in scenarios(node, feed, player.has_ages):
             if played.get(scenario.name, {}).get("status") != "different":
                 is_broken = any(each["severity"] == "error" for each in played.values())
                 is_said = scenario.severity != "info" or not is_broken
@@ -116,6 +127,10 @@ class Replayer:
         is_same = all(each["status"] != "different" for each in played.values())
         record.update(status="same" if is_same else "different", capped=feed.is_capped)
         record["reason"] = "on today's data" if is_same else None
+        if is_same and player.unstable:
+            count = plural(len(player.unstable), "column")
+            record["reason"] = f"on today's data, but for {count} in which two full builds differ"
+            self.run.notes.append(f"{node.name} is the same {record['reason']}.")
         if not (feed.arrival.is_key or self.column_names.may_hold_values(node)):
             parents = feed.reader.full.parents
             record["cursor"] = sorted(
@@ -132,8 +147,10 @@ class Replayer:
         try:
             found, repeated = player.play(scenario)
         except (BranchFails, QueryError) as error:
-            if scenario.severity == "error":
+            if scenario.severity == "error" or NOT_ITS_FAULT.search(str(error)):
                 raise
+            if isinstance(error, QueryError):  # no incremental run failed, so nothing is known
+                return record | {"reason": f"its rows could not be built ({error})"}
             record["reason"] = f"a run fails: {error}"
             text, cause = record["reason"], findings.Diagnosis(None)
         else:
@@ -150,7 +167,7 @@ class Replayer:
             findings.INCREMENTAL_DRIFT,
             player.node.id,
             f"When {scenario.about} ({scenario.name}), {text}.",
-            cause.fix,
+            scenario.fix or cause.fix,
             severity=scenario.severity,
         )
         finding["line"], finding["subject"] = self._line(player, cause.place), scenario.name
@@ -181,9 +198,9 @@ def run_replay(
     project, known = replayer.knowledge.project, len(run.findings)
     if nodes:
         refuse_production(replayer.workspace.target, run[ALLOW_PRODUCTION], "a replay")
-    reasons = {node.id: replayer.obstacle(node) for node in nodes}
-    models = [replayer.skip(_record(n), why) for n in nodes if (why := reasons[n.id])]
-    if ready := list(enumerate((node for node in nodes if not reasons[node.id]), 1)):
+    aside = {node.id: replayer.set_aside(node) for node in nodes}
+    models = [record for record in aside.values() if record]
+    if ready := list(enumerate((node for node in nodes if not aside[node.id]), 1)):
         with laboratory(run.notes) as lab:
 
             def work(entry: tuple[int, Node]) -> Model:
@@ -192,7 +209,8 @@ def run_replay(
 
             alone = [entry for entry in ready if replayer.looks_around(entry[1])]
             others = [entry for entry in ready if entry not in alone]
-            models += [*replayer.knowledge.reading.warehouse.each(work, others), *map(work, alone)]
+            for group in [others, *([entry] for entry in alone)]:
+                models += replayer.knowledge.reading.warehouse.each(work, group)
     models.sort(key=lambda model: model["node"])
     store.update("replay", project.nodes, project.stamped(models, run.findings[known:]))
     done = sum(model["status"] != "not_compared" for model in models)

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from sqlglot import exp
 
 from dbt_dex.analysis.declared import column_names
 from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.over import Over
+from dbt_dex.commands.replay.signs import ParentColumn
 from dbt_dex.commands.replay.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import LIST
 from dbt_dex.core.settings import Meta
+from dbt_dex.project.manifest import Node
 from dbt_dex.sql.facts import grouping
-from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.parse import NotUnderstood, stored_name
 from dbt_dex.sql.patching import is_clock
 from dbt_dex.sql.trail import Root, choices, outputs
 
@@ -21,12 +24,12 @@ CURSOR = Meta("cursor", LIST, "For `replay`: the `column` or `parent.column` tha
 THIS = "dex_input_999999"
 """The slot of the model's own table."""
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.EQ)
-_UPDATED = {"updated", "update", "modified", "changed", "edited", "lastmodifieddate", "modstamp"}
-_LOADED = {"loaded", "synced", "ingested", "extracted", "emitted", "batched"}
 
 
 @dataclass
 class Arrival:
+    """The order in which a model expects its parents' rows."""
+
     values: dict[str, exp.Expr] = field(default_factory=dict)
     """For each parent that is fed in batches, by slot: what orders its rows."""
     is_key: bool = False
@@ -41,6 +44,8 @@ class Arrival:
     """Whether its window moves without regard to what is loaded, so that no run may be missed."""
     waits: bool = False
     """Whether it loads a day only once that is over."""
+    cuts_periods: bool = False
+    """Whether its mark is finer than its period, so that an ordinary run falls inside one."""
 
 
 def _all_parts(node: exp.Expr) -> list[exp.Expr]:
@@ -49,16 +54,42 @@ def _all_parts(node: exp.Expr) -> list[exp.Expr]:
 
 @dataclass
 class ArrivalReader:
+    """Reads a model's full SQL beside its incremental branch."""
+
     knowledge: Knowledge
     full: Over
     branch: Over
     fetches: bool
-    """Whether the branch's literals may have been read from the warehouse."""
+    """Whether the branch's literals or variables may have been read from the warehouse."""
+    batched: list[str] | None
+    """Of a microbatch model, the slots of the parents that dbt filters by the batch."""
+
+    def __post_init__(self) -> None:
+        self.is_microbatch = self.batched is not None
+        self.columns_of = cache(self._columns_of)
+
+    def _columns_of(self, parent: Node) -> dict[str, ParentColumn]:
+        reading, found = self.knowledge.reading, []
+        for name, kind in self.knowledge.types(parent).items():
+            found.append(
+                ParentColumn(
+                    name=stored_name(name, self.knowledge.dialect),
+                    sql=reading.sql.quote(name),
+                    data_type=kind,
+                    family=reading.family(kind),
+                    role=reading.names.role(parent.name, name, kind),
+                    words=frozenset(reading.names.words(name)),
+                )
+            )
+        return {column.name: column for column in found}
+
+    def columns(self, slot: str) -> dict[str, ParentColumn]:
+        return self.columns_of(self.full.parents[slot][0])
 
     def read(self) -> Arrival:
         """Raises NotUnderstood."""
         node, found = self.full.node, Arrival()
-        if node.config.get("incremental_strategy") == "microbatch":
+        if self.is_microbatch:
             found = self._of_microbatch()
         else:
             self._read_branch(found)
@@ -74,12 +105,13 @@ class ArrivalReader:
 
     def _of_microbatch(self) -> Arrival:
         config, values = self.full.node.config, dict[str, exp.Expr]()
-        for slot, nodes in self.full.parents.items():
+        for slot in self.batched or []:
+            nodes = self.full.parents[slot]
             times = [str(n.config["event_time"]) for n in nodes if n.config.get("event_time")]
             if names := self.knowledge.spelled(nodes[0], [t.strip('"`') for t in times[:1]]):
                 values[slot] = exp.column(names[0], quoted=True)
         if not values:
-            raise NotUnderstood("no parent has an `event_time`, so each batch reads all rows")
+            raise NotUnderstood("dbt filters no parent by `event_time`, so a batch reads all rows")
         period = config["batch_size"]
         return Arrival(
             values, period=period, lookback=CursorSpan(config.get("lookback", 1), period)
@@ -104,15 +136,28 @@ class ArrivalReader:
             if not (values := self._over_parents(value)):
                 continue
             found.watched.update(trail.roots(value))
+            marks = self._marks(bound)
+            if marks and not any(is_clock(n) or isinstance(n, exp.Column) for n in marks):
+                raise NotUnderstood("a variable or the start of the run sets its window")
+            is_latest = any(is_clock(n) or isinstance(n, exp.Max) for n in marks)
+            found.cuts_periods |= not by_clock and (is_latest or not slots)
+            found.is_frequent |= any(map(is_clock, marks))
             found.is_frequent |= THIS not in slots and bool(slots or by_clock)
             found.test, found.lookback = (
                 found.test or test,
                 found.lookback or next(iter(spans), None),
             )
             for slot, each in values.items():
-                names = (column.name for column in each.find_all(exp.Column))
-                if slot not in found.values or any(map(self.is_moving, names)):
+                columns = (self.columns(slot).get(c.name) for c in each.find_all(exp.Column))
+                if slot not in found.values or any(c and c.is_named_moving for c in columns):
                     found.values[slot] = each
+
+    def _marks(self, bound: exp.Expr) -> list[exp.Expr]:
+        """All parts of the model's own columns that a bound takes its latest value from."""
+        trail = self.branch.trail
+        names = [name for slot, name in trail.copies(bound) if slot == THIS]
+        values = (value for name in names for value in outputs(self.full.query, name))
+        return [node for value in values for node in self.full.trail.walk(value, _all_parts)]
 
     def _bounds(self) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr, bool]]:
         """The branch's own comparisons of a parent's value, and whether each bounds it below."""
@@ -162,21 +207,11 @@ class ArrivalReader:
         return {slot: exp.column(name, quoted=True) for slot, name in copies}
 
     def family(self, root: Root) -> str:
-        if root[0] not in self.full.parents:
-            return "other"
-        types = self.knowledge.types(self.full.parents[root[0]][0])
-        kinds = {name.lower(): kind for name, kind in types.items()}
-        return self.knowledge.reading.family(kinds.get(root[1].lower(), ""))
+        column = self.columns(root[0]).get(root[1]) if root[0] in self.full.parents else None
+        return column.family if column else "other"
 
     def _is_timed(self, value: exp.Expr) -> bool:
         return any(self.family(r) in ("date", "timestamp") for r in self.branch.trail.roots(value))
-
-    def is_update_time(self, name: str) -> bool:
-        return not _UPDATED.isdisjoint(self.knowledge.reading.names.words(name))
-
-    def is_moving(self, name: str) -> bool:
-        """Whether a time is set anew when its row changes."""
-        return not (_UPDATED | _LOADED).isdisjoint(self.knowledge.reading.names.words(name))
 
     def _stated(self, text: str) -> tuple[str, exp.Expr]:
         node, (parent, _, name) = self.full.node, text.rpartition(".")
@@ -198,6 +233,17 @@ class ArrivalReader:
     @property
     def key_roots(self) -> list[Root]:
         return self.roots_of(column_names(self.full.node.config.get("unique_key")))
+
+    @property
+    def key_inputs(self) -> list[Root]:
+        """All that the `unique_key` is computed from, as by a hash."""
+        query = self.full.query
+        wanted = {name.lower() for name in column_names(self.full.node.config.get("unique_key"))}
+        values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
+        roots = dict.fromkeys(root for value in values for root in self.full.trail.roots(value))
+        return [
+            (s, name) for s, name in roots if s in self.full.parents and name in self.columns(s)
+        ]
 
     def _key(self) -> Root:
         """What the branch looks up in its own table, the unique key, or a parent's own key."""

@@ -29,8 +29,8 @@ INCREMENTAL_FAILS = Rule(
 MODEL_NOT_REPLAYED = Rule(
     "model_not_replayed",
     "info",
-    "The incremental model keeps history on purpose, is Python, has a hook that changes its rows,"
-    " or cannot be fed in batches. Silence says nothing about it.",
+    "The incremental model keeps history on purpose, is Python, needs a hook that writes outside"
+    " scratch space, or cannot be fed in batches. Silence says nothing about it.",
     "Review its incremental branch yourself.",
 )
 _FIXES = {
@@ -38,11 +38,19 @@ _FIXES = {
     " the time at which rows were loaded.",
     "updated_row": "Take the cursor from the time of the update, in every parent that changes, and"
     " let the merge update each such column.",
+    "uneven_pace": "Keep a mark for each parent or tenant; or look back as far as one can be"
+    " behind, with a `unique_key`.",
+    "deleted_row": "Take the cursor from a time that moves when a row is deleted, and let the merge"
+    " update the flag.",
+    "time_passes": "A row that is not read again keeps its old value. Compute this column in a view"
+    " downstream.",
     "empty_start": "`max()` of an empty table is null, so no row passes. Give it a `coalesce`.",
 }
 
 
 class Diagnosis(NamedTuple):
+    """The likely repair of a drift, and the SQL at fault."""
+
     fix: str | None
     place: exp.Expr | None = None
 

@@ -1,10 +1,13 @@
 """Run one model through its scenarios, with dbt's own materialization."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
+
+from sqlglot import exp
 
 from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.analysis.comparison.counts import Counter
@@ -13,14 +16,20 @@ from dbt_dex.analysis.knowledge import Knowledge
 from dbt_dex.analysis.over import Over
 from dbt_dex.analysis.reading import Rows
 from dbt_dex.commands.replay.cursor import THIS, ArrivalReader
-from dbt_dex.commands.replay.feed import Feed
-from dbt_dex.commands.replay.scenarios import Scenario, Step
-from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.lab import Increment, Lab, Place
+from dbt_dex.commands.replay.feed import Feed, Step
+from dbt_dex.commands.replay.rendering import Renderer
+from dbt_dex.commands.replay.scenarios import Scenario
+from dbt_dex.commands.replay.spans import period_start
+from dbt_dex.core.errors import CompileError, JinjaWrites, QueryError
+from dbt_dex.core.lab import Batch, Increment, Lab
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.relations import compiled_name
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.patching import is_clock, reads_clock, with_clock, with_stand_ins
-from dbt_dex.sql.trail import outputs
+from dbt_dex.sql.patching import is_clock, reads_clock, with_clock, with_stand_ins, with_time
+from dbt_dex.sql.trail import choices, outputs
+
+NOT_ITS_FAULT = re.compile("privilege|permission|denied|forbidden|memory|resource|interrupt|cancel")
+"""The kinds of error that say nothing about a model."""
 
 
 class BranchFails(Exception):
@@ -29,6 +38,8 @@ class BranchFails(Exception):
 
 @dataclass
 class Player:
+    """Plays one model's scenarios on the scratch table `name`."""
+
     knowledge: Knowledge
     lab: Lab
     node: Node
@@ -38,136 +49,193 @@ class Player:
         config = self.node.config
         self._comparer, self._reading = Comparer(self.knowledge.reading), self.knowledge.reading
         self._is_microbatch = config.get("incremental_strategy") == "microbatch"
-        stated = config.get("predicates") or config.get("incremental_predicates") or []
-        self._predicates: list[str] = [stated] if isinstance(stated, str) else stated
-        self._rendered: dict[tuple[object, ...], str] = {}
+        self._renderer = Renderer(self.knowledge, self.lab, self.node)
         self._fulls: dict[str, Rows] = {}
         self._tables = [self.name]
         self.unique_key = column_names(config.get("unique_key"))
         self.feed: Feed | None = None
+        self.unstable: list[str] = []
+        """The columns that were left out, since two full builds differ in them."""
 
     def prepare(self, cap: int) -> Feed:
         """Raises NotUnderstood, CompileError, QueryError or BranchFails."""
         knowledge, full = self.knowledge, self.knowledge.over(self.node)
-        sql = knowledge.compiler.compile(self.node.id)
-        self.lab.create(self.name, f"select * from (\n{sql}\n) dex_model limit 1", parts=[sql])
+        first = self._renderer.run(self.name, {}, False)
+        sample = f"select * from (\n{first.sql}\n) dex_model limit 1"
+        self._build(self.name, replace(first, sql=sample, after=[]))
         try:
-            self._reading.types(Rows.of("dex_branch", sql := self._render({}, True)))
+            self._renderer.refuse_writing_jinja(self.name)
+            later = self._renderer.run(self.name, {}, True)
+            if not later.has_hooks:
+                self._reading.types(Rows.of("dex_branch", later.sql))
         except (CompileError, QueryError) as error:
-            raise BranchFails(str(error)) from None
-        sql = knowledge.slotted(sql, full.parents)
+            raise self._failure(error) from None
+        sql = knowledge.slotted(later.sql, full.parents)
         own = {self.lab.relation(self.name): f"dex.{THIS}"}
         columns = full.columns | {THIS: list(self.lab.columns(self.name))}
         parents = full.parents | {THIS: [self.node]}
         branch = Over(
             self.node, with_stand_ins(sql, own, full.dialect), parents, columns, full.dialect
         )
-        reader = ArrivalReader(
-            knowledge, full, branch, "rows" in knowledge.compiler.reads(self.node.id)
-        )
+        fetches = "rows" in knowledge.compiler.reads(self.node.id) or later.has_hooks
+        batched = self._batched(full, first.sql) if self._is_microbatch else None
+        reader = ArrivalReader(knowledge, full, branch, fetches, batched)
         arrival = reader.read()
-        arrival.is_frequent |= any(reads_clock(each, full.dialect) for each in self._predicates)
+        others = [*later.predicates, *later.header, *later.before, *later.after]
+        arrival.is_frequent |= any(reads_clock(each, full.dialect) for each in others)
+        is_sealed = self.node.config.get("full_refresh") is False
+        if is_sealed and arrival.is_key and not self.unique_key:
+            raise NotUnderstood("it keeps history on purpose")
         self.feed = Feed(self.lab, self.name, reader, arrival)
-        self.feed.load(cap, self._is_microbatch)
+        self.feed.load(cap)
         if arrival.is_frequent and not self.feed.is_timed:
             raise NotUnderstood("its window moves, and its cursor is no date or time")
         return self.feed
+
+    def _batched(self, full: Over, plain: str) -> list[str]:
+        """The parents that dbt filters in a batch, which `ref().render()` prevents."""
+        now = datetime.now(UTC)
+        sql = self._renderer.run(self.name, {}, False, Batch(now, now)).sql
+        filters = {
+            slot: f"{compiled_name(nodes[0])} where " for slot, nodes in full.parents.items()
+        }
+        return [slot for slot, text in filters.items() if sql.count(text) > plain.count(text)]
+
+    def _failure(self, error: Exception) -> Exception:
+        """What it means that an incremental run raised this."""
+        if NOT_ITS_FAULT.search(str(error)):
+            return error
+        if isinstance(error, JinjaWrites) or str(error).startswith("refused"):
+            return NotUnderstood(f"its incremental branch cannot be run here: {error}")
+        if self._renderer.has_left_out_setting:
+            return NotUnderstood("its incremental run fails without a setting that a hook makes")
+        return BranchFails(str(error))
 
     def clear(self) -> None:
         for name in [*self._tables, *(self.feed.tables if self.feed else ())]:
             self.lab.drop(name)
 
-    def _render(self, places: Mapping[str, Place], is_later: bool) -> str:
-        compiler, key = self.knowledge.compiler, (is_later, *places)
-        if key not in self._rendered or compiler.reads(self.node.id):
-            own = {self.node.id: self.lab.place(self.name)}
-            self._rendered[key] = compiler.variant(self.node.raw, {**places, **own}, is_later)
-        return self._rendered[key]
+    def _build(self, name: str, run: Increment) -> None:
+        """A first run. It needs dbt's materialization only for its hooks."""
+        if run.has_hooks:
+            self.lab.materialize(self.node.id, name, run)
+        else:
+            self.lab.create(name, run.sql)
 
-    def _timed(self, sql: str, step: Step) -> str:
+    def _run(self, name: str, step: Step, is_later: bool, batch: Batch | None) -> Increment:
         """A window that goes by the clock is run at the time of its newest row."""
         assert self.feed
-        if not self.feed.arrival.is_frequent:
-            return sql
-        moment = self.feed.moment(step.rank)
+        run = self._renderer.run(name, self.feed.serve(step), is_later, batch)
+        if not self.feed.arrival.is_frequent and step.days_later is None:
+            return run
+        moment, dialect = self.feed.moment(step.rank), self.knowledge.dialect
         if self.feed.arrival.waits:
-            moment = moment.replace(hour=0, minute=0, second=0) + timedelta(1)
-        return with_clock(sql, moment + timedelta(seconds=1), self.knowledge.dialect, dates=True)
+            moment = period_start(moment, "day", 1)
+        moment += timedelta(step.days_later or 0, microseconds=1)
+        instant = exp.cast(exp.Literal.string(str(moment)), "timestamptz").sql(dialect)
+        return run.edited(
+            lambda sql: with_clock(with_time(sql, instant, dialect), moment, dialect, dates=True)
+        )
 
     def play(self, scenario: Scenario) -> tuple[Comparison, int]:
         """With the number of rows that the replay repeats. Raises QueryError or BranchFails."""
         assert self.feed
         self.lab.drop(self.name)
-        runs = (
-            run
-            for pair in zip([None, *scenario.steps], scenario.steps, strict=False)
-            for run in self._runs(*pair)
-        )
         is_later = False
-        for step, batch in runs:
-            if is_later and scenario.steps[0].rank and self._is_empty():
-                self.lab.drop(self.name)  # or else this would be `empty_start` by another name
-                is_later = False
-            try:
-                sql = self._render(self.feed.serve(step.where, step.updates), is_later)
-                predicates = [self._timed(each, step) for each in self._predicates]
-                run = Increment(self._timed(sql, step), is_later, predicates, batch)
-                self.lab.materialize(self.node.id, self.name, run)
-            except (QueryError, CompileError) as error:
-                raise BranchFails(str(error)) if is_later else QueryError(str(error)) from None
-            is_later = True
+        for before, step in zip([None, *scenario.steps], scenario.steps, strict=False):
+            self.feed.serve(step)  # whose failure is not the model's
+            batches = list(self._batches(before, step))
+            for batch in batches:
+                if is_later and scenario.steps[0].rank and self._is_empty(self.name):
+                    self.lab.drop(self.name)  # or else this would be `empty_start` by another name
+                    is_later = False
+                try:
+                    run = self._run(self.name, step, is_later, batch)
+                    run = replace(run, before=run.before if batch == batches[0] else [])
+                    run = replace(run, after=run.after if batch == batches[-1] else [])
+                    self.lab.materialize(self.node.id, self.name, run)
+                except (QueryError, CompileError) as error:
+                    raise self._failure(error) if is_later else QueryError(str(error)) from None
+                is_later = True
         return self._compare(scenario.steps[-1])
 
-    def _is_empty(self) -> bool:
-        first = f"select 1 as one from {self.lab.relation(self.name)} limit 1"
-        return not self._reading.query(first)
+    def _is_empty(self, name: str) -> bool:
+        return not self._reading.query(f"select 1 as one from {self.lab.relation(name)} limit 1")
 
-    def _runs(
-        self, before: Step | None, step: Step
-    ) -> Iterator[tuple[Step, tuple[datetime, datetime] | None]]:
+    def _batches(self, before: Step | None, step: Step) -> Iterator[Batch | None]:
         """A microbatch model runs once for each new period, and for those of its lookback."""
         assert self.feed
         if not self._is_microbatch:
-            yield step, None
+            yield None
             return
         size, back = self.node.config["batch_size"], self.node.config.get("lookback", 1)
-        since = before and before.rank and _period(self.feed.moment(before.rank), size, -back)
-        for period, rank in sorted({t.period: t.rank for t in reversed(self.feed.ticks)}.items()):
-            start = _period(self.feed.moment(rank), size, 0)
-            if rank <= step.rank and not (since and start < since):
-                rows = replace(step, where=f"{step.where} and dex_period = {period}")
-                yield rows, (start, _period(start, size, 1))
+        done = self._begun(before.rank if before else 0)
+        for start in self._begun(step.rank):
+            if not done or start >= period_start(done[-1], size, -back):
+                yield Batch(start, period_start(start, size, 1))
+
+    def _begun(self, rank: int) -> list[datetime]:
+        """The start of each batch that has a row up to this rank."""
+        assert self.feed
+        periods = (tick.period for tick in self.feed.ticks if tick.rank <= rank)
+        return self.feed.batches[: max(periods, default=0)]
 
     def full_build(self, step: Step, again: bool = False) -> Rows:
+        """Of a microbatch model, one batch that spans all that are replayed."""
         assert self.feed
-        if (key := f"{step.updates} {again}") not in self._fulls:
-            sql = self._render(self.feed.serve(step.where, step.updates), False)
-            self._tables.append(name := f"{self.name}_full{len(self._fulls)}")
-            self.lab.create(name, self._timed(sql, step))
+        if (key := f"{step.parents} {step.days_later} {again}") not in self._fulls:
+            self._tables.append(name := f"{self.name}_full{len(self._tables)}")
+            batch, starts = None, self.feed.batches
+            if self._is_microbatch:
+                batch = Batch(
+                    starts[0], period_start(starts[-1], self.node.config["batch_size"], 1)
+                )
+            self._build(name, self._run(name, step, False, batch))
             self._fulls[key] = Rows(self.lab.relation(name))
         return self._fulls[key]
 
+    @property
+    def has_rows(self) -> bool:
+        assert self.feed
+        full = self.full_build(Step(self.feed.ticks[-1].rank))
+        return bool(self._reading.query(f"select 1 as one from {full.name} limit 1"))
+
+    @cached_property
+    def _from_the_clock(self) -> dict[str, bool]:
+        """Each column that reads the clock, and whether it is an age: it reads a parent too."""
+        over, found = self.knowledge.over(self.node), {}
+        for name in over.query.named_selects:
+            for value in outputs(over.query, name):
+                parts = over.trail.walk(value, lambda node: list(node.iter_expressions()))
+                if any(map(is_clock, parts)):
+                    # `coalesce(updated_at, now())` is only the time of the load again.
+                    is_stamp = any(map(is_clock, over.trail.walk(value, choices)))
+                    found[name.lower()] = bool(over.trail.roots(value)) and not is_stamp
+        return found
+
+    @property
+    def has_ages(self) -> bool:
+        return any(self._from_the_clock.values())
+
     @cached_property
     def _terms(self) -> Terms:
-        over = self.knowledge.over(self.node)
-        timed = {
-            name.lower()
-            for name in over.query.named_selects
-            for value in outputs(over.query, name)
-            if any(map(is_clock, over.trail.walk(value, lambda n: list(n.iter_expressions()))))
-        }
         keys = [self.unique_key, *declared_grains(self.knowledge.project).get(self.node.id, [])]
         keys += self.knowledge.of(self.node).presumed.keys
-        left_out = [name for name in self.lab.columns(self.name) if name.lower() in timed]
+        left_out = [n for n in self.lab.columns(self.name) if n.lower() in self._from_the_clock]
         return Terms(self.node.name, lambda: keys, left_out=left_out, searches=False)
 
     def _compare(self, step: Step) -> tuple[Comparison, int]:
         full, replayed = self.full_build(step), Rows(self.lab.relation(self.name))
-        found = self._comparer.compare(full, replayed, self._terms)
+        terms = self._terms
+        if step.days_later is not None:
+            stamps = [name for name in terms.left_out if not self._from_the_clock[name.lower()]]
+            terms = replace(terms, left_out=stamps)
+        found = self._comparer.compare(full, replayed, terms)
         if found.differs and self._unstable is None:
             raise NotUnderstood("two full builds of it give different rows")
         if found.differs and self._unstable:
-            terms = replace(self._terms, left_out=[*self._terms.left_out, *self._unstable])
+            self.unstable = self._unstable
+            terms = replace(terms, left_out=[*terms.left_out, *self._unstable])
             found = self._comparer.compare(full, replayed, terms)
         if found.key or not found.counts.added:
             return found, 0
@@ -200,14 +268,3 @@ class Player:
         )
         found: Any = self._reading.query(f"select max(is_null), max(n) from ({groups}) dex_keys")[0]
         return bool(found[0]), (found[1] or 0) > 1
-
-
-def _period(moment: datetime, size: str, offset: int) -> datetime:
-    """The start of the hour, day, month or year that is so many on from this moment's."""
-    start = moment.replace(minute=0, second=0, microsecond=0)
-    if size in ("hour", "day"):
-        return (start if size == "hour" else start.replace(hour=0)) + timedelta(
-            **{f"{size}s": offset}
-        )
-    months = start.year * 12 + (start.month - 1 + offset if size == "month" else offset * 12)
-    return start.replace(year=months // 12, month=months % 12 + 1, day=1, hour=0)

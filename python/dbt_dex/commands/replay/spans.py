@@ -1,6 +1,7 @@
 """Lengths of time: `late_by`, and the lookback in a model's SQL."""
 
 import re
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -51,3 +52,25 @@ def shift(node: exp.Expr) -> CursorSpan | None:
         if isinstance(number, exp.Literal):
             return _span(f"{number.name.lstrip('-')} {node.text('unit')}")
     return None
+
+
+def period_start(moment: datetime, size: str, offset: int = 0) -> datetime:
+    """The start of the hour, day, month or year that is so many on from this moment's."""
+    start = moment.replace(minute=0, second=0, microsecond=0)
+    if size == "hour":
+        return start + timedelta(hours=offset)
+    if size == "day":
+        return start.replace(hour=0) + timedelta(offset)
+    months = start.year * 12 + (start.month - 1 + offset if size == "month" else offset * 12)
+    return start.replace(year=months // 12, month=months % 12 + 1, day=1, hour=0)
+
+
+def time_literal(moment: datetime, like: date, dialect: str | None) -> str:
+    """A moment in UTC as SQL, of the type that the driver gave the value `like`."""
+    if not isinstance(like, datetime):
+        text, kind = str(moment.date()), "date"
+    elif like.tzinfo:
+        text, kind = str(moment), "timestamptz"
+    else:
+        text, kind = str(moment.replace(tzinfo=None)), "timestamp"
+    return exp.cast(exp.Literal.string(text), kind).sql(dialect)

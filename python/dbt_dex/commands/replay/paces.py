@@ -1,0 +1,221 @@
+"""Parents, or tenants of one parent, that arrive at different paces.
+
+    where row_version > (select max(row_version) from this)
+
+If tenant A counts from 3,000 and tenant B from 5,000, B sets the mark and A's new rows are lost.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from dbt_dex.commands.replay.feed import Feed, Step
+from dbt_dex.commands.replay.signs import NUMBERS, ParentColumn
+
+MOST_TENANTS, MOST_COLUMNS = 1000, 8
+"""The values that a column of tenants may have, and the columns of a parent that are tried."""
+
+
+class Stream(NamedTuple):
+    """The ranks of the rows of one parent or one tenant."""
+
+    first: int
+    last: int
+    gap: int
+    """The longest from one of its rows to the next."""
+    ranks: int
+    rows: int
+    turns: int
+    """How often its cursor goes back, in the order of the rows' ids."""
+
+    def is_behind(self, newest: int) -> bool:
+        return self.first < self.last < newest - self.gap
+
+
+class Lag(NamedTuple):
+    """A run at which some rows have not arrived, though later ones of others have."""
+
+    step: Step
+    about: str
+    is_shown: bool
+    """Whether the project or its data shows that this happens."""
+
+
+@dataclass
+class Paces:
+    """The streams in which one model's rows arrive."""
+
+    feed: Feed
+
+    def __post_init__(self) -> None:
+        self._reader, self._arrival = self.feed.reader, self.feed.arrival
+        self._newest = self.feed.ticks[-1].rank
+        self._has_mark = not (
+            self._arrival.is_key or self._arrival.is_frequent or self._reader.is_microbatch
+        )
+
+    def _streams(self, slot: str, by: str = "", order: str = "dex_rank") -> list[Stream]:
+        part, group = (f"partition by {by} ", f" group by {by}") if by else ("", "")
+        rows = (
+            f"select *, dex_rank - lag(dex_rank) over ({part}order by dex_rank) as dex_gap,"
+            f" lag(dex_rank) over ({part}order by {order}) as dex_before"
+            f" from {self.feed.source(slot)} where dex_rank > 0"
+        )
+        found = self.feed.ask(
+            "select min(dex_rank), max(dex_rank), max(dex_gap), count(distinct dex_rank), count(*),"
+            f" sum(case when dex_before > dex_rank then 1 else 0 end) from ({rows}) dex_rows{group}"
+        )
+        return [Stream(*(int(number or 0) for number in row)) for row in found if row[0]]
+
+    @cached_property
+    def _parents(self) -> dict[str, Stream]:
+        slots = self._arrival.values if self._has_mark and len(self._arrival.values) > 1 else {}
+        return {slot: stream for slot in slots for stream in self._streams(slot)}
+
+    @cached_property
+    def _tenants(self) -> dict[str, tuple[ParentColumn, list[Stream]]]:
+        """For each parent, the column whose values the data shows to have cursors of their own."""
+        found = {}
+        for slot in self._arrival.values if self._has_mark else ():
+            key = self.feed.identity(slot)
+            is_counted = [column.family in NUMBERS for column in key] == [True]
+            order = key[0].sql if is_counted else "dex_rank"
+            candidates = self._candidates(slot)
+            for whole in self._streams(slot, order=order) if candidates else ():
+                for column in candidates:
+                    streams = self._streams(slot, column.sql, order)
+                    if slot not in found and self._are_apart(slot, column, streams, whole):
+                        found[slot] = column, streams
+        return found
+
+    def _candidates(self, slot: str) -> list[ParentColumn]:
+        columns = [
+            column
+            for column in self._reader.columns(slot).values()
+            if column.family in ("string", "integer", "decimal") and column.role != "measure"
+            if not column.is_state and (slot, column.name) not in self._arrival.watched
+        ]
+        if not columns:
+            return []
+        counts = ", ".join(f"count(distinct {column.sql})" for column in columns)
+        [[rows, *sizes]] = self.feed.ask(f"select count(*), {counts} from {self.feed.source(slot)}")
+        most = min(MOST_TENANTS, rows // 3)
+        few = [column for column, size in zip(columns, sizes, strict=True) if 1 < size <= most]
+        return sorted(few, key=lambda column: not column.names_a_stream)[:MOST_COLUMNS]
+
+    def _are_apart(
+        self, slot: str, column: ParentColumn, streams: list[Stream], whole: Stream
+    ) -> bool:
+        if not any(stream.is_behind(whole.last) for stream in streams):
+            return False
+        columns = self._reader.columns(slot)
+        cursors = [columns[n] for s, n in self._arrival.watched if s == slot and n in columns]
+        # An update takes a row out of order too, so then the column must also be named as a tenant.
+        may_be_tenant = column.names_a_stream or not any(c.is_time and c.moves for c in cursors)
+        if may_be_tenant and whole.turns and not any(stream.turns for stream in streams):
+            return True
+        if self.feed.is_timed or cursors == self.feed.identity(slot):
+            return False
+        counts_alone = all(each.ranks == each.rows for each in streams) and whole.ranks < whole.rows
+        ordered = sorted(streams)
+        have_own_ranges = all(a.last < b.first for a, b in pairwise(ordered))
+        return counts_alone or (have_own_ranges and column.names_a_stream)
+
+    @cached_property
+    def all_begun(self) -> int:
+        """The first rank at which each stream has a row, and so a mark of its own."""
+        tenants = (stream for _, streams in self._tenants.values() for stream in streams)
+        return max((stream.first for stream in [*self._parents.values(), *tenants]), default=0)
+
+    def lags(self, late: int | None) -> Iterator[Lag]:
+        """`late` is the earliest rank that may be late, if the model allows for some lateness."""
+        for slot, (column, streams) in self._tenants.items():
+            last = min(stream.last for stream in streams if stream.is_behind(self._newest))
+            name = self._reader.full.parents[slot][0].name
+            about = f"one `{column.name}` of {name} is behind the others, as its cursor is today"
+            is_last = f"max(dex_rank) over (partition by {column.sql}) = {last}"
+            held = f"select *, case when {is_last} then {last} else -1 end as dex_held"
+            names = ", ".join(each.sql for each in self._reader.columns(slot).values())
+            rows = f"({held} from {self.feed.source(slot)}) dex_rows"
+            select = f"select {names} from {rows} where dex_rank <> dex_held"
+            yield Lag(Step(self._newest, parents={slot: select}), about, True)
+        yield from self._of_parents(late)
+        yield from self._by_load_time()
+
+    def _of_parents(self, late: int | None) -> Iterator[Lag]:
+        is_stacked = bool(self._reader.full.query.find(exp.Union))
+        for slot, stream in self._parents.items():
+            others = [each for name, each in self._parents.items() if name != slot]
+            if not others:
+                continue
+            newest = max(each.last for each in others)
+            cut = min(stream.last, newest - 1)
+            if self._arrival.lookback and not stream.is_behind(newest):
+                cut = late or 0
+            if cut > stream.first:
+                # Parents that are loaded together share their cursors, and an archive has ended.
+                is_apart = stream.ranks < len(self.feed.ticks)
+                has_ended = self.feed.is_timed and all(stream.last < each.first for each in others)
+                step = Step(self._newest, parents={slot: self.feed.rows(slot, f"dex_rank < {cut}")})
+                about = f"{self._reader.full.parents[slot][0].name} is behind its other parents"
+                yield Lag(step, about, is_stacked and is_apart and not has_ended)
+
+    def _by_load_time(self) -> Iterator[Lag]:
+        """A run just before the load of the row that came latest, by the parents' own record."""
+        if self._arrival.is_key or self._arrival.is_frequent:
+            return
+        times = {
+            slot: column
+            for slot in self._reader.full.parents
+            for column in reversed(self._reader.columns(slot).values())
+            if column.is_load_time
+        }
+        fed = [slot for slot in self._arrival.values if slot in times]
+        if len(fed) < len(self._arrival.values):
+            return
+        loads = " union all ".join(
+            f"select {times[slot].sql} as dex_at, dex_rank from {self.feed.source(slot)}"
+            f" where dex_rank >= {self.feed.ticks[0].rank} and {times[slot].sql} is not null"
+            for slot in fed
+        )
+        each_load = "select dex_at, min(dex_rank) as low, max(dex_rank) as high"
+        frame = "order by dex_at rows between unbounded preceding and 1 preceding"
+        marks = (
+            f"select dex_at, low, max(high) over ({frame}) as mark"
+            f" from ({each_load} from ({loads}) dex_loads group by dex_at) dex_each"
+        )
+        worst = (
+            f"from ({marks}) dex_marks where mark > low order by mark - low desc, dex_at limit 1"
+        )
+        for [mark] in self.feed.ask(f"select mark {worst}"):
+            before = f"(select dex_at {worst})"
+            parents = {
+                slot: self.feed.rows(slot, f"coalesce({times[slot].sql} < {before}, true)")
+                for slot in fed
+            }
+            about = f"rows arrive in the order of `{times[fed[0]].name}`"
+            yield Lag(Step(int(mark), parents=parents), about, True)
+        for slot in (slot for slot in times if slot not in fed and self.feed.can_copy(slot)):
+            yield from self._joined_late(slot, times, loads)
+
+    def _joined_late(self, slot: str, times: dict[str, ParentColumn], loads: str) -> Iterator[Lag]:
+        """A run just before the last load of a parent that has no cursor."""
+        time, source = times[slot].sql, self.feed.source(slot)
+        last = f"(select max({time}) from {source})"
+        is_loaded_in_parts = f"(select min({time}) from {source}) < {last}"
+        [[mark]] = self.feed.ask(
+            f"select max(dex_rank) from ({loads}) dex_loads"
+            f" where dex_at < {last} and {is_loaded_in_parts}"
+        )
+        if mark:
+            parents = {
+                each: self.feed.rows(each, f"coalesce({times[each].sql} < {last}, true)")
+                for each in [*self._arrival.values, slot]
+            }
+            name = self._reader.full.parents[slot][0].name
+            about = f"{name} is loaded after its other parents, as `{times[slot].name}` shows"
+            yield Lag(Step(int(mark), parents=parents), about, True)
