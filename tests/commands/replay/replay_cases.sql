@@ -158,6 +158,11 @@ unique_key='ticket_id', post_hook="delete from {{ this }} where removed_at is no
 select ticket_id, removed_at, edited_at from {tickets}
 [[ where edited_at > (select max(edited_at) from {{ this }}) ]]
 
+-- appends_a_row_that_is_updated: updated_row
+
+select ticket_id, queue, edited_at from {tickets}
+[[ where edited_at > (select max(edited_at) from {{ this }}) ]]
+
 -- hashed_key_changes: updated_row
 unique_key='row_key'
 select md5(ticket_id || queue) as row_key, edited_at from {tickets}
@@ -167,3 +172,7 @@ select md5(ticket_id || queue) as row_key, edited_at from {tickets}
 unique_key='ticket_id'
 select ticket_id, opened_at from {tickets}
 [[ where opened_at >= (select max(opened_at) from {{ this }}) ]]
+
+-- one_mark_over_a_stacked_parent: uneven_pace
+unique_key=['kind', 'id']
+select * from {stacked} [[ where at_time >= (select max(at_time) from {{ this }}) ]]

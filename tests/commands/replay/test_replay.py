@@ -35,6 +35,9 @@ PARENTS = {
     "models/kept_tickets.sql": "{{ config(materialized='ephemeral') }}"
     "select ticket_id, edited_at from {{ ref('tickets') }} where removed_at is null",
     "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('events') }}",
+    "models/stacked.sql": "select 'user' as kind, user_id as id, created_at + interval '62 day' as at_time"
+    " from {{ ref('users') }} union all"
+    " select 'ticket', 100 + ticket_id, opened_at + interval '1 hour' from {{ ref('tickets') }}",
     "models/sources.yml": {
         "sources": [{"name": "raw", "schema": "main", "tables": [{"name": "events"}]}]
     },
@@ -98,7 +101,9 @@ def test_nothing_is_left_behind_and_no_value_is_shown(project, result):
         " where table_schema not in ('pg_catalog', 'information_schema')"
     )
     parents = ["events", "tickets", "users"]
-    assert sorted(tables) == [("main", f"{start}{n}") for start in ("all_", "") for n in parents]
+    assert set(tables) - {("main", "stacked")} == {
+        ("main", f"{s}{n}") for s in ("all_", "") for n in parents
+    }
     for value in ("zq7marker", "2024-03-07"):
         assert value not in result.out + result.err and value.encode() not in project.written()
 

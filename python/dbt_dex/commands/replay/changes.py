@@ -156,7 +156,15 @@ class _Parent:
         """Whether a change is a new row of the parent, which the model keeps as a new row too."""
         if self.reader.full.node.config.get("unique_key"):
             return not self.identity and any(column in self.key for column in self.moving)
-        return not self.identity or any("changed" in column.words for column in self.moving)
+        times = [column for column in self.moving if column.tells_of_updates]
+        if not (self.identity and times):
+            return not self.identity
+        # An update in place would have taken some row out of the order of the ids.
+        key, time = ", ".join(column.sql for column in self.identity), times[0].sql
+        rows = f"select {time}, lag({time}) over (order by {key}) as dex_before"
+        turns = f"({rows} from {self.feed.source(self.slot)}) dex_rows where dex_before > {time}"
+        is_ordered = not self.feed.ask(f"select 1 as one from {turns} limit 1")
+        return "changed" in times[0].words or (is_ordered and bool(set(times) & {*self.watched}))
 
     @cached_property
     def _update_time(self) -> ParentColumn | None:
@@ -215,10 +223,10 @@ class _Parent:
                 about += f", whose `{time.name}` it ignores"
             yield Change(self.slot, self._with_others(values), about, bool(time))
         plain = [column for column in free if not (column.is_id or column.is_time)]
-        if moved := [c for c in free if c in self.filters and (c in plain or c.is_time)]:
-            if moved := [c for c in moved if not c.is_time or self._is_null_tested(c)]:
-                about = f"a row of {name} leaves its filter on {_names(moved)}"
-                yield Change(self.slot, self._rotated(moved), about, bool(time), _LEFT_BEHIND)
+        waiting = [column for column in free if column.is_time and self._is_null_tested(column)]
+        if moved := [column for column in [*plain, *waiting] if column in self.filters]:
+            about = f"a row of {name} leaves its filter on {_names(moved)}"
+            yield Change(self.slot, self._rotated(moved), about, bool(time), _LEFT_BEHIND)
         parts = [column for column in free if column in self.key and self.identity]
         if parts := [column for column in parts if column in plain] or parts:
             about = f"{_names(parts)} changes in a row of {name}, and is part of its key"

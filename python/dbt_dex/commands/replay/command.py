@@ -1,7 +1,8 @@
 """`replay`: compare each incremental model, fed in batches, with its full build."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlglot import exp
@@ -25,6 +26,7 @@ from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import Meta, Setting
 from dbt_dex.core.store import Model, Store
+from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Selection
 from dbt_dex.project.manifest import Node
@@ -94,17 +96,26 @@ class Replayer:
             except NoRows as error:
                 self.skip(record, "no_rows", str(error))
             except (NotUnderstood, CompileError) as error:
-                self.skip(record, "unsupported", str(error))
+                self.skip(record, self._obstacle(node, error), str(error))
             except QueryError as error:
+                reason = f"it does not build on its parents ({error})"
                 if NOT_ITS_FAULT.search(str(error)):
-                    self.skip(record, "error", f"the warehouse would not run it ({error})")
-                else:
-                    obstacle: Obstacle = "unsupported" if hooks(node) else "error"
-                    self.skip(record, obstacle, f"it does not build on its parents ({error})")
+                    reason = f"the warehouse would not run it ({error})"
+                self.skip(record, self._obstacle(node, error), reason)
             player.clear()
         if record["reason"] == "it is over the budget":
             self.run.not_checked(node.id, "budget", "it is over the budget")
         return record
+
+    def _obstacle(self, node: Node, error: Exception) -> Obstacle:
+        if NOT_ITS_FAULT.search(str(error)):
+            return obstacle_of(error)
+        parents = (p for p in self.knowledge.parents(node) if p.materialized != "ephemeral")
+        if any(parent.id not in self.knowledge.built for parent in parents):
+            return "unbuilt"
+        if isinstance(error, NotUnderstood) or str(error).startswith(("on dbt 2", "refused")):
+            return "unsupported"
+        return "unsupported" if hooks(node) else "error"  # it may need one that was left out
 
     def skip(self, record: Model, obstacle: Obstacle, reason: str) -> Model:
         self.run.not_checked(record["node"], obstacle, reason)
@@ -119,10 +130,15 @@ class Replayer:
             raise NoRows("a full build of it has no rows")
         played: dict[str, dict[str, Any]] = {}
         for scenario in scenarios(node, feed, player.has_ages):
-            if played.get(scenario.name, {}).get("status") != "different":
-                is_broken = any(each["severity"] == "error" for each in played.values())
-                is_said = scenario.severity != "info" or not is_broken
-                played[scenario.name] = self._scenario(player, scenario, is_said)
+            if played.get(scenario.name, {}).get("status") == "different":
+                continue
+            is_broken = any(each["severity"] == "error" for each in played.values())
+            if is_broken and scenario.severity == "info":
+                scenario = replace(scenario, steps=[], about="the model already has an error")
+            elif self.column_names.may_hold_values(node):
+                scenario = replace(scenario, about=re.sub("`[^`]*`", "a column", scenario.about))
+            if scenario.steps or scenario.name not in played:
+                played[scenario.name] = self._scenario(player, scenario)
                 record["scenarios"] = list(played.values())
         is_same = all(each["status"] != "different" for each in played.values())
         record.update(status="same" if is_same else "different", capped=feed.is_capped)
@@ -139,7 +155,7 @@ class Replayer:
         if feed.is_capped:
             self.run.notes.append(f"{node.name} was replayed on its last `replay_rows` rows.")
 
-    def _scenario(self, player: Player, scenario: Scenario, is_said: bool) -> dict[str, Any]:
+    def _scenario(self, player: Player, scenario: Scenario) -> dict[str, Any]:
         record: dict[str, Any] = {"node": player.node.id, "name": scenario.name}
         record |= {**not_compared(scenario.about), "rows_repeated": None, "severity": None}
         if not scenario.steps:
@@ -150,7 +166,9 @@ class Replayer:
             if scenario.severity == "error" or NOT_ITS_FAULT.search(str(error)):
                 raise
             if isinstance(error, QueryError):  # no incremental run failed, so nothing is known
-                return record | {"reason": f"its rows could not be built ({error})"}
+                reason = f"its rows could not be built ({error})"
+                self.run.notes.append(f"{player.node.name} skipped `{scenario.name}`: {reason}.")
+                return record | {"reason": reason}
             record["reason"] = f"a run fails: {error}"
             text, cause = record["reason"], findings.Diagnosis(None)
         else:
@@ -161,8 +179,6 @@ class Replayer:
             self.column_names.clean([(player.node.id, record)])
             text = f"against a full build it has {findings.drift_text(record)}"
         record["severity"] = scenario.severity
-        if not is_said:
-            return record
         finding = self.run.report(
             findings.INCREMENTAL_DRIFT,
             player.node.id,

@@ -14,9 +14,11 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.lab import Place
+from dbt_dex.core.lab import Increment, Place
+from dbt_dex.sql.facts import cte_of
 from dbt_dex.sql.guard import require_select
-from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.sql.patching import patched
 
 _KEEPS_ROWS = re.compile(
     r"(?is)(grant|revoke|comment|analy[sz]e|vacuum|optimize|cluster|checkpoint|begin|commit|lock)\b"
@@ -26,7 +28,8 @@ _KEEPS_ROWS = re.compile(
     r"|(alter|modify)\s+(column\s+)?\S+\s+(un)?set\s+(not|masking|tag|options|statistics))\b"
 )
 _TIME_ZONE = re.compile(
-    r"(?i)(alter\s+session\s+)?set\s+(local\s+|session\s+)?(@@)?time[ _]?zone\s*(=|to)?\s*'[\w/+:-]+'"
+    r"(?i)(alter\s+session\s+)?set\s+(local\s+|session\s+)?(@@)?time[ _]?zone"
+    r"\s*(=|to)?\s*'[\w/+:-]+'"
 )
 _SETTING = re.compile(r"(?i)(set|reset|unset|pragma|load|install|use|alter\s+session)\b")
 _VARIABLES_BY_SET = ("snowflake", "bigquery")
@@ -156,7 +159,9 @@ def _target(tree: exp.Expr) -> exp.Table:
         raise UnsafeHook
     listed = tree.expressions if isinstance(tree, exp.TruncateTable) else tree.args.get("tables")
     targets = listed or [tree.this]
-    table = targets[0].find(exp.Table) if len(targets) == 1 and targets[0] else None
+    table: exp.Table | None = (
+        targets[0].find(exp.Table) if len(targets) == 1 and targets[0] else None
+    )
     if not table or tree.args.get("cascade") or tree.args.get("option"):
         raise UnsafeHook
     return table
@@ -172,3 +177,20 @@ def retargeted(sql: str, schema: str, alias: str, relation: str, name: str) -> s
     whole = rf"(?i)(?<![\w.]){database}{spelled(schema)}\.{spelled(alias)}(?![\w$])"
     sql = re.sub(whole, lambda _: relation, sql)
     return re.sub(rf"""(?i)(?<![\w."`]){spelled(alias)}(?=\.)""", lambda _: name, sql)
+
+
+def with_helpers_inlined(run: Increment, dialect: str | None) -> str:
+    """For analysis: the model's SQL, with the SELECT of each table that a hook makes for it."""
+    selects = {}
+    for text in [*run.before, *run.header]:
+        tree = sqlglot.parse_one(text, dialect=dialect)
+        if isinstance(tree, exp.Create) and tree.kind in ("TABLE", "VIEW") and tree.expression:
+            made = _target(tree)
+            selects[made.db.lower(), made.name.lower()] = tree.expression.unnest().sql(dialect)
+    patches = []
+    for table in parse(run.sql, dialect).find_all(exp.Table) if selects else ():
+        if (select := selects.get((table.db.lower(), table.name.lower()))) and not cte_of(table):
+            alias = "" if table.alias else table.this.sql(dialect)
+            start, end = table.parts[0].meta["start"], table.this.meta["end"] + 1
+            patches.append((start, end, f"({select}) {alias}"))
+    return patched(run.sql, patches)

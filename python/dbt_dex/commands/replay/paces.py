@@ -5,7 +5,8 @@
 If tenant A counts from 3,000 and tenant B from 5,000, B sets the mark and A's new rows are lost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +16,9 @@ from sqlglot import exp
 
 from dbt_dex.commands.replay.feed import Feed, Step
 from dbt_dex.commands.replay.signs import NUMBERS, ParentColumn
+from dbt_dex.core.errors import CompileError
+from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.trail import outputs
 
 MOST_TENANTS, MOST_COLUMNS = 1000, 8
 """The values that a column of tenants may have, and the columns of a parent that are tried."""
@@ -110,20 +114,38 @@ class Paces:
     def _are_apart(
         self, slot: str, column: ParentColumn, streams: list[Stream], whole: Stream
     ) -> bool:
-        if not any(stream.is_behind(whole.last) for stream in streams):
+        """Whether the groups of this column each have a cursor of their own."""
+        is_behind = any(stream.is_behind(whole.last) for stream in streams)
+        has_own_ticks = any(stream.ranks < whole.ranks for stream in streams)
+        if has_own_ticks and self._labels_a_union(slot, column):
+            return True
+        if not (is_behind or column.names_a_stream):
             return False
         columns = self._reader.columns(slot)
         cursors = [columns[n] for s, n in self._arrival.watched if s == slot and n in columns]
         # An update takes a row out of order too, so then the column must also be named as a tenant.
         may_be_tenant = column.names_a_stream or not any(c.is_time and c.moves for c in cursors)
-        if may_be_tenant and whole.turns and not any(stream.turns for stream in streams):
+        is_ordered_alone = whole.turns > 0 and not any(stream.turns for stream in streams)
+        if may_be_tenant and has_own_ticks and is_ordered_alone:
             return True
         if self.feed.is_timed or cursors == self.feed.identity(slot):
             return False
         counts_alone = all(each.ranks == each.rows for each in streams) and whole.ranks < whole.rows
-        ordered = sorted(streams)
-        have_own_ranges = all(a.last < b.first for a, b in pairwise(ordered))
+        have_own_ranges = all(a.last < b.first for a, b in pairwise(sorted(streams)))
         return counts_alone or (have_own_ranges and column.names_a_stream)
+
+    def _labels_a_union(self, slot: str, column: ParentColumn) -> bool:
+        """Whether the parent stacks other models, and writes into this column which is which."""
+        parent = self._reader.full.parents[slot][0]
+        if parent.kind == "model":
+            with suppress(NotUnderstood, CompileError):
+                over = self._reader.knowledge.over(parent)
+                values = outputs(over.query, column.name)
+                labels = [node for value in values for node in over.trail.walk(value, _uncast)]
+                is_computed = any(over.trail.root(node) for node in labels)
+                count = sum(isinstance(node, exp.Literal) for node in labels)
+                return len(over.parents) > 1 and count > 1 and not is_computed
+        return False
 
     @cached_property
     def all_begun(self) -> int:
@@ -134,32 +156,44 @@ class Paces:
     def lags(self, late: int | None) -> Iterator[Lag]:
         """`late` is the earliest rank that may be late, if the model allows for some lateness."""
         for slot, (column, streams) in self._tenants.items():
-            last = min(stream.last for stream in streams if stream.is_behind(self._newest))
-            name = self._reader.full.parents[slot][0].name
-            about = f"one `{column.name}` of {name} is behind the others, as its cursor is today"
-            is_last = f"max(dex_rank) over (partition by {column.sql}) = {last}"
-            held = f"select *, case when {is_last} then {last} else -1 end as dex_held"
-            names = ", ".join(each.sql for each in self._reader.columns(slot).values())
-            rows = f"({held} from {self.feed.source(slot)}) dex_rows"
-            select = f"select {names} from {rows} where dex_rank <> dex_held"
-            yield Lag(Step(self._newest, parents={slot: select}), about, True)
+            slowest = min(streams, key=lambda each: (not each.is_behind(self._newest), each.last))
+            if cut := self._cut(slowest, self._newest, late):
+                name = self._reader.full.parents[slot][0].name
+                about = f"one `{column.name}` of {name} is behind the others"
+                step = Step(self._newest, parents={slot: self._held(slot, column, slowest, cut)})
+                yield Lag(step, about, not self._has_ended(slowest, streams))
         yield from self._of_parents(late)
         yield from self._by_load_time()
+
+    def _cut(self, stream: Stream, newest: int, late: int | None) -> int | None:
+        """The first rank of a stream to hold back: as far behind as it is today, or may be."""
+        cut = min(stream.last, newest - 1)
+        if self._arrival.lookback and not stream.is_behind(newest):
+            cut = late or 0
+        return cut if cut > stream.first else None
+
+    def _has_ended(self, stream: Stream, streams: Iterable[Stream]) -> bool:
+        """Whether it is an archive, whose times all lie before those of the others."""
+        others = (each for each in streams if each is not stream)
+        return self.feed.is_timed and all(stream.last < each.first for each in others)
+
+    def _held(self, slot: str, column: ParentColumn, stream: Stream, cut: int) -> str:
+        """A parent without one tenant's last rows. Its ranks name the tenant, not its value."""
+        last = f"select *, max(dex_rank) over (partition by {column.sql}) as dex_last"
+        order = f"case when dex_last = {stream.last} then 0 else 1 end, {column.sql}"
+        numbered = f"select *, dense_rank() over (order by {order}) as dex_tenant"
+        rows = f"({numbered} from ({last} from {self.feed.source(slot)}) dex_lasts) dex_rows"
+        names = ", ".join(each.sql for each in self._reader.columns(slot).values())
+        return f"select {names} from {rows} where dex_tenant > 1 or dex_rank < {cut}"
 
     def _of_parents(self, late: int | None) -> Iterator[Lag]:
         is_stacked = bool(self._reader.full.query.find(exp.Union))
         for slot, stream in self._parents.items():
-            others = [each for name, each in self._parents.items() if name != slot]
-            if not others:
-                continue
-            newest = max(each.last for each in others)
-            cut = min(stream.last, newest - 1)
-            if self._arrival.lookback and not stream.is_behind(newest):
-                cut = late or 0
-            if cut > stream.first:
-                # Parents that are loaded together share their cursors, and an archive has ended.
+            newest = max((s.last for name, s in self._parents.items() if name != slot), default=0)
+            if cut := self._cut(stream, newest, late):
+                # Parents that are loaded together share their cursors.
                 is_apart = stream.ranks < len(self.feed.ticks)
-                has_ended = self.feed.is_timed and all(stream.last < each.first for each in others)
+                has_ended = self._has_ended(stream, self._parents.values())
                 step = Step(self._newest, parents={slot: self.feed.rows(slot, f"dex_rank < {cut}")})
                 about = f"{self._reader.full.parents[slot][0].name} is behind its other parents"
                 yield Lag(step, about, is_stacked and is_apart and not has_ended)
@@ -219,3 +253,7 @@ class Paces:
             name = self._reader.full.parents[slot][0].name
             about = f"{name} is loaded after its other parents, as `{times[slot].name}` shows"
             yield Lag(Step(int(mark), parents=parents), about, True)
+
+
+def _uncast(node: exp.Expr) -> list[exp.Expr]:
+    return [node.this] if isinstance(node, exp.Cast | exp.Paren) else []

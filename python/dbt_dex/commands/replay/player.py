@@ -17,6 +17,7 @@ from dbt_dex.analysis.over import Over
 from dbt_dex.analysis.reading import Rows
 from dbt_dex.commands.replay.cursor import THIS, ArrivalReader
 from dbt_dex.commands.replay.feed import Feed, Step
+from dbt_dex.commands.replay.hooks import with_helpers_inlined
 from dbt_dex.commands.replay.rendering import Renderer
 from dbt_dex.commands.replay.scenarios import Scenario
 from dbt_dex.commands.replay.spans import period_start
@@ -70,7 +71,7 @@ class Player:
                 self._reading.types(Rows.of("dex_branch", later.sql))
         except (CompileError, QueryError) as error:
             raise self._failure(error) from None
-        sql = knowledge.slotted(later.sql, full.parents)
+        sql = knowledge.slotted(with_helpers_inlined(later, full.dialect), full.parents)
         own = {self.lab.relation(self.name): f"dex.{THIS}"}
         columns = full.columns | {THIS: list(self.lab.columns(self.name))}
         parents = full.parents | {THIS: [self.node]}
@@ -84,7 +85,7 @@ class Player:
         others = [*later.predicates, *later.header, *later.before, *later.after]
         arrival.is_frequent |= any(reads_clock(each, full.dialect) for each in others)
         is_sealed = self.node.config.get("full_refresh") is False
-        if is_sealed and arrival.is_key and not self.unique_key:
+        if is_sealed and arrival.is_key and not (self.unique_key or THIS in branch.text):
             raise NotUnderstood("it keeps history on purpose")
         self.feed = Feed(self.lab, self.name, reader, arrival)
         self.feed.load(cap)
