@@ -118,7 +118,7 @@ select event_id, seen_at, rank() over (order by event_id) as place from {events}
 
 -- microbatch_with_a_whole_parent:
 incremental_strategy='microbatch', event_time='seen_at', batch_size='day', begin='2024-03-01', unique_key=('event_id' if target.type == 'postgres' else none)
-select e.event_id, e.seen_at, u.created_at from {events} e
+select e.event_id, e.seen_at, u.created_at from (select * from {events}) e
 join {{ ref('users').render() }} u on u.user_id = e.user_id
 
 -- predicate_names_this:

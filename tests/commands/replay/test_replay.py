@@ -210,7 +210,5 @@ def test_check_replays_what_a_change_reaches(tmp_path):
     assert {f["node"] for f in result.findings("incremental_drift")} == {
         "model.sample.edge_with_a_key"
     }
-    assert (
-        result.code == 1
-        and "Replayed 1 of 1" in project.cli("check", "--against", "main", format="text").out
-    )
+    text = project.cli("check", "--against", "main", format="text").out
+    assert result.code == 1 and "Replayed 1 of 1" in " ".join(text.split())
