@@ -162,7 +162,7 @@ def catalog(project):
 def outcome(branch):
     before = catalog(branch)
     found = branch.cli("diff", "--against", "main", "--show-sql", "--fail-on", "warn")
-    assert found.code == 1, found.err
+    assert found.code == 2 and "broken, in `diff`" in found.err, found.err
     assert catalog(branch) == before
     return found
 
