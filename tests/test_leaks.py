@@ -78,6 +78,8 @@ COPYING = {
     "models/texts.sql": model("table", "id, passport as code"),
     "models/below.sql": "select id, code::bigint as n from {{ ref('texts') }}",
     "models/digits.sql": "select id, replace(memo, '-', '')::bigint as n from {{ source('main', 'late') }}",
+    "models/vacant.sql": model("table", "id") + " where id < 0",
+    "models/stacked.sql": "select id from {{ ref('vacant') }} union all select id from " + SALES,
     "models/deleted.sql": model("table", "id, birth_date as day, points"),
     "snapshots/history.sql": SNAPSHOT.replace("DAY", "birth_date"),
 }
@@ -124,6 +126,7 @@ def test_no_range_shows_a_death_a_key_or_what_an_earlier_build_copied(edited):
     assert flags["session_key"]["pii"]["category"] == "credential"
     assert ranges(outcomes["check"], "edited") == {"id", "ratio"}
     assert ranges(outcomes["check"], "deleted") == {"id", "points"}
+    assert ranges(outcomes["check"], "stacked") == {"id"}
     assert ranges(outcomes["narrow"], "below") == {"id"}
     assert "edited.day" in outcomes["check"].notes
 

@@ -81,26 +81,29 @@ class Leftovers:
         reading, sql = self.reading, self.reading.sql
         produced = {name.lower(): (name, kind) for name, kind in reading.types(today).items()}
         columns = [column for column in columns if spot_name(column) in produced]
-        bounds, counts = list[str](), list[str]()
+        if not columns:
+            return set()
+        bounds, sizes, counts = list[str](), list[str](), list[str]()
         for number, column in enumerate(columns):
             name, kind = produced[spot_name(column)]
             form, matches = self._comparison(column["family"], reading.family(kind))
             old = form.format(f"dex_built.{sql.quote(column['name'])}")
             new = form.format(f"dex_today.{sql.quote(name)}")
+            sizes.append(f"count({old}) as size_{number}")
             for end in ("min", "max"):
                 bounds.append(f"{end}({old}) as {end}_{number}")
-                bound = f"dex_bounds.{end}_{number}"
-                test = f"{bound} is null or {matches.format(bound, new)}"
+                test = matches.format(f"dex_bounds.{end}_{number}", new)
                 counts.append(f"count(case when {test} then 1 end) as n{len(counts)}")
-        if not columns:
-            return set()
-        [found] = reading.query(
-            f"select {', '.join(counts)} from dex_today cross join"
-            f" (select {', '.join(bounds)} from {sql.relation(obj)} dex_built) dex_bounds",
+        built = f"from {sql.relation(obj)} dex_built"
+        [row] = reading.query(
+            f"select * from (select {', '.join(sizes)} {built}) dex_sizes cross join"
+            f" (select {', '.join(counts)} from dex_today cross join"
+            f" (select {', '.join(bounds)} {built}) dex_bounds) dex_counts",
             today,
         )
-        both = zip(columns, found[::2], found[1::2], strict=True)
-        return {spot_name(column) for column, low, high in both if low and high}
+        filled, found = row[: len(columns)], row[len(columns) :]
+        measured = zip(columns, filled, found[::2], found[1::2], strict=True)
+        return {spot_name(each) for each, size, low, high in measured if (low and high) or not size}
 
     def _comparison(self, built: str, produced: str) -> tuple[str, str]:
         """Templates for a comparable value, and for whether two are the same."""
