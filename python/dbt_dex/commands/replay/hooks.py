@@ -34,6 +34,10 @@ _TIME_ZONE = re.compile(
 _SETTING = re.compile(r"(?i)(set|reset|unset|pragma|load|install|use|alter\s+session)\b")
 _VARIABLES_BY_SET = ("snowflake", "bigquery")
 """Where a plain `set name = value` makes a variable, and changes no setting."""
+_BEFORE_TARGET = (
+    r"(?:(?:insert|create|drop|update|delete|merge|truncate|alter|into|from|or|replace|table|view"
+    r"|macro|function|if|not|exists)\s+)+"
+)
 _OBJECTS = ("TABLE", "VIEW", "MACRO", "FUNCTION")
 _CHANGES_ROWS = (exp.Delete, exp.Update, exp.Insert, exp.Merge, exp.TruncateTable)
 
@@ -54,7 +58,7 @@ class HookFilter:
     texts: list[str]
     """The SQL of the model and of its hooks."""
     has_left_out_setting: bool = False
-    _helpers: set[tuple[str, str]] = field(default_factory=set)
+    _helpers: set[str] = field(default_factory=set)
 
     def runnable(self, sql: str, table_exists: bool) -> list[str]:
         """Raises UnsafeHook."""
@@ -103,27 +107,29 @@ class HookFilter:
                 raise UnsafeHook
             return table_exists and self._reads_only(tree)
         if isinstance(tree, exp.Create) and not key[0] and tree.find(exp.TemporaryProperty):
-            self._helpers.add(key)
             return self._reads_only(tree)
         if isinstance(tree, exp.Drop) and not key[0]:
             return False  # each run has a new session, so no temporary table is left to drop
-        if key not in self._helpers and not self._is_read(key[1]):
+        if not self._is_read(key[1]):
             return False
-        if is_inside and isinstance(tree, exp.Create | exp.Drop) and not _is_parent(key[1]):
-            if isinstance(tree, exp.Create) and tree.args.get("exists"):
-                raise UnsafeHook  # it would carry rows from one scenario to the next
-            self._helpers.add(key)
-        if key not in self._helpers or (key[0] and not is_inside):
+        # A name with no schema may be a real table's, and a write to a view reaches its tables.
+        if not is_inside or _is_parent(key[1]):
+            raise UnsafeHook
+        if isinstance(tree, exp.Create) and _is_plain_table(tree):
+            self._helpers.add(key[1])
+        elif not isinstance(tree, exp.Drop) and not (
+            isinstance(tree, _CHANGES_ROWS) and key[1] in self._helpers
+        ):
             raise UnsafeHook
         return self._reads_only(tree)
 
     def _is_read(self, name: str) -> bool:
         """Whether the model names this object, or a statement that writes another one does."""
         word = rf"\b{re.escape(name)}\b"
-        writes_it = rf"(?i)(insert|create|drop|update|delete|truncate|alter)\b[^(]*?{word}"
+        writes_it = rf"(?i){_BEFORE_TARGET}\S*{word}"
         model, *others = self.texts
         statements = (text for other in others for text in self._statements(other))
-        readers = (t for t in statements if self.own["alias"] in t or not re.match(writes_it, t))
+        readers = (t for t in statements if not re.match(writes_it, t))
         return any(re.search(f"(?i){word}", text) for text in [model, *readers])
 
     def _sets_variable(self, tree: exp.Expr) -> bool:
@@ -144,6 +150,11 @@ class HookFilter:
                 except QueryError:
                     raise UnsafeHook from None
         return True
+
+
+def _is_plain_table(tree: exp.Create) -> bool:
+    """One that is made anew, so that it carries no rows over, and is tied to nothing outside."""
+    return tree.kind == "TABLE" and not (tree.args.get("exists") or tree.args.get("properties"))
 
 
 def _is_parent(name: str) -> bool:
