@@ -1,8 +1,6 @@
 {#- The gate to the warehouse. The Python layer replaces `_query` with one that parses the SQL. -#}
 
-{#- `parts`, if any, are small statements that between them hold all of `sql`. They recur, so a parser
-    can check each once in place of the whole. -#}
-{% macro _query(sql, parts=[]) %}
+{% macro _query(sql) %}
   {% do dex._refuse_writes(sql) %}
   {# dbt 2 keeps no transaction open between statements. #}
   {% set begin = not dex._is_dbt_2() and dex._warehouse().read_only %}
@@ -41,12 +39,11 @@
 {#- Measure {name: SQL aggregate} over `source` in one statement, and return {name: result}. -#}
 {% macro _measure(aggregates, source) %}
   {% if not aggregates %}{% do return({}) %}{% endif %}
-  {% set items, parts = [], ['select 1 from ' ~ source] %}
+  {% set items = [] %}
   {% for expression in aggregates.values() %}
     {% do items.append(expression ~ ' as m' ~ loop.index) %}
-    {% do parts.append('select ' ~ expression ~ ' as m') %}
   {% endfor %}
-  {% set row = dex._query('select ' ~ items | join(',\n  ') ~ '\nfrom ' ~ source, parts)[0] %}
+  {% set row = dex._query('select ' ~ items | join(',\n  ') ~ '\nfrom ' ~ source)[0] %}
   {% do return(dict(zip(aggregates, row))) %}
 {% endmacro %}
 

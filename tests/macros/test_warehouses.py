@@ -86,7 +86,7 @@ class Recorder:
     def each(self, work, items):
         return list(map(work, items))
 
-    def query(self, sql, parts=()):
+    def query(self, sql):
         require_select(sql, self.dialect)
         self.dex._refuse_writes(sql)
         self.statements.append(sql)

@@ -42,12 +42,11 @@ class Reading:
         self.type_of = self.sql.fragment("type_of")
 
     def query(self, select: str, *reading: Rows) -> list[list[Any]]:
-        parts = [*_merged(reading).values(), select]
-        return self.warehouse.query(statement(select, *reading), parts)
+        return self.warehouse.query(statement(select, *reading))
 
     def _types(self, rows: Rows) -> dict[str, str]:
         select = f"select * from {rows.name} where 1 = 0"
-        found = self.warehouse.describe(statement(select, rows), [*rows.ctes.values(), select])
+        found = self.warehouse.describe(statement(select, rows))
         if not self.type_of:
             return found
         # Columns go by their place, since a name may be a value that no log may hold.

@@ -1,7 +1,7 @@
 """Scratch space in the warehouse, and two engines that try a variant of a model there."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -36,8 +36,6 @@ class Trial:
     """The models between this one and its `later` tests, which are inlined into them."""
     later: list[str] = field(default_factory=list)
     """The data tests downstream. They need not run once another test has failed."""
-    parts: Sequence[str] = ()
-    """As in `Warehouse.query`."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +86,8 @@ class Lab(Protocol):
     def relation(self, name: str) -> str:
         """The SQL name of a scratch table."""
 
-    def create(
-        self, name: str, sql: str, timeout: float | None = None, parts: Sequence[str] = ()
-    ) -> None:
-        """Raises QueryError, or TimeoutError. `parts` are as in `Warehouse.query`."""
+    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
+        """Raises QueryError, or TimeoutError."""
 
     def load_seed(self, name: str, entry: Mapping[str, Any], text: str) -> None:
         """Load CSV as dbt would for this seed of a manifest. Raises QueryError."""

@@ -17,16 +17,13 @@ class Warehouse(Protocol):
     dialect: str | None
     """The name of the SQL dialect in sqlglot."""
 
-    def query(self, sql: str, parts: Sequence[str] = ()) -> list[list[Any]]:
-        """Run one read-only SELECT. Raises QueryError when it fails.
+    def query(self, sql: str) -> list[list[Any]]:
+        """Run one read-only SELECT. Raises QueryError when it fails."""
 
-        `parts` are recurring statements that hold all of `sql`, and pass the gate in its place.
-        """
-
-    def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
+    def describe(self, sql: str) -> dict[str, str]:
         """A query's column names and types, as the driver gives them. Raises QueryError."""
 
-    def invented(self, sql: str, parts: Sequence[str]) -> tuple[list[str], list[Sequence[Any]]]:
+    def invented(self, sql: str) -> tuple[list[str], list[Sequence[Any]]]:
         """The names and rows of a query over invented rows. Raises QueryError or TimeoutError."""
 
     def withhold(self, texts: Iterable[str]) -> None:

@@ -54,7 +54,7 @@ class Sieve:
         statement = f"with dex_samples as ({sized}),\ndex_keys as ({_union(held)})\n{select}"
         with self.run.within_cap("the search for joins by their values"):
             with suppress(QueryError):
-                found = self.warehouse.query(statement, [*samples, *held, select])
+                found = self.warehouse.query(statement)
                 return [(fields[f], keys[k], float(length)) for f, k, length in sorted(found)]
             self.run.notes.append(
                 f"The values of {len(fields)} columns could not be searched for joins."

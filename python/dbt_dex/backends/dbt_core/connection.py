@@ -38,7 +38,7 @@ class Connection:
         self._cap = MemoryCap(self._send)
         self.dialect: str | None = traits["dialect"]
 
-    def query(self, sql: str, parts: Sequence[str] = ()) -> list[list[Any]]:
+    def query(self, sql: str) -> list[list[Any]]:
         require_select(sql, self.dialect)
         capped = self._cap.held
         try:
@@ -49,7 +49,7 @@ class Connection:
         self._cap.lift()
         return self._transact(sql, self.traits["read_only"], "rollback")
 
-    def describe(self, sql: str, parts: Sequence[str]) -> dict[str, str]:
+    def describe(self, sql: str) -> dict[str, str]:
         require_select(sql, self.dialect)
         with self.through_dbt():
             if self.dialect == "duckdb":  # whose adapter lists a struct field by field
@@ -99,7 +99,7 @@ class Connection:
 
         return self.each(ask, selects) if selects else []
 
-    def invented(self, sql: str, parts: Sequence[str]) -> tuple[list[str], list[Sequence[Any]]]:
+    def invented(self, sql: str) -> tuple[list[str], list[Sequence[Any]]]:
         """Such queries come by the thousand, and are not logged."""
         require_select(sql, self.dialect)
         with self.deadline(FIXTURE_SECONDS):
@@ -109,11 +109,6 @@ class Connection:
     def write(self, sql: str, scratch_schema: str) -> None:
         require_scratch(sql, scratch_schema, self.dialect)
         self._transact(sql, self.traits["read_only"] and "begin", "commit")
-
-    def create(self, start: str, select: str, scratch_schema: str, parts: Sequence[str]) -> None:
-        """`start` is a statement that lacks only its SELECT."""
-        sql = f"{start} (\n{select}\n)"
-        self.write(sql, scratch_schema)
 
     def _transact(
         self, sql: str, begin: str | None, end: str, headed: bool = False

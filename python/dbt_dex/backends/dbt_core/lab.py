@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import cached_property
@@ -60,12 +60,9 @@ class DbtLab:
     def relation(self, name: str) -> str:
         return str(self._table(name))
 
-    def create(
-        self, name: str, sql: str, timeout: float | None = None, parts: Sequence[str] = ()
-    ) -> None:
-        start = f"{self._create(self.relation(name))} as"
+    def create(self, name: str, sql: str, timeout: float | None = None) -> None:
         with self._connection.deadline(timeout):
-            self._connection.create(start, sql, self._schema, parts)
+            self._write(f"{self._create(self.relation(name))} as (\n{sql}\n)")
 
     def _create(self, table: str) -> str:
         return str(self._connection.traits["scratch_table"].format(table))
@@ -119,8 +116,7 @@ class DbtLab:
         self._connection.write(sql, self._schema)
 
     def columns(self, name: str) -> dict[str, str]:
-        select = f"select * from {self.relation(name)} where 1 = 0"
-        return self._connection.describe(select, [select])
+        return self._connection.describe(f"select * from {self.relation(name)} where 1 = 0")
 
     def unit_sql(self, test: str) -> str:
         return self._units.sql(test)
@@ -190,7 +186,7 @@ class DbtLab:
 
         try:
             if trial is not baseline:
-                self.create(trial.name, trial.sql, trial.timeout, trial.parts)
+                self.create(trial.name, trial.sql, trial.timeout)
             results |= {key: self._data_test(trial, baseline, key) for key in trial.tests}
             for key in trial.units:
                 if len(trial.units) > FEW_UNIT_TESTS and is_killed():
@@ -214,7 +210,7 @@ class DbtLab:
         try:
             with self._connection.deadline(trial.timeout):
                 own = sql.replace(baseline.name, trial.name)
-                [(_, warn, fail)] = self._connection.query(own, [sql])
+                [(_, warn, fail)] = self._connection.query(own)
         except (QueryError, ValueError):
             return "error"
         if warn is None or fail is None:
@@ -228,6 +224,7 @@ class DbtLab:
         test = self._clones.unit_test(trial, key)
         runner = private.TestRunner(self._config, self._adapter, test, 1, 1)
         try:
+            require_select(trial.units[key], self._connection.dialect)
             _, result = runner.execute_unit_test(test, self._clones.manifest)
             return "fail" if result.should_error else "pass"
         except Exception:  # dbt's runner, too, makes an error of whatever a test raises
@@ -240,6 +237,7 @@ class DbtLab:
     def _contract(self, trial: Trial, context: Any, columns: str | None) -> str:
         name = f"{trial.name}_{CONTRACT}"
         try:
+            require_select(trial.sql, self._connection.dialect)
             context["get_assert_columns_equivalent"](trial.sql)
             if columns:
                 rows = context["get_select_subquery"](f"select * from {self.relation(trial.name)}")

@@ -174,9 +174,7 @@ class Versions:
         if version.table or not (lab := self.lab()):
             return version
         select, name = f"select * from {version.rows.name}", self._name()
-        lab.create(
-            name, statement(select, version.rows), parts=[*version.rows.ctes.values(), select]
-        )
+        lab.create(name, statement(select, version.rows))
         table = StoredParent(lab.relation(name), lab.place(name))
         return replace(version, rows=Rows(table.relation), work=0, table=table)
 

@@ -1,6 +1,6 @@
 """Compare two sets of rows as multisets of row fingerprints, inside the warehouse."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dbt_dex.analysis.comparison.values import exact_value
@@ -47,15 +47,13 @@ class Fingerprints:
         """`rows` is what may follow FROM."""
         return f"select {self._whole} from (select {self._values} from {rows}) dex_values"
 
-    def compare(
-        self, warehouse: Warehouse, kept: str, rows: str, parts: Sequence[str] = ()
-    ) -> Fingerprinted:
-        """`kept` is a table of the model's fingerprints. `parts` vouch for any query in `rows`."""
+    def compare(self, warehouse: Warehouse, kept: str, rows: str) -> Fingerprinted:
+        """`kept` is a table of the model's fingerprints."""
         sides = f"select {self._names}, 1 as a, 0 as b from {kept}"
         sides += f" union all select {self._names}, 0 as a, 1 as b from (\n{{}}\n) dex_other"
         tally = _TALLY.format(self._names)
         whole = f"with dex_rows as (\n  {sides.replace('{}', self.of(rows))}\n)\n{tally}"
-        [row] = warehouse.query(whole, [self.of("t"), tally, *parts])
+        [row] = warehouse.query(whole)
         return Fingerprinted._make(int(count or 0) for count in row)
 
 

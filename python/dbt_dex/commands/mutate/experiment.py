@@ -1,7 +1,6 @@
 """Try mutants beside their unmutated model, and turn what happens into verdicts."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -96,7 +95,7 @@ class Experiment:
             timeout = max(self.run[MUTANT_TIMEOUT], 10 * (time.monotonic() - started))
             settings = {"timeout": timeout} | self._tests(node)
             baseline = subject.trial(self.lab, name, subject.full, None, **settings)
-            self.lab.create(name, baseline.sql, None, baseline.parts)
+            self.lab.create(name, baseline.sql)
         except QueryError as error:
             subject.has_failed = True
             subject.record["not_mutated"] = (
@@ -150,15 +149,11 @@ class Experiment:
 
     def _keep_prints(self, prints: Fingerprints, name: str) -> None:
         with self.warehouse.unlogged():  # a pivot names its columns after values
-            self.lab.create(
-                f"{name}_rows", prints.of(self.lab.relation(name)), None, [prints.of("t")]
-            )
+            self.lab.create(f"{name}_rows", prints.of(self.lab.relation(name)))
 
-    def _compared(
-        self, prints: Fingerprints, name: str, rows: str, parts: Sequence[str] = ()
-    ) -> Fingerprinted:
+    def _compared(self, prints: Fingerprints, name: str, rows: str) -> Fingerprinted:
         with self.warehouse.unlogged():
-            return prints.compare(self.warehouse, self.lab.relation(f"{name}_rows"), rows, parts)
+            return prints.compare(self.warehouse, self.lab.relation(f"{name}_rows"), rows)
 
     def _choose_engine(self, group: Group) -> None:
         asked = self.run[ENGINE] == "build"
@@ -196,7 +191,7 @@ class Experiment:
         try:
             with self.warehouse.deadline(trial.timeout):
                 rows = f"(\n{trial.sql}\n) dex_mutant"
-                found = self._compared(group.prints, group.baseline.name, rows, trial.parts)
+                found = self._compared(group.prints, group.baseline.name, rows)
         except TimeoutError:
             self._settle(group, mutant, {"status": "timeout"})
         except QueryError:  # its table says whose fault that is

@@ -103,7 +103,7 @@ class Subject:
                 units[key] = unit.sql
             elif counterpart := unit.counterpart(mutant.defect, variant):
                 units[key] = unit.mutated(counterpart)
-        return Trial(name, self.node.id, sql, units=units, parts=[variant.sql], **rest)
+        return Trial(name, self.node.id, sql, units=units, **rest)
 
     def load_units(self, project: Project, lab: Lab) -> None:
         for test in project.children[self.node.id]:

@@ -37,7 +37,7 @@ from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import NotUnderstood, cte_name, inlined_model, parse, relation_key
-from dbt_dex.sql.probes import Counts, ctes_sql, probe_sql
+from dbt_dex.sql.probes import Counts, probe_sql
 
 ROW_TOLERANCE = Setting(
     "row_tolerance",
@@ -240,7 +240,7 @@ class ModelCheck:
             sql = probe_sql(self.query, joins, self.warehouse.dialect)
             return {
                 joins[int(number)]: Counts._make(n if n is None else int(n) for n in counts)
-                for number, *counts in self._send(sql)
+                for number, *counts in self.warehouse.query(sql)
             }
         except QueryError as error:
             if len(joins) == 1:
@@ -286,18 +286,9 @@ class ModelCheck:
         elif self.spare_probes == 0 and not self._afford(1):
             raise Unproven(_RAN_OUT)
         try:
-            return self._send(sql)[0]
+            return self.warehouse.query(sql)[0]
         except QueryError as error:
             raise Unproven(f"{_FAILED}: {error}") from None
-
-    @cached_property
-    def _ctes(self) -> str:
-        return ctes_sql(self.query, self.warehouse.dialect)
-
-    def _send(self, sql: str) -> list[list[Any]]:
-        """Most probes start with the model's CTEs, which the gate then reads once."""
-        rest = sql.removeprefix(self._ctes)
-        return self.warehouse.query(sql, [f"{self._ctes}select 1", rest] if rest != sql else ())
 
     def _grain_breaks(self, grain: list[str]) -> bool:
         names = [self.sql.quote(n) for n in self.query.named_selects if n.lower() in grain]

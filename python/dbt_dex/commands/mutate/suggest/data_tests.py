@@ -79,7 +79,7 @@ class DataTests:
     def _ask(self, select: str, sql: str, model: str) -> list[Any]:
         with suppress(QueryError):
             whole = f"with {MODEL} as (\n{sql}\n)\n{select}"
-            return self.knowledge.reading.warehouse.query(whole, [model, select])[0]
+            return self.knowledge.reading.warehouse.query(whole)[0]
         return []
 
     def _proposals(self, subject: Subject, over: Over) -> Iterator[Proposal]:
