@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness import Project
+from harness import Outcome, Project
 
 DATA = """
 create table orders as select i as order_id, i % 12 as customer_id, i * 10 as amount,
@@ -242,7 +242,9 @@ def test_no_value_leaves(branch, outcome):
 
 
 def test_a_manifest_of_dbt_is_a_baseline_too(branch, outcome):
-    found = by_name(branch.operation("diff", state="target/state"))
+    # A model cannot be run, so the operation fails, and dbt's own text follows the envelope.
+    envelope = branch.operation("diff", state="target/state").out.splitlines()[0]
+    found = by_name(Outcome(1, envelope))
     fields = ("status", "rows_added", "rows_removed", "rows_changed")
     assert {n: [m[f] for f in fields] for n, m in found.items()} == {
         n: [m[f] for f in fields] for n, m in by_name(outcome).items()

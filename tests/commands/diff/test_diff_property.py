@@ -101,7 +101,8 @@ def test_every_count_equals_that_of_two_builds(tmp_path, engine, seed):
 
     found = {m["node"].split(".")[2]: m for m in project.cli("diff").data["models"]}
     project.build("--target", "other")
-    assert {m["status"] for m in found.values()} == {"same", "different"}
+    assert {m["status"] for m in found.values()} >= {"same", "different"}
+    assert all("no rows" in m["reason"] for m in found.values() if m["status"] == "not_compared")
     for name in (f"{name}{n}" for name in MODELS for n in range(FAMILIES)):
         model = found.get(name, {"key": None, "status": "same"})
         expected, columns = counts(project, name, model["key"])

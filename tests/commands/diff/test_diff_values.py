@@ -17,6 +17,11 @@ INCREMENTAL = (
     f" from {LOTS} {{% if is_incremental() %}}"
     " where lot_id > (select max(lot_id) from {{ this }}) {% endif %}"
 )
+BALANCES = (
+    "{{ config(materialized='incremental') }} select lot_id, price"
+    f" {{{{ '+ 0.1 - price - 0.1' if is_incremental() else '- price' }}}} as rest from {LOTS}"
+    " {% if is_incremental() %} where lot_id > (select max(lot_id) from {{ this }}) {% endif %}"
+)
 
 
 def value(old, new, status):
@@ -67,6 +72,7 @@ ON_DUCKDB = {
     "deep_case": value(
         *(f"[{{'p': price, 'b': {b} BLIND}}]" for b in ("bin", "lower(bin)")), "different"
     ),
+    "balances": (BALANCES, BALANCES, "unaffected"),
     "tagged": (INCREMENTAL, INCREMENTAL, "unaffected"),
 }
 
@@ -133,10 +139,12 @@ def test_a_plain_manifest_does_not_hide_a_seeds_last_space(project):
     assert seed["status"] == "different"
 
 
-def test_replay_and_mutate_compare_nested_values(engine, project):
+def test_replay_and_mutate_compare_values_in_the_same_way(engine, project):
     if engine != "duckdb":
         pytest.skip("The model is written with DuckDB's structs.")
-    [replayed] = project.cli("replay", "--select", "tagged").data["models"]
-    assert replayed["scenarios"][0]["status"] == "same", replayed
+    replayed = project.cli("replay", "--select", "balances tagged").data["models"]
+    played = {model["node"].split(".")[2]: model for model in replayed}
+    assert played["tagged"]["scenarios"][0]["status"] == "same"
+    assert {each["severity"] for each in played["balances"]["scenarios"]} == {None, "info"}
     [mutated] = project.cli("mutate", "--select", "deep_id").data["models"]
     assert "distinguishable" in {mutant["equivalence"] for mutant in mutated["mutants"]}

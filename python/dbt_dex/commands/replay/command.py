@@ -175,6 +175,8 @@ class Replayer:
             record |= found.record() | {"rows_repeated": repeated}
             if not found.differs:
                 return record | {"columns": []}
+            if found.may_be_rounding:
+                scenario = replace(scenario, severity="info")
             cause = findings.diagnose(player, record)
             self.column_names.clean([(player.node.id, record)])
             text = f"against a full build it has {findings.drift_text(record)}"
