@@ -219,6 +219,7 @@ def test_nor_once_the_model_has_stopped_pivoting(pivoting):
         "plan": pivoting.cli("plan", "--state", "before"),
         "lineage": pivoting.cli("lineage", "--query"),
         "diff": pivoting.cli("diff", "--state", "before", "--show-sql"),
+        "mutate": pivoting.cli("mutate", "--select", "doubled"),
         "rows": pivoting.cli("rows"),
         "check": pivoting.cli("check", "--against", "main"),
         "drift": pivoting.cli("drift"),
@@ -226,6 +227,7 @@ def test_nor_once_the_model_has_stopped_pivoting(pivoting):
         "jinja": pivoting.operation("profile", python=False),
     }
     assert leaked(pivoting, outcomes, ["zq_", "zq "]) == []
+    assert outcomes["mutate"].data["models"][0]["mutants"]
     [wide] = (m for m in outcomes["diff"].data["models"] if m["node"].endswith(".wide"))
     assert {c["name"] for c in wide["columns"]} == {"?1", "?2", "?3", "total"}
     assert any("?" in f["message"] + str(f["column"]) for f in outcomes["plan"].json["findings"])

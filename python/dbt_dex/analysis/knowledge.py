@@ -11,12 +11,15 @@ from sqlglot import exp
 from dbt_dex.analysis.declared import column_names, declared_grains
 from dbt_dex.analysis.over import Over, slot
 from dbt_dex.analysis.reading import Reading, Rows
+from dbt_dex.analysis.value_names import Judge, holding
 from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.records import Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Catalog
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import compiled_name, node_key
 from dbt_dex.sql.facts import ROW, Facts, Reader
+from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.nulls import absences
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood, parse, stored_name
 from dbt_dex.sql.patching import with_stand_ins, without_inlined
@@ -52,10 +55,32 @@ class Knowledge:
         self._known: dict[str, Known] = {}
 
     @cached_property
+    def _listed(self) -> list[Object]:
+        return replace(self.catalog, run=self.catalog.run.aside(schemas=[])).bare()
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.project, self.compiler, self.reading, self._listed)
+
+    def inherits_fetched(self, node: Node) -> bool:
+        """Whether a column that it reads may be named after a value, also by an earlier build."""
+        return self.compiler.inherits_fetched(node.id) or bool(self._judge.hidden_above(node))
+
+    def fetched(self, node: Node) -> set[str]:
+        """The values in its SQL, also those that an earlier build of a parent made into names."""
+        found = self.compiler.fetched(node.id)
+        if self.compiler.reads(node.id) and (names := self._judge.hidden_above(node)):
+            with suppress(NotUnderstood):
+                query = parse(self.compiler.compile(node.id), self.dialect)
+                texts = (leaf.name for leaf in leaves(query))
+                found = found | set(filter(holding(names).search, texts))
+        return found
+
+    @cached_property
     def built(self) -> dict[str, dict[str, str]]:
         return {
             node: {column["name"]: column["data_type"] for column in obj["columns"]}
-            for obj in replace(self.catalog, run=self.catalog.run.aside(schemas=[])).bare()
+            for obj in self._listed
             for node in obj["nodes"]
         }
 

@@ -78,15 +78,21 @@ class Leftovers:
         return doubtful
 
     def _accounted_for(self, obj: Object, columns: list[Column], today: Rows) -> set[str]:
+        """Today's names and types are mostly the built ones, and are asked for only if not."""
+        with suppress(QueryError):
+            return self._matched(obj, [(c, c["name"], c["family"]) for c in columns], today)
+        types = self.reading.types(today)
+        produced = {name.lower(): (name, self.reading.family(types[name])) for name in types}
+        kept = [(c, *produced[spot_name(c)]) for c in columns if spot_name(c) in produced]
+        return self._matched(obj, kept, today) if kept else set()
+
+    def _matched(self, obj: Object, pairs: list[tuple[Column, str, str]], today: Rows) -> set[str]:
+        """Each built column comes with the name and the family that it has in today's SQL."""
         reading, sql = self.reading, self.reading.sql
-        produced = {name.lower(): (name, kind) for name, kind in reading.types(today).items()}
-        columns = [column for column in columns if spot_name(column) in produced]
-        if not columns:
-            return set()
+        columns = [column for column, _, _ in pairs]
         bounds, sizes, counts = list[str](), list[str](), list[str]()
-        for number, column in enumerate(columns):
-            name, kind = produced[spot_name(column)]
-            form, matches = self._comparison(column["family"], reading.family(kind))
+        for number, (column, name, family) in enumerate(pairs):
+            form, matches = self._comparison(column["family"], family)
             old = form.format(f"dex_built.{sql.quote(column['name'])}")
             new = form.format(f"dex_today.{sql.quote(name)}")
             sizes.append(f"count({old}) as size_{number}")

@@ -141,7 +141,7 @@ class SubjectReader:
         node, knowledge, seen = subject.node, self.knowledge, set[object]()
         try:
             for incremental, sql in zip((False, True), subject.texts, strict=False):
-                fetched, types = knowledge.compiler.fetched(node.id), self._types(node)
+                fetched, types = knowledge.fetched(node), self._types(node)
                 variant = Variant(sql, knowledge.dialect, subject.source, fetched, types)
                 subject.variants.append(variant)
                 for site in Authored(variant).sites() if variant.defects else []:

@@ -54,7 +54,7 @@ class DataTests:
         ]
         proposals = []
         with suppress(NotUnderstood, CompileError):
-            if visible and not self.knowledge.compiler.inherits_fetched(subject.node.id):
+            if visible and not self.knowledge.inherits_fetched(subject.node):
                 proposals = list(self._proposals(subject, self.knowledge.over(subject.node)))
         model, hidden = subject.full.sql, {leaf.name.lower() for leaf in subject.full.fetched}
         names = [name for name in hidden if not name.isdigit()]
