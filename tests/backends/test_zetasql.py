@@ -121,8 +121,8 @@ def refusal():
         return output.column.type.struct_type.field
 
     def refusal(sql, tables):
-        try:  # BigQuery adds these two names for INT64
-            analyze(re.sub(r"(?i) as (big)?int\)", " as int64)", sql), tables)
+        try:  # BigQuery adds these names for INT64
+            analyze(re.sub(r"(?i) as (bigint|int|integer)\)", " as int64)", sql), tables)
         except Exception as error:
             return str(error)
 

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 
 from dbt_dex.analysis.knowledge import snapshot_columns
 from dbt_dex.analysis.ranges import spot_name
-from dbt_dex.analysis.reading import Reading, Rows
+from dbt_dex.analysis.reading import Reading, Rows, statement
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.records import RANGED, Column, Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.manifest import Node, Project
 
-_TIMES = ("date", "timestamp", "time")
-_ROUNDING = "1e-9"
+_ROUNDED = ("decimal", "float")
+_NEARLY_EQUAL = "abs({0} - {1}) <= 1e-9 * abs({0})"
 """Two runs of a sum of floats may differ by this share."""
 
 
@@ -72,52 +72,54 @@ class Leftovers:
         doubtful = {spot_name(column) for column in columns}
         may_run = obj["id"] in self._affordable or not self.budget.is_limited
         if columns and may_run and node.raw.get("language", "sql") == "sql":
-            with suppress(CompileError, QueryError, OverCap):
+            with suppress(CompileError, QueryError, OverCap, TimeoutError):
                 today = Rows.of("dex_today", self.compiler.compile(node.id))
                 doubtful -= self._accounted_for(obj, columns, today)
         return doubtful
 
     def _accounted_for(self, obj: Object, columns: list[Column], today: Rows) -> set[str]:
-        """Today's names and types are mostly the built ones, and are asked for only if not."""
-        with suppress(QueryError):
-            return self._matched(obj, [(c, c["name"], c["family"]) for c in columns], today)
-        types = self.reading.types(today)
-        produced = {name.lower(): (name, self.reading.family(types[name])) for name in types}
-        kept = [(c, *produced[spot_name(c)]) for c in columns if spot_name(c) in produced]
-        return self._matched(obj, kept, today) if kept else set()
+        """As text, which fits any type. Fractions get a second try, for their rounding."""
+        reading, select = self.reading, f"select * from {today.name} where 1 = 0"
+        names, _ = reading.warehouse.invented(statement(select, today))
+        produced = {name.lower(): name for name in names}
+        pairs = [(c, produced[spot_name(c)]) for c in columns if spot_name(c) in produced]
+        text = str(reading.sql.fragment("as_text"))
+        found = self._matched(obj, pairs, today, f"{text.format('{0}')} = {text.format('{1}')}")
+        rest = [(c, n) for c, n in pairs if c["family"] in _ROUNDED and spot_name(c) not in found]
+        with suppress(QueryError):  # today's may be no number
+            found |= self._matched(obj, rest, today, _NEARLY_EQUAL)
+        return found
 
-    def _matched(self, obj: Object, pairs: list[tuple[Column, str, str]], today: Rows) -> set[str]:
-        """Each built column comes with the name and the family that it has in today's SQL."""
-        reading, sql = self.reading, self.reading.sql
-        columns = [column for column, _, _ in pairs]
+    def _matched(
+        self, obj: Object, pairs: list[tuple[Column, str]], today: Rows, same: str
+    ) -> set[str]:
+        """Each built column comes with its name in today's SQL. `same` compares two values."""
+        if not pairs:
+            return set()
+        sql = self.reading.sql
         bounds, sizes, counts = list[str](), list[str](), list[str]()
-        for number, (column, name, family) in enumerate(pairs):
-            form, matches = self._comparison(column["family"], family)
-            old = form.format(f"dex_built.{sql.quote(column['name'])}")
-            new = form.format(f"dex_today.{sql.quote(name)}")
+        for number, (column, name) in enumerate(pairs):
+            old = self._ordered(column)
             sizes.append(f"count({old}) as size_{number}")
             for end in ("min", "max"):
                 bounds.append(f"{end}({old}) as {end}_{number}")
-                test = matches.format(f"dex_bounds.{end}_{number}", new)
+                test = same.format(f"dex_bounds.{end}_{number}", f"dex_today.{sql.quote(name)}")
                 counts.append(f"count(case when {test} then 1 end) as n{len(counts)}")
         built = f"from {sql.relation(obj)} dex_built"
-        [row] = reading.query(
+        [row] = self.reading.query(
             f"select * from (select {', '.join(sizes)} {built}) dex_sizes cross join"
             f" (select {', '.join(counts)} from dex_today cross join"
             f" (select {', '.join(bounds)} {built}) dex_bounds) dex_counts",
             today,
         )
-        filled, found = row[: len(columns)], row[len(columns) :]
-        measured = zip(columns, filled, found[::2], found[1::2], strict=True)
-        return {spot_name(each) for each, size, low, high in measured if (low and high) or not size}
+        filled, found = row[: len(pairs)], row[len(pairs) :]
+        measured = zip(pairs, filled, found[::2], found[1::2], strict=True)
+        return {spot_name(c) for (c, _), size, low, high in measured if (low and high) or not size}
 
-    def _comparison(self, built: str, produced: str) -> tuple[str, str]:
-        """Templates for a comparable value, and for whether two are the same."""
-        families, sql = {built, produced}, self.reading.sql
-        if families <= {"integer", "decimal"} or (built == produced and built in _TIMES):
-            return "{}", "{} = {}"
-        if not families <= {"integer", "decimal", "float"}:
-            return str(sql.fragment("as_text")), "{} = {}"
-        finite = sql.fragment("is_finite") if built == produced else None
-        form = f"case when {finite.format('{0}')} then {{0}} end" if finite else "{}"
-        return form, f"abs({{0}} - {{1}}) <= {_ROUNDING} * abs({{0}})"
+    def _ordered(self, column: Column) -> str:
+        """SQL for the built values that a range is taken of."""
+        sql = self.reading.sql
+        value = f"dex_built.{sql.quote(column['name'])}"
+        if column["family"] == "float" and (finite := sql.fragment("is_finite")):
+            return f"case when {finite.format(value)} then {value} end"
+        return value if column["family"] in RANGED else str(sql.fragment("as_text")).format(value)
