@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbt_dex.analysis import survey
+from dbt_dex.measure import survey
 from dbt_dex.profiler.host import Macros
 from dbt_dex.sql.parse import NotUnderstood, parse
 from harness import REPO, Project

@@ -12,18 +12,18 @@ import pytz
 from dbt.adapters.base import BaseRelation
 from sqlglot import exp
 
-from dbt_dex.analysis.joins.edges import Edge
-from dbt_dex.analysis.joins.verify import orphans_sql
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.scratch import scratch_schema
 from dbt_dex.commands.mutate.compare import Fingerprints
 from dbt_dex.core.errors import DexError
+from dbt_dex.measure.joins.edges import Edge
+from dbt_dex.measure.joins.verify import orphans_sql
+from dbt_dex.measure.rows.probes import probe_sql
 from dbt_dex.profiler.calls import Sql
 from dbt_dex.profiler.host import Macros, sources
+from dbt_dex.semantics.joins import join_sites
 from dbt_dex.sql.guard import require_scratch, require_select
-from dbt_dex.sql.joins import join_sites
 from dbt_dex.sql.parse import parse, qualified
-from dbt_dex.sql.probes import probe_sql
 
 CLOUD = ["snowflake", "bigquery", "redshift", "databricks", "trino", "athena", "spark"]
 PARENTS = {"redshift": ["postgres"], "databricks": ["spark"]}

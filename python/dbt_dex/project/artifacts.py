@@ -35,11 +35,11 @@ def load_project(folder: Path, remedy: str, compiled: bool = True) -> Project:
         headers, inputs = (_optional(path.parent / name) for name in (SEED_HEADERS, INPUTS))
         project = Project(manifest, read_catalog(path.parent), headers, inputs or None)
         _ = inputs and [inputs[part].keys() for part in ("variables", "environment", "seeds")]
-        models = [node for node in project.of_kind("model") if node.raw["language"] == "sql"]
+        models = [node for node in project.of_kind("model") if node.language == "sql"]
         _ = project.adapter, manifest["nodes"], manifest["macros"]
     except (LookupError, TypeError, AttributeError):
         raise DexError(f"{path} is not a whole dbt manifest. {remedy}") from None
-    if compiled and models and not any(node.raw.get("compiled_code") for node in models):
+    if compiled and models and not any(node.compiled_code for node in models):
         raise DexError(
             f"{path} holds no compiled SQL, as after `dbt parse` or `dbt run-operation`. {remedy}"
         )

@@ -13,7 +13,7 @@ def matching_text(path: Path, node: Node) -> str | None:
         text = path.read_bytes().decode("utf-8")
     except (OSError, ValueError):
         return None
-    if text.strip() == node.raw.get("raw_code"):  # dbt 2 takes its checksum of another form
+    if text.strip() == node.raw_code:  # dbt 2 takes its checksum of another form
         return text
     checksum = node.raw["checksum"]
     forms = (text.strip(), text, text.replace("\r\n", "\n").strip())
@@ -68,4 +68,4 @@ def model_text(root: Path, node: Node) -> str | None:
         text = (root / node.path).read_text("utf-8")
     except (OSError, ValueError):
         return None
-    return text if text.split() == str(node.raw["raw_code"]).split() else None
+    return text if text.split() == str(node.raw_code).split() else None

@@ -16,8 +16,20 @@ DEFERRED = "dex_deferred"
 RELATIONS = ("model", "seed", "snapshot", "source")
 
 
+class _Text:
+    """A text field of the manifest's entry. It is empty where this kind of node has none."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, node: "Node", owner: type) -> str:
+        return str(node.raw.get(self._name) or "")
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A model, seed, source, test or other node of dbt's graph."""
+
     id: str
     kind: str
     name: str
@@ -27,6 +39,16 @@ class Node:
     parents: list[str]
     raw: Mapping[str, Any]
     """The manifest's own entry, for what only one kind of node has."""
+
+    raw_code = _Text()
+    compiled_code = _Text()
+    language = _Text()
+    relation_name = _Text()
+    alias = _Text()
+    identifier = _Text()
+    source_name = _Text()
+    description = _Text()
+    access = _Text()
 
     @classmethod
     def read(cls, raw: Mapping[str, Any]) -> "Node":
@@ -49,6 +71,19 @@ class Node:
     def columns(self) -> Mapping[str, Mapping[str, Any]]:
         """The columns that YAML documents."""
         return self.raw.get("columns") or {}
+
+    @property
+    def constraints(self) -> list[Mapping[str, Any]]:
+        """Those of the whole model. Each column has its own too."""
+        return self.raw.get("constraints") or []
+
+    @property
+    def version(self) -> str | float | None:
+        return self.raw.get("version")
+
+    @property
+    def latest_version(self) -> str | float | None:
+        return self.raw.get("latest_version")
 
     @property
     def macros(self) -> list[str]:
@@ -127,12 +162,12 @@ class Project:
             return None
         version = re.search(r"""\bv(?:ersion)?\s*=\s*['"]?([\w.]+)""", call[2])
         for node in self._by_name.get(names[-1], []):
-            owner = node.raw.get("source_name") if call[1] == "source" else node.package
-            wanted = version[1] if version else node.raw.get("latest_version")
+            owner = node.source_name if call[1] == "source" else node.package
+            wanted = version[1] if version else node.latest_version
             if (
                 (node.kind == "source") == (call[1] == "source")
                 and names[:-1] in ([], [owner])
-                and str(node.raw.get("version")) == str(wanted)
+                and str(node.version) == str(wanted)
                 and (among is None or node.id in among)
             ):
                 return node

@@ -8,7 +8,7 @@ def compiled_name(node: Node) -> str:
     """What `ref` or `source` gives: the relation, or the CTE of an ephemeral model."""
     if node.materialized == "ephemeral":
         return f"{INLINED}{node.raw['alias']}"
-    return str(node.raw.get("relation_name") or "")
+    return str(node.relation_name)
 
 
 def node_key(node: Node) -> str:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from dbt_dex.analysis.edges import Arrow
 from dbt_dex.report.graph import Graph, GraphColumn, GraphTable
+from dbt_dex.semantics.edges import Arrow
 
 _COLORS = {
     "source": "#2e7d32",

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pygraphviz import AGraph
 
-from dbt_dex.analysis.edges import Arrow
 from dbt_dex.core.records import Join
 from dbt_dex.report.pages import Book, ExposurePage, Page, link
+from dbt_dex.semantics.edges import Arrow
 
 MAX_TABLES = 40
 """More boxes than this cannot be read, and take Graphviz seconds to place."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dbt_dex.analysis.edges import Arrow
+from dbt_dex.semantics.edges import Arrow
 
 
 class Ref(NamedTuple):

@@ -14,11 +14,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from dbt_dex.analysis.concerns import counted
 from dbt_dex.core.records import Finding
 from dbt_dex.report import pages
 from dbt_dex.report.drawings import Drawings
 from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.ranking import counted
 
 _SCRIPTS = ("figure.js", "trace.js", "report.js")
 # No HTML, and no image, which would be a request.

@@ -8,10 +8,10 @@ from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import quote
 
-from dbt_dex.analysis.concerns import Concern
-from dbt_dex.analysis.edges import Arrow
 from dbt_dex.core.accepted import identity
 from dbt_dex.core.records import Block, Finding, Join, Object
+from dbt_dex.report.ranking import Concern
+from dbt_dex.semantics.edges import Arrow
 
 REPORT = "dex_report.html"
 MOST_CONCERNS = 10

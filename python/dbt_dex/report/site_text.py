@@ -5,7 +5,6 @@ import re
 from itertools import chain, zip_longest
 from urllib.parse import quote
 
-from dbt_dex.analysis.concerns import Concern, counted
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Finding
 from dbt_dex.report.pages import (
@@ -21,6 +20,7 @@ from dbt_dex.report.pages import (
     link,
     when,
 )
+from dbt_dex.report.ranking import Concern, counted
 
 BLOCKS_HEADER = "<!-- Written by dbt-dex docs, which replaces this file. -->"
 HEADING = "#### Measured by dbt-dex"

@@ -101,7 +101,7 @@ class Runner:
             options = run.options | {SELECT.name: [], EXCLUDE.name: []}
             run = replace(run, options=options, reach=frozenset(selectors.nodes(name)))
         if self._workspace.defer:
-            from dbt_dex.analysis.defer import Deferral
+            from dbt_dex.built.defer import Deferral
 
             selection = Selection(
                 self._macros, replace(run.aside(), selectors_vetted=True), self._project

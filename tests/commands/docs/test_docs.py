@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from dbt_dex.analysis.edges import Arrow
 from dbt_dex.report.drawings import MAX_TABLES, Drawings
 from dbt_dex.report.pages import Book, Page
+from dbt_dex.semantics.edges import Arrow
 from harness import Project, quote
 
 ODD = "<img src=x onerror=alert(1)> {{ 7*7 }} {% enddocs %} *a* \"b' \\N &lt;"

@@ -7,13 +7,13 @@ import pytest
 from jinja2 import Template
 from sqlglot import exp
 
-from dbt_dex.analysis.positions import SourceLines
 from dbt_dex.commands.mutate.author import Authored
 from dbt_dex.commands.mutate.operators import OPERATORS
 from dbt_dex.commands.mutate.sites import Variant
 from dbt_dex.commands.mutate.suggest import wording
 from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
+from dbt_dex.project.positions import SourceLines
 from dbt_dex.sql.guard import require_scratch
 
 ROWS = "create table t as from (values (1, 1, 5), (2, 1, 5), (3, 1, null), (4, 2, 7), (5, 2, 9)) v(a, g, x)"

@@ -10,10 +10,10 @@ import pytest
 from dbt.artifacts.schemas.manifest import WritableManifest
 from test_plan import by_case
 
-from dbt_dex.analysis.changes.allowed import DEFAULTS, reason_allowed
-from dbt_dex.analysis.changes.edits import Edits
-from dbt_dex.analysis.changes.inputs import Variables
-from dbt_dex.analysis.changes.templates import essence
+from dbt_dex.changes.allowed import DEFAULTS, reason_allowed
+from dbt_dex.changes.edits import Edits
+from dbt_dex.changes.inputs import Variables
+from dbt_dex.changes.templates import essence
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.command import risks
 from dbt_dex.core.run import Run

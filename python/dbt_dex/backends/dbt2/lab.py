@@ -40,7 +40,7 @@ class Dbt2Lab(DbtLab):
     def model_place(self, model: str, name: str, batch: Batch | None) -> dict[str, Any]:
         if batch:
             nodes, twin = self._compiler.project.nodes, self._compiler.manifest
-            if re.search(r"\.render\s*\(|\bmodel\.batch\b", nodes[model].raw["raw_code"]):
+            if re.search(r"\.render\s*\(|\bmodel\.batch\b", nodes[model].raw_code):
                 raise CompileError("on dbt 2, its Jinja cannot be rendered for one batch")
             for key in nodes[model].parents:  # the twin of a seed or a source has no config
                 if parent := twin.nodes.get(key) or twin.sources.get(key):

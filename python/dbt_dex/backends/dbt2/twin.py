@@ -64,7 +64,7 @@ class Dbt2Compiler(DbtCompiler):
         self, entry: Mapping[str, Any], places: Mapping[str, Place], incremental: bool = False
     ) -> str:
         key = entry["unique_id"]
-        if self.reads(key) or entry["raw_code"] != self.project.nodes[key].raw["raw_code"]:
+        if self.reads(key) or entry["raw_code"] != self.project.nodes[key].raw_code:
             raise CompileError("on dbt 2, its Jinja cannot be rendered over other parents")
         return super().variant(
             {**entry, "raw_code": self.manifest.nodes[key].raw_code}, places, incremental
@@ -151,7 +151,7 @@ class Dbt2Compiler(DbtCompiler):
         name = str(self.adapter.Relation.create_from(self.adapter.config, twin))
         if node.materialized == "ephemeral":
             self._calls[node.id] = f"{INLINED}{node.raw['alias']}", call
-        elif node.kind != "test" and name == node.raw.get("relation_name"):
+        elif node.kind != "test" and name == node.relation_name:
             self._calls[node.id] = name, call
 
     def _template(self, node: Node, sql: str | None) -> str:
@@ -162,7 +162,7 @@ class Dbt2Compiler(DbtCompiler):
         if node.materialized == "incremental" and node.id in self._calls:
             calls[self._calls[node.id][0]] = "this"
         for parent in filter(None, map(self.project.nodes.get, node.parents)):
-            name = parent.raw.get("alias") or parent.raw.get("identifier") or parent.name
+            name = parent.alias or parent.identifier or parent.name
             linked = parent.id in self._calls and self._calls[parent.id][0] in sql
             if not linked and re.search(rf"(?i)\.\W?{re.escape(name)}\b", sql):
                 self.unlinked.add(node.id)
@@ -220,7 +220,7 @@ def _node(node: Node) -> Any:
     if node.kind == "model":
         kept = ("name", "data_type", "quote", "constraints")
         fields |= _set(_fields(node, "version latest_version contract")) | {"config": config}
-        fields["constraints"] = list(map(_set, node.raw.get("constraints") or []))
+        fields["constraints"] = list(map(_set, node.constraints))
         fields["columns"] = {
             name: _set({key: column.get(key) for key in kept})
             | {"constraints": list(map(_set, column.get("constraints") or []))}

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from dbt_dex.analysis.joins.settle import ORPHAN_ROWS
-from dbt_dex.analysis.pii import ValueLineage
 from dbt_dex.core.records import Column, Finding, Object, Severity, own_cause
 from dbt_dex.core.rules import RULES
 from dbt_dex.core.run import Run
+from dbt_dex.measure.joins.settle import ORPHAN_ROWS
+from dbt_dex.measure.pii import ValueLineage
 from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, EMPTY_OBJECT, PII, Names, Waivers
 from dbt_dex.project.manifest import RELATIONS, Project
 

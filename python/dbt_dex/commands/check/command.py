@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from dbt_dex.analysis.concerns import ranked
-from dbt_dex.analysis.defer import Deferral
-from dbt_dex.analysis.pii import ValueLineage
-from dbt_dex.analysis.redaction import Redactor
-from dbt_dex.analysis.value_names import ValueNames
+from dbt_dex.built.defer import Deferral
+from dbt_dex.built.redaction import Redactor
+from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
@@ -26,9 +24,11 @@ from dbt_dex.core.records import Finding, Object, Result, failing
 from dbt_dex.core.run import Delegate, Run, now
 from dbt_dex.core.store import Store
 from dbt_dex.core.unchecked import blocking
+from dbt_dex.measure.pii import ValueLineage
 from dbt_dex.profiler.calls import Names, Waivers
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS
+from dbt_dex.report.ranking import ranked
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dbt_dex.analysis.joins.verify import UNVERIFIED_JOIN
 from dbt_dex.core.records import Object
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
+from dbt_dex.measure.joins.verify import UNVERIFIED_JOIN
 from dbt_dex.project.manifest import Project
 
 
@@ -63,7 +63,7 @@ def subjects(project: Project, chosen: list[str], data: Mapping[str, Any]) -> se
     """The SQL models and seeds that a change edits, or without a change all SQL models."""
     nodes = [project.nodes[key] for key in chosen if key in project.nodes]
     nodes = [node for node in nodes if node.package != "dex" and node.materialized != "ephemeral"]
-    judged = {node.id for node in nodes if node.raw.get("language") == "sql"}
+    judged = {node.id for node in nodes if node.language == "sql"}
     if "plan" not in data:
         return {key for key in judged if key.startswith("model.")}
     judged |= {node.id for node in nodes if node.kind == "seed"}

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from dbt_dex.analysis.concerns import Concern
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.records import Block, Finding, own_cause
+from dbt_dex.report.ranking import Concern
 from dbt_dex.report.text import plain
 
 SCREEN_LINES = 36

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dbt_dex.analysis.changes.sides import Sides
-from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.built.knowledge import Knowledge
+from dbt_dex.changes.sides import Sides
 from dbt_dex.core.command import AGAINST
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.run import Run
@@ -34,14 +34,14 @@ class Refactorings:
 
     def _is_one(self, before: Project, after: Project, key: str) -> bool:
         old, node, knowledge = before.nodes.get(key), after.nodes[key], self.knowledge
-        if not old or node.materialized == "incremental" or not old.raw.get("compiled_code"):
+        if not old or node.materialized == "incremental" or not old.compiled_code:
             return False  # `diff` has compared only the full build of an incremental model
         if _declared(before, old) != _declared(after, node):
             return False
         with suppress(NotUnderstood, CompileError):
-            now = knowledge.over(knowledge.project.nodes[key])
+            now = knowledge.bound(knowledge.project.nodes[key])
             parents = {s: [before.nodes[n.id] for n in nodes] for s, nodes in now.parents.items()}
-            was = replace(now, text=knowledge.slotted(old.raw["compiled_code"], parents))
+            was = replace(now, text=knowledge.slotted(old.compiled_code, parents))
             was.require_closed()
             return knowledge.derived(was) == knowledge.derived(now)
         return False

@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from dbt_dex.analysis.concerns import Concern, counted
 from dbt_dex.commands.check import ACCEPT, ALL
 from dbt_dex.commands.check.items import screen
 from dbt_dex.core.accepted import Acceptance
@@ -12,6 +11,7 @@ from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Unchecked
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import fixes, named, sentences
+from dbt_dex.report.ranking import Concern, counted
 from dbt_dex.report.text import closing_blocks
 
 MOST_GAPS = 4

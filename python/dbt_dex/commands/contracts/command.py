@@ -1,8 +1,6 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
-from dbt_dex.analysis.lineage import Lineage
-from dbt_dex.analysis.redaction import Redactor
-from dbt_dex.analysis.stored_map import profiled_objects
+from dbt_dex.built.redaction import Redactor
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, is_enforced
 from dbt_dex.commands.contracts.rules import FINDERS, Promisor
@@ -11,10 +9,12 @@ from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store
+from dbt_dex.measure.stored_map import profiled_objects
 from dbt_dex.profiler.calls import Catalog, Names, Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.semantics.lineage import Lineage
 
 
 def run_contracts(

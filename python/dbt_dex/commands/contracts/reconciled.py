@@ -1,9 +1,9 @@
 """Whether a test compares a measure with another relation."""
 
-from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.contracts.promises import column_key
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
+from dbt_dex.semantics.lineage import Lineage
 
 
 def is_reconciled(node: Node, column: str, lineage: Lineage) -> bool:
@@ -22,8 +22,6 @@ def _reads(test: Node, node: Node, column: str, lineage: Lineage) -> bool:
     """SQL that cannot be resolved is taken to read each name in its text."""
     resolved = lineage.of(test.id)
     if not resolved.read:
-        return bool(
-            mentioned([column], test.raw.get("compiled_code") or test.raw.get("raw_code") or "")
-        )
+        return bool(mentioned([column], test.compiled_code or test.raw_code))
     origins = resolved.usage.row_origins | resolved.usage.computed_on
     return any(o.node == node.id and (o.column or "").lower() == column for o in origins)

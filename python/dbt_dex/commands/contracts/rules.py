@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from dbt_dex.analysis.lineage import Lineage
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, has_column, is_enforced, promises
 from dbt_dex.commands.contracts.reconciled import is_reconciled
@@ -15,6 +14,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.profiler.calls import Names
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.semantics.lineage import Lineage
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def missing_contract(subject: Promisor) -> Iterator[Breach]:
         for each in subject.readers
         if each.kind == "exposure" or (each.kind in RELATIONS and each.package != node.package)
     }
-    if not is_enforced(node) and (readers or node.raw.get("access") == "public"):
+    if not is_enforced(node) and (readers or node.access == "public"):
         why = f"is read by {', '.join(sorted(readers))}" if readers else "is public"
         yield Breach(f"It {why}, but has no enforced contract.")
 
@@ -144,7 +144,7 @@ def unreconciled_measure(subject: Promisor) -> Iterator[Breach]:
 @rule("warn", "Say what one row is.")
 def undescribed_public_model(subject: Promisor) -> Iterator[Breach]:
     """A public model has no description."""
-    if subject.node.raw.get("access") == "public" and not subject.node.raw["description"].strip():
+    if subject.node.access == "public" and not subject.node.description.strip():
         yield Breach("It is public, but has no description.")
 
 

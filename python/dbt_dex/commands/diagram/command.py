@@ -3,7 +3,6 @@
 from dataclasses import replace
 from urllib.parse import unquote
 
-from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.commands.diagram import FULL
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import COUNT
@@ -12,6 +11,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.store import Store
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.report.er_diagram import er_diagram
 from dbt_dex.report.flowchart import too_large
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
-from dbt_dex.analysis.positions import SourceLines, source_text
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import OverCap, QueryError
+from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.sql.clauses import Clause, edited_clauses
 from dbt_dex.sql.parse import NotUnderstood, parse
 

@@ -7,13 +7,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dbt_dex.analysis.changes.edits import BUILT, Edits
-from dbt_dex.analysis.changes.inputs import record_inputs
-from dbt_dex.analysis.changes.sides import Sides
-from dbt_dex.analysis.comparison.compare import Comparer, not_compared
-from dbt_dex.analysis.comparison.counts import Counter
-from dbt_dex.analysis.comparison.names import ColumnNames
-from dbt_dex.analysis.reading import statement
+from dbt_dex.built.reading import statement
+from dbt_dex.changes.edits import BUILT, Edits
+from dbt_dex.changes.inputs import record_inputs
+from dbt_dex.changes.sides import Sides
 from dbt_dex.commands.diff import SHOW_SQL
 from dbt_dex.commands.diff.report import NEW, blocks, cause_text, report_findings
 from dbt_dex.commands.diff.texts import Texts
@@ -27,6 +24,9 @@ from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model, Store
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.comparison.compare import Comparer, not_compared
+from dbt_dex.measure.comparison.counts import Counter
+from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.profiler.calls import Budget, Selection
 from dbt_dex.project.manifest import Project
 

@@ -7,14 +7,14 @@ from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.analysis.reading import Rows
+from dbt_dex.built.reading import Rows
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import Version, Versions
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import short_name
+from dbt_dex.semantics.column_origins import ColumnOrigins, outputs
 from dbt_dex.sql.parse import NotUnderstood, shared_tree, stored_name
 from dbt_dex.sql.spelling import joins_of, plain_joins
-from dbt_dex.sql.trail import Trail, outputs
 
 _READS_ROWS = (exp.Column, exp.Star, exp.Query, exp.AggFunc, exp.Window)
 _COLLATION_PROBES = ("= 'A'", "= '\u00e1'", "= 'a '", "< 'B'")
@@ -92,7 +92,7 @@ class Evidence:
         values = outputs(query, stored_name(name, texts.dialect))
         if len(values) != 1:
             return None
-        *renames, draw = Trail().walk(values[0], lambda _: [])
+        *renames, draw = ColumnOrigins().walk(values[0], lambda _: [])
         # On the way out, a join could repeat the value or put a null in its place.
         is_direct = all(
             isinstance(each, exp.Column) and not joins_of(each.parent_select or each)

@@ -9,9 +9,9 @@ from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.clock import CLOCK_ARITHMETIC, LIVE_CLOCK
-from dbt_dex.analysis.changes.edits import Edits, is_as_built
-from dbt_dex.analysis.changes.templates import tags
+from dbt_dex.changes.clock import CLOCK_ARITHMETIC, LIVE_CLOCK
+from dbt_dex.changes.edits import Edits, is_as_built
+from dbt_dex.changes.templates import tags
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
 from dbt_dex.core.records import Obstacle
@@ -78,7 +78,7 @@ class Texts:
     def of(self, key: str, side: int) -> str:
         return self.written(key, AFTER if side == AFTER or not self.is_edited(key) else BEFORE)
 
-    def over(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
+    def bound(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
         """Compiled again, for Jinja that looks at its parents."""
         node, old = self._edits.after.nodes[key], self.old(key)
         if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):
@@ -119,7 +119,7 @@ class Texts:
             raise NotCompared("it is new")
         if node.kind != "model":
             raise NotCompared(f"it is a {node.kind}, whose rows do not follow from its SQL alone")
-        if node.raw.get("language", "sql") != "sql":
+        if node.language == "python":
             raise NotCompared("it is a Python model")
         edits = self._edits
         templates = edits.now if side == AFTER else edits.was
@@ -129,7 +129,7 @@ class Texts:
                 raise NotCompared(why)
             return self._slotted(self._rendered(node, {}), node, edits.after, {})
         if side == AFTER:
-            sql = node.raw.get("compiled_code") or self._compiler.compile(key)
+            sql = node.compiled_code or self._compiler.compile(key)
             return self._slotted(sql, node, edits.after, {})
         sql, project = self._full_build(node)
         if key in edits.after.nodes and edits.reads_clock(edits.was, node):
@@ -138,7 +138,7 @@ class Texts:
 
     def _full_build(self, old: Node) -> tuple[str, Project]:
         """A manifest that dbt wrote may hold no SQL, or the incremental branch."""
-        edits, sql = self._edits, old.raw.get("compiled_code")
+        edits, sql = self._edits, old.compiled_code
         if sql and ("incremental_code" in old.raw or not edits.was.has_branches(old)):
             return sql, edits.before
         if branches := edits.was.branches(old):

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from dbt_dex.analysis.changes.edits import Edits
-from dbt_dex.analysis.changes.outside import OutsideEdits
-from dbt_dex.analysis.changes.templates import DOTTED
-from dbt_dex.analysis.reading import Reading, Rows, statement
+from dbt_dex.built.reading import Reading, Rows, statement
+from dbt_dex.changes.edits import Edits
+from dbt_dex.changes.outside import OutsideEdits
+from dbt_dex.changes.templates import DOTTED
 from dbt_dex.commands.diff.texts import (
     AFTER,
     BEFORE,
@@ -75,9 +75,7 @@ class Versions:
             if text != text.strip():  # dbt's checksum leaves out a space that ends the file
                 return True
         old = self.edits.old.get(node.id)
-        return bool(
-            self.edits.why(node) or (old and old.raw.get("raw_code") != node.raw.get("raw_code"))
-        )
+        return bool(self.edits.why(node) or (old and old.raw_code != node.raw_code))
 
     def _has_moved(self, source: Node) -> bool:
         old = self.edits.old.get(source.id, source)
@@ -143,23 +141,23 @@ class Versions:
         return self.computed(text, {each: self.of(each, side) for each in self.texts.parents(text)})
 
     def _relation(self, key: str, node: Node) -> Version:
-        rows, obj = Rows(node.raw["relation_name"]), self.built.get(key)
+        rows, obj = Rows(node.relation_name), self.built.get(key)
         cells = self.budget.cells(obj) if obj and self.budget.is_limited else 0
         return Version(rows, rows, rows, cells=cells)
 
     def computed(self, text: str, parents: Mapping[str, Version]) -> Version:
         name = self._name()
 
-        def over(label: str, rows: Mapping[str, Rows]) -> Rows:
+        def bound(label: str, rows: Mapping[str, Rows]) -> Rows:
             sql = self.texts.filled(text, {key: each.name for key, each in rows.items()})
             return Rows.of(label, sql, rows.values())
 
         plain = {key: each.plain for key, each in parents.items() if each.plain}
         work = len(_WORK.findall(text)) + len(text) // _CHARACTERS_AS_WORK
         return Version(
-            over(name, {key: each.rows for key, each in parents.items()}),
-            over(f"{name}_again", {key: each.again for key, each in parents.items()}),
-            over(name, plain) if len(plain) == len(parents) else None,
+            bound(name, {key: each.rows for key, each in parents.items()}),
+            bound(f"{name}_again", {key: each.again for key, each in parents.items()}),
+            bound(name, plain) if len(plain) == len(parents) else None,
             work + sum(each.work for each in parents.values()),
             sum(each.cells for each in parents.values()),
             text=text,
@@ -203,11 +201,11 @@ class Versions:
             if key in self.reached and key not in self.unaffected and key not in self.moved
             if nodes[key].materialized != "ephemeral" and (side == AFTER or self.texts.old(key))
         ]
-        if not changed or node.kind != "model" or node.raw.get("language") != "sql":
+        if not changed or node.kind != "model" or node.language != "sql":
             return None
         reads = {"rows"} if self.edits.now.knows_command(node) else self.compiler.reads(node.id)
         tables = {}
-        for key in changed if reads or not node.raw.get("compiled_code") else ():
+        for key in changed if reads or not node.compiled_code else ():
             version = self.of(key, side)
             built = [c["name"] for c in self.built[key]["columns"]] if key in self.built else None
             if "rows" in reads or built != list(self.reading.types(version.rows)):
@@ -215,4 +213,4 @@ class Versions:
                     why = "its Jinja reads a changed parent, which takes scratch space"
                     raise NotCompared(why, obstacle="privilege")
                 tables[key] = table
-        return self.texts.over(node.id, side, tables) if tables else None
+        return self.texts.bound(node.id, side, tables) if tables else None

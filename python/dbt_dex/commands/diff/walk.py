@@ -9,10 +9,7 @@ from graphlib import TopologicalSorter
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.edits import RECOMPILED
-from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
-from dbt_dex.analysis.comparison.names import ColumnNames
-from dbt_dex.analysis.declared import declared_grains
+from dbt_dex.changes.edits import RECOMPILED
 from dbt_dex.commands.diff import TOLERANCE
 from dbt_dex.commands.diff.causes import Cause, CauseFinder
 from dbt_dex.commands.diff.evidence import Evidence
@@ -23,8 +20,11 @@ from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
+from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.names import ColumnNames
+from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.facts import Facts, Reader
+from dbt_dex.semantics.facts import Facts, Reader
 from dbt_dex.sql.parse import NotUnderstood, relation_key, stored_name
 from dbt_dex.sql.spelling import plain_joins
 
@@ -120,9 +120,9 @@ class Walk:
             raise NotCompared(reason)
         if any(key in self._origins or key in versions.blocked for key in node.parents):
             return True
-        if node.kind != "model" or node.raw.get("language") != "sql":
+        if node.kind != "model" or node.language != "sql":
             return versions.is_touched(node) and versions.edits.why(node) != RECOMPILED
-        is_rewritten = old.raw["raw_code"] != node.raw["raw_code"]
+        is_rewritten = old.raw_code != node.raw_code
         return is_rewritten or versions.texts.is_edited(node.id)
 
     def _compare(self, outcome: Compared, explain: bool) -> None:
@@ -175,7 +175,7 @@ class Walk:
         """A manifest holds no seed's rows, so the seed's table has stood for the baseline."""
         if not found.differs:
             raise NotCompared("its table already holds today's file; `against` reads the old one")
-        if before.rows.name == seed.raw["relation_name"]:
+        if before.rows.name == seed.relation_name:
             self._below_table |= dict.fromkeys(self.versions.edits.after.hops([seed.id]), seed.id)
 
     def _doubt(

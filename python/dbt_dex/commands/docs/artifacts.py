@@ -48,7 +48,7 @@ def manifest_json(manifest: dict[str, Any], compiled: Project, book: Book) -> st
     metadata |= {key: None for key in _OF_ONE_RUN if key in metadata}
     metadata |= {"generated_at": book.checked_at, "send_anonymous_usage_stats": False}
     for key, entry in (manifest["nodes"] | manifest["sources"]).items():
-        if key in compiled.nodes and (code := compiled.nodes[key].raw.get("compiled_code")):
+        if key in compiled.nodes and (code := compiled.nodes[key].compiled_code):
             entry |= {"compiled": True, "compiled_code": code}
         if page := book.pages.get(book.twins.get(key, key)):
             _describe(entry, book, page)

@@ -2,17 +2,14 @@
 
 from collections import Counter, defaultdict
 
-from dbt_dex.analysis.concerns import Concern, ranked
-from dbt_dex.analysis.edges import Arrow, edges_into, exposure_reads, relations_read
-from dbt_dex.analysis.lineage import BuiltLineage
-from dbt_dex.analysis.pii import PiiTracer
-from dbt_dex.analysis.positions import source_text
 from dbt_dex.commands.docs import runs, sentences
 from dbt_dex.commands.docs.stored import Ledger
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Finding, Join
+from dbt_dex.measure.pii import PiiTracer
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.positions import source_text
 from dbt_dex.report.pages import (
     LEVELS,
     NOT_CHECKED,
@@ -24,6 +21,9 @@ from dbt_dex.report.pages import (
     level,
     levels,
 )
+from dbt_dex.report.ranking import Concern, ranked
+from dbt_dex.semantics.edges import Arrow, edges_into, exposure_reads, relations_read
+from dbt_dex.semantics.lineage import BuiltLineage
 
 
 class Gatherer:
@@ -110,13 +110,13 @@ class Gatherer:
             name=self.names[node.id],
             kind=node.materialized,
             path=node.path,
-            description=node.raw.get("description") or "",
+            description=node.description,
             sections=sections,
             columns=self._columns(node),
             findings=findings,
             object_id=obj["id"] if obj else None,
             score=percent(mutated["score"]) if mutated and mutated["score"] is not None else None,
-            sql=source_text(self.root, node) if node.raw.get("raw_code") else "",
+            sql=source_text(self.root, node) if node.raw_code else "",
             diffs={m["id"]: m["diff"] for m in ledger.survivors(node.id) if m.get("diff")},
             checked_at=visit["at"] if visit else None,
             state=state,
@@ -158,7 +158,7 @@ class Gatherer:
             id=node.id,
             name=self.names[node.id],
             about=f"{node.raw.get('type')}, owned by {owner(node) or 'nobody'}",
-            description=node.raw.get("description") or "",
+            description=node.description,
             reads=reads,
             pii=[(self._owner(f["node"]), f["column"], f["category"]) for f in flags],
             findings=[

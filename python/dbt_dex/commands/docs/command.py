@@ -5,9 +5,8 @@ import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dbt_dex.analysis.pii import PiiTracer
-from dbt_dex.analysis.redaction import Redactor
-from dbt_dex.analysis.value_names import ValueNames
+from dbt_dex.built.redaction import Redactor
+from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.docs import BLOCKS, SITE
 from dbt_dex.commands.docs.artifacts import catalog_json, index_html, manifest_json, without_blocks
 from dbt_dex.commands.docs.book import Gatherer
@@ -21,6 +20,7 @@ from dbt_dex.core.run import Delegate, Run
 from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.pii import PiiTracer
 from dbt_dex.profiler.calls import Catalog, Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Project

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dbt_dex.analysis.pii import Pii
-from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.commands.check.results import is_measured, load_check, visits
 from dbt_dex.commands.mutate.results import basis, report_survivor
 from dbt_dex.core.accepted import AcceptedFindings, identity
 from dbt_dex.core.records import Finding
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Model, Store, load
+from dbt_dex.measure.pii import Pii
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.profiler.calls import PII, Waivers
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.project.relations import node_key

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from typing_extensions import TypedDict
 
-from dbt_dex.analysis.joins.edges import Edge
-from dbt_dex.analysis.joins.settle import edge_of
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Join, Object, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store
+from dbt_dex.measure.joins.edges import Edge
+from dbt_dex.measure.joins.settle import edge_of
 from dbt_dex.profiler.calls import (
     BLOCKING_CONFIDENCE,
 )

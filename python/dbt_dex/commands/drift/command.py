@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 from urllib.parse import quote
 
-from dbt_dex.analysis.joins.declared import apply_grains
-from dbt_dex.analysis.joins.edges import Candidate
-from dbt_dex.analysis.joins.gather import JoinGatherer
-from dbt_dex.analysis.joins.settle import settle
-from dbt_dex.analysis.joins.verify import Verifier
-from dbt_dex.analysis.survey import Survey
-from dbt_dex.analysis.value_names import ValueNames
+from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.drift import ACCEPT, rules
 from dbt_dex.commands.drift.baseline import Accepted, Baseline, accept, accepted
 from dbt_dex.core.errors import DexError
@@ -19,6 +13,12 @@ from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Join, Object, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store, load
+from dbt_dex.measure.joins.declared import apply_grains
+from dbt_dex.measure.joins.edges import Candidate
+from dbt_dex.measure.joins.gather import JoinGatherer
+from dbt_dex.measure.joins.settle import settle
+from dbt_dex.measure.joins.verify import Verifier
+from dbt_dex.measure.survey import Survey
 from dbt_dex.profiler.calls import (
     Catalog,
     Names,

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from dbt_dex.analysis.joins.settle import describe_orphans, edge_of
-from dbt_dex.analysis.joins.verify import Verifier
 from dbt_dex.commands.drift.baseline import Accepted
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import NUMBER
@@ -11,6 +9,8 @@ from dbt_dex.core.records import Join, Object
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
+from dbt_dex.measure.joins.settle import describe_orphans, edge_of
+from dbt_dex.measure.joins.verify import Verifier
 
 ROW_CHANGE_FACTOR = Setting(
     "row_change_factor", NUMBER, 2, "Rows that shrink or grow by more than this factor are drift."

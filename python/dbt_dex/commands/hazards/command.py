@@ -8,14 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dbt_dex.analysis.fixtures import files
-from dbt_dex.analysis.fixtures.bench import Bench
-from dbt_dex.analysis.fixtures.inputs import InputReader
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.positions import SourceLines, source_text
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.hazards import joins, nulls, outer, picks, promises, report
 from dbt_dex.commands.hazards.prove import Prover
-from dbt_dex.commands.hazards.suspect import Accused, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import plural, short_name, some
@@ -27,8 +23,12 @@ from dbt_dex.core.store import Model, Store
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Selection
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.witness import witness_blocks
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood
+from dbt_dex.witness import files
+from dbt_dex.witness.inputs import InputReader
+from dbt_dex.witness.runner import FixtureRunner
 
 UNTESTED_KEY = Rule(
     "untested_key",
@@ -53,7 +53,7 @@ _OF_INTEREST = re.compile(
 @dataclass(eq=False)
 class Inquiry:
     node: Node
-    model: Accused | None = None
+    model: ModelUnderReview | None = None
     suspects: list[Suspect] = field(default_factory=list)
     reason: str | None = None
     """Why it was not checked."""
@@ -74,11 +74,11 @@ class Investigator:
         try:
             if not knowledge.parents(node):
                 return Inquiry(node)
-            over = knowledge.over(node)
-            if not (_OF_INTEREST.search(over.text) or knowledge.tests(node)):
+            bound = knowledge.bound(node)
+            if not (_OF_INTEREST.search(bound.text) or knowledge.tests(node)):
                 return Inquiry(node)
-            bench = Bench(reading.warehouse, reading.sql, over, self.reader.read(over))
-            model = Accused(bench, knowledge)
+            runner = FixtureRunner(reading.warehouse, reading.sql, bound, self.reader.read(bound))
+            model = ModelUnderReview(runner, knowledge)
             return Inquiry(node, model, [s for each in _FINDERS for s in each.suspects(model)])
         except CompileError as error:
             return Inquiry(node, reason=str(error), obstacle="error")
@@ -91,7 +91,7 @@ class Investigator:
         model, node = inquiry.model, inquiry.node
         assert model
         prover, proven = Prover(model, self.knowledge.reading.names, self.reader), set[object]()
-        lines = SourceLines(source_text(self.workspace.root, node), model.over.text)
+        lines = SourceLines(source_text(self.workspace.root, node), model.bound.text)
         for suspect in inquiry.suspects:
             # One place that breaks the tests of several columns is one finding.
             keys = {(suspect.rule, suspect.subject, k) for k in (suspect.column, id(suspect.place))}
@@ -118,7 +118,7 @@ class Investigator:
         needs: dict[tuple[str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
         for model in (each.model for each in inquiries if each.model):
             for slot, columns in model.relied_on:
-                needs[model.over.parents[slot][0].id, columns][model.over.node.name] = None
+                needs[model.bound.parents[slot][0].id, columns][model.bound.node.name] = None
         for (parent, columns), names in needs.items():
             if any(node == parent and set(fewer) < set(columns) for node, fewer in needs):
                 continue

@@ -6,17 +6,17 @@ from itertools import chain
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.invent import Style
-from dbt_dex.analysis.knowledge import snapshot_columns
-from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
+from dbt_dex.built.knowledge import snapshot_columns
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql import proofs
-from dbt_dex.sql.chain import follow
-from dbt_dex.sql.facts import ROW, closure, term
-from dbt_dex.sql.flow import Total
-from dbt_dex.sql.joins import JoinSite
+from dbt_dex.measure.rows import proofs
+from dbt_dex.semantics.chain import follow
+from dbt_dex.semantics.column_origins import outputs, query_of
+from dbt_dex.semantics.facts import ROW, closure, term
+from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.row_flow import Total
 from dbt_dex.sql.spelling import columns_from, sources_of
-from dbt_dex.sql.trail import outputs, query_of
+from dbt_dex.witness.invent import Style
 
 PARTIAL_KEY_JOIN = Rule(
     "partial_key_join",
@@ -30,7 +30,7 @@ PARTIAL_KEY_JOIN = Rule(
 _FOR_SNAPSHOTS = "Keep one version: `dbt_valid_to is null`, or the one that was valid at the time."
 
 
-def suspects(model: Accused) -> Iterator[Suspect]:
+def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
     for site in model.sites:
         is_lookup = site.kind in ("inner", "left", "full") and site.keys
         if is_lookup and not model.joined(site.select, proven=True).single.get(site.index):
@@ -41,7 +41,7 @@ def suspects(model: Accused) -> Iterator[Suspect]:
         yield from _of_snapshots(model)
 
 
-def _of_join(model: Accused, site: JoinSite) -> Iterator[Suspect]:
+def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
     facts = model.presumed.facts(site.join.this)
     linked = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
     joined = model.joined(site.select)
@@ -73,7 +73,7 @@ def _of_join(model: Accused, site: JoinSite) -> Iterator[Suspect]:
         )
 
 
-def _of_shared(model: Accused, site: JoinSite) -> Iterator[Suspect]:
+def _of_shared(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
     """A part of both parents' keys, such as a tenant, that the joined side has lost on its way."""
     driving, joined = follow(site.scope).table, site.right.table
     if not (driving and joined and {driving.name, joined.name} <= model.inputs.keys()):
@@ -84,7 +84,7 @@ def _of_shared(model: Accused, site: JoinSite) -> Iterator[Suspect]:
     kinds = (exp.Where, exp.Join, exp.Window, exp.AggFunc)
     uses = [each for scope in site.right.scopes for each in scope.expression.find_all(*kinds)]
     uses += columns_from(site.select, {site.alias})
-    used = {name for each in uses for _, name in model.trail.roots(each)}
+    used = {name for each in uses for _, name in model.origins.roots(each)}
     if not (missing := set.intersection(*map(set, chain(*keys))) - used):
         return
     name, lost = model.name(site.join.this), min(missing)
@@ -100,7 +100,7 @@ def _shared(other: str, name: str, table: exp.Table) -> None:
 
 
 def _harms(
-    model: Accused, site: JoinSite, missing: set[str]
+    model: ModelUnderReview, site: JoinSite, missing: set[str]
 ) -> Iterator[tuple[str, list[Proof], str | None]]:
     flow, dialect = site.flow, model.dialect
     for key in _grains(model, site, missing):
@@ -133,7 +133,7 @@ def _harms(
         yield "a row comes out once for each match, with nothing to tell them apart", [reach], None
 
 
-def _grains(model: Accused, site: JoinSite, missing: set[str]) -> list[list[str]]:
+def _grains(model: ModelUnderReview, site: JoinSite, missing: set[str]) -> list[list[str]]:
     """The model's keys that cannot tell the matches of one row apart."""
     known = site.flow.outputs
     linked = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
@@ -144,7 +144,7 @@ def _grains(model: Accused, site: JoinSite, missing: set[str]) -> list[list[str]
     ]
 
 
-def _used_columns(model: Accused, site: JoinSite) -> set[str]:
+def _used_columns(model: ModelUnderReview, site: JoinSite) -> set[str]:
     """Those of the joined side that reach the result, group a total or decide anything."""
     used = {name for each in site.flow.outputs.values() for name in each.copies}
     for column in columns_from(site.select, {site.alias}):
@@ -153,7 +153,7 @@ def _used_columns(model: Accused, site: JoinSite) -> set[str]:
     return used
 
 
-def _is_many_to_many(model: Accused, site: JoinSite) -> bool:
+def _is_many_to_many(model: ModelUnderReview, site: JoinSite) -> bool:
     """Whether the driving rows have a key, and the join's columns are not one."""
     columns = [term(column) for left, _ in site.keys for column in left.find_all(exp.Column)]
     fixed = closure(columns, model.joined(site.select).rules)
@@ -168,23 +168,23 @@ def _counts(total: Total) -> bool:
     return isinstance(total.function, exp.Count | exp.CountIf)
 
 
-def _snapshot(model: Accused, source: exp.Expr) -> bool:
+def _snapshot(model: ModelUnderReview, source: exp.Expr) -> bool:
     """Whether a source is a snapshot, as it is or behind plain SELECTs."""
     while (query := query_of(source)) and len(sources_of(query)) == 1:
         source = sources_of(query)[0]
-    return source.name in model.inputs and model.over.parents[source.name][0].kind == "snapshot"
+    return source.name in model.inputs and model.bound.parents[source.name][0].kind == "snapshot"
 
 
-def _of_snapshots(model: Accused) -> Iterator[Suspect]:
+def _of_snapshots(model: ModelUnderReview) -> Iterator[Suspect]:
     """A snapshot that drives the model, where nothing looks at the versions' times."""
     for table in model.find(exp.Table):
         if not (table.name in model.inputs and _snapshot(model, table)):
             continue
-        node = model.over.parents[table.name][0]
+        node = model.bound.parents[table.name][0]
         versioning = model.knowledge.spelled(node, snapshot_columns(node)) or []
         times = {(table.name, name) for name in versioning}
         clauses = model.find(exp.Where, exp.Qualify, exp.Window, exp.Group, exp.Join, exp.AggFunc)
-        if any(times.intersection(model.trail.roots(each)) for each in clauses):
+        if any(times.intersection(model.origins.roots(each)) for each in clauses):
             continue
         key = [k for k in model.inputs[table.name].facts.keys if len(k) > 1][:1]
         entity = [name for each in key for name in each if (table.name, name) not in times]
@@ -194,7 +194,7 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
                 r
                 for name in grain
                 for v in outputs(model.query, name)
-                for r in model.trail.copies(v)
+                for r in model.origins.copies(v)
             }
             if roots == {(table.name, name) for name in entity}:
                 text = f"{start}, so the grain {' + '.join(grain)} breaks."
@@ -202,7 +202,7 @@ def _of_snapshots(model: Accused) -> Iterator[Suspect]:
                     PARTIAL_KEY_JOIN, table, node.name, text, [model.repeats(grain)], _FOR_SNAPSHOTS
                 )
         for total in model.find(exp.Sum) if entity and versioning else ():
-            if {slot for slot, _ in model.trail.copies(total.this)} == {table.name}:
+            if {slot for slot, _ in model.origins.copies(total.this)} == {table.name}:
                 right = model.edited(table, partial(_current, versioning[1]))
                 twins = model.has_twins(exp.select("*").from_(table.name), entity)
                 text = f"{start}, so {model.text(total)} adds up each of them."

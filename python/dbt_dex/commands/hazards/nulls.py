@@ -5,11 +5,11 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.invent import Style
-from dbt_dex.commands.hazards.suspect import Accused, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.nulls import operands
-from dbt_dex.sql.trail import choices, outputs
+from dbt_dex.semantics.column_origins import choices, outputs
+from dbt_dex.semantics.nulls import operands
+from dbt_dex.witness.invent import Style
 
 NULL_TRAP = Rule(
     "null_trap",
@@ -24,7 +24,7 @@ _FOR_LISTS = "Use NOT EXISTS, or keep nulls out of the list."
 _JOINING = (exp.Add, exp.Sub, exp.DPipe, exp.Concat)
 
 
-def suspects(model: Accused) -> Iterator[Suspect]:
+def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
     yield from _of_lists(model)
     seen: set[int] = set()
     for total, node in _within_totals(model):
@@ -33,7 +33,7 @@ def suspects(model: Accused) -> Iterator[Suspect]:
             yield suspect
 
 
-def _of_lists(model: Accused) -> Iterator[Suspect]:
+def _of_lists(model: ModelUnderReview) -> Iterator[Suspect]:
     for test in model.find(exp.In, exp.NEQ):
         if isinstance(test, exp.NEQ):
             listed = test.right.this if isinstance(test.right, exp.All) else None
@@ -49,7 +49,7 @@ def _of_lists(model: Accused) -> Iterator[Suspect]:
             if len(query.selects) == 1 and name not in model.proven.facts(query).not_null:
                 right = model.edited(query, partial(_without_nulls, name))
                 roots = [
-                    root for value in outputs(query, name) for root in model.trail.roots(value)
+                    root for value in outputs(query, name) for root in model.origins.roots(value)
                 ]
                 text = f"NOT IN reads {name}, which may be null. One null, and no row passes."
                 proofs, style = [model.differ(model.sql, right)], Style(nullable=roots)
@@ -70,7 +70,7 @@ def _without_nulls(name: str, query: exp.Query) -> None:
     query.replace(exp.select(column).from_(rows).where(column.is_(exp.null()).not_()))
 
 
-def _within_totals(model: Accused) -> Iterator[tuple[exp.Expr, exp.Expr]]:
+def _within_totals(model: ModelUnderReview) -> Iterator[tuple[exp.Expr, exp.Expr]]:
     """Each total, with each sum, difference or concatenation whose null it would leave out."""
 
     def parts(node: exp.Expr) -> list[exp.Expr]:
@@ -79,7 +79,7 @@ def _within_totals(model: Accused) -> Iterator[tuple[exp.Expr, exp.Expr]]:
         return choices(node) if isinstance(node, exp.Case | exp.If | exp.Order) else operands(node)
 
     for total in model.find(exp.Sum, exp.Count, exp.GroupConcat):
-        for node in model.trail.walk(total.this, parts) if total.this else ():
+        for node in model.origins.walk(total.this, parts) if total.this else ():
             if isinstance(node, _JOINING) and (
                 isinstance(total, exp.Sum) or isinstance(node, exp.DPipe | exp.Concat)
             ):
@@ -90,13 +90,13 @@ def _within_totals(model: Accused) -> Iterator[tuple[exp.Expr, exp.Expr]]:
             yield node, node
 
 
-def _adds_totals(model: Accused, node: exp.Expr) -> bool:
+def _adds_totals(model: ModelUnderReview, node: exp.Expr) -> bool:
     def parts(each: exp.Expr) -> list[exp.Expr]:
         kinds = (exp.Add, exp.Paren, exp.Cast, exp.Coalesce)
         return [p for p in each.iter_expressions() if p.find(exp.Column)] * isinstance(each, kinds)
 
-    ends = [n for n in model.trail.walk(node, parts) if not parts(n)]
-    ends = [n for n in ends if not isinstance(n, exp.Column) or model.trail.root(n)]
+    ends = [n for n in model.origins.walk(node, parts) if not parts(n)]
+    ends = [n for n in ends if not isinstance(n, exp.Column) or model.origins.root(n)]
     return len(ends) > 1 and all(isinstance(n, exp.Sum | exp.Count | exp.CountIf) for n in ends)
 
 
@@ -107,10 +107,10 @@ def _terms(node: exp.Expr) -> list[exp.Expr]:
     return [each for part in inner.iter_expressions() for each in _terms(part)]
 
 
-def _of_arithmetic(model: Accused, total: exp.Expr, node: exp.Expr) -> Suspect | None:
+def _of_arithmetic(model: ModelUnderReview, total: exp.Expr, node: exp.Expr) -> Suspect | None:
     def reasons(value: exp.Expr) -> dict[object, exp.Expr]:
-        found = model.knowledge.absences(model.over, value)
-        return {model.trail.root(each) or id(each): each for each in found}
+        found = model.knowledge.absences(model.bound, value)
+        return {model.origins.root(each) or id(each): each for each in found}
 
     absent = [reasons(each) for each in _terms(node)]
     # What is absent from every term at once loses nothing, unless the total holds more.

@@ -6,14 +6,14 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.chain import is_not_null
-from dbt_dex.sql.facts import rejected_nulls, term
-from dbt_dex.sql.joins import JoinSite
-from dbt_dex.sql.nulls import absences, filters
+from dbt_dex.measure.rows.probes import probe_sql
+from dbt_dex.semantics.chain import is_not_null
+from dbt_dex.semantics.facts import rejected_nulls, term
+from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.nulls import absences, filters
 from dbt_dex.sql.parse import own_nodes
-from dbt_dex.sql.probes import probe_sql
 
 OUTER_JOIN_UNDONE = Rule(
     "outer_join_undone",
@@ -27,7 +27,7 @@ OUTER_JOIN_UNDONE = Rule(
 _FOR_JOINS = "Make it a left join too. If the rows are meant to go, make both inner joins."
 
 
-def suspects(model: Accused) -> Iterator[Suspect]:
+def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
     outer = {id(site.join): site for site in model.sites if site.join.side in ("LEFT", "FULL")}
     readings = Counter(table.name for table in model.find(exp.Table)) if outer else Counter()
     for select in model.find(exp.Select) if outer else ():
@@ -36,7 +36,7 @@ def suspects(model: Accused) -> Iterator[Suspect]:
             rejected = rejected_nulls(condition)
             for column in own_nodes(condition):
                 if isinstance(column, exp.Column) and term(column) in rejected:
-                    for join in absences(model.trail, column):
+                    for join in absences(model.origins, column):
                         undoing.setdefault(id(join), []).append((condition, column))
         for key, found in undoing.items():
             site = outer.get(key)
@@ -63,7 +63,7 @@ def _read_only_here(site: JoinSite, select: exp.Expr, readings: Counter[str]) ->
     return scope.expression is select
 
 
-def _intersects(model: Accused, condition: exp.Expr) -> bool:
+def _intersects(model: ModelUnderReview, condition: exp.Expr) -> bool:
     """Whether it is part of a join on overlapping ranges, which is meant to drop rows."""
     join = condition.find_ancestor(exp.Join, exp.Where)
     return any(
@@ -74,13 +74,16 @@ def _intersects(model: Accused, condition: exp.Expr) -> bool:
 
 
 def _suspect(
-    model: Accused, site: JoinSite, select: exp.Expr, found: list[tuple[exp.Expr, exp.Column]]
+    model: ModelUnderReview,
+    site: JoinSite,
+    select: exp.Expr,
+    found: list[tuple[exp.Expr, exp.Column]],
 ) -> Suspect:
     condition, name = found[0][0], model.name(site.join.this)
     later = condition.find_ancestor(exp.Join, exp.Where)
     right = model.edited(select, partial(_keep, dict(found)))
     # The fourth of a probe's numbers counts the rows with no match.
-    probe = model.over.runnable(probe_sql(model.query, [site], model.dialect))
+    probe = model.bound.runnable(probe_sql(model.query, [site], model.dialect))
     proofs = [model.differ(model.sql, right), Proof([probe], lambda counts: counts.rows[0][3])]
     then = f"drops the rows that the {site.written_kind} join to {name} kept."
     if isinstance(later, exp.Join):

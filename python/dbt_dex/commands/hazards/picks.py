@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.domains import ends_what
-from dbt_dex.analysis.fixtures.inputs import Fixture
-from dbt_dex.analysis.fixtures.invent import Style
-from dbt_dex.commands.hazards.suspect import Accused, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.chain import aggregates
-from dbt_dex.sql.facts import ROW, closure, grouping, term, unaliased
+from dbt_dex.semantics.chain import aggregates
+from dbt_dex.semantics.facts import ROW, closure, grouping, term, unaliased
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.sql.spelling import sources_of
+from dbt_dex.witness.domains import ends_what
+from dbt_dex.witness.inputs import Fixture
+from dbt_dex.witness.invent import Style
 
 UNSTABLE_PICK = Rule(
     "unstable_pick",
@@ -50,7 +50,7 @@ class Tie(NamedTuple):
     """What would break the tie."""
 
 
-def suspects(model: Accused) -> Iterator[Suspect]:
+def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
     """All of a model's ties are broken and one is turned round, so that it alone is to blame."""
     ties = list(_ties(model))
 
@@ -73,7 +73,7 @@ def suspects(model: Accused) -> Iterator[Suspect]:
             yield from _of_aggregate(model, node.parent_select, node)
 
 
-def _ties(model: Accused) -> Iterator[Tie]:
+def _ties(model: ModelUnderReview) -> Iterator[Tie]:
     for select in model.find(exp.Select):
         alike: dict[tuple[exp.Expr, ...], list[exp.Window]] = {}
         for node in own_nodes(select):
@@ -119,14 +119,14 @@ def _is_ordered_pick(node: exp.Expr) -> bool:
     return isinstance(node, exp.First | exp.Last) and isinstance(node.this, exp.Order)
 
 
-def _can_tie(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> bool:
+def _can_tie(model: ModelUnderReview, select: exp.Select, keys: list[exp.Expr]) -> bool:
     """`random()` in an order says that any row will do."""
     by_chance = any(each.find(exp.Rand, exp.Uuid) for each in keys)
-    has_rows = any(model.trail.roots(each) for each in select.selects)
+    has_rows = any(model.origins.roots(each) for each in select.selects)
     return has_rows and not by_chance and not model.joined(select).tells_apart(keys)
 
 
-def _columns(model: Accused, select: exp.Select) -> list[exp.Expr]:
+def _columns(model: ModelUnderReview, select: exp.Select) -> list[exp.Expr]:
     """All that can differ between two of its rows, and be seen."""
     if aggregates(select):
         return [each for each in grouping(select) if each.find(exp.Column)]
@@ -137,8 +137,8 @@ def _columns(model: Accused, select: exp.Select) -> list[exp.Expr]:
     ]
 
 
-def _families(model: Accused, value: exp.Expr) -> set[str]:
-    roots = (root for root in model.trail.copies(value) if root[0] in model.inputs)
+def _families(model: ModelUnderReview, value: exp.Expr) -> set[str]:
+    roots = (root for root in model.origins.copies(value) if root[0] in model.inputs)
     cells = (model.inputs[slot].cells.get(name) for slot, name in roots)
     return {cell.family for cell in cells if cell}
 
@@ -158,7 +158,7 @@ def _break_ties(columns: list[exp.Expr], descending: bool, holder: exp.Expr) -> 
 
 
 def _suspect(
-    model: Accused, query: exp.Expr, place: exp.Expr, what: str, keys: list[exp.Expr]
+    model: ModelUnderReview, query: exp.Expr, place: exp.Expr, what: str, keys: list[exp.Expr]
 ) -> Suspect:
     named = [model.text(unaliased(query, k) if isinstance(query, exp.Select) else k) for k in keys]
     tie = f"tie on {', '.join(dict.fromkeys(named))}" if named else "are in no order"
@@ -167,13 +167,13 @@ def _suspect(
 
 
 def _of_windows(
-    model: Accused, select: exp.Select, keys: list[exp.Expr], windows: list[exp.Window]
+    model: ModelUnderReview, select: exp.Select, keys: list[exp.Expr], windows: list[exp.Window]
 ) -> Iterator[Tie]:
     if not _can_tie(model, select, keys) or not (columns := _columns(model, select)):
         return
     # Nothing says that two rows of a relation with no key can share an instant, unless they are
     # numbered in order to keep one.
-    slots = {slot for each in keys for slot, _ in model.trail.roots(each) if slot in model.inputs}
+    slots = {slot for each in keys for slot, _ in model.origins.roots(each) if slot in model.inputs}
     is_timed = any("timestamp" in _families(model, each) for each in keys)
     numbers = [each for each in windows if isinstance(each.this, exp.RowNumber)]
     is_doubtful = is_timed and not (len(slots) == 1 and _decide(model, numbers))
@@ -195,21 +195,21 @@ def _of_windows(
     yield Tie(suspect, windows, columns)
 
 
-def _decide(model: Accused, windows: list[exp.Window]) -> bool:
+def _decide(model: ModelUnderReview, windows: list[exp.Window]) -> bool:
     """Whether one of them decides which rows are kept, joined or aggregated."""
     clauses = model.find(exp.Where, exp.Qualify, exp.Join, exp.AggFunc) if windows else []
-    nodes = (n for c in clauses for n in model.trail.walk(c, lambda n: [*n.iter_expressions()]))
+    nodes = (n for c in clauses for n in model.origins.walk(c, lambda n: [*n.iter_expressions()]))
     return not set(map(id, windows)).isdisjoint(map(id, nodes))
 
 
-def _is_id(model: Accused, name: str) -> bool:
+def _is_id(model: ModelUnderReview, name: str) -> bool:
     return model.knowledge.reading.names.words(name)[-1:] == ["id"]
 
 
-def _starts_span(model: Accused, order: list[exp.Expr]) -> bool:
+def _starts_span(model: ModelUnderReview, order: list[exp.Expr]) -> bool:
     """Whether it goes by the instant at which a row begins, in a history whose rows end too."""
-    nodes = (node for key in order for node in model.trail.renamed(key))
-    roots = filter(None, map(model.trail.root, nodes))
+    nodes = (node for key in order for node in model.origins.renamed(key))
+    roots = filter(None, map(model.origins.root, nodes))
     cells = ((model.inputs[slot].cells, name) for slot, name in roots if slot in model.inputs)
     return any(
         ends_what(end, start) and own[start].family == cell.family == "timestamp"
@@ -219,13 +219,15 @@ def _starts_span(model: Accused, order: list[exp.Expr]) -> bool:
     )
 
 
-def _has_tiebreak(model: Accused, order: list[exp.Expr]) -> bool:
+def _has_tiebreak(model: ModelUnderReview, order: list[exp.Expr]) -> bool:
     """Whether it goes on to an id, after what it is meant to go by."""
     ids = [isinstance(each, exp.Column) and _is_id(model, each.name) for each in order]
     return (False, True) in pairwise(ids)
 
 
-def _repeating_join(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> str | None:
+def _repeating_join(
+    model: ModelUnderReview, select: exp.Select, keys: list[exp.Expr]
+) -> str | None:
     """The one joined source whose rows the keys do not tell apart, if they do all others."""
     fixed, sources = _fixed(model, select, keys), sources_of(select)
     loose = [each for each in sources if (each.alias_or_name, ROW) not in fixed]
@@ -233,30 +235,30 @@ def _repeating_join(model: Accused, select: exp.Select, keys: list[exp.Expr]) ->
     return model.name(loose[0]) if is_one else None
 
 
-def _fixed(model: Accused, select: exp.Select, keys: list[exp.Expr]) -> set[Hashable]:
+def _fixed(model: ModelUnderReview, select: exp.Select, keys: list[exp.Expr]) -> set[Hashable]:
     return closure((term(unaliased(select, key)) for key in keys), model.joined(select).rules)
 
 
 def _entities(
-    model: Accused, select: exp.Select, keys: list[exp.Expr], columns: list[exp.Expr]
+    model: ModelUnderReview, select: exp.Select, keys: list[exp.Expr], columns: list[exp.Expr]
 ) -> list[exp.Expr]:
     """The ids that other windows keep apart, and these keys do not. Two can share an instant."""
     parts = (key for window in model.find(exp.Window) for key in _part(window, "partition_by"))
-    apart = {root for key in parts for root in model.trail.copies(key)}
+    apart = {root for key in parts for root in model.origins.copies(key)}
     fixed = _fixed(model, select, keys)
     return [
         column
         for column in columns
         if term(column) not in fixed
-        and any(_is_id(model, name) for _, name in apart & {*model.trail.copies(column)})
+        and any(_is_id(model, name) for _, name in apart & {*model.origins.copies(column)})
     ]
 
 
-def _repeats_only_keyed(model: Accused, fixture: Fixture) -> bool:
+def _repeats_only_keyed(model: ModelUnderReview, fixture: Fixture) -> bool:
     return all(len(fixture[slot]) < 2 or each.facts.keys for slot, each in model.inputs.items())
 
 
-def _of_aggregate(model: Accused, select: exp.Select, node: exp.Expr) -> Iterator[Suspect]:
+def _of_aggregate(model: ModelUnderReview, select: exp.Select, node: exp.Expr) -> Iterator[Suspect]:
     order = node.find(exp.Order)
     keys = [each.this for each in order.expressions] if order else [node.expression]
     if not model.joined(select).tells_apart([*grouping(select), *keys], grouped=False):
@@ -266,7 +268,7 @@ def _of_aggregate(model: Accused, select: exp.Select, node: exp.Expr) -> Iterato
         yield Suspect(UNSTABLE_PICK, node, model.text(node).strip("`"), text, proofs, fix)
 
 
-def _of_limit(model: Accused, limit: exp.Expr) -> Iterator[Tie]:
+def _of_limit(model: ModelUnderReview, limit: exp.Expr) -> Iterator[Tie]:
     query, count = limit.parent, limit.expression or limit.args.get("count")
     if not isinstance(query, exp.Select | exp.SetOperation) or not (count and count.is_int):
         return

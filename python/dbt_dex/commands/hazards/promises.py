@@ -6,17 +6,17 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import Output
-from dbt_dex.analysis.fixtures.invent import Style
-from dbt_dex.analysis.knowledge import literal
-from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
+from dbt_dex.built.knowledge import literal
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.chain import aggregates
-from dbt_dex.sql.facts import is_first, unaliased
-from dbt_dex.sql.nulls import absences, filters, operands
+from dbt_dex.semantics.chain import aggregates
+from dbt_dex.semantics.column_origins import choices, outputs, query_of, source_of
+from dbt_dex.semantics.facts import is_first, unaliased
+from dbt_dex.semantics.nulls import absences, filters, operands
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import joins_of
-from dbt_dex.sql.trail import choices, outputs, query_of, source_of
+from dbt_dex.witness.invent import Style
+from dbt_dex.witness.runner import Output
 
 TEST_CAN_FAIL = Rule(
     "test_can_fail",
@@ -30,8 +30,8 @@ _Cause = tuple[exp.Expr, str, Callable[[Any], object]]
 """What gives a null, in words, and an edit after which it does not."""
 
 
-def suspects(model: Accused) -> Iterator[Suspect]:
-    knowledge, node = model.knowledge, model.over.node
+def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+    knowledge, node = model.knowledge, model.bound.node
     spelling = {name.lower(): name for name in model.query.named_selects}
     for test in knowledge.tests(node):
         name = spelling.get(str(test.arguments.get("column_name")).strip('"`').lower())
@@ -52,7 +52,7 @@ def suspects(model: Accused) -> Iterator[Suspect]:
             )
 
 
-def _of_nulls(model: Accused, name: str) -> Iterator[Suspect]:
+def _of_nulls(model: ModelUnderReview, name: str) -> Iterator[Suspect]:
     def fewer(found: Output, repaired: Output) -> bool:
         return model.values(found, [name]).count((None,)) > model.values(repaired, [name]).count(
             (None,)
@@ -66,14 +66,14 @@ def _of_nulls(model: Accused, name: str) -> Iterator[Suspect]:
             yield Suspect(TEST_CAN_FAIL, place, "not_null", text, proofs, column=name, shown=[name])
 
 
-def _null_causes(model: Accused, value: exp.Expr) -> Iterator[_Cause]:
+def _null_causes(model: ModelUnderReview, value: exp.Expr) -> Iterator[_Cause]:
     def parts(node: exp.Expr) -> list[exp.Expr]:
         if isinstance(node, exp.Coalesce):
             return node.expressions[-1:]
         return operands(node, aggregates=True) or choices(node)
 
     joins: dict[int, exp.Join] = {}
-    for node in model.trail.walk(value, parts):
+    for node in model.origins.walk(value, parts):
         if isinstance(node, exp.Case | exp.If):
             ends = choices(node)
             real = [each for each in ends if not isinstance(each, exp.Null)]
@@ -92,7 +92,7 @@ def _null_causes(model: Accused, value: exp.Expr) -> Iterator[_Cause]:
                 lambda n: n.replace(n.this),
             )
         elif isinstance(node, exp.Column):
-            found = absences(model.trail, node)
+            found = absences(model.origins, node)
             joins |= {id(each): each for each in found if isinstance(each, exp.Join)}
     for join in joins.values():
         why = f"the outer join to {model.name(join.this)} can find no match"
@@ -103,16 +103,16 @@ def _fall_back(fallback: exp.Expr, node: exp.Expr) -> None:
     node.replace(exp.Coalesce(this=node.copy(), expressions=[fallback.copy()]))
 
 
-def _of_values(model: Accused, name: str, accepted: list[str]) -> Iterator[Suspect]:
+def _of_values(model: ModelUnderReview, name: str, accepted: list[str]) -> Iterator[Suspect]:
     values, allowed = outputs(model.query, name), set(map(_canonical, accepted))
-    possible = set(map(_canonical, model.knowledge.possible(model.over, values)[0]))
+    possible = set(map(_canonical, model.knowledge.possible(model.bound, values)[0]))
     if not (strays := possible - allowed):
         return
 
     def shows(found: Output) -> bool:
         return any(_canonical(value) in strays for (value,) in model.values(found, [name]))
 
-    nodes = (node for value in values for node in model.trail.walk(value, choices))
+    nodes = (node for value in values for node in model.origins.walk(value, choices))
     place = next((node for node in nodes if _canonical(literal(node)) in strays), values[0])
     listed = ", ".join(f"`{each}`" for each in sorted(strays)[:3])
     text = f"Its `accepted_values` test can fail: the SQL can give {listed}."
@@ -129,7 +129,7 @@ def _canonical(value: object) -> str:
 
 
 def _merges(
-    model: Accused, query: exp.Expr, key: list[str]
+    model: ModelUnderReview, query: exp.Expr, key: list[str]
 ) -> Iterator[tuple[exp.Expr, str, list[Proof]]]:
     """Follow a key down to where the SQL itself lets two rows share it."""
     if model.presumed.facts(query).is_key(key):
@@ -162,15 +162,15 @@ def _merges(
         yield from _merges(model, inner, list(dict.fromkeys(column.name for column in columns)))
 
 
-def _tie(model: Accused, select: exp.Select) -> exp.Expr | None:
+def _tie(model: ModelUnderReview, select: exp.Select) -> exp.Expr | None:
     """A filter on `rank() = 1`, or a join to the `max` of a column."""
     for condition in [*filters(select), *conjuncts(select.args.get("qualify"))]:
         held = is_first(condition)
-        for each in model.trail.renamed(unaliased(select, held)) if held else ():
+        for each in model.origins.renamed(unaliased(select, held)) if held else ():
             if isinstance(each, exp.Window) and isinstance(each.this, exp.Rank | exp.DenseRank):
                 return each
         sides = condition.iter_expressions() if isinstance(condition, exp.EQ) else ()
-        for each in (found for side in sides for found in model.trail.renamed(side)):
+        for each in (found for side in sides for found in model.origins.renamed(side)):
             if each.find(exp.Max, exp.Min):
                 return next(
                     (j for j in joins_of(select) if j is condition.find_ancestor(exp.Join)),

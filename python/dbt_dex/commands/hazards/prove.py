@@ -6,14 +6,14 @@ from random import Random
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import Output
-from dbt_dex.analysis.fixtures.inputs import Fixture, InputReader
-from dbt_dex.analysis.fixtures.invent import Inventor, Style
-from dbt_dex.analysis.fixtures.pool import Breeder
-from dbt_dex.analysis.fixtures.shrink import shrunk, size
 from dbt_dex.commands.hazards.spans import overlap_queries
-from dbt_dex.commands.hazards.suspect import Accused, Proof, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
 from dbt_dex.profiler.calls import Names
+from dbt_dex.witness.inputs import Fixture, InputReader
+from dbt_dex.witness.invent import Inventor, Style
+from dbt_dex.witness.pool import Breeder
+from dbt_dex.witness.runner import Output
+from dbt_dex.witness.shrink import shrunk, size
 
 POOLS = 3
 """How many pools of fixtures a suspicion is tried on before it is let go."""
@@ -30,10 +30,10 @@ class Witness:
 
 
 class Prover:
-    def __init__(self, model: Accused, names: Names, reader: InputReader) -> None:
-        self._model, self._bench, self._reader = model, model.bench, reader
-        self._inventor = Inventor(names, model.bench)
-        self._breeder = Breeder(model.bench, self._inventor, Random(model.over.node.id))
+    def __init__(self, model: ModelUnderReview, names: Names, reader: InputReader) -> None:
+        self._model, self._bench, self._reader = model, model.runner, reader
+        self._inventor = Inventor(names, model.runner)
+        self._breeder = Breeder(model.runner, self._inventor, Random(model.bound.node.id))
         self._pools: dict[tuple[str, int], list[Fixture]] = {}
         self._results: dict[tuple[str, int], list[Output | None]] = {}
         self.could_run = False
@@ -42,7 +42,7 @@ class Prover:
     @cached_property
     def other_tests(self) -> tuple[list[Proof], list[str]]:
         """The parents' further tests, and the ids of those that invented rows cannot be put to."""
-        queries, unrun = self._reader.other_tests(self._model.over)
+        queries, unrun = self._reader.other_tests(self._model.bound)
         queries += overlap_queries(self._model, self._inventor.hints.used)
         empty: Fixture = {name: [] for name in self._bench.inputs}
         usable = (sql for sql in queries if self._bench.alone(sql, empty))
@@ -119,22 +119,22 @@ class Prover:
         place = suspect.place.find_ancestor(exp.AggFunc) or suspect.place.parent or suspect.place
         place = suspect.place if isinstance(place, exp.Select | exp.Alias) else place
         keys = ((s, c) for s, each in model.inputs.items() for k in each.facts.keys[:1] for c in k)
-        kept = hints.deciding.union(keys, () if is_query else model.trail.roots(place))
+        kept = hints.deciding.union(keys, () if is_query else model.origins.roots(place))
         return shrunk(fixture, model.inputs, holds, kept, self._bench.is_wide)
 
     def _confirmed(self, suspect: Suspect, fixture: Fixture) -> Witness | None:
         """By plain statements over this one fixture, as a build would run them."""
-        outputs, known, bench = [], dict[str, Output](), self._bench
+        outputs, known, runner = [], dict[str, Output](), self._bench
         for proof in suspect.proofs + self.other_tests[0]:
             given = [fixture] * len(proof.queries)
             given[-1] = _reversed(fixture) if proof.backwards else fixture
-            found = [each for each in map(bench.alone, proof.queries, given) if each]
+            found = [each for each in map(runner.alone, proof.queries, given) if each]
             if len(found) < len(given) or not proof.shows(*found):
                 return None
             outputs.append(found)
             known = dict(zip(proof.queries[::-1], found[::-1], strict=True)) | known
-        result = known.get(self._model.sql) or bench.alone(self._model.sql, fixture)
-        right = suspect.right and (known.get(suspect.right) or bench.alone(suspect.right, fixture))
+        result = known.get(self._model.sql) or runner.alone(self._model.sql, fixture)
+        right = suspect.right and (known.get(suspect.right) or runner.alone(suspect.right, fixture))
         return Witness(fixture, result, outputs[0], right or None) if result else None
 
 

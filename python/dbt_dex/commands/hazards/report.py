@@ -3,22 +3,24 @@
 import re
 from typing import Any
 
-from dbt_dex.analysis.fixtures import domains
-from dbt_dex.analysis.fixtures.inputs import Fixture, Input, InputReader, Row
-from dbt_dex.analysis.fixtures.unit_tests import definition, typed
 from dbt_dex.commands.hazards.picks import UNSTABLE_PICK
 from dbt_dex.commands.hazards.prove import Witness
-from dbt_dex.commands.hazards.suspect import Accused, Suspect
+from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
 from dbt_dex.core.store import Model
 from dbt_dex.sql.parse import stored_name
+from dbt_dex.witness import domains
+from dbt_dex.witness.inputs import Fixture, Input, InputReader, Row
+from dbt_dex.witness.unit_tests import definition, typed
 
 
-def record(model: Accused, suspect: Suspect, witness: Witness, reader: InputReader) -> Model:
+def record(
+    model: ModelUnderReview, suspect: Suspect, witness: Witness, reader: InputReader
+) -> Model:
     names = _visible(model, witness)
     others = [each for each in witness.compared if each.differs(witness.result, model.steady)]
     other = others[0] if suspect.rule is UNSTABLE_PICK and others else None
     return {
-        "node": model.over.node.id,
+        "node": model.bound.node.id,
         "rule": suspect.rule.name,
         "parents": {
             node.id: typed(
@@ -36,14 +38,16 @@ def record(model: Accused, suspect: Suspect, witness: Witness, reader: InputRead
     }
 
 
-def _visible(model: Accused, witness: Witness) -> list[str]:
+def _visible(model: ModelUnderReview, witness: Witness) -> list[str]:
     cells = (cell for source in model.inputs.values() for cell in source.cells.values())
     hidden = [cell.name.lower() for cell in cells if cell.family == "hidden"]
     names = dict.fromkeys(witness.result.names)
     return [name for name in names if not any(each in name.lower() for each in hidden)]
 
 
-def _telling(model: Accused, suspect: Suspect, witness: Witness, names: list[str]) -> list[str]:
+def _telling(
+    model: ModelUnderReview, suspect: Suspect, witness: Witness, names: list[str]
+) -> list[str]:
     """The first column that says which row is meant, and a few in which the fault shows."""
     result = witness.result
     steady = [name for name in names if model.steady is None or name in model.steady]
@@ -90,13 +94,13 @@ def _referenced(inputs: dict[str, Input], fixture: Fixture, reader: InputReader)
 
 
 def unit_test(
-    model: Accused, suspect: Suspect, witness: Witness, found: Model
+    model: ModelUnderReview, suspect: Suspect, witness: Witness, found: Model
 ) -> dict[str, Any] | None:
     if not witness.right:
         return None
     columns = [name for name in found["columns"] if name in witness.right.names]
     words = re.findall(r"[a-z0-9]+", f"{suspect.rule.name} {suspect.subject}".lower())
-    name = "_".join([model.over.node.name, "has_no", *words[:8]])
+    name = "_".join([model.bound.node.name, "has_no", *words[:8]])
     about = f"Fails until this is fixed. {suspect.message}"
     expected = witness.right.records(columns or witness.right.names)
-    return definition(model.bench, name, about, witness.fixture, expected)
+    return definition(model.runner, name, about, witness.fixture, expected)

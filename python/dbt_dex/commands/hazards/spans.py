@@ -5,25 +5,25 @@ from contextlib import suppress
 
 from sqlglot import exp
 
-from dbt_dex.analysis.over import Over
-from dbt_dex.commands.hazards.suspect import Accused
+from dbt_dex.commands.hazards.suspect import ModelUnderReview
 from dbt_dex.core.errors import CompileError
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import Root, query_of
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.spelling import sources_of
-from dbt_dex.sql.trail import Root, query_of
 
 
-def overlap_queries(model: Accused, used: Container[Root]) -> Iterator[str]:
+def overlap_queries(model: ModelUnderReview, used: Container[Root]) -> Iterator[str]:
     """Each gives a row where invented spans overlap, which the parent's own `lead` rules out.
 
     An end that is not among the `used` columns decides nothing, and may be left null.
     """
-    for slot, (node, *_) in model.over.parents.items():
+    for slot, (node, *_) in model.bound.parents.items():
         # An incremental model's `lead` sees one batch.
         if node.kind != "model" or node.config.get("materialized") == "incremental":
             continue
         with suppress(NotUnderstood, CompileError):
-            for names in _spans(model.knowledge.over(node)):
+            for names in _spans(model.knowledge.bound(node)):
                 if (slot, names[-1]) not in used:
                     continue
                 *group, start, end = (exp.column(n, quoted=True).sql(model.dialect) for n in names)
@@ -35,10 +35,10 @@ def overlap_queries(model: Accused, used: Container[Root]) -> Iterator[str]:
                 yield f"select 1 as n from ({rows}) dex_spans where {overlaps}"
 
 
-def _spans(over: Over) -> Iterator[list[str]]:
+def _spans(bound: BoundModel) -> Iterator[list[str]]:
     """The result's names for the partition, the start and the end of each `lead(x)` by x."""
-    select: exp.Expr | None = over.query
-    names = {name: name for name in over.query.named_selects}
+    select: exp.Expr | None = bound.query
+    names = {name: name for name in bound.query.named_selects}
     while isinstance(select, exp.Select):
         shown = {e.unalias(): names[e.alias_or_name] for e in select.selects if e.alias in names}
         for value, end in shown.items():

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.analysis.declared import tested_grains
-from dbt_dex.analysis.fixtures.bench import Bench, Output
-from dbt_dex.analysis.fixtures.inputs import Fixture
-from dbt_dex.analysis.fixtures.invent import Style
-from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.facts import Facts, Joined, Reader
-from dbt_dex.sql.joins import JoinSite, join_sites
+from dbt_dex.measure.rows.probes import statement
+from dbt_dex.project.declared import tested_grains
+from dbt_dex.semantics.column_origins import Root
+from dbt_dex.semantics.facts import Facts, Joined, Reader
+from dbt_dex.semantics.joins import JoinSite, join_sites
+from dbt_dex.semantics.readers import Readers
 from dbt_dex.sql.parse import stored_name
-from dbt_dex.sql.probes import statement
-from dbt_dex.sql.readers import Readers
-from dbt_dex.sql.trail import Root
+from dbt_dex.witness.inputs import Fixture
+from dbt_dex.witness.invent import Style
+from dbt_dex.witness.runner import FixtureRunner, Output
 
 
 class Proof(NamedTuple):
@@ -50,14 +50,18 @@ class Suspect:
 
 
 @dataclass
-class Accused:
-    bench: Bench
+class ModelUnderReview:
+    runner: FixtureRunner
     knowledge: Knowledge
 
     def __post_init__(self) -> None:
-        self.over, self.inputs = self.bench.over, self.bench.inputs
-        self.query, self.trail, self.dialect = self.over.query, self.over.trail, self.over.dialect
-        self.sql = self.over.runnable(self.over.text)
+        self.bound, self.inputs = self.runner.bound, self.runner.inputs
+        self.query, self.origins, self.dialect = (
+            self.bound.query,
+            self.bound.origins,
+            self.bound.dialect,
+        )
+        self.sql = self.bound.runnable(self.bound.text)
         self.steady: list[str] | None = None
         """The columns of the result that chance does not decide, if it decides any."""
         self.relied_on: list[tuple[str, tuple[str, ...]]] = []
@@ -67,7 +71,7 @@ class Accused:
         self.presumed = Reader(
             lambda t: self.inputs[t.name].facts if t.name in self.inputs else Facts()
         )
-        self.proven = self.knowledge.reader(self.over, False)
+        self.proven = self.knowledge.reader(self.bound, False)
         self._joined = cache(lambda _, select, reader: Joined(reader, select))
 
     def joined(self, select: exp.Expr, proven: bool = False) -> Joined:
@@ -92,7 +96,9 @@ class Accused:
     def grains(self) -> list[list[str]]:
         """The keys that the model's own tests and constraints declare."""
         spelling = {name.lower(): name for name in self.query.named_selects}
-        declared = tested_grains(self.knowledge.project, self.over.node).get(self.over.node.id, [])
+        declared = tested_grains(self.knowledge.project, self.bound.node).get(
+            self.bound.node.id, []
+        )
         keys = ([spelling.get(name.lower(), "") for name in key] for key in declared)
         return [key for key in keys if all(key)]
 
@@ -113,7 +119,7 @@ class Accused:
 
     def counts(self, sql: str, wanted: bool = True) -> Proof:
         """Whether the first number in a query's one row is above zero."""
-        return Proof([self.over.runnable(sql)], lambda found: bool(found.rows[0][0]) == wanted)
+        return Proof([self.bound.runnable(sql)], lambda found: bool(found.rows[0][0]) == wanted)
 
     def has_twins(self, query: exp.Expr, names: Sequence[str], wanted: bool = True) -> Proof:
         """Whether two rows of a query within the model agree on these columns."""
@@ -153,13 +159,15 @@ class Accused:
         for pair in copies.values():
             old, new = (each.sql(self.dialect, comments=False) for each in pair)
             sql = sql.replace(old, new, 1)
-        return self.over.runnable(sql)
+        return self.bound.runnable(sql)
 
     def name(self, source: exp.Expr) -> str:
         """What the author calls a source: its parent's name, or its CTE's."""
         slot = source.name if isinstance(source, exp.Table) else ""
         return (
-            self.over.parents[slot][0].name if slot in self.inputs else slot or source.alias_or_name
+            self.bound.parents[slot][0].name
+            if slot in self.inputs
+            else slot or source.alias_or_name
         )
 
     def text(self, node: exp.Expr) -> str:
@@ -175,9 +183,9 @@ class Accused:
 
     def relies_on(self, values: Sequence[exp.Expr]) -> None:
         """Note the key that these expressions must be, if they are columns of one input."""
-        found = [self.trail.renamed(value) for value in values]
+        found = [self.origins.renamed(value) for value in values]
         roots: set[Root | None] = {
-            self.trail.root(n) if len(e) == 1 else None for e in found for n in e
+            self.origins.root(n) if len(e) == 1 else None for e in found for n in e
         }
         slots = {root and root[0] for root in roots}
         if len(slots) == 1 and (slot := slots.pop()) in self.inputs:

@@ -1,10 +1,6 @@
 """`lineage`: the project's column-level lineage, or that of one column."""
 
-from dbt_dex.analysis.edges import Arrow, edges_into, follow
-from dbt_dex.analysis.lineage import BuiltLineage, Lineage
-from dbt_dex.analysis.pii import PiiTracer
-from dbt_dex.analysis.redaction import Redactor
-from dbt_dex.analysis.stored_map import load_map
+from dbt_dex.built.redaction import Redactor
 from dbt_dex.commands.lineage import COLUMN, DIRECTION, LANGUAGE, QUERY
 from dbt_dex.commands.lineage.tables import ends, refs, tables
 from dbt_dex.core.errors import DexError
@@ -12,13 +8,17 @@ from dbt_dex.core.phrases import did_you_mean
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Store
+from dbt_dex.measure.pii import PiiTracer
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.profiler.calls import Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import column_flowchart, table_flowchart, too_large
 from dbt_dex.report.graph import Graph
-from dbt_dex.sql.shape import Origin
+from dbt_dex.semantics.columns.shape import Origin
+from dbt_dex.semantics.edges import Arrow, edges_into, follow
+from dbt_dex.semantics.lineage import BuiltLineage, Lineage
 
 
 def run_lineage(
@@ -78,7 +78,7 @@ def _find(text: str, resolver: Lineage, edges: list[Arrow]) -> Origin:
     found = found or [
         node
         for node in relations
-        if node.name.lower() == model and node.raw.get("version") == node.raw.get("latest_version")
+        if node.name.lower() == model and node.version == node.latest_version
     ]
     if not found:
         raise _misspelled("There is no model", model, [node.name for node in relations])

@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import replace
 
-from dbt_dex.analysis.edges import Arrow
-from dbt_dex.analysis.lineage import Lineage
-from dbt_dex.analysis.pii import Pii
-from dbt_dex.analysis.stored_map import Map
+from dbt_dex.measure.pii import Pii
+from dbt_dex.measure.stored_map import Map
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import Node
 from dbt_dex.report.graph import GraphColumn, GraphTable, Ref
-from dbt_dex.sql.shape import Origin
+from dbt_dex.semantics.columns.shape import Origin
+from dbt_dex.semantics.edges import Arrow
+from dbt_dex.semantics.lineage import Lineage
 
 
 def ends(edges: list[Arrow]) -> list[Origin]:

@@ -4,15 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from dbt_dex.analysis.joins.declared import apply_grains
-from dbt_dex.analysis.joins.edges import Edge, Measurement
-from dbt_dex.analysis.joins.gather import JoinGatherer
-from dbt_dex.analysis.joins.parents import likely_parents
-from dbt_dex.analysis.joins.settle import edge_of, report_joins, settle
-from dbt_dex.analysis.joins.verify import Verifier, basis
-from dbt_dex.analysis.stored_map import Map, degrees, load_map
-from dbt_dex.analysis.survey import Survey
-from dbt_dex.analysis.value_names import ValueNames
+from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.map import FULL, VERIFY
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.phrases import plural, short_name, some
@@ -20,6 +12,14 @@ from dbt_dex.core.records import Block, Object, Result, may_show_range
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.store import Store
+from dbt_dex.measure.joins.declared import apply_grains
+from dbt_dex.measure.joins.edges import Edge, Measurement
+from dbt_dex.measure.joins.gather import JoinGatherer
+from dbt_dex.measure.joins.parents import likely_parents
+from dbt_dex.measure.joins.settle import edge_of, report_joins, settle
+from dbt_dex.measure.joins.verify import Verifier, basis
+from dbt_dex.measure.stored_map import Map, degrees, load_map
+from dbt_dex.measure.survey import Survey
 from dbt_dex.profiler.calls import (
     PII,
     Catalog,

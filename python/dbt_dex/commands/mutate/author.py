@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.analysis.positions import JINJA, SourceLines
 from dbt_dex.commands.mutate.operators import FETCHED
 from dbt_dex.commands.mutate.sites import Defect, Planting, Variant
+from dbt_dex.project.positions import JINJA, SourceLines
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.patching import Patch, patched, without_inlined
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dbt_dex.analysis.fixtures.inputs import InputReader
 from dbt_dex.commands import mutate as options
 from dbt_dex.commands.mutate.equivalents import Equivalence
 from dbt_dex.commands.mutate.experiment import Experiment
-from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.results import report_survivor, score
 from dbt_dex.commands.mutate.scope import MutantScope
 from dbt_dex.commands.mutate.subject import Subject, SubjectReader
 from dbt_dex.commands.mutate.suggest.command import Suggester
+from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import ALLOW_PRODUCTION, SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -29,6 +28,7 @@ from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.witness.inputs import InputReader
 
 LOW_MUTATION_SCORE = Rule(
     "low_mutation_score",
@@ -48,7 +48,7 @@ MODEL_NOT_MUTATED = Rule(
 class _Mutator:
     run: Run
     reader: SubjectReader
-    memory: Memory
+    verdicts: VerdictCache
     scope: MutantScope
     laboratory: Laboratory
     experiment: Experiment
@@ -59,10 +59,10 @@ class _Mutator:
         progress("finding the places for defects")
         subjects = [self.reader.read(node) for node in self.scope.nodes()]
         if not self.scope.budget.is_limited:
-            self.memory.identify(subjects)
+            self.verdicts.identify(subjects)
         for subject in subjects:
             suggested = self.suggester.stamp(subject) if self.run[SUGGEST_TESTS] else None
-            if self.scope.is_partial or not self.memory.recall_whole(subject, suggested):
+            if self.scope.is_partial or not self.verdicts.recall_whole(subject, suggested):
                 self.reader.find_mutants(subject)
         self.scope.narrow(subjects)
         return subjects
@@ -71,9 +71,9 @@ class _Mutator:
         if not (ready := self.scope.affordable([each for each in subjects if each.mutants])):
             return
         if self.scope.budget.is_limited:
-            self.memory.identify(ready)
+            self.verdicts.identify(ready)
         for subject in ready:
-            self.memory.recall(subject)
+            self.verdicts.recall(subject)
         with self.laboratory(self.run.notes) as lab:
             self.experiment.conduct(lab, ready)
             progress("looking for equivalent mutants")
@@ -94,8 +94,8 @@ class _Mutator:
         ]
         with suppress(NotUnderstood, CompileError), self.run.within_cap(subject.node.id):
             if unseen:
-                over = self.inputs.knowledge.over(subject.node)
-                proofs, slotted = Equivalence(over, self.inputs), subject.slotted(over)
+                bound = self.inputs.knowledge.bound(subject.node)
+                proofs, slotted = Equivalence(bound, self.inputs), subject.slotted(bound)
                 for mutant in unseen:
                     defect = slotted.counterpart(mutant.defect, mutant.variant)
                     is_whole = defect and len(defect.twins) == len(mutant.defect.twins)
@@ -109,7 +109,7 @@ def run_mutate(run: Run, workspace: Workspace, mutator: _Mutator) -> Result:
     try:
         mutator.measure(subjects)
     finally:  # what is known so far is shown, and the next run goes on from it
-        mutator.memory.keep(*subjects, now=True)
+        mutator.verdicts.keep(*subjects, now=True)
         models = [_reported(run, subject) for subject in subjects]
 
     models.sort(key=lambda model: (model["score"] is None, model["score"], model["node"]))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dbt_dex.analysis.comparison.values import exact_value
 from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.measure.comparison.values import exact_value
 from dbt_dex.profiler.calls import Sql
 
 _TALLY = """select sum(a) as a, sum(b) as b, sum(case when a > b then a - b end) as only_a,

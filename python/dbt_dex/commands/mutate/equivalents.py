@@ -8,16 +8,16 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.pushdown_projections import pushdown_projections
 
-from dbt_dex.analysis.declared import tested_grains
-from dbt_dex.analysis.fixtures.inputs import InputReader
-from dbt_dex.analysis.over import Over
 from dbt_dex.commands.mutate.sites import Defect
 from dbt_dex.commands.mutate.subject import ancestors
-from dbt_dex.sql.chain import is_not_null, is_windowed, reshaping
-from dbt_dex.sql.facts import ROW, Facts, Joined, Reader, closure, grouping, term, unaliased
+from dbt_dex.project.declared import tested_grains
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.chain import is_not_null, is_windowed, reshaping
+from dbt_dex.semantics.column_origins import outer_joins, query_of, source_of
+from dbt_dex.semantics.facts import ROW, Facts, Joined, Reader, closure, grouping, term, unaliased
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import sources_of
-from dbt_dex.sql.trail import outer_joins, query_of, source_of
+from dbt_dex.witness.inputs import InputReader
 
 _UNREAD = "nothing reads the value"
 
@@ -25,19 +25,19 @@ _UNREAD = "nothing reads the value"
 class Equivalence:
     """Each method named after an operator gives the reason why its defect changes nothing."""
 
-    def __init__(self, over: Over, inputs: InputReader) -> None:
-        self._over, self._inputs, self._knowledge = over, inputs, inputs.knowledge
+    def __init__(self, bound: BoundModel, inputs: InputReader) -> None:
+        self._bound, self._inputs, self._knowledge = bound, inputs, inputs.knowledge
         self._reader = Reader(self._facts)
         self._nodes: dict[object, list[exp.Expr]] = {}
-        for node in over.query.walk():
+        for node in bound.query.walk():
             if place := _place(node):
                 self._nodes.setdefault(place, []).append(node)
 
     def _facts(self, table: exp.Table) -> Facts:
         """A `unique` test lets nulls repeat, so it makes a key only beside a `not_null`."""
-        if table.name not in self._over.parents:
+        if table.name not in self._bound.parents:
             return Facts()
-        parent = self._over.parents[table.name][0]
+        parent = self._bound.parents[table.name][0]
         facts, declared = self._knowledge.of(parent).proven, self._knowledge.declared(parent).proven
         above = [parent, *ancestors(self._knowledge.project, parent)]
         if any(each.materialized == "incremental" for each in above):
@@ -50,8 +50,8 @@ class Equivalence:
 
     def reason(self, defect: Defect) -> str | None:
         """`defect` is planted in the text that the qualified query was parsed from."""
-        if self._over.query.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
-            join.method == "POSITIONAL" for join in self._over.query.find_all(exp.Join)
+        if self._bound.query.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
+            join.method == "POSITIONAL" for join in self._bound.query.find_all(exp.Join)
         ):
             return None  # each makes nulls that the facts do not know of
         reasons = [self._reason(each) for each in (defect, *defect.twins)]
@@ -69,7 +69,7 @@ class Equivalence:
 
     @cached_property
     def _read(self) -> set[object] | None:
-        query = self._over.query
+        query = self._bound.query
         if query.find(exp.Columns, exp.Pivot, exp.TableColumn) or any(
             not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star)
         ):
@@ -171,12 +171,12 @@ class Equivalence:
     def join_condition_dropped(self, node: exp.Expr) -> str | None:
         join, sides = node.find_ancestor(exp.Join), [node.this, node.args.get("expression")]
         if isinstance(node, exp.EQ) and all(self._is_filled_at_source(s, join) for s in sides):
-            values, is_all = self._knowledge.possible(self._over, sides)
+            values, is_all = self._knowledge.possible(self._bound, sides)
             return "both sides are one constant" if is_all and len(values) == 1 else None
         return None
 
     def join_type(self, node: exp.Join) -> str | None:
-        on, trail = conjuncts(node.args.get("on")), self._over.trail
+        on, origins = conjuncts(node.args.get("on")), self._bound.origins
         if node.side not in ("", "LEFT") or len(on) != 1 or not isinstance(on[0], exp.EQ):
             return None
         own, other = sorted(
@@ -184,14 +184,14 @@ class Equivalence:
         )
         if other.text("table") != node.alias_or_name or not self._is_filled_at_source(own):
             return None
-        roots = [[trail.root(each) for each in trail.renamed(side)] for side in (own, other)]
+        roots = [[origins.root(each) for each in origins.renamed(side)] for side in (own, other)]
         if [len(each) for each in roots] != [1, 1] or not _has_every_row(node.this):
             return None
         [child], [parent] = roots
-        if not (child and parent and child[0] in self._over.parents):
+        if not (child and parent and child[0] in self._bound.parents):
             return None
-        slots = {each.id: name for name, nodes in self._over.parents.items() for each in nodes}
-        for link in self._inputs.one(self._over.parents[child[0]], slots).links:
+        slots = {each.id: name for name, nodes in self._bound.parents.items() for each in nodes}
+        for link in self._inputs.one(self._bound.parents[child[0]], slots).links:
             if link.is_total and (link.columns, link.slot, link.parent_columns) == (
                 [child[1]],
                 parent[0],

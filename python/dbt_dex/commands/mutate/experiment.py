@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
 from dbt_dex.commands.mutate.compare import Fingerprinted, Fingerprints
-from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, data_tests, readers
+from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.lab import CONTRACT, Lab, Outcome, Trial
@@ -61,7 +61,7 @@ class Experiment:
     warehouse: Warehouse
     sql: Sql
     names: Names
-    memory: Memory
+    verdicts: VerdictCache
 
     def conduct(self, lab: Lab, subjects: list[Subject]) -> None:
         """Try the mutants that have no verdict yet."""
@@ -274,7 +274,7 @@ class Experiment:
 
     def _settle(self, group: Group, mutant: Mutant, verdict: dict[str, Any]) -> None:
         mutant.record |= verdict
-        self.memory.keep(group.subject)
+        self.verdicts.keep(group.subject)
 
 
 def _comparison(found: Fingerprinted) -> dict[str, Any]:

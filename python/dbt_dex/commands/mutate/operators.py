@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.sql.chain import is_not_null, is_windowed
+from dbt_dex.semantics.chain import is_not_null, is_windowed
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, conjuncts
 

@@ -19,7 +19,7 @@ SURVIVING_MUTANT = Rule(
 def basis(project: Project, model_id: str) -> str:
     """Changes when the model's own text does, or when it gains or loses a test."""
     tests = sorted(c.id for c in project.children[model_id] if c.kind in ("test", "unit_test"))
-    text = project.nodes[model_id].raw["raw_code"]
+    text = project.nodes[model_id].raw_code
     return sha256(repr([text, tests]).encode()).hexdigest()[:16]
 
 

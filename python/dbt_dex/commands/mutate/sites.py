@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from sqlglot import Dialect, exp
 
-from dbt_dex.analysis.positions import first_line
 from dbt_dex.commands.mutate import confusions  # noqa: F401 (its operators register themselves)
 from dbt_dex.commands.mutate.align import aligned
 from dbt_dex.commands.mutate.operators import (
@@ -21,6 +20,7 @@ from dbt_dex.commands.mutate.operators import (
     name_of,
     quoted,
 )
+from dbt_dex.project.positions import first_line
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, parse
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.over import Over
-from dbt_dex.analysis.positions import source_text
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate.author import Authored, Site
 from dbt_dex.commands.mutate.results import basis, score
 from dbt_dex.commands.mutate.sites import Defect, Variant
@@ -18,6 +16,8 @@ from dbt_dex.core.lab import Lab, Trial
 from dbt_dex.core.run import now
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.positions import source_text
+from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.renamed import keeping_names
 
@@ -56,7 +56,7 @@ class Subject:
     is_whole: bool = False
     """Whether `record` is a stored result that leaves nothing to do."""
     _started_at: str = field(default_factory=now)
-    _slotted: dict[Over, Variant] = field(default_factory=dict)
+    _slotted: dict[BoundModel, Variant] = field(default_factory=dict)
 
     @property
     def full(self) -> Variant:
@@ -68,11 +68,11 @@ class Subject:
         found = (each for each in self.mutants if each.record["status"] == "survived")
         return [each for each in found if not each.record.get("equivalent_because")]
 
-    def slotted(self, over: Over) -> Variant:
+    def slotted(self, bound: BoundModel) -> Variant:
         """The model as it reads invented rows."""
-        if over not in self._slotted:
-            self._slotted[over] = Variant(over.text, over.dialect)
-        return self._slotted[over]
+        if bound not in self._slotted:
+            self._slotted[bound] = Variant(bound.text, bound.dialect)
+        return self._slotted[bound]
 
     def result(self) -> dict[str, Any]:
         if self.is_whole:
@@ -92,10 +92,10 @@ class Subject:
     ) -> Trial:
         sql = variant.mutated(mutant.defect) if mutant else variant.sql
         if rest.get("history"):
-            this = exp.to_table(self.node.raw["relation_name"], dialect=variant.dialect)
+            this = exp.to_table(self.node.relation_name, dialect=variant.dialect)
             whole_name = re.escape(this.sql(variant.dialect)) + r"(?![\w$])"
             sql = lab.relation(name).join(re.split(whole_name, sql))
-            sql = keeping_names(sql, {name: self.node.raw["relation_name"]}, variant.dialect)
+            sql = keeping_names(sql, {name: self.node.relation_name}, variant.dialect)
         units, words = {}, _words(mutant.record["description"] if mutant else "")
         for key in sorted(self.units, key=lambda key: -len(words & self.unit_words[key])):
             unit = self.units[key]
@@ -129,7 +129,7 @@ class SubjectReader:
         has_branch = node.materialized == "incremental"
         has_branch &= node.config.get("incremental_strategy") != "microbatch"
         try:
-            if node.raw["language"] != "sql":
+            if node.language != "sql":
                 raise NotUnderstood("it is a Python model")
             runs = (False, True) if has_branch else (False,)
             subject.texts = [self.knowledge.compiler.compile(node.id, each) for each in runs]
@@ -215,5 +215,5 @@ def readers(project: Project, node: Node) -> list[str]:
     found = [node.id]
     for key in found:
         models = (c for c in project.children[key] if c.kind == "model" and c.id not in found)
-        found += [child.id for child in models if child.raw["language"] == "sql"]
+        found += [child.id for child in models if child.language == "sql"]
     return found[1:]

@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from dbt_dex.analysis.changes.edits import Edits, relation
-from dbt_dex.analysis.lineage import Lineage, Resolved
+from dbt_dex.changes.edits import Edits, relation
 from dbt_dex.core.run import Run
 from dbt_dex.project.manifest import RELATIONS, Node
-from dbt_dex.sql.shape import Field, Problem
+from dbt_dex.semantics.columns.shape import Field, Problem
+from dbt_dex.semantics.lineage import Lineage, Resolved
 
 Fields = tuple[Field, ...] | None
 
@@ -164,7 +164,7 @@ class Impact:
 
     def sql(self, lineage: Lineage, node: Node) -> list[str]:
         """What a full refresh runs, and then what the next run does if that differs."""
-        return self._branches(lineage, node) or [node.raw.get("compiled_code") or ""]
+        return self._branches(lineage, node) or [node.compiled_code]
 
     def _branches(self, lineage: Lineage, node: Node) -> list[str]:
         side = self.edits.was if lineage is self.before else self.edits.now

@@ -5,11 +5,11 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-from dbt_dex.analysis.changes.edits import BUILT, Edits
-from dbt_dex.analysis.changes.inputs import record_inputs
-from dbt_dex.analysis.changes.outside import OutsideEdits
-from dbt_dex.analysis.changes.sides import Sides, state_folder
-from dbt_dex.analysis.redaction import Values, hide_values
+from dbt_dex.built.redaction import Values, hide_values
+from dbt_dex.changes.edits import BUILT, Edits
+from dbt_dex.changes.inputs import record_inputs
+from dbt_dex.changes.outside import OutsideEdits
+from dbt_dex.changes.sides import Sides, state_folder
 from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk

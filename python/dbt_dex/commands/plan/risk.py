@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from dbt_dex.analysis.changes.edits import Edits
+from dbt_dex.changes.edits import Edits
 from dbt_dex.commands.plan.change import Change, Impact
 from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule

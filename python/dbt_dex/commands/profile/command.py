@@ -1,11 +1,11 @@
 """`inventory` and `profile`."""
 
-from dbt_dex.analysis.stored_map import degrees, load_map
-from dbt_dex.analysis.survey import Survey
-from dbt_dex.analysis.value_names import ValueNames
+from dbt_dex.built.value_names import ValueNames
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object, Result
 from dbt_dex.core.store import Store
+from dbt_dex.measure.stored_map import degrees, load_map
+from dbt_dex.measure.survey import Survey
 from dbt_dex.profiler.calls import Catalog, Profiler, Selection
 
 

@@ -15,16 +15,16 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.hints import Hints
-from dbt_dex.analysis.over import Over
 from dbt_dex.commands.replay.feed import Feed, in_utc
 from dbt_dex.commands.replay.signs import DELETED, NUMBERS, ParentColumn
 from dbt_dex.commands.replay.spans import CursorSpan
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import some
 from dbt_dex.project.manifest import Node
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import Root
 from dbt_dex.sql.parse import NotUnderstood, conjuncts
-from dbt_dex.sql.trail import Root
+from dbt_dex.witness.hints import Hints
 
 _VALUES = (*NUMBERS, "string", "boolean")
 _LEFT_BEHIND = (
@@ -45,19 +45,21 @@ class Change(NamedTuple):
     fix: str | None = None
 
 
-def filtering(over: Over) -> set[Root]:
+def filtering(bound: BoundModel) -> set[Root]:
     """The parents' columns on which a WHERE or an ON keeps or drops a row, but for joining."""
 
     def parts(node: exp.Expr) -> list[exp.Expr]:
         is_of_many = isinstance(node, exp.Window | exp.AggFunc | exp.Query)
         return [] if is_of_many else list(node.iter_expressions())
 
-    conditions = [where.this for where in over.query.find_all(exp.Where)]
-    conditions += [join.args.get("on") for join in over.query.find_all(exp.Join)]
+    conditions = [where.this for where in bound.query.find_all(exp.Where)]
+    conditions += [join.args.get("on") for join in bound.query.find_all(exp.Join)]
     found = set[Root]()
     for test in (test for condition in conditions for test in conjuncts(condition)):
         if len({column.table for column in test.find_all(exp.Column)}) == 1:
-            found |= {root for n in over.trail.walk(test, parts) if (root := over.trail.root(n))}
+            found |= {
+                root for n in bound.origins.walk(test, parts) if (root := bound.origins.root(n))
+            }
     return found
 
 
@@ -265,14 +267,14 @@ class _Parent:
         if node.kind != "model" or node.materialized == "incremental":
             return None
         with suppress(NotUnderstood, CompileError):
-            over = self.reader.knowledge.over(node)
-            for slot, name in sorted(filtering(over)):
-                parents = over.parents.get(slot)
+            bound = self.reader.knowledge.bound(node)
+            for slot, name in sorted(filtering(bound)):
+                parents = bound.parents.get(slot)
                 column = parents and self.reader.columns_of(parents[0]).get(name)
                 if column and column.is_delete_flag:
                     return f"{node.name} filters on `{name}`"
-            if len(over.parents) == 1:
-                return self._flag_upstream(next(iter(over.parents.values()))[0])
+            if len(bound.parents) == 1:
+                return self._flag_upstream(next(iter(bound.parents.values()))[0])
         return None
 
     @cached_property

@@ -7,11 +7,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.hooks import hooks
-from dbt_dex.analysis.comparison.compare import not_compared
-from dbt_dex.analysis.comparison.names import ColumnNames
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.positions import SourceLines, source_text
+from dbt_dex.built.knowledge import Knowledge
+from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.replay import findings
 from dbt_dex.commands.replay.feed import NoRows
 from dbt_dex.commands.replay.player import NOT_ITS_FAULT, BranchFails, Player
@@ -28,8 +25,11 @@ from dbt_dex.core.settings import Meta, Setting
 from dbt_dex.core.store import Model, Store
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.comparison.compare import not_compared
+from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.profiler.calls import Budget, Selection
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.comparison import replay_table
 from dbt_dex.sql.parse import NotUnderstood
 

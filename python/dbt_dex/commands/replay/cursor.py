@@ -6,19 +6,19 @@ from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.analysis.declared import column_names
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.over import Over
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.replay.signs import ParentColumn
 from dbt_dex.commands.replay.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import LIST
 from dbt_dex.core.settings import Meta
+from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.facts import grouping
+from dbt_dex.semantics.column_origins import Root, choices, outputs
+from dbt_dex.semantics.facts import grouping
+from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.parse import NotUnderstood, stored_name
 from dbt_dex.sql.patching import is_clock
-from dbt_dex.sql.trail import Root, choices, outputs
 
 CURSOR = Meta("cursor", LIST, "For `replay`: the `column` or `parent.column` that rows arrive by.")
 THIS = "dex_input_999999"
@@ -57,8 +57,8 @@ class ArrivalReader:
     """Reads a model's full SQL beside its incremental branch."""
 
     knowledge: Knowledge
-    full: Over
-    branch: Over
+    full: BoundModel
+    branch: BoundModel
     fetches: bool
     """Whether the branch's literals or variables may have been read from the warehouse."""
     batched: list[str] | None
@@ -118,10 +118,10 @@ class ArrivalReader:
         )
 
     def _read_branch(self, found: Arrival) -> None:
-        trail = self.branch.trail
-        for test, value, bound, is_lower in self._bounds():
-            parts = list(trail.walk(bound, _all_parts))
-            slots = {slot for slot, _ in trail.roots(bound)}
+        origins = self.branch.origins
+        for test, value, lower, is_lower in self._bounds():
+            parts = list(origins.walk(lower, _all_parts))
+            slots = {slot for slot, _ in origins.roots(lower)}
             by_clock = any(map(is_clock, parts))
             spans = list(filter(None, map(shift, [*parts, *value.walk()])))
             if isinstance(test, exp.EQ) and not by_clock:
@@ -135,8 +135,8 @@ class ArrivalReader:
                 continue
             if not (values := self._over_parents(value)):
                 continue
-            found.watched.update(trail.roots(value))
-            marks = self._marks(bound)
+            found.watched.update(origins.roots(value))
+            marks = self._marks(lower)
             if marks and not any(is_clock(n) or isinstance(n, exp.Column) for n in marks):
                 raise NotUnderstood("a variable or the start of the run sets its window")
             is_latest = any(is_clock(n) or isinstance(n, exp.Max) for n in marks)
@@ -152,16 +152,16 @@ class ArrivalReader:
                 if slot not in found.values or any(c and c.is_named_moving for c in columns):
                     found.values[slot] = each
 
-    def _marks(self, bound: exp.Expr) -> list[exp.Expr]:
+    def _marks(self, lower: exp.Expr) -> list[exp.Expr]:
         """All parts of the model's own columns that a bound takes its latest value from."""
-        trail = self.branch.trail
-        names = [name for slot, name in trail.copies(bound) if slot == THIS]
+        origins = self.branch.origins
+        names = [name for slot, name in origins.copies(lower) if slot == THIS]
         values = (value for name in names for value in outputs(self.full.query, name))
-        return [node for value in values for node in self.full.trail.walk(value, _all_parts)]
+        return [node for value in values for node in self.full.origins.walk(value, _all_parts)]
 
     def _bounds(self) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr, bool]]:
         """The branch's own comparisons of a parent's value, and whether each bounds it below."""
-        trail, shared = self.branch.trail, set(self.full.query.find_all(*_ORDERS))
+        origins, shared = self.branch.origins, set(self.full.query.find_all(*_ORDERS))
         for test in self.branch.query.find_all(*_ORDERS, bfs=False):
             if test in shared:
                 continue
@@ -172,23 +172,23 @@ class ArrivalReader:
                     (test.this, test.expression, not isinstance(test, exp.LT | exp.LTE)),
                     (test.expression, test.this, not isinstance(test, exp.GT | exp.GTE)),
                 ]
-            for value, bound, is_lower in sides:
-                slots = {slot for slot, _ in trail.roots(value)}
-                others = {slot for slot, _ in trail.roots(bound)}
-                is_apart = THIS in others or not others or bound.find(exp.Query)
+            for value, lower, is_lower in sides:
+                slots = {slot for slot, _ in origins.roots(value)}
+                others = {slot for slot, _ in origins.roots(lower)}
+                is_apart = THIS in others or not others or lower.find(exp.Query)
                 if slots and THIS not in slots and is_apart and not value.find(exp.Query):
-                    yield test, value, bound, is_lower
+                    yield test, value, lower, is_lower
 
     def _over_parents(self, value: exp.Expr) -> dict[str, exp.Expr]:
         """The value in one parent's columns, or else each column that it may be a copy of."""
-        trail = self.branch.trail
+        origins = self.branch.origins
 
         def inlined(node: exp.Expr) -> exp.Expr:
-            if root := trail.root(node):
+            if root := origins.root(node):
                 return exp.column(root[1], quoted=True)
             if isinstance(node, exp.Max | exp.Min):
                 return inlined(node.this)
-            if isinstance(node, exp.Column) and len(below := trail.step(node)) == 1:
+            if isinstance(node, exp.Column) and len(below := origins.step(node)) == 1:
                 return exp.Paren(this=inlined(*below))
             if isinstance(node, exp.Column | exp.AggFunc | exp.Window | exp.Query):
                 raise LookupError
@@ -197,13 +197,13 @@ class ArrivalReader:
                 new.replace(inlined(old))
             return copy
 
-        slots = {slot for slot, _ in trail.roots(value)}
+        slots = {slot for slot, _ in origins.roots(value)}
         try:
             if len(slots) == 1 and slots <= self.full.parents.keys():
                 return {slots.pop(): inlined(value)}
         except LookupError:
             pass
-        copies = (root for root in trail.copies(value) if root[0] in self.full.parents)
+        copies = (root for root in origins.copies(value) if root[0] in self.full.parents)
         return {slot: exp.column(name, quoted=True) for slot, name in copies}
 
     def family(self, root: Root) -> str:
@@ -211,7 +211,9 @@ class ArrivalReader:
         return column.family if column else "other"
 
     def _is_timed(self, value: exp.Expr) -> bool:
-        return any(self.family(r) in ("date", "timestamp") for r in self.branch.trail.roots(value))
+        return any(
+            self.family(r) in ("date", "timestamp") for r in self.branch.origins.roots(value)
+        )
 
     def _stated(self, text: str) -> tuple[str, exp.Expr]:
         node, (parent, _, name) = self.full.node, text.rpartition(".")
@@ -227,7 +229,7 @@ class ArrivalReader:
         """The parents' columns of which these columns of the model are copies."""
         query, wanted = self.full.query, {name.lower() for name in names}
         values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
-        roots = (root for value in values for root in self.full.trail.copies(value))
+        roots = (root for value in values for root in self.full.origins.copies(value))
         return [root for root in roots if root[0] in self.full.parents]
 
     @property
@@ -240,16 +242,16 @@ class ArrivalReader:
         query = self.full.query
         wanted = {name.lower() for name in column_names(self.full.node.config.get("unique_key"))}
         values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
-        roots = dict.fromkeys(root for value in values for root in self.full.trail.roots(value))
+        roots = dict.fromkeys(root for value in values for root in self.full.origins.roots(value))
         return [
             (s, name) for s, name in roots if s in self.full.parents and name in self.columns(s)
         ]
 
     def _key(self) -> Root:
         """What the branch looks up in its own table, the unique key, or a parent's own key."""
-        trail, found = self.branch.trail, list[Root]()
+        origins, found = self.branch.origins, list[Root]()
         for test in self.branch.query.find_all(exp.EQ, exp.In):
-            roots = trail.roots(test)
+            roots = origins.roots(test)
             if any(slot == THIS for slot, _ in roots):
                 found += [root for root in roots if root[0] in self.full.parents]
         found += self.key_roots
@@ -262,15 +264,15 @@ class ArrivalReader:
         return found[0]
 
     def _period(self, found: Arrival) -> str | None:
-        trail, units = self.branch.trail, ["day"] * found.waits
+        origins, units = self.branch.origins, ["day"] * found.waits
         keys = [key for each in self.branch.query.find_all(exp.Select) for key in grouping(each)]
-        for node in (n for key in keys for n in trail.walk(key, choices)):
-            is_own = not found.watched.isdisjoint(trail.copies(node))
+        for node in (n for key in keys for n in origins.walk(key, choices)):
+            is_own = not found.watched.isdisjoint(origins.copies(node))
             is_date = isinstance(node, exp.Cast) and node.to.is_type("date")
             if isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and is_own:
                 units.append(node.text("unit").lower())
             elif (is_own and (is_date or isinstance(node, exp.Date | exp.TsOrDsToDate))) or (
-                (root := trail.root(node)) and self.family(root) == "date"
+                (root := origins.root(node)) and self.family(root) == "date"
             ):
                 units.append("day")
         return max((unit for unit in units if unit in UNITS), key=UNITS.index, default=None)

@@ -56,7 +56,7 @@ class Feed:
     arrival: Arrival
 
     def __post_init__(self) -> None:
-        self._knowledge, self._over = self.reader.knowledge, self.reader.full
+        self._knowledge, self._bound = self.reader.knowledge, self.reader.full
         self._reading, self.dialect = self._knowledge.reading, self._knowledge.dialect
         self._line = self.lab.relation(f"{self.name}_line")
         self._served: dict[str, str] = {}
@@ -79,7 +79,7 @@ class Feed:
         return self._reading.warehouse.query(select)
 
     def _original(self, slot: str) -> str:
-        node = self._over.parents[slot][0]
+        node = self._bound.parents[slot][0]
         if node.materialized == "ephemeral":
             return f"(\n{self._knowledge.compiler.compile(node.id)}\n) dex_parent"
         return f"{compiled_name(node)} dex_parent"
@@ -150,7 +150,7 @@ class Feed:
         """dbt cuts its batches in UTC, whatever the connection's time zone."""
         if not self.is_timed:
             raise NotUnderstood("the `event_time` of its parents is no date or time")
-        config, earlier, tests = self._over.node.config, "1 = 1", list[str]()
+        config, earlier, tests = self._bound.node.config, "1 = 1", list[str]()
         size, begin = config["batch_size"], datetime.min.replace(tzinfo=UTC)
         with suppress(ValueError):
             begin = datetime.fromisoformat(str(config.get("begin"))[:19]).replace(tzinfo=UTC)
@@ -165,7 +165,7 @@ class Feed:
         return " + ".join(tests) or "0"
 
     def _keys(self, slot: str) -> list[list[str]]:
-        return self._knowledge.at(self._over, slot).presumed.keys
+        return self._knowledge.at(self._bound, slot).presumed.keys
 
     def identity(self, slot: str) -> list[ParentColumn]:
         """The columns that tell a parent's rows apart, on its data. None in a log of versions."""
@@ -210,7 +210,7 @@ class Feed:
                 self._create(slot[4:], select)
                 self._served[slot] = select
             place = self.lab.place(f"{self.name}_{slot[4:]}")
-            places |= {node.id: place for node in self._over.parents[slot]}
+            places |= {node.id: place for node in self._bound.parents[slot]}
         return places
 
 

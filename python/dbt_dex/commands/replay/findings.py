@@ -8,7 +8,7 @@ from sqlglot import exp
 from dbt_dex.commands.replay.player import Player
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.trail import outputs
+from dbt_dex.semantics.column_origins import outputs
 
 INCREMENTAL_DRIFT = Rule(
     "incremental_drift",
@@ -79,7 +79,7 @@ def diagnose(player: Player, record: Mapping[str, Any]) -> Diagnosis:
     changed = {each["name"].lower() for each in record["columns"] if each["change"] == "changed"}
     for name in (name for name in branch.query.named_selects if name.lower() in changed):
         for value in outputs(branch.query, name):
-            for node in branch.trail.walk(value, lambda each: list(each.iter_expressions())):
+            for node in branch.origins.walk(value, lambda each: list(each.iter_expressions())):
                 if isinstance(node, exp.Window | exp.AggFunc):
                     what = "window" if isinstance(node, exp.Window) else "total"
                     fix = "Read all rows of the keys that have a new one, not just the new rows."

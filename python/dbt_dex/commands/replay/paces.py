@@ -17,8 +17,8 @@ from sqlglot import exp
 from dbt_dex.commands.replay.feed import Feed, Step
 from dbt_dex.commands.replay.signs import NUMBERS, ParentColumn
 from dbt_dex.core.errors import CompileError
+from dbt_dex.semantics.column_origins import outputs
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.trail import outputs
 
 MOST_TENANTS, MOST_COLUMNS = 1000, 8
 """The values that a column of tenants may have, and the columns of a parent that are tried."""
@@ -139,12 +139,12 @@ class Paces:
         parent = self._reader.full.parents[slot][0]
         if parent.kind == "model":
             with suppress(NotUnderstood, CompileError):
-                over = self._reader.knowledge.over(parent)
-                values = outputs(over.query, column.name)
-                labels = [node for value in values for node in over.trail.walk(value, _uncast)]
-                is_computed = any(over.trail.root(node) for node in labels)
+                bound = self._reader.knowledge.bound(parent)
+                values = outputs(bound.query, column.name)
+                labels = [node for value in values for node in bound.origins.walk(value, _uncast)]
+                is_computed = any(bound.origins.root(node) for node in labels)
                 count = sum(isinstance(node, exp.Literal) for node in labels)
-                return len(over.parents) > 1 and count > 1 and not is_computed
+                return len(bound.parents) > 1 and count > 1 and not is_computed
         return False
 
     @cached_property

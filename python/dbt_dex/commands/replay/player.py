@@ -9,12 +9,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.comparison.compare import Comparer, Comparison, Terms
-from dbt_dex.analysis.comparison.counts import Counter
-from dbt_dex.analysis.declared import column_names, declared_grains
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.over import Over
-from dbt_dex.analysis.reading import Rows
+from dbt_dex.built.knowledge import Knowledge
+from dbt_dex.built.reading import Rows
 from dbt_dex.commands.replay.cursor import THIS, ArrivalReader
 from dbt_dex.commands.replay.feed import Feed, Step
 from dbt_dex.commands.replay.hooks import with_helpers_inlined
@@ -23,11 +19,15 @@ from dbt_dex.commands.replay.scenarios import Scenario
 from dbt_dex.commands.replay.spans import period_start
 from dbt_dex.core.errors import CompileError, JinjaWrites, QueryError
 from dbt_dex.core.lab import Batch, Increment, Lab
+from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.counts import Counter
+from dbt_dex.project.declared import column_names, declared_grains
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import compiled_name
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import choices, outputs
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.patching import is_clock, reads_clock, with_clock, with_stand_ins, with_time
-from dbt_dex.sql.trail import choices, outputs
 
 NOT_ITS_FAULT = re.compile("privilege|permission|denied|forbidden|memory|resource|interrupt|cancel")
 """The kinds of error that say nothing about a model."""
@@ -60,7 +60,7 @@ class Player:
 
     def prepare(self, cap: int) -> Feed:
         """Raises NotUnderstood, CompileError, QueryError or BranchFails."""
-        knowledge, full = self.knowledge, self.knowledge.over(self.node)
+        knowledge, full = self.knowledge, self.knowledge.bound(self.node)
         first = self._renderer.run(self.name, {}, False)
         sample = f"select * from (\n{first.sql}\n) dex_model limit 1"
         self._build(self.name, replace(first, sql=sample, after=[]))
@@ -75,7 +75,7 @@ class Player:
         own = {self.lab.relation(self.name): f"dex.{THIS}"}
         columns = full.columns | {THIS: list(self.lab.columns(self.name))}
         parents = full.parents | {THIS: [self.node]}
-        branch = Over(
+        branch = BoundModel(
             self.node, with_stand_ins(sql, own, full.dialect), parents, columns, full.dialect
         )
         fetches = "rows" in knowledge.compiler.reads(self.node.id) or later.has_hooks
@@ -93,7 +93,7 @@ class Player:
             raise NotUnderstood("its window moves, and its cursor is no date or time")
         return self.feed
 
-    def _batched(self, full: Over, plain: str) -> list[str]:
+    def _batched(self, full: BoundModel, plain: str) -> list[str]:
         """The parents that dbt filters in a batch, which `ref().render()` prevents."""
         now = datetime.now(UTC)
         sql = self._renderer.run(self.name, {}, False, Batch(now, now)).sql
@@ -204,14 +204,14 @@ class Player:
     @cached_property
     def _from_the_clock(self) -> dict[str, bool]:
         """Each column that reads the clock, and whether it is an age: it reads a parent too."""
-        over, found = self.knowledge.over(self.node), {}
-        for name in over.query.named_selects:
-            for value in outputs(over.query, name):
-                parts = over.trail.walk(value, lambda node: list(node.iter_expressions()))
+        bound, found = self.knowledge.bound(self.node), {}
+        for name in bound.query.named_selects:
+            for value in outputs(bound.query, name):
+                parts = bound.origins.walk(value, lambda node: list(node.iter_expressions()))
                 if any(map(is_clock, parts)):
                     # `coalesce(updated_at, now())` is only the time of the load again.
-                    is_stamp = any(map(is_clock, over.trail.walk(value, choices)))
-                    found[name.lower()] = bool(over.trail.roots(value)) and not is_stamp
+                    is_stamp = any(map(is_clock, bound.origins.walk(value, choices)))
+                    found[name.lower()] = bool(bound.origins.roots(value)) and not is_stamp
         return found
 
     @property

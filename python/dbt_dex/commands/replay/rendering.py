@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dbt_dex.analysis.changes.hooks import hooks
-from dbt_dex.analysis.knowledge import Knowledge
+from dbt_dex.built.knowledge import Knowledge
+from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.replay.hooks import HookFilter, UnsafeHook, retargeted
 from dbt_dex.core.errors import CompileError, JinjaWrites
 from dbt_dex.core.lab import Batch, Increment, Lab, Place
@@ -53,9 +53,7 @@ class Renderer:
         node, sql = self.node, self._compiler.variant(self.node.raw, places, is_later)
 
         def moved(text: str) -> str:
-            return retargeted(
-                text, node.raw["schema"], node.raw["alias"], self.lab.relation(name), name
-            )
+            return retargeted(text, node.raw["schema"], node.alias, self.lab.relation(name), name)
 
         stated = node.config.get("predicates") or node.config.get("incremental_predicates") or []
         predicates = list(map(moved, [stated] if isinstance(stated, str) else stated))

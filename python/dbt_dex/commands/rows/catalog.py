@@ -4,10 +4,10 @@ from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.analysis.declared import declared_grains
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.records import Object
 from dbt_dex.core.warehouse import Compiler
+from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Project
 from dbt_dex.sql.parse import NotUnderstood, relation_key
 from dbt_dex.sql.spelling import plain_joins

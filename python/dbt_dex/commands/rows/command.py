@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from dbt_dex.commands.rows.catalog import Relations
+from dbt_dex.commands.rows.double_counting import Sums
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import MODEL_NOT_CHECKED, ModelCheck
-from dbt_dex.commands.rows.twice import Sums
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
@@ -19,10 +19,10 @@ from dbt_dex.core.store import Model, Store
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.probes import Counts
 
 UNBUILT_MODEL = Rule(
     "unbuilt_model", "info", "The model has no relation, so it was not checked.", "Build it first."
@@ -77,7 +77,7 @@ class RowChecker:
             run.report(rule, node.id, f"Its rows were not checked: {reason}.")
 
         for node in _with_inlined(self.project, nodes):
-            if node.raw["language"] != "sql":
+            if node.language != "sql":
                 skip(node, "unsupported", "it is a Python model")
             elif node.id not in relations.by_node and node.materialized != "ephemeral":
                 skip(node, "unbuilt", "it has not been built")

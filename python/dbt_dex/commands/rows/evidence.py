@@ -9,11 +9,11 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.commands.rows.catalog import Relations
-from dbt_dex.sql import proofs
-from dbt_dex.sql.chain import definition, follow
-from dbt_dex.sql.flow import Path, Total
-from dbt_dex.sql.joins import JoinSite
-from dbt_dex.sql.proofs import Repeats
+from dbt_dex.measure.rows import proofs
+from dbt_dex.measure.rows.proofs import Repeats
+from dbt_dex.semantics.chain import definition, follow
+from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.row_flow import Path, Total
 from dbt_dex.sql.spelling import columns_from, is_lateral, sources_of
 
 _STEPS = [timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)]

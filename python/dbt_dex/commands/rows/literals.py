@@ -7,10 +7,10 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_dex.core.rules import Rule
+from dbt_dex.measure.rows.probes import statement
+from dbt_dex.semantics.column_origins import source_of
+from dbt_dex.semantics.readers import Readers
 from dbt_dex.sql.parse import inlined_model
-from dbt_dex.sql.probes import statement
-from dbt_dex.sql.readers import Readers
-from dbt_dex.sql.trail import source_of
 
 DEAD_BRANCH = Rule(
     "dead_branch",

@@ -10,11 +10,10 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.positions import SourceLines, source_text
 from dbt_dex.commands.rows import literals
 from dbt_dex.commands.rows.catalog import Relations
+from dbt_dex.commands.rows.double_counting import SUMMED_TWICE, Sums
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
-from dbt_dex.commands.rows.twice import SUMMED_TWICE, Sums
 from dbt_dex.commands.rows.unmatched import never_matches
 from dbt_dex.commands.rows.verdict import (
     ROW_FANOUT,
@@ -33,11 +32,12 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Meta, Setting
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.measure.rows.probes import Counts, probe_sql
 from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.joins import JoinSite, join_sites, stray_joins
+from dbt_dex.project.positions import SourceLines, source_text
+from dbt_dex.semantics.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import NotUnderstood, cte_name, inlined_model, parse, relation_key
-from dbt_dex.sql.probes import Counts, probe_sql
 
 ROW_TOLERANCE = Setting(
     "row_tolerance",

@@ -7,9 +7,9 @@ from sqlglot import exp
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.commands.rows.verdict import RowDefect, plainly_meant
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql import proofs
-from dbt_dex.sql.probes import Counts
-from dbt_dex.sql.trail import query_of, source_of
+from dbt_dex.measure.rows import proofs
+from dbt_dex.measure.rows.probes import Counts
+from dbt_dex.semantics.column_origins import query_of, source_of
 
 NEVER_MATCHES = Rule(
     "never_matches",

@@ -11,12 +11,12 @@ from sqlglot.optimizer.scope import Scope, build_scope
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule
-from dbt_dex.sql.chain import definition, follow, is_not_null
-from dbt_dex.sql.flow import Total
-from dbt_dex.sql.joins import JoinSite
+from dbt_dex.measure.rows.probes import Counts
+from dbt_dex.measure.rows.proofs import Repeats
+from dbt_dex.semantics.chain import definition, follow, is_not_null
+from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.row_flow import Total
 from dbt_dex.sql.parse import relation_key
-from dbt_dex.sql.probes import Counts
-from dbt_dex.sql.proofs import Repeats
 
 ROW_LOSS = Rule(
     "row_loss",

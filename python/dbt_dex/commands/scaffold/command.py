@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from dbt_dex.analysis.pii import Pii, PiiTracer
-from dbt_dex.analysis.stored_map import load_map
 from dbt_dex.commands.scaffold import WRITE
 from dbt_dex.commands.scaffold.facts import Fact, Proofs, names_a_mask
 from dbt_dex.commands.scaffold.files import Files, Rewrite
@@ -17,6 +15,8 @@ from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Block, Join, Object, Result
 from dbt_dex.core.run import Delegate, Run, now
 from dbt_dex.core.store import Store
+from dbt_dex.measure.pii import Pii, PiiTracer
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, Catalog, Selection
 from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import Node, Project

@@ -23,7 +23,7 @@ class Home:
 def home_of(node: Node, own_package: str) -> Home:
     file = PurePosixPath(node.path.replace("\\", "/"))
     if node.kind == "source":
-        source = node.raw["source_name"]
+        source = node.source_name
         route = (("sources", {"name": source}), ("tables", {"name": node.name}))
         return Home(str(file), route, f"source('{source}', '{node.name}')", node)
     if patch := node.raw.get("patch_path"):
@@ -33,7 +33,7 @@ def home_of(node: Node, own_package: str) -> Home:
     arguments = [repr(node.name)]
     if node.package != own_package:
         arguments.insert(0, repr(node.package))
-    if node.raw.get("version") is not None:
+    if node.version is not None:
         arguments.append(f"v={node.raw['version']!r}")
     entry = ((f"{node.kind}s", {"name": node.name}),)
     return Home(str(file), entry, f"ref({', '.join(arguments)})", node)
@@ -50,10 +50,10 @@ class Stubs:
         self._models = {node.name for node in project.of_kind("model", "seed", "snapshot")}
         self._models |= {key.split(".")[2] for key in disabled}
         sources = project.of_kind("source")
-        self._tables = {(node.raw["source_name"], node.name) for node in sources}
+        self._tables = {(node.source_name, node.name) for node in sources}
         self._names = {name for name, _ in self._tables}
         self._sources: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
-            _place(node.raw): (home_of(node, own_package).path, {"name": node.raw["source_name"]})
+            _place(node.raw): (home_of(node, own_package).path, {"name": node.source_name})
             for node in sources
             if node.package == own_package
         }

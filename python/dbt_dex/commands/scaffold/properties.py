@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.scaffold.facts import Fact
 from dbt_dex.commands.scaffold.files import Files, Route
 from dbt_dex.commands.scaffold.homes import Home
 from dbt_dex.commands.scaffold.names import Quoting, is_writable
+from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node, Project
 
 _SAME_AS = {"unique_combination_of_columns": "grain", "relationships_where": "relationships"}
@@ -31,7 +31,7 @@ class Properties:
             if column and not is_writable(column):
                 self._leave(home, column, "dbt cannot quote its name")
                 continue
-            if home.node and (version := home.node.raw.get("version")) is not None:
+            if home.node and (version := home.node.version) is not None:
                 inner = (*route, ("versions", {"v": version}))
                 if self._lists(home, inner, column) or not self._lists(home, route, column):
                     route = inner

@@ -10,12 +10,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from dbt_dex.analysis.fixtures import domains, files
-from dbt_dex.analysis.fixtures.bench import Bench
-from dbt_dex.analysis.fixtures.inputs import InputReader
-from dbt_dex.analysis.fixtures.invent import Inventor
-from dbt_dex.analysis.fixtures.unit_tests import call_of, definition
-from dbt_dex.commands.mutate.memory import Memory
 from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
@@ -24,6 +18,7 @@ from dbt_dex.commands.mutate.suggest.oracle import Oracle
 from dbt_dex.commands.mutate.suggest.polish import vocabulary
 from dbt_dex.commands.mutate.suggest.search import Case, Search
 from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
+from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -35,6 +30,11 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
+from dbt_dex.witness import domains, files
+from dbt_dex.witness.inputs import InputReader
+from dbt_dex.witness.invent import Inventor
+from dbt_dex.witness.runner import FixtureRunner
+from dbt_dex.witness.unit_tests import call_of, definition
 
 SUGGEST_PATIENCE = Setting(
     "suggest_patience",
@@ -49,7 +49,7 @@ SUGGEST_PATIENCE = Setting(
 class Suggester:
     run: Run
     workspace: Workspace
-    memory: Memory
+    verdicts: VerdictCache
     reader: InputReader
     data_tests: DataTests
     faults: KnownFaults
@@ -57,7 +57,7 @@ class Suggester:
     def __post_init__(self) -> None:
         self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
         self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
-        self._benches: list[Bench] = []
+        self._benches: list[FixtureRunner] = []
         self._words = vocabulary(self._knowledge.project)
 
     def stamp(self, subject: Subject) -> str:
@@ -87,7 +87,7 @@ class Suggester:
                 )
                 self._for_model(lab, subject)
             subject.state["suggested"] = self.stamp(subject)
-            self.memory.keep(subject)
+            self.verdicts.keep(subject)
 
         self._knowledge.reading.warehouse.each(work, waiting)
 
@@ -110,7 +110,7 @@ class Suggester:
             "data_test_files": data,
             "killed": killed,
             "remaining": len(survivors) - killed,
-            "statements": sum(bench.statements for bench in self._benches),
+            "statements": sum(runner.statements for runner in self._benches),
         }
 
     def _for_model(self, lab: Lab, subject: Subject) -> None:
@@ -133,16 +133,14 @@ class Suggester:
         for mutant in subject.survivors:
             if not _has_test(mutant.record):
                 mutant.record["not_killed_because"] = reasons.get(mutant, reason)
-        with self.memory.store.locked("suggest"):  # another shard may be adding to the same file
+        with self.verdicts.store.locked("suggest"):  # another shard may be adding to the same file
             if tests and (earlier := files.earlier_tests(path)) is not None:
                 files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, subject))
 
     def _obstacle(self, subject: Subject) -> str | None:
         if not parents_of(self._knowledge.project, subject.node):
             return "it reads no input that a fixture could make small"
-        if re.search(
-            r"run_started_at|invocation_id|modules\.datetime", subject.node.raw["raw_code"]
-        ):
+        if re.search(r"run_started_at|invocation_id|modules\.datetime", subject.node.raw_code):
             return "its SQL changes with each invocation"
         own = (
             leaf for each in subject.variants for leaf in each.fetched if not inlined_model(leaf)
@@ -163,7 +161,7 @@ class Suggester:
                 continue
             calls = (f"{{{{ {call_of(each, None)} }}}}" for each in (node, proposal.parent or node))
             plain = proposal._replace(sql=proposal.sql.replace("{", "{{ '{' }}"))
-            write_atomically(path, files.signed(files.DATA_TEST, plain.over(*calls) + "\n", "--"))
+            write_atomically(path, files.signed(files.DATA_TEST, plain.bound(*calls) + "\n", "--"))
             for mutant in kills:
                 mutant.record["suggested_data_test"] = name
             found = {"test": proposal.test, "arguments": proposal.arguments, "file": str(path)}
@@ -176,27 +174,27 @@ class Suggester:
         """Adds to `tests`. Gives the reason why each mutant may be left without one."""
         node, reading = subject.node, self._knowledge.reading
         with self._analysing:  # what is known of the DAG is shared
-            over = self._knowledge.over(node, mutants[0].incremental)
-            inputs = self.reader.read(over)
-        over.stop_clock(domains.NOW)
-        slotted, rng = subject.slotted(over), Random(node.id)
+            bound = self._knowledge.bound(node, mutants[0].incremental)
+            inputs = self.reader.read(bound)
+        bound.stop_clock(domains.NOW)
+        slotted, rng = subject.slotted(bound), Random(node.id)
         defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
-        self._benches.append(bench := Bench(reading.warehouse, reading.sql, over, loose))
-        search = Search(bench, Oracle(bench, slotted, defects), list(defects), self._words)
+        self._benches.append(runner := FixtureRunner(reading.warehouse, reading.sql, bound, loose))
+        search = Search(runner, Oracle(runner, slotted, defects), list(defects), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
         for allowed in [inputs, *[loose] * (loose != inputs)]:
-            inventor = Inventor(reading.names, replace(bench, inputs=allowed))
-            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if bench.is_wide else 1))
+            inventor = Inventor(reading.names, replace(runner, inputs=allowed))
+            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if runner.is_wide else 1))
         reason = "no invented fixture told it from the model; it may be equivalent"
         if not search.had_rows:
             reason = "no invented rows gave a short result that stays the same from run to run"
         reasons, names = dict.fromkeys(mutants, reason), dict[Mutant, str]()
-        lists = column_lists(self._knowledge.compiler, node, over.dialect)
+        lists = column_lists(self._knowledge.compiler, node, bound.dialect)
 
         def accept(case: Case) -> bool:
             lean, whole = (
-                self._definition(bench, case, tests, each, lists) for each in (True, False)
+                self._definition(runner, case, tests, each, lists) for each in (True, False)
             )
             forms = [lean, *[whole] * (whole != lean)]
             if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
@@ -214,13 +212,18 @@ class Suggester:
         return reasons
 
     def _definition(
-        self, bench: Bench, case: Case, tests: dict[str, Any], lean: bool, macros: dict[str, str]
+        self,
+        runner: FixtureRunner,
+        case: Case,
+        tests: dict[str, Any],
+        lean: bool,
+        macros: dict[str, str],
     ) -> dict[str, Any]:
-        node, shown = bench.over.node, case.expected.records(case.columns)
+        node, shown = runner.bound.node, case.expected.records(case.columns)
         sentence = promise(case.mutant.defect, shown)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
         taken = {*tests, *(each.name for each in existing)}
-        named = partial(test_name, node.name, may_be_long=bench.over.dialect != "postgres")
+        named = partial(test_name, node.name, may_be_long=runner.bound.dialect != "postgres")
         if (stem := named(sentence)) in taken and (cte := case.mutant.defect.cte):
             stem = named(f"{sentence} in {cte}")
         name = next(
@@ -228,7 +231,7 @@ class Suggester:
         )
         about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(case.mutant)}."
         about += f"\nThen {case.effect}.\n"
-        return definition(bench, name, about, case.fixture, shown, lean, macros)
+        return definition(runner, name, about, case.fixture, shown, lean, macros)
 
 
 def _has_test(mutant: dict[str, Any]) -> bool:

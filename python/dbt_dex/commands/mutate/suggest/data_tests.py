@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
-from dbt_dex.analysis.fixtures.unit_tests import call_of
-from dbt_dex.analysis.knowledge import Knowledge
-from dbt_dex.analysis.over import Over
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate.subject import Mutant, Subject
 from dbt_dex.commands.mutate.suggest.steady import shaking
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.chain import follow
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.chain import follow
+from dbt_dex.semantics.column_origins import outputs
 from dbt_dex.sql.parse import NotUnderstood, bare_name
 from dbt_dex.sql.spelling import joins_of
-from dbt_dex.sql.trail import outputs
+from dbt_dex.witness.unit_tests import call_of
 
 MODEL, PARENT = "dex_model", "dex_parent"
 _COUNTED = f"select count(*) as n\nfrom {MODEL}\nhaving count(*) <> {{}}"
@@ -37,7 +37,7 @@ class Proposal(NamedTuple):
     """Gives the failing rows of `MODEL`, beside `PARENT`."""
     parent: Node | None = None
 
-    def over(self, model: str, parent: str) -> str:
+    def bound(self, model: str, parent: str) -> str:
         return self.sql.replace(MODEL, model).replace(PARENT, parent)
 
 
@@ -55,7 +55,7 @@ class DataTests:
         proposals = []
         with suppress(NotUnderstood, CompileError):
             if visible and not self.knowledge.inherits_fetched(subject.node):
-                proposals = list(self._proposals(subject, self.knowledge.over(subject.node)))
+                proposals = list(self._proposals(subject, self.knowledge.bound(subject.node)))
         model, hidden = subject.full.sql, {leaf.name.lower() for leaf in subject.full.fetched}
         names = [name for name in hidden if not name.isdigit()]
         proposals = [each for each in proposals if not mentioned(names, each.sql)]
@@ -68,9 +68,7 @@ class DataTests:
         return [(proposals[place], kills[place]) for place in sorted(kills)]
 
     def _failing(self, proposals: list[Proposal], sql: str, model: str) -> list[bool]:
-        queries = [
-            p.over(MODEL, p.parent.raw["relation_name"] if p.parent else "") for p in proposals
-        ]
+        queries = [p.bound(MODEL, p.parent.relation_name if p.parent else "") for p in proposals]
         counts = (
             f"(select count(*) from (\n{q}\n) dex_failing) as c{n}" for n, q in enumerate(queries)
         )
@@ -82,7 +80,7 @@ class DataTests:
             return self.knowledge.reading.warehouse.query(whole)[0]
         return []
 
-    def _proposals(self, subject: Subject, over: Over) -> Iterator[Proposal]:
+    def _proposals(self, subject: Subject, bound: BoundModel) -> Iterator[Proposal]:
         """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
         known = self.knowledge.of(subject.node)
         for key in [key for key in known.presumed.keys if key][:1]:
@@ -91,16 +89,16 @@ class DataTests:
             yield Proposal(
                 "dex.grain", {"columns": key}, f"has one row per {' and '.join(key)}", sql
             )
-        if not any(name in over.text for name in over.parents):
+        if not any(name in bound.text for name in bound.parents):
             yield from self._of_generated(subject)
-        yield from self._against_parent(subject, over)
+        yield from self._against_parent(subject, bound)
         for name in sorted(known.proven.not_null)[:20]:
             sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
             yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 
-    def _against_parent(self, subject: Subject, over: Over) -> Iterator[Proposal]:
-        chain = follow(build_scope(over.query))
-        parent = over.parents.get(chain.table.name, [None])[0] if chain.table else None
+    def _against_parent(self, subject: Subject, bound: BoundModel) -> Iterator[Proposal]:
+        chain = follow(build_scope(bound.query))
+        parent = bound.parents.get(chain.table.name, [None])[0] if chain.table else None
         selects = [scope.expression for scope in chain.scopes]
         drops = ("where", "having", "qualify", "limit", "distinct")
         if not parent or parent.materialized == "ephemeral":
@@ -114,16 +112,18 @@ class DataTests:
             sql = _totals("count(*)", "count(*)", "own.total <> parent.total")
             words = f"has one row for each in {parent.name}"
             yield Proposal("dex.row_population", {"parent": call}, words, sql, parent)
-        for name in over.query.named_selects:
-            totals = [n for value in outputs(over.query, name) for n in over.trail.renamed(value)]
+        for name in bound.query.named_selects:
+            totals = [
+                n for value in outputs(bound.query, name) for n in bound.origins.renamed(value)
+            ]
             summed = (
-                over.trail.renamed(totals[0].this)
+                bound.origins.renamed(totals[0].this)
                 if len(totals) == 1 and isinstance(totals[0], exp.Sum)
                 else []
             )
-            root = over.trail.root(summed[0]) if len(summed) == 1 else None
+            root = bound.origins.root(summed[0]) if len(summed) == 1 else None
             if root and not isinstance(totals[0].parent, exp.Window):
-                source, given = over.parents[root[0]][0], {"column": name, "to_column": root[1]}
+                source, given = bound.parents[root[0]][0], {"column": name, "to_column": root[1]}
                 if source is parent:
                     ours, theirs = (f"coalesce(sum({self._name(n)}), 0)" for n in (name, root[1]))
                     sql = _totals(ours, theirs, "abs(own.total - parent.total) > 0.005")

@@ -19,7 +19,7 @@ def column_lists(compiler: Compiler, node: Node, dialect: str | None) -> dict[st
     """The override for each. It holds no logic, so it hides none from the test."""
     if compiler.reads(node.id) != {"catalog"}:
         return {}
-    calls, lists = list(_CALL.finditer(node.raw["raw_code"])), {}
+    calls, lists = list(_CALL.finditer(node.raw_code)), {}
     counts = Counter(call[1] for call in calls)
     for call in calls:
         # dbt overrides macros only, and stops at a name like `adapter.get_columns_in_relation`.

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import CHOICE, MOST_ROWS, Bench
-from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.steady import Expected, Steady, backwards, differs, shaking
 from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
+from dbt_dex.witness.inputs import Fixture
+from dbt_dex.witness.runner import CHOICE, MOST_ROWS, FixtureRunner
 
 Ask = tuple[Mutant, Fixture]
 Shown = Mapping[int, list[str]]
@@ -25,17 +25,19 @@ _MODEL, _SHAKEN = 0, 1
 class Oracle:
     """Its answers only guide the search. A test rests on the SQL of the model and of the mutant."""
 
-    def __init__(self, bench: Bench, variant: Variant, defects: Mapping[Mutant, Defect]) -> None:
-        self._bench, self._variant, self._defects = bench, variant, defects
-        self.steady, self._shaking = Steady(bench, variant), shaking(variant, bench.over.clock)
+    def __init__(
+        self, runner: FixtureRunner, variant: Variant, defects: Mapping[Mutant, Defect]
+    ) -> None:
+        self._bench, self._variant, self._defects = runner, variant, defects
+        self.steady, self._shaking = Steady(runner, variant), shaking(variant, runner.bound.clock)
         self._together = {
-            m for m, defect in defects.items() if bench.is_wide and can_switch(defect)
+            m for m, defect in defects.items() if runner.is_wide and can_switch(defect)
         }
         self._names, self._unsteady, self._seen = list[str](), Counter[str](), 0
         self._known: dict[int, tuple[Fixture, Expected | None]] = {}
 
     def sql(self, mutant: Mutant) -> str:
-        return self._bench.over.runnable(self._variant.mutated(self._defects[mutant]))
+        return self._bench.bound.runnable(self._variant.mutated(self._defects[mutant]))
 
     def node(self, mutant: Mutant) -> exp.Expr:
         return self._defects[mutant].node
@@ -116,7 +118,7 @@ class Oracle:
         groups = [each for each in (calm, fickle * (fickle != calm)) if each]
         if shown:
             groups = list(map(list, dict.fromkeys(map(tuple, shown.values()))))
-        digests = self._bench.digests(self._bench.over.runnable(sql), fixtures, pairs, groups)
+        digests = self._bench.digests(self._bench.bound.runnable(sql), fixtures, pairs, groups)
 
         def tells(place: int, number: int) -> bool:
             model, *others = (digests.get((place + shift, n)) for shift, n in controls)

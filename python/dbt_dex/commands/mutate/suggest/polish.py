@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import compress, islice, permutations
 from operator import itemgetter
 
-from dbt_dex.analysis.fixtures.domains import NUMBERS, near
-from dbt_dex.analysis.fixtures.inputs import Fixture, Input, is_valid
-from dbt_dex.analysis.fixtures.invent import Inventor
 from dbt_dex.project.manifest import Project
+from dbt_dex.witness.domains import NUMBERS, near
+from dbt_dex.witness.inputs import Fixture, Input, is_valid
+from dbt_dex.witness.invent import Inventor
 
 Spot = tuple[str, int, str]
 """A slot, the place of a row and the name of a column."""
@@ -26,7 +26,7 @@ def vocabulary(project: Project) -> dict[str, list[str]]:
     """By a column's name, the texts that the project's models compare it with."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for _, node in sorted(project.nodes.items()):
-        for name, texts in _COMPARED.findall(node.raw.get("raw_code", "")):
+        for name, texts in _COMPARED.findall(node.raw_code):
             for text in re.findall(r"'(.+?)'", texts):
                 found[name.lower()] |= dict.fromkeys(near(text, "string"))
     return {name: list(texts) for name, texts in found.items()}

@@ -7,17 +7,17 @@ from random import Random
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import Bench, Output
-from dbt_dex.analysis.fixtures.inputs import Fixture
-from dbt_dex.analysis.fixtures.invent import Inventor, Style
-from dbt_dex.analysis.fixtures.pool import Breeder
-from dbt_dex.analysis.fixtures.shrink import shrinking, size
 from dbt_dex.commands.mutate.subject import Mutant
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
 from dbt_dex.commands.mutate.suggest.polish import Polisher
 from dbt_dex.commands.mutate.suggest.shown import Showing, effect, is_dull
 from dbt_dex.commands.mutate.suggest.steady import Expected, differs
-from dbt_dex.sql.trail import Root
+from dbt_dex.semantics.column_origins import Root
+from dbt_dex.witness.inputs import Fixture
+from dbt_dex.witness.invent import Inventor, Style
+from dbt_dex.witness.pool import Breeder
+from dbt_dex.witness.runner import FixtureRunner, Output
+from dbt_dex.witness.shrink import shrinking, size
 
 MOST_EXPECTED = 12
 NEIGHBOURS = 4
@@ -44,10 +44,14 @@ class Case:
 
 class Search:
     def __init__(
-        self, bench: Bench, oracle: Oracle, mutants: list[Mutant], words: Mapping[str, list[str]]
+        self,
+        runner: FixtureRunner,
+        oracle: Oracle,
+        mutants: list[Mutant],
+        words: Mapping[str, list[str]],
     ) -> None:
         self._words, self._polishers = words, dict[Mutant, Polisher]()
-        self._bench, self._oracle, self._showing = bench, oracle, Showing(bench.over)
+        self._bench, self._oracle, self._showing = runner, oracle, Showing(runner.bound)
         self._deciding: set[Root] = set()
         self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
         self._fruitful: list[Fixture] = []
@@ -140,12 +144,12 @@ class Search:
         for mutant in list(self._hits):
             likely = [case for case in cases if next(told)]
             likely.sort(key=lambda case: _distance(case.mutant, mutant))
-            sql, bench = self._oracle.sql(mutant) if likely else "", self._bench
+            sql, runner = self._oracle.sql(mutant) if likely else "", self._bench
             likely = likely[: 1 if self._oracle.is_exact(mutant) else None]
             found = (
-                [bench.alone(sql, likely[0].fixture)]
+                [runner.alone(sql, likely[0].fixture)]
                 if len(likely) == 1
-                else bench.run(sql, [c.fixture for c in likely])
+                else runner.run(sql, [c.fixture for c in likely])
             )
             for case, rows in zip(likely, found, strict=True):
                 if rows and case.expected.differs(rows, case.columns):

@@ -6,20 +6,22 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import Output
-from dbt_dex.analysis.over import Over
 from dbt_dex.commands.mutate.suggest.steady import Expected
-from dbt_dex.sql.trail import Root, outputs
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import Root, outputs
+from dbt_dex.witness.runner import Output
 
 _EMPTY = {(None,), ("",)}
 
 
 class Showing:
-    def __init__(self, over: Over) -> None:
-        self._over, query, trail = over, over.query, over.trail
+    def __init__(self, bound: BoundModel) -> None:
+        self._bound, query, origins = bound, bound.query, bound.origins
         values = {name.lower(): outputs(query, name) for name in query.named_selects}
-        self._copies = {n: [r for v in each for r in trail.copies(v)] for n, each in values.items()}
-        self._roots = {n: {r for v in each for r in trail.roots(v)} for n, each in values.items()}
+        self._copies = {
+            n: [r for v in each for r in origins.copies(v)] for n, each in values.items()
+        }
+        self._roots = {n: {r for v in each for r in origins.roots(v)} for n, each in values.items()}
         ids = (n for n, roots in self._copies.items() if roots and re.search(r"(^|_)(id|key)$", n))
         self._label = next(ids, "")
         self._columns: dict[object, list[exp.Column]] = defaultdict(list)
@@ -30,7 +32,7 @@ class Showing:
         """The inputs' columns that a part of the model's text is computed from."""
         starts = {each.this.meta.get("start") for each in node.find_all(exp.Column)} - {None}
         columns = (column for start in starts for column in self._columns[start])
-        return {root for column in columns for root in self._over.trail.roots(column)}
+        return {root for column in columns for root in self._bound.origins.roots(column)}
 
     def needs(self, node: exp.Expr) -> set[Root]:
         """The id, and all that the expression with the defect reads, so that it has real work."""

@@ -9,11 +9,11 @@ from uuid import UUID
 
 from sqlglot import exp
 
-from dbt_dex.analysis.fixtures.bench import Bench, Output
-from dbt_dex.analysis.fixtures.inputs import Fixture
 from dbt_dex.commands.mutate.operators import OPERATORS
 from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.sql.patching import is_clock
+from dbt_dex.witness.inputs import Fixture
+from dbt_dex.witness.runner import FixtureRunner, Output
 
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
 _PICKS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile)
@@ -37,17 +37,17 @@ class Expected(NamedTuple):
 
 
 class Steady:
-    def __init__(self, bench: Bench, variant: Variant) -> None:
-        self._bench, over = bench, bench.over
-        self._model = over.runnable(over.text)
-        self._shaken = (shake := shaking(variant, over.clock)) and over.runnable(
+    def __init__(self, runner: FixtureRunner, variant: Variant) -> None:
+        self._bench, bound = runner, runner.bound
+        self._model = bound.runnable(bound.text)
+        self._shaken = (shake := shaking(variant, bound.clock)) and bound.runnable(
             variant.mutated(shake)
         )
-        nodes = [over.node, *(node for each in bench.inputs.values() for node in each.nodes)]
+        nodes = [bound.node, *(node for each in runner.inputs.values() for node in each.nodes)]
         places = {re.escape(n.raw.get(key) or "{") for n in nodes for key in ("database", "schema")}
         self._unfit = re.compile(rf"\{{|(?i:\b({'|'.join(places)})\b)")
         """Text that dbt would take for Jinja, or that may be another on another target."""
-        self.may_vary = any(map(_may_vary, over.query.walk()))
+        self.may_vary = any(map(_may_vary, bound.query.walk()))
 
     def of(self, fixtures: list[Fixture], strict: bool = False) -> list[Expected | None]:
         """Unless `strict`, the rows are not reversed where the SQL gives no cause."""

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from dbt_dex.analysis.changes.hooks import (
+from dbt_dex.changes.hooks import (
     UNKNOWN_VALUE,
     changed_hooks,
     hook_text,
     hooks,
     writes_anew,
 )
-from dbt_dex.analysis.declared import column_names
 from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.readers import RESTORE
 from dbt_dex.core.phrases import mentioned
+from dbt_dex.project.declared import column_names
 
 _SAVE = "Save the baseline with `dbt-dex snapshot`, or use `against`."
 _COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
@@ -44,7 +44,7 @@ def hook_readers(impact: Impact) -> Iterator[Found]:
             sql = hook_text(impact.edits.now, node, texts)
             for loser in (each for each in losers if each.node is not node):
                 table = loser.node.name
-                if mentioned([table, loser.node.raw.get("alias") or table], sql):
+                if mentioned([table, loser.node.alias or table], sql):
                     for name in mentioned([each.name for each in loser.stored.dropped], sql):
                         text = f"Its `{key}` names {table} and this column, which is gone."
                         risk = Risk("review", text, "Keep the column, or change the hook.", name)

@@ -10,9 +10,9 @@ from dbt_dex.commands.plan.change import Change, Impact, by_name
 from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
-from dbt_dex.sql.namespace import Spelling
-from dbt_dex.sql.shape import Field
-from dbt_dex.sql.types import named
+from dbt_dex.semantics.columns.namespace import Spelling
+from dbt_dex.semantics.columns.shape import Field
+from dbt_dex.semantics.columns.types import named
 
 _TERMS = ("type", "expression", "columns", "to", "to_columns")
 
@@ -74,7 +74,7 @@ def _constraint_risks(change: Change, old: Node | None, fields: tuple[Field, ...
 
 
 def _constraints(node: Node) -> Iterator[Mapping[str, Any]]:
-    given = list(node.raw.get("constraints") or [])
+    given = list(node.constraints)
     for name, column in node.columns.items():
         given += [{**each, "columns": [name]} for each in column.get("constraints") or []]
     for each in given:

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.filters import Branches, filters, reads_itself, row_filter, sources_of
-from dbt_dex.analysis.declared import column_names, tested_grains
-from dbt_dex.analysis.lineage import Lineage
+from dbt_dex.changes.filters import Branches, filters, reads_itself, row_filter, sources_of
 from dbt_dex.commands.plan.change import Change, Impact, by_name, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, by_cause, rule, search
 from dbt_dex.commands.plan.rules.storage import unique_key, unique_key_change
+from dbt_dex.project.declared import column_names, tested_grains
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
+from dbt_dex.semantics.columns.shape import Origin
+from dbt_dex.semantics.lineage import Lineage
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
-from dbt_dex.sql.shape import Origin
 
 _FIX = "Check that no row is loaded twice or skipped, or plan a full refresh."
 

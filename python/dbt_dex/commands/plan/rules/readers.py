@@ -7,8 +7,8 @@ from dbt_dex.commands.plan.risk import Risk, Risks, rule
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Node, Project
-from dbt_dex.sql.namespace import OUTER
-from dbt_dex.sql.shape import Origin
+from dbt_dex.semantics.columns.namespace import OUTER
+from dbt_dex.semantics.columns.shape import Origin
 
 RESTORE = "Keep the column, or change this reader in the same pull request."
 _NAME_THEM = "List the columns of each branch by name."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dbt_dex.analysis.changes.edits import BUILT, Edits, relation
+from dbt_dex.changes.edits import BUILT, Edits, relation
 from dbt_dex.commands.plan.change import Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, search
 from dbt_dex.core.rules import Rule
@@ -41,7 +41,7 @@ ACCESS_CHANGE = Rule(
 def orphans(impact: Impact) -> Iterator[Found]:
     built = {None, *map(relation, impact.edits.after.of_kind(*BUILT))}
     for old in (old for old in impact.edits.before.of_kind(*BUILT) if relation(old) not in built):
-        name = old.raw["relation_name"]
+        name = old.relation_name
         if old.id not in impact.edits.after.nodes:
             text = f"It is removed, disabled or renamed. Nothing builds {name} any more."
             yield MODEL_REMOVED, Risk("destructive", text), [old.id]
@@ -60,11 +60,11 @@ def moves(impact: Impact) -> Iterator[Found]:
 
 
 def _relation_risks(edits: Edits, old: Node, node: Node) -> Risks:
-    if not (old.raw.get("relation_name") and node.raw.get("relation_name")):
+    if not (old.relation_name and node.relation_name):
         return
     if node.kind != "source" and relation(old) != relation(node):
         return  # `relation_orphaned` says so
-    was, now = old.raw["relation_name"], node.raw["relation_name"]
+    was, now = old.relation_name, node.relation_name
     places = ("database", "schema")
     moved = [key for key in places if old.raw.get(key) != node.raw.get(key)]
     explained = all(_follows_target(edits, old, node, key) for key in moved)
@@ -110,10 +110,10 @@ def overwritten_sources(impact: Impact) -> Iterator[Found]:
 
 
 def _access_risks(old: Node, node: Node) -> Risks:
-    if old.raw.get("access") == "public":
-        if node.raw.get("access") != "public":
+    if old.access == "public":
+        if node.access != "public":
             text = "It is no longer public, so other projects cannot `ref` it."
             yield Risk("review", text, "Check that no other project reads it.")
-        elif str(old.raw.get("latest_version")) != str(node.raw.get("latest_version")):
+        elif str(old.latest_version) != str(node.latest_version):
             text = "Its latest version changes, and with it what other projects read."
             yield Risk("review", text, "Check the readers in other projects.")

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from sqlglot import exp
 
-from dbt_dex.analysis.changes.differences import unlisted
-from dbt_dex.analysis.changes.edits import BUILT, Edits
-from dbt_dex.analysis.changes.hooks import UNKNOWN_VALUE
-from dbt_dex.analysis.changes.inputs import names_read, spoken
-from dbt_dex.analysis.changes.settings import strategy
-from dbt_dex.analysis.changes.templates import is_builtin
+from dbt_dex.changes.differences import unlisted
+from dbt_dex.changes.edits import BUILT, Edits
+from dbt_dex.changes.hooks import UNKNOWN_VALUE
+from dbt_dex.changes.inputs import names_read, spoken
+from dbt_dex.changes.settings import strategy
+from dbt_dex.changes.templates import is_builtin
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.storage import HISTORY_SETTINGS

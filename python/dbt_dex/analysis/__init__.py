@@ -1,1 +1,0 @@
-"""What is known across the DAG: keys, joins, lineage and PII. Commands share it."""

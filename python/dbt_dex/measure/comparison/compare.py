@@ -1,0 +1,245 @@
+"""Match the columns of two sets of rows, find their key, and say how they differ."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dbt_dex.built.reading import Reading, Rows
+from dbt_dex.measure.comparison.counts import ColumnCounts, Counter, Pair, RowCounts
+from dbt_dex.measure.comparison.values import Tolerance
+
+_NUMBERS = ("integer", "decimal", "float")
+_KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code", "time", "plain", "guid")
+LONG_KEY = 4
+"""A longer key is likely a GROUP BY of all columns, so a shorter one is looked for first."""
+MOST_SINGLES, MOST_IN_PAIRS, MOST_RENAMES = 12, 5, 40
+"""The columns tried as a key alone and two by two, and the pairs tried as a rename."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is known of the rows before they are read."""
+
+    table: str
+    likely_keys: Callable[[], Iterable[Sequence[str]]] = tuple
+    """The likeliest first. They are checked on the rows."""
+    tolerance: float | None = None
+    left_out: Collection[str] = ()
+    searches: bool = True
+    """Whether to look for a key in the rows when none of those holds."""
+
+
+@dataclass
+class Comparison:
+    """How two sets of rows differ."""
+
+    counts: RowCounts
+    key: list[Pair] | None
+    pairs: list[Pair]
+    old_types: dict[str, str]
+    new_types: dict[str, str]
+    unstable: list[str] = field(default_factory=list)
+
+    @property
+    def key_names(self) -> list[str] | None:
+        return [pair.new for pair in self.key] if self.key else None
+
+    @property
+    def changed_columns(self) -> list[str]:
+        return [pair.new for pair, found in self.counts.columns.items() if found.changed]
+
+    @property
+    def differs(self) -> bool:
+        return self.counts.differs or any(c["change"] != "unstable" for c in self.columns())
+
+    @property
+    def is_identical(self) -> bool:
+        """Whether the compared values are the very same, in the same order of columns."""
+        in_order = list(self.old_types) == list(self.new_types)
+        return in_order and not self.differs and not self.counts.is_blurred
+
+    @property
+    def may_be_rounding(self) -> bool:
+        """Whether it differs, but only by amounts that a sum that cancels could leave."""
+        counts = self.counts
+        changed = [c for c in self.columns() if c["change"] != "unstable"]
+        is_paired = not (counts.added or counts.removed) if self.key else True
+        is_small = bool(changed) and all(column["may_be_rounding"] for column in changed)
+        return is_small and is_paired and counts.before == counts.after
+
+    def columns(self) -> list[dict[str, Any]]:
+        """The columns that differ."""
+        by_name, entries = {pair.new: pair for pair in self.pairs}, []
+        for name, kind in self.new_types.items():
+            pair = by_name.get(name)
+            found = (pair and self.counts.columns.get(pair)) or ColumnCounts()
+            was = pair and self.old_types[pair.old]
+            changes = {
+                "added": not pair,
+                "renamed": pair and pair.old != name,
+                "retyped": was != kind,
+                "unstable": name in self.unstable,
+                "changed": found.changed,
+            }
+            if change := next((word for word, holds in changes.items() if holds), None):
+                entries.append(_entry(name, change, pair and pair.old, was, kind, found))
+        gone = self.old_types.keys() - {pair.old for pair in self.pairs}
+        return entries + [
+            _entry(name, "removed", name, kind, None, ColumnCounts())
+            for name, kind in self.old_types.items()
+            if name in gone
+        ]
+
+    def record(self) -> dict[str, Any]:
+        counts = self.counts
+        return {
+            "status": "different" if self.differs else "same",
+            "reason": None,
+            "key": self.key_names,
+            **{"rows_before": counts.before, "rows_after": counts.after},
+            **{"rows_added": counts.added, "rows_removed": counts.removed},
+            **{"rows_changed": counts.changed, "columns": self.columns(), "causes": []},
+        }
+
+
+def not_compared(reason: str) -> dict[str, Any]:
+    counts = (f"rows_{word}" for word in ("before", "after", "added", "removed", "changed"))
+    unknown = dict.fromkeys(("key", *counts))
+    return {"status": "not_compared", "reason": reason, **unknown, "columns": [], "causes": []}
+
+
+def _entry(
+    name: str, change: str, old: str | None, was: str | None, now: str | None, found: ColumnCounts
+) -> dict[str, Any]:
+    counted = change not in ("added", "removed", "unstable")
+    return {
+        **{"name": name, "change": change, "name_before": old},
+        **{"type_before": was, "type_after": now},
+        "rows_changed": found.changed if counted else None,
+        "became_null": found.became_null,
+        "stopped_being_null": found.stopped_being_null,
+        "total_change": found.total_change,
+        "may_be_rounding": found.may_be_rounding,
+    }
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Compares sets of rows."""
+
+    reading: Reading
+
+    def compare(self, before: Rows, after: Rows, terms: Terms) -> Comparison:
+        """Raises QueryError."""
+        counter = Counter(self.reading, before, after)
+        pairs = self._pairs(counter, terms)
+        compared = [pair for pair in pairs if pair.new not in terms.left_out]
+        counts, key = None, None
+        for tried in self._keys(counter, compared, terms):
+            others = [pair for pair in compared if pair not in tried]
+            if counts := counter.keyed(tried, others):
+                key = list(tried)
+                break
+        types = self.reading.types(before), self.reading.types(after)
+        counts = counts or _keyless(counter, compared)
+        return Comparison(counts, key, pairs, *types, list(terms.left_out))
+
+    def unstable(self, rows: Rows, again: Rows, terms: Terms) -> list[str] | None:
+        """The columns in which two runs differ. None if the runs do not even give the same rows."""
+        found = self.compare(rows, again, terms)
+        if found.key and (found.counts.added or found.counts.removed):
+            found = self.compare(rows, again, replace(terms, likely_keys=tuple, searches=False))
+        if not (names := found.changed_columns) or found.key:
+            return names if names or not found.counts.differs else None
+        rest = self.compare(rows, again, replace(terms, left_out=names))
+        if rest.counts.added or rest.counts.removed or len(names) == len(found.pairs):
+            return None
+        return names + rest.changed_columns
+
+    def _pair(self, counter: Counter, old: str, new: str, terms: Terms) -> Pair:
+        kinds = self.reading.types(counter.before)[old], self.reading.types(counter.after)[new]
+        families = set(map(self.reading.family, kinds))
+        family = next(iter(families)) if len(families) == 1 else "other"
+        if families <= set(_NUMBERS):
+            family = max(families, key=_NUMBERS.index)
+        elif families == {"date", "timestamp"}:
+            family = "timestamp"
+        elif family == "other" and not families & {"nested", "other"}:
+            family = "string"
+        sql, dialect = self.reading.sql, self.reading.warehouse.dialect
+        tolerance = Tolerance.of(sql, dialect, family, kinds, terms.tolerance)
+        role = self.reading.names.role("", new, kinds[1])
+        totalled = family in _NUMBERS and role in ("measure", "plain")
+        return Pair(old, new, family, tolerance, totalled, kinds[0] if len(set(kinds)) == 1 else "")
+
+    def _pairs(self, counter: Counter, terms: Terms) -> list[Pair]:
+        old, new = list(self.reading.types(counter.before)), list(self.reading.types(counter.after))
+        folded = {name.lower(): name for name in old if name not in new}
+        matches = {name: name if name in old else folded.get(name.lower()) for name in new}
+        pairs = [self._pair(counter, was, now, terms) for now, was in matches.items() if was]
+        gone = [name for name in old if name not in matches.values()]
+        fresh = [name for name, was in matches.items() if not was]
+        tried = [self._pair(counter, was, now, terms) for was in gone for now in fresh]
+        tried.sort(key=lambda pair: abs(old.index(pair.old) - new.index(pair.new)))
+        # A column is renamed if its values are all still there, or else all were there before.
+        bags = counter.bags([pair for pair in tried if pair.family != "other"][:MOST_RENAMES])
+        for pair in sorted(tried, key=lambda pair: sum(bags.get(pair, (0, 0))[:2])):
+            lost, gained, filled, _ = bags.get(pair, (0, 0, 0, None))
+            free = all(pair.old != each.old and pair.new != each.new for each in pairs)
+            if free and filled and not (lost and gained):
+                pairs.append(pair)
+        return pairs
+
+    def _keys(self, counter: Counter, pairs: list[Pair], terms: Terms) -> Iterator[Sequence[Pair]]:
+        by_name = {name.lower(): pair for pair in pairs for name in (pair.old, pair.new)}
+        tried: list[list[Pair]] = []
+        for names in terms.likely_keys():
+            key = [by_name[name.lower()] for name in names if name.lower() in by_name]
+            exact = key and len(key) == len(names) and not any(pair.tolerance for pair in key)
+            if exact and set(key) not in map(set, tried):
+                tried.append(key)
+                if len(key) <= LONG_KEY or not terms.searches:
+                    yield key
+        if terms.searches:
+            yield from self._proven(counter, pairs, terms)
+            yield from (key for key in tried if len(key) > LONG_KEY)
+
+    def _proven(
+        self, counter: Counter, pairs: list[Pair], terms: Terms
+    ) -> Iterator[Sequence[Pair]]:
+        types, role = self.reading.types(counter.after), self.reading.names.role
+        roles = {pair: role(terms.table, pair.new, types[pair.new]) for pair in pairs}
+        usable = [
+            pair
+            for pair in pairs
+            if roles[pair] in _KEY_ROLES and not pair.tolerance and not pair.totalled
+            if pair.family not in ("boolean", "nested", "other")
+        ]
+        usable.sort(key=lambda pair: _KEY_ROLES.index(roles[pair]))
+        keys = [(pair,) for pair in usable[:MOST_SINGLES]]
+        found = counter.unique([*keys, *itertools.combinations(usable[:MOST_IN_PAIRS], 2)])
+        # Two ids are a likelier key than a name that is unique by chance.
+        named = {key: any(roles[pair] in ("plain", "guid") for pair in key) for key in found}
+        yield from sorted(found, key=lambda key: (not found[key], named[key], -found[key]))[:1]
+
+
+def _keyless(counter: Counter, pairs: list[Pair]) -> RowCounts:
+    counts = counter.multiset(pairs)
+    if not (counts.added and counts.removed):
+        return counts
+    for pair, (lost, gained, _, total) in counter.bags(pairs).items():
+        counts.columns[pair] = ColumnCounts(min(lost, gained), total_change=total)
+    if inexact := [pair for pair in pairs if pair.tolerance and counts.columns[pair].changed]:
+        exact = [pair for pair in pairs if pair not in inexact]
+        paired = counter.keyed(exact, inexact, ranked=True)
+        assert paired, "a rank cannot repeat"
+        counts.is_blurred = True
+        counts.added = min(counts.added, paired.added + paired.changed)
+        counts.removed = min(counts.removed, paired.removed + paired.changed)
+        for pair in inexact:
+            found, unpaired = paired.columns[pair], min(paired.added, paired.removed)
+            own = counts.columns[pair]
+            own.changed = min(own.changed, found.changed + unpaired)
+            own.may_be_rounding = found.may_be_rounding and not unpaired
+    return counts

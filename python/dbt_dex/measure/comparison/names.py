@@ -1,0 +1,129 @@
+"""What a comparison may show of a model's columns: no name made from a value, no total of PII."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from dbt_dex.built.redaction import Values
+from dbt_dex.built.value_names import PIVOT, Judge, ValueNames, Vocabulary
+from dbt_dex.core.errors import CompileError
+from dbt_dex.core.records import Object
+from dbt_dex.core.store import Store
+from dbt_dex.core.warehouse import Compiler, Warehouse
+from dbt_dex.measure.ranges import Ranges
+from dbt_dex.measure.stored_map import profiled_objects
+from dbt_dex.profiler.calls import Catalog, Names
+from dbt_dex.project.manifest import Node, Project
+
+
+@dataclass
+class ColumnNames:
+    project: Project
+    warehouse: Warehouse
+    compiler: Compiler
+    catalog: Catalog
+    names: Names
+    ranges: Ranges
+    store: Store
+    value_names: ValueNames
+
+    def __post_init__(self) -> None:
+        self._masks: dict[str, dict[str, str]] = {}
+        self._types: dict[str, Mapping[str, str]] = {}
+        self._projects = [self.project]
+        self._held_values: set[str] = set()
+
+    @cached_property
+    def objects(self) -> list[Object]:
+        return self.catalog.objects()
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return self.value_names.judge(self.objects)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._projects, self._judge.loaded)
+
+    def add_baseline(self, baseline: Project) -> None:
+        """Its SQL may hold values that today's does not. To be called before any of it is sent."""
+        values = Values(baseline, self.store.workspace)
+        self.warehouse.withhold(values.names.union(*values.by_node.values()))
+        models = baseline.of_kind("model")
+        pivots = [node.id for node in models if PIVOT.search(node.compiled_code)]
+        self._held_values = set(
+            baseline.hops([*pivots, *(k for k, v in values.by_node.items() if v)])
+        )
+        self._projects.append(baseline)
+
+    def learn(self, node: Node, types: Mapping[str, str]) -> None:
+        """To be called before any statement names these columns."""
+        self._types[node.id] = types
+        hidden = [name for name in types if not self._vocabulary.has(name)]
+        if hidden and node.kind in ("model", "snapshot") and self.may_hold_values(node):
+            masks = self._masks.setdefault(node.id, {})
+            for name in hidden:
+                masks.setdefault(name, f"?{len(masks) + 1}")
+            self.warehouse.withhold(hidden)
+
+    def may_hold_values(self, node: Node) -> bool:
+        """Whether the model's SQL or its columns' names may have come from rows, on either side."""
+        with suppress(CompileError):
+            return bool(
+                node.id in self._held_values
+                or PIVOT.search(self.compiler.compile(node.id))
+                or self.compiler.fetched(node.id)
+                or self.compiler.inherits_fetched(node.id)
+                or self._judge.hidden_above(node)
+            )
+        return True
+
+    def clean(self, records: Iterable[tuple[str, dict[str, Any]]]) -> None:
+        """Edit comparisons in place. Each comes with its node's id."""
+        entries = [(key, record) for key, record in records]
+        totalled = {
+            (key, column["name"])
+            for key, record in entries
+            for column in record["columns"]
+            if column["total_change"] is not None
+        }
+        hidden = self._flagged(totalled) if totalled else set()
+        for key, record in entries:
+            masks = self._masks.get(key, {})
+            record["key"] = record["key"] and [masks.get(name, name) for name in record["key"]]
+            for column in record["columns"]:
+                if (key, column["name"]) in hidden:
+                    column["total_change"] = None
+                for field in ("name", "name_before"):
+                    column[field] = masks.get(column[field], column[field])
+
+    def _flagged(self, wanted: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        """Those that are PII or that PII may reach, with the columns that the models would have."""
+        earlier = profiled_objects(self.store, self.catalog.run.notes)
+        built = {node: obj["id"] for obj in self.objects for node in obj["nodes"]}
+        flagged = {(o["id"], c["name"]) for o in earlier for c in o["columns"] if c["pii"]}
+        made = {}
+        for key, types in self._types.items():
+            columns = [
+                {
+                    "name": name,
+                    "family": "float" if (key, name) in wanted else "other",
+                    "pii": self.names.flag(self.project.nodes[key].name, name, kind)
+                    or self.names.is_tagged([key], name)
+                    or (built.get(key), name) in flagged,
+                }
+                for name, kind in types.items()
+            ]
+            entry = {"id": built.get(key, key), "node": key, "nodes": [key], "columns": columns}
+            made[key] = cast(Object, entry)
+        others = [obj for obj in self.objects if made.keys().isdisjoint(obj["nodes"])]
+        self.ranges.start([*others, *made.values()], earlier)
+        self.ranges.withhold(list(made.values()))
+        return {
+            (key, column["name"])
+            for key, obj in made.items()
+            for column in obj["columns"]
+            if column["pii"] or column.get("range_withheld")
+        }

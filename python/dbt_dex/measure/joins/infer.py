@@ -1,0 +1,176 @@
+"""Propose joins from names and profiles. Nothing here reads the warehouse."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from dbt_dex.measure.joins.chance import span
+from dbt_dex.measure.joins.edges import Candidate, Edge
+from dbt_dex.measure.joins.naming import Key, Member, Table, abbreviates
+
+Match = tuple[float, Table, Member]
+
+# How much each kind of name match says.
+SUBTYPE, ENTITY, SAME_NAME, ROLE, NATURAL, LOOSE, SELF = 0.92, 0.9, 0.8, 0.75, 0.7, 0.6, 0.6
+ALTERNATIVES = 3
+"""Runners-up kept for each column, in case verification disproves the best."""
+CROWD = 200
+"""More tables than this with one key name are unrelated, whatever else their names share."""
+KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code")
+HIERARCHY = {"parent", "previous", "prev", "next", "root", "original", "reply"}
+SUPERIORS = {"manager", "mgr", "supervisor", "boss", "report", "mentor", "referrer", "referred"}
+STAFF = ("employee", "emp", "staff", "user", "person", "member", "agent", "worker")
+
+
+class Keys:
+    """Every proven single key, indexed by each name that a child could call it."""
+
+    def __init__(self, tables: list[Table]) -> None:
+        self.by_entity: dict[str, list[Key]] = defaultdict(list)
+        self.by_name: dict[str, list[Key]] = defaultdict(list)
+        self.by_own_stem: dict[str, list[Key]] = defaultdict(list)
+        self.by_head_noun: dict[str, list[Key]] = defaultdict(list)
+        self.abbreviated = cache(self._abbreviated)
+        for table in tables:
+            for field in table.fields:
+                if field.unique and (table.is_grain(field) or field.column["role"] in KEY_ROLES):
+                    self._add(table, field)
+
+    def _add(self, table: Table, field: Member) -> None:
+        own = field.column["role"] in ("own_id", "own_code", "surrogate")
+        if not own and field.column["distinct_count"] == 1:
+            return  # every column of a table with one row is unique
+        if field.stem and field.name not in ("name", "title", "label", "value"):
+            self.by_name[field.name].append((table, field))
+            if own:
+                self.by_own_stem["".join(field.stem)].append((table, field))
+        if own or table.is_grain(field):
+            self.by_entity[table.name].append((table, field))
+            if len(table.entity) > 1:
+                self.by_head_noun[table.entity[-1]].append((table, field))
+
+    def _abbreviated(self, word: str) -> list[Key]:
+        if not (word.isalpha() and len(word) <= 6):
+            return []
+        return [
+            k for ks in self.by_entity.values() if abbreviates(word, ks[0][0].entity) for k in ks
+        ]
+
+
+def propose(tables: list[Table]) -> list[Candidate]:
+    """Candidates for each column, best first."""
+    keys, found = Keys(tables), []
+    for child in tables:
+        for field in child.fields:
+            found += _rank(child, field, list(_matches(keys, child, field)))
+    return found
+
+
+def _matches(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
+    if not field.stem or field.column["role"] in ("measure", "free_text", "row_tag", "load_time"):
+        return
+    stem, own = "".join(field.stem), field.unique and field.column["role"].startswith("own")
+    if not field.key_shaped:
+        yield from _natural(keys, field)
+        return
+    yield from ((ENTITY, *key) for key in keys.by_entity.get(stem, []))
+    if own:
+        return
+    yield from _same_name(keys, child, field)
+    for table, key in keys.by_own_stem.get(stem, []):
+        if key.name == field.name or field.column["role"] != "code":  # `line_no` is no `line_id`
+            yield SAME_NAME, table, key
+    for start in range(1, len(field.stem)):
+        tail = "".join(field.stem[start:])
+        for table, key in keys.by_entity.get(tail, []) + keys.by_own_stem.get(tail, []):
+            yield ROLE - start / 100, table, key
+    if not field.unique:
+        nouns = keys.by_head_noun.get(stem, [])
+        yield from ((LOOSE, *key) for key in nouns if len(nouns) == 1 and not key[1].stem)
+        yield from ((LOOSE, *key) for key in keys.abbreviated(field.stem[-1]))
+    if points_at_own_table(child, field):
+        yield from ((SELF, child, key) for key in child.fields if child.is_grain(key))
+
+
+def points_at_own_table(child: Table, field: Member) -> bool:
+    words = set(field.stem) - set(child.entity)
+    return bool(words) and (
+        words <= HIERARCHY | {"to"} or bool(words & SUPERIORS and child.name.endswith(STAFF))
+    )
+
+
+def _same_name(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
+    """Tables that are unique on this very column, though it is not named after them."""
+    holders = [key for key in keys.by_name.get(field.name, [])[: CROWD + 1] if key[0] is not child]
+    for table, key in holders if len(holders) < CROWD else []:
+        if table.is_grain(key) and table.name != child.name and _mentions(child, table):
+            yield SUBTYPE, table, key
+        elif table.is_grain(key) and len(holders) == 1 and not field.unique:
+            yield NATURAL, table, key
+
+
+def _mentions(child: Table, parent: Table) -> bool:
+    return f" {' '.join(parent.entity)} " in f" {' '.join(child.entity)} "
+
+
+def _natural(keys: Keys, field: Member) -> Iterator[Match]:
+    """A column with no key suffix: `carrier`, `tailnum`, `customer`."""
+    if field.unique:
+        return
+    holders = [key for key in keys.by_name.get(field.name, []) if key[0].is_grain(key[1])]
+    if field.type in ("text", "date") and len({table.name for table, _ in holders}) == 1:
+        yield from ((NATURAL, *key) for key in holders if field.type == "text" or _dates(key[0]))
+    yield from ((LOOSE, *key) for key in keys.by_entity.get("".join(field.stem), []))
+
+
+def _dates(table: Table) -> bool:
+    return bool({"date", "day", "calendar"} & set(table.entity))
+
+
+def _rank(child: Table, field: Member, matches: list[Match]) -> list[Candidate]:
+    best: dict[Edge, tuple[float, Table]] = {}
+    for strength, parent, key in matches:
+        copy = parent is not child and parent.name == child.name
+        if copy or key is field or key.type != field.type:
+            continue
+        # `order_number` beside `order_id` names the row itself, not another order.
+        if parent is child and "".join(field.stem) == child.name and (field.unique or key.stem):
+            continue
+        fit = value_fit(field, key)
+        # Without a key suffix, `country` may be a label, so it needs the key's name or range.
+        if not field.key_shaped and key.name != field.name and (fit < 1 or key.type == "number"):
+            continue
+        if strength <= LOOSE and fit < 0.9:
+            continue
+        closeness = (
+            0.03 * (key.name == field.name)
+            + 0.01 * parent.is_grain(key)
+            + 0.04 * (parent.layer == child.layer)
+            + 0.02 * (parent.object["schema"] == child.object["schema"])
+        )
+        edge, score = single_edge(child, field, parent, key), (strength + closeness) * fit
+        if score > best.get(edge, (0, parent))[0]:
+            best[edge] = score, parent
+    order = sorted(best, key=lambda edge: (-best[edge][0], -best[edge][1].object["score"], edge))
+    return [Candidate(e, round(min(best[e][0], 0.99), 2), "name") for e in order[:ALTERNATIVES]]
+
+
+def value_fit(field: Member, key: Member) -> float:
+    """1 when the child's range and distinct count fit inside the key's; less as they do not."""
+    child, parent, fit = field.column, key.column, 1.0
+    slack = 1 if child["distinct_exact"] else 1.25
+    if (child["distinct_count"] or 0) > slack * (parent["distinct_count"] or 0):
+        fit *= 0.85
+    if (inner := span(field)) and (outer := span(key)):
+        if inner[1] < outer[0] or inner[0] > outer[1]:
+            fit *= 0.4
+        elif (inner[0] < outer[0] and inner[0] not in (0, -1)) or inner[1] > outer[1]:
+            fit *= 0.9
+    elif field.type == "number":
+        fit *= 0.95
+    return fit
+
+
+def single_edge(child: Table, field: Member, parent: Table, key: Member) -> Edge:
+    columns, parent_columns = (field.column["name"],), (key.column["name"],)
+    return Edge(child.object["id"], columns, parent.object["id"], parent_columns)

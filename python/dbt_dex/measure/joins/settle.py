@@ -1,0 +1,183 @@
+"""Settle which ideas of a join stand."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from dbt_dex.core.kinds import FRACTION
+from dbt_dex.core.phrases import percent, plural, short_name
+from dbt_dex.core.records import Join, Object, Severity
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.core.settings import Setting
+from dbt_dex.measure.joins import declared
+from dbt_dex.measure.joins.edges import Candidate, Edge, Measurement
+from dbt_dex.measure.joins.infer import NATURAL
+
+MAX_ORPHANS = Setting(
+    "max_orphan_fraction",
+    FRACTION,
+    0.5,
+    "More orphans than this disprove a join with a clear name. Fewer are a defect of the data.",
+)
+MAX_GUESS_ORPHANS = Setting(
+    "max_guess_orphan_fraction",
+    FRACTION,
+    0.05,
+    "The same for a weak name or a guess, where the data is most of the evidence.",
+)
+LEAST_ODDS = 3
+_INFERRED = {"name", "containment"}
+ORPHAN_ROWS = Rule(
+    "orphan_rows",
+    "warn",
+    "Rows of a child have no parent. An error when the join is declared for all rows.",
+    "Load the missing parents or correct the keys. An inner join drops these rows.",
+    of_objects=True,
+    skews=True,
+)
+
+
+def settle(
+    run: Run, candidates: list[Candidate], measured: dict[Edge, Measurement]
+) -> tuple[list[Join], list[dict[str, Any]]]:
+    """The joins that stand, one for each inferred column, and the disproved ones with reasons."""
+    joins: dict[object, Join] = {}
+    rivals: dict[object, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        edge = candidate.edge
+        if edge.identity in joins:
+            sources = joins[edge.identity]["sources"]
+            sources[:] = dict.fromkeys([*sources, candidate.source])
+        elif candidate.declared:
+            joins[edge.identity] = _join(candidate, measured.get(edge))
+        elif candidate.source != "containment" or edge in measured:
+            rivals[edge.child, candidate.anchor or tuple(sorted(edge.columns))].append(candidate)
+
+    rejected = []
+    held = {e[:3] for e, counts in measured.items() if counts["rows"] and not counts["orphans"]}
+    for group in rivals.values():
+        group.sort(key=lambda c: (c.source == "containment", -c.weight, -c.confidence))
+        standing = [c for c in group if not _disproved(run, c, measured.get(c.edge))]
+        best = standing[0] if standing else None
+        kinds = [c for c in standing if c.narrows]
+        if kinds and best and best.source == "name":
+            group = standing = [best := kinds[0]]
+        # When a name points at one table and the data refutes it, a weaker match is chance.
+        if best and best.source == "name" and best.confidence < group[0].confidence - 0.1:
+            best = None
+        if best and _is_likely(best, standing, held):
+            join = joins[best.edge.identity] = _join(best, measured.get(best.edge))
+            same = (c.source for c in standing if c.edge.identity == best.edge.identity)
+            join["sources"] = list(dict.fromkeys(s for s in same if s != "containment")) or [
+                best.source
+            ]
+        for loser in group[: group.index(best) if best else 1]:
+            if loser.source != "containment":
+                counts = measured[loser.edge]
+                reason = f"{counts['orphans']:,} of {counts['rows']:,} rows have no parent"
+                rejected.append({**_join(loser, counts), "confidence": 0.0, "reason": reason})
+    for shortcut in list(_shortcuts([edge_of(join) for join in joins.values()])):
+        implied = joins.get(shortcut.identity)
+        if implied and not implied["orphan_count"] and set(implied["sources"]) <= _INFERRED:
+            del joins[shortcut.identity]
+    return sorted(joins.values(), key=edge_of), rejected
+
+
+def _shortcuts(edges: list[Edge]) -> Iterator[Edge]:
+    """Joins that follow from two others: past a parent whose key holds its owner's, to that owner.
+
+    A bridge, whose key is all foreign, has no owner.
+    """
+    onward = defaultdict(list)
+    for edge in edges:
+        onward[edge.child].append(edge)
+    for first in (edge for edge in edges if len(edge.columns) > 1):
+        ours = dict(zip(first.parent_columns, first.columns, strict=True))
+        owners = [edge for edge in onward[first.parent] if set(edge.columns) < ours.keys()]
+        if {name for edge in owners for name in edge.columns} != ours.keys():
+            for edge in owners:
+                yield edge._replace(
+                    child=first.child, columns=tuple(map(ours.__getitem__, edge.columns))
+                )
+
+
+def edge_of(join: Join) -> Edge:
+    return Edge(
+        join["child"], tuple(join["columns"]), join["parent"], tuple(join["parent_columns"])
+    )
+
+
+def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bool:
+    if not counts:
+        return False
+    if candidate.narrows:
+        return counts["orphans"] > 0
+    trusted = candidate.source != "containment" and candidate.confidence >= NATURAL
+    limit, none = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS], counts.get("placeholders", 0)
+    is_missed = counts["orphans"] - none > limit * (counts["rows"] - none)
+    return is_missed or 0 < counts["rows"] == none or bool(candidate.anchor and counts.get("twins"))
+
+
+def _is_likely(best: Candidate, standing: list[Candidate], held: Collection[object]) -> bool:
+    """Values that fit two parents about as well, with no hint in the name, belong to neither.
+
+    A key that is `held` in the best parent's is no rival of it.
+    """
+    rivals = (c for c in standing if (*c.edge[2:], best.edge.parent) not in held)
+    others = sum(c.weight for c in rivals if c.edge.parent != best.edge.parent)
+    return best.source != "containment" or best.weight >= LEAST_ODDS * (
+        1 + others * (not best.is_hinted)
+    )
+
+
+def _join(candidate: Candidate, counts: Measurement | None) -> Join:
+    edge, confidence = candidate.edge, candidate.confidence
+    fraction = counts["orphans"] / counts["rows"] if counts and counts["rows"] else None
+    if counts and counts["rows"] and not candidate.declared:
+        lost = (counts["orphans"] - counts.get("placeholders", 0)) / counts["rows"]
+        confidence = round(min((1 + confidence) / 2 * (1 - lost), 0.99), 2)
+    return Join(
+        child=edge.child,
+        columns=list(edge.columns),
+        parent=edge.parent,
+        parent_columns=list(edge.parent_columns),
+        kind="declared" if candidate.declared else "inferred",
+        sources=[candidate.source],
+        confidence=confidence,
+        orphan_fraction=fraction,
+        orphan_count=counts["orphans"] if counts else None,
+        verified_at=counts["at"] if counts else None,
+    )
+
+
+def report_joins(
+    run: Run,
+    objects: list[Object],
+    chosen: set[str],
+    candidates: list[Candidate],
+    joins: list[Join],
+) -> None:
+    """Findings on the joins of the chosen objects."""
+    owners = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+    nodes = {key: owners[key] for key in chosen}
+    stated = [c for c in candidates if c.declared]
+    declared.report_disagreements(run, stated, nodes)
+    promised = {c.edge.identity for c in stated if not c.partial}
+    for join in joins:
+        if join["orphan_count"] and join["child"] in nodes:
+            text = f"{describe_orphans(join)} The join is {join['kind']}."
+            level: Severity = "error" if edge_of(join).identity in promised else "warn"
+            column = ", ".join(join["columns"])
+            found = run.report(
+                ORPHAN_ROWS, nodes[join["child"]], text, severity=level, column=column
+            )
+            found["subject"], found["share"] = owners[join["parent"]], join["orphan_fraction"] or 0
+
+
+def describe_orphans(join: Join) -> str:
+    return (
+        f"No match in {short_name(join['parent'])} ({', '.join(join['parent_columns'])})"
+        f" for {plural(join['orphan_count'] or 0, 'row')}"
+        f" ({percent(join['orphan_fraction'])})."
+    )

@@ -1,0 +1,1 @@
+"""What a model's joins do to today's rows."""

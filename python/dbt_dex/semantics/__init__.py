@@ -1,0 +1,1 @@
+"""What SQL means, on any data. Nothing here reads a warehouse or a file."""

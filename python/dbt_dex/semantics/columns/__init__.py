@@ -1,0 +1,1 @@
+"""The names, types and origins of a query's columns."""

@@ -1,0 +1,98 @@
+"""What a model's SQL says of the values that its inputs should have, for rows to get through."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from dbt_dex.built.knowledge import literal
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import Root, choices, outputs
+
+_JSON = (exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar)
+_PASSING = (exp.Alias, exp.Select)
+
+
+class Hints:
+    def __init__(self, bound: BoundModel, family: Callable[[str], str]) -> None:
+        self._trail, self._family, query = bound.origins, family, bound.query
+        self.literals: dict[Root, list[str]] = defaultdict(list)
+        """What each is compared with, as often as it is."""
+        self.limits: dict[Root, list[str]] = defaultdict(list)
+        """The numbers that something computed of each is compared with."""
+        self.meeting: list[list[Root]] = []
+        """Groups of columns that are set equal."""
+        self.deciding: set[Root] = set()
+        """Those that join, filter, group or order."""
+        self.used: set[Root] = set()
+        """Those that are more than passed on."""
+        self.null_tested: set[Root] = set()
+        self.cast_to: dict[Root, str] = {}
+        self.paths: dict[Root, dict[tuple[str, ...], list[str]]] = defaultdict(dict)
+        for node in query.walk():
+            self._read(node)
+        shown = (value for name in query.named_selects for value in outputs(query, name))
+        self.shown = list(dict.fromkeys(r for value in shown for r in self._trail.copies(value)))
+
+    def _read(self, node: exp.Expr) -> None:
+        origins = self._trail
+        if isinstance(node, exp.Column):
+            holder = node.parent.parent if isinstance(node.parent, exp.Alias) else node.parent
+            if not isinstance(holder, exp.Select):
+                self.used.update(roots := origins.roots(node))
+                clauses = (exp.Where, exp.Join, exp.Group, exp.Order, exp.Having, exp.Qualify)
+                if node.arg_key == "partition_by" or not isinstance(
+                    node.find_ancestor(*clauses, exp.Select), exp.Select
+                ):
+                    self.deciding.update(roots)
+        elif isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+            self.null_tested.update(origins.copies(node.this))
+        elif isinstance(node, exp.Predicate | exp.Nullif):
+            self._compared(node, [*node.iter_expressions()])
+        elif isinstance(node, exp.Case) and node.this:
+            self._compared(node, [node.this, *(each.this for each in node.args["ifs"])])
+        elif isinstance(node, exp.Cast):
+            family = self._family(node.to.sql())
+            self.cast_to |= {
+                root: family for root in origins.copies(node.this) if family != "string"
+            }
+            self._at_path(node.this, family, [])
+        elif isinstance(node, _JSON):
+            self._at_path(node, "", [])
+
+    def _compared(self, test: exp.Expr, parts: list[exp.Expr]) -> None:
+        texts = [text for part in parts if (text := _constant(part)) is not None]
+        if isinstance(test, exp.Like | exp.ILike):
+            texts = [re.sub(r"%", " ", text).strip() for text in texts]
+        sides = [part for part in parts if _constant(part) is None]
+        copies = [self._trail.copies(side) for side in sides]
+        if isinstance(test, exp.EQ | exp.NullSafeEQ | exp.NEQ | exp.In) and len(sides) > 1:
+            self.meeting.append([root for each in copies for root in each])
+            # The other side may be made of constants.
+            nodes = (node for side in sides for node in self._trail.walk(side, choices))
+            texts += [node.name for node in nodes if node.is_string]
+        for side, roots in zip(sides, copies, strict=True) if texts else ():
+            if not self._at_path(side, "", texts):
+                for root in roots or self._trail.roots(side):
+                    is_limit = not roots and all(text.lstrip("-")[:1].isdigit() for text in texts)
+                    (self.limits if is_limit else self.literals)[root] += texts
+
+    def _at_path(self, value: exp.Expr, family: str, texts: list[str]) -> bool:
+        """Note what a value that is taken out of JSON should be."""
+        found = [n for n in self._trail.walk(value, choices) if isinstance(n, _JSON)]
+        for node in found:
+            keys = node.expression.find_all(exp.JSONPathKey, exp.Literal, bfs=False)
+            samples = {"boolean": ["true", "false"], "date": ["2024-01-02"]}
+            samples |= {"timestamp": ["2024-01-02 09:00:00"], "": [], "string": []}
+            if path := tuple(str(key.this) for key in keys):
+                for root in self._trail.copies(node.this):
+                    known = self.paths[root].setdefault(path, [])
+                    known += texts or samples.get(family, ["30", "90", "600"])
+        return bool(found)
+
+
+def _constant(node: exp.Expr) -> str | None:
+    while isinstance(node, exp.Cast | exp.Paren | exp.Lower | exp.Upper):
+        node = node.this
+    return literal(node)
