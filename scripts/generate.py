@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.settings import META, SETTINGS
 from dbt_dex.profiler.calls import OWN_SETTINGS
+from dbt_dex.runner.commands import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by `make generated` from the declarations in the source. Do not edit."

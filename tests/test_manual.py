@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from dbt_dex import cli
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core.settings import read_settings
+from dbt_dex.runner.commands import COMMANDS
 from harness import REPO
 
 PAGES = [

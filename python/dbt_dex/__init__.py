@@ -1,6 +1,4 @@
-"""dbt-dex. dbt imports this module in every command, so it imports nothing itself."""
-
-__version__ = "0.2.0"
+"""dbt-dex. dbt imports this module in every command, so it imports nothing until it is asked."""
 
 
 def __getattr__(name: str) -> object:
@@ -8,4 +6,8 @@ def __getattr__(name: str) -> object:
         from dbt_dex.plugin import Dex
 
         return [Dex]
+    if name == "__version__":
+        from dbt_dex.core.version import __version__
+
+        return __version__
     raise AttributeError(name)

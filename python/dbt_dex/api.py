@@ -15,7 +15,6 @@ from pathlib import Path
 
 from dbt_dex.backends.artifacts import Artifacts, Flags
 from dbt_dex.backends.protocol import Backend
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import Command
 from dbt_dex.core.dbt2 import Dbt2, find_dbt2
 from dbt_dex.core.errors import DexError
@@ -23,6 +22,7 @@ from dbt_dex.core.kinds import refuse_unknown
 from dbt_dex.core.records import Envelope, Finding
 from dbt_dex.project.dbt2 import respell
 from dbt_dex.project.manifest import Project
+from dbt_dex.runner.commands import COMMANDS
 from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
 from dbt_dex.runner.output import Incomplete, Interrupted, Report

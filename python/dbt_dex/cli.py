@@ -14,11 +14,11 @@ from typing import Any
 
 import click
 
-from dbt_dex import __version__
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import Command, Option
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import FLAG, LIST, SELECTOR, TEXT
+from dbt_dex.core.version import __version__
+from dbt_dex.runner.commands import COMMANDS
 
 DBT_FLAGS = {
     "project_dir": "The dbt project. Default: the nearest one at or above this folder.",

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import pytest
 
-from dbt_dex.commands import COMMANDS
+from dbt_dex.runner.commands import COMMANDS
 from harness import REPO, Project
 
 pytestmark = pytest.mark.snowflake

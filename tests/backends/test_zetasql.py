@@ -8,7 +8,7 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from dbt_dex.commands import COMMANDS
+from dbt_dex.runner.commands import COMMANDS
 from fake_bigquery import FakeBigQuery
 from harness import Project
 

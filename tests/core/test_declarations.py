@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from dbt_dex import __version__
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core import kinds, phrases
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.settings import read_settings
 from dbt_dex.profiler.calls import OWN_SETTINGS
 from dbt_dex.profiler.host import Macros
 from dbt_dex.report import text
+from dbt_dex.runner.commands import COMMANDS
 from harness import REPO
 
 READERS = {"python": lambda scopes: read_settings(scopes, str), "jinja": Macros()._settings}

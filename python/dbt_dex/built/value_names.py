@@ -67,6 +67,7 @@ class ValueNames:
     project: Project
     compiler: Compiler
     reading: Reading
+    judges: dict[object, "Judge"]
 
     def masked(self, objects: list[Object], keep: Iterable[tuple[str, str]] = ()) -> list[Object]:
         """Rename in place. `keep` are pairs of an object's id and a name that is known already."""
@@ -80,11 +81,10 @@ class ValueNames:
 
     def judge(self, objects: list[Object]) -> "Judge":
         """One for all the parts of a run that list the same objects."""
-        key = Judge, tuple((o["id"], *(c["name"] for c in o["columns"])) for o in objects)
-        if key not in self.run.shared:
-            self.run.shared[key] = Judge(self.project, self.compiler, self.reading, objects)
-        found: Judge = self.run.shared[key]
-        return found
+        key = tuple((o["id"], *(c["name"] for c in o["columns"])) for o in objects)
+        if key not in self.judges:
+            self.judges[key] = Judge(self.project, self.compiler, self.reading, objects)
+        return self.judges[key]
 
 
 class Judge:

@@ -17,7 +17,6 @@ from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.git import baseline
 from dbt_dex.core.progress import progress
-from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Waivers
@@ -33,13 +32,15 @@ def state_folder(workspace: Workspace, state: str | None) -> Path:
     return given if given.exists() else workspace.root / given
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sides:
+    """Reads both sides once, for all the parts of a run."""
+
     workspace: Workspace
     compiled: Compiled
     waivers: Waivers
     warehouse: Warehouse | None
-    run: Run
+    _both: tuple[Project, Project] | None = None
 
     def read(
         self, state: str | None, against: str | None, whole: bool = True
@@ -48,11 +49,11 @@ class Sides:
 
         Unless `whole`, tests and the models that the change cannot reach may lack their SQL.
         """
-        if Sides not in self.run.shared:
-            self.run.shared[Sides] = (
+        if not self._both:
+            self._both = (
                 self._from_git(against, whole) if against else self._from_folder(state, whole)
             )
-        both: tuple[Project, Project] = self.run.shared[Sides]
+        both = self._both
         # A source that only one catalog lists has not changed.
         old, new = ({k: v for k, v in p.catalog.items() if k.startswith("source.")} for p in both)
         tables = {k: v for k, v in both[0].catalog.items() if k.startswith("model.")}

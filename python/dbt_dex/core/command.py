@@ -52,7 +52,7 @@ OUTPUT = Option("output", TEXT, None, "Also write the output to this file.")
 
 @dataclass(frozen=True)
 class Command:
-    """Its code is `run_<name>` in `command.py`, beside the declaration."""
+    """A command and its options. runner/commands.py pairs it with its code."""
 
     name: str
     help: str

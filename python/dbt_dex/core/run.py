@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from dbt_dex.core.command import Option
 from dbt_dex.core.errors import OverCap
 from dbt_dex.core.kinds import Value
-from dbt_dex.core.records import Cost, Finding, Obstacle, Result, Severity, Unchecked
+from dbt_dex.core.records import Cost, Finding, Obstacle, Severity, Unchecked
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.settings import Setting, Settings
 
@@ -30,8 +30,6 @@ class Run:
     """Whether `check` has tried each selector on everything that its parts read."""
     reach: frozenset[str] | None = None
     """With `check --against`, the nodes that the change reaches. No other is selected."""
-    shared: dict[object, Any] = field(default_factory=dict)
-    """Costly results that the parts of a `check` have in common."""
 
     def __getitem__(self, declared: Option[Value] | Setting[Value]) -> Value:
         values = self.options if isinstance(declared, Option) else self.settings
@@ -88,11 +86,6 @@ class Run:
         except OverCap:
             assert self.cost["bytes"], "only a metered warehouse has a cap"
             self.cost["bytes"]["left_out"].append(what)
-
-
-class Delegate(Protocol):
-    def __call__(self, run: Run, command: str, **options: object) -> Result:
-        """Run another command as part of `run`. They share options, findings, notes and budget."""
 
 
 def now() -> str:

@@ -14,8 +14,8 @@ from dbt_dex.measure.pii import ValueLineage
 from dbt_dex.profiler.calls import PII, Names, Waivers
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape
-from dbt_dex.semantics.columns.types import signature
 from dbt_dex.sql.parse import relation_key
+from dbt_dex.sql.types import signature
 
 Spot = tuple[str, str | None]
 """A place, which is an object's id or else a node's, and a column in lower case. None is any."""

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, cast
 
-from dbt_dex import __version__
 from dbt_dex.core import kinds
 from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.progress import progress
@@ -19,6 +18,7 @@ from dbt_dex.core.records import Block, Cost, Finding, Flag, Object, real_name
 from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import META, Setting, Settings
+from dbt_dex.core.version import __version__
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros, sources
 from dbt_dex.project.manifest import Node, Project

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import TypedDict
 
 from dbt_dex.project.manifest import Node
-from dbt_dex.semantics.columns.conversions import DIVISOR
-from dbt_dex.semantics.columns.types import Type
+from dbt_dex.sql.conversions import DIVISOR
+from dbt_dex.sql.types import Type
 
 RAGGED = "malformed rows"
 _FORMS = {

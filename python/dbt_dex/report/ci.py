@@ -7,12 +7,12 @@ from collections.abc import Callable
 from hashlib import sha256
 from urllib.parse import quote
 
-from dbt_dex import __version__
 from dbt_dex.core.accepted import identity
 from dbt_dex.core.kinds import TEXT
 from dbt_dex.core.records import SEVERITIES, Finding, own_cause
 from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.settings import Setting
+from dbt_dex.core.version import __version__
 
 COMMENT_LIMIT = 65_000
 """GitHub takes 65,536 characters. The rest is room for a workflow's own heading."""

@@ -1,31 +1,26 @@
 """Run a command on a backend. Every front door comes through here."""
 
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dbt_dex.backends.protocol import Backend
-from dbt_dex.commands import COMMANDS, HOMES
+from dbt_dex.commands.services import Services
 from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.command import EXCLUDE, NAMED, OUTPUT, SELECT
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.files import write_atomically
-from dbt_dex.core.lab import Laboratory
 from dbt_dex.core.progress import showing
 from dbt_dex.core.records import Envelope, Finding, Result, own_cause, severity_order
-from dbt_dex.core.run import Delegate, Run
+from dbt_dex.core.run import Run
 from dbt_dex.core.settings import read_settings
 from dbt_dex.core.unchecked import blocking, why_incomplete
-from dbt_dex.core.warehouse import Compiler, Warehouse
-from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Budget, Selection, Waivers, new_cost, open_macros
-from dbt_dex.profiler.host import Macros
-from dbt_dex.project.manifest import RELATIONS, Project
+from dbt_dex.project.manifest import RELATIONS
 from dbt_dex.project.selectors import NamedSelectors
+from dbt_dex.runner.commands import COMMANDS, code_of, gate_of
 from dbt_dex.runner.output import Incomplete, Interrupted, Report, failure, render
-from dbt_dex.runner.wiring import Wiring
 
 
 class Runner:
@@ -38,7 +33,7 @@ class Runner:
         try:
             with showing(self._workspace.quiet):
                 run = self._narrowed(run)
-                result = self._call(run, f"run_{command}")
+                result = code_of(command)(self._services(run))
         except KeyboardInterrupt:
             run.notes.append("Interrupted, so this is only what was found so far.")
             partial: Envelope = {**self._envelope(run, {}), "status": "error"}
@@ -78,13 +73,13 @@ class Runner:
     ) -> list[Finding]:
         """What fails a generic test: the unwaived findings of one command on one node."""
         run = self._start(command, given, {k: v for k, v in settings.items() if v is not None})
-        self._call(run, "gate", node_id=node_id)
+        gate_of(command)(self._services(run), node_id)
         Budget(self._macros, run).require_whole()
         return [each for each in self._envelope(run, {})["findings"] if not each["waived"]]
 
     def _start(self, command: str, given: Mapping[str, object], more: dict[str, object]) -> Run:
         options = COMMANDS[command].read_options(given)
-        pkgutil.resolve_name(HOMES[command])  # whose settings and rules are the likeliest named
+        code_of(command)  # whose settings and rules are the likeliest named
         scopes = [*self._workspace.var_scopes, {"dex": more}]
         settings = read_settings(scopes, self._workspace.render)
         warehouse = self._session and self._session.warehouse
@@ -101,32 +96,21 @@ class Runner:
             options = run.options | {SELECT.name: [], EXCLUDE.name: []}
             run = replace(run, options=options, reach=frozenset(selectors.nodes(name)))
         if self._workspace.defer:
-            from dbt_dex.built.defer import Deferral
-
             selection = Selection(
                 self._macros, replace(run.aside(), selectors_vetted=True), self._project
             )
             narrow = run.options.get(SELECT.name) or run.reach is not None
             chosen = {node.id for node in selection.nodes(*RELATIONS)} if narrow else None
-            self._wiring(run).call(Deferral).apply(chosen)
+            self._services(run).deferral.apply(chosen)
         return run
 
-    def _wiring(self, run: Run) -> Wiring:
-        given: dict[object, object] = {Run: run, Delegate: self._delegate, Macros: self._macros}
-        given |= {Workspace: self._workspace, Project: self._project}
-        given |= zip((Warehouse, Compiler, Laboratory), self._session or [None] * 3, strict=True)
-        return Wiring({k: v for k, v in run.shared.items() if type(v) is k} | given)
+    def _services(self, run: Run) -> Services:
+        given = run, self._workspace, self._project, self._macros, self._session
+        if COMMANDS[run.command].reads != "warehouse":
+            return Services(*given)
+        from dbt_dex.commands.warehouse_services import WarehouseServices
 
-    def _call(self, run: Run, function: str, **arguments: object) -> Result:
-        code = pkgutil.resolve_name(f"{HOMES[run.command]}:{function}")
-        result: Result = self._wiring(run).call(code, **arguments)
-        return result
-
-    def _delegate(self, run: Run, command: str, **options: object) -> Result:
-        part = COMMANDS[command]
-        given = {k: v for k, v in (run.options | options).items() if k in part.options}
-        run = replace(run, command=command, options=part.read_options(given))
-        return self._call(run, f"run_{command}")
+        return WarehouseServices(*given)
 
     def _envelope(self, run: Run, data: dict[str, Any]) -> Envelope:
         """The result of a command: findings waived and ranked, and everything checked for leaks."""

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from functools import partial
 
-from dbt_dex.commands import COMMANDS
 from dbt_dex.core.command import FORMAT
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural
@@ -14,6 +13,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 from dbt_dex.report import ci, text
+from dbt_dex.runner.commands import COMMANDS
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.columns.namespace import Spelling
 from dbt_dex.semantics.columns.resolver import Resolver
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape, Usage
-from dbt_dex.semantics.columns.types import named, signature
 from dbt_dex.sql.parse import INLINED, NotUnderstood, relation_key, shared_tree
+from dbt_dex.sql.types import named, signature
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 

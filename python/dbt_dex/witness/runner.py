@@ -82,7 +82,7 @@ class FixtureRunner:
     def alone(self, query: str, fixture: Fixture) -> Output | None:
         """As a unit test would run it. None if it fails."""
         try:
-            return Output(*self._send(self._with_fixture(query, fixture)))
+            return Output(*self._send(self._reading(query, fixture)))
         except (QueryError, TimeoutError):
             return None
 
@@ -131,7 +131,7 @@ class FixtureRunner:
             statement = f"{self._packed[1]}{capped}) dex_rows"
         else:
             statement = "\nunion all\n".join(
-                f"select {n} as dex_n, dex_rows.* from ({self._with_fixture(capped, each)}) dex_rows"
+                f"select {n} as dex_n, dex_rows.* from ({self._reading(capped, each)}) dex_rows"
                 for n, each in enumerate(fixtures)
             )
         names, rows = self._send(statement)
@@ -188,7 +188,7 @@ class FixtureRunner:
         self.statements += 1
         return self.warehouse.invented(statement)
 
-    def _with_fixture(self, query: str, fixture: Fixture) -> str:
+    def _reading(self, query: str, fixture: Fixture) -> str:
         tables = (f"{name} as (\n{self.rows_sql(name, rows)}\n)" for name, rows in fixture.items())
         start = f"with {', '.join(tables)} " if fixture else ""
         return f"{start}select * from (\n{query}\n) dex_model"

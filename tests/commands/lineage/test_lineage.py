@@ -8,9 +8,9 @@ from dbt_dex.report.flowchart import column_flowchart, table_flowchart
 from dbt_dex.report.graph import Graph, GraphColumn, GraphTable, Ref
 from dbt_dex.semantics.columns.resolver import Resolver
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape
-from dbt_dex.semantics.columns.types import named
 from dbt_dex.semantics.edges import Arrow
 from dbt_dex.sql.parse import parse
+from dbt_dex.sql.types import named
 from harness import Project
 from parsers import assert_dbml, assert_mermaid
 

@@ -18,16 +18,14 @@ from dbt_dex.core.kinds import FLAG
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")
 ACCEPT = Option("accept", FLAG, False, "Accept these findings, so that only new ones fail.")
 ALL = Option("all", FLAG, False, "Show every finding and note, not only the first screen.")
-DECLARED = [
-    Command(
-        "check",
-        "Run map, rows, hazards and contracts, and give one verdict.",
-        [
-            *(SELECT, EXCLUDE, SCHEMAS, ACCEPT, ALL, AGAINST, STATE, ACKNOWLEDGE, IGNORE_MODELS),
-            *(MUTATE, ENGINE, MIN_SCORE, MAX_MUTANTS, ALLOW_PRODUCTION, BUDGET),
-        ],
-        fail_on="error",
-        is_comment=True,
-        only_new=True,
-    )
-]
+CHECK_COMMAND = Command(
+    "check",
+    "Run map, rows, hazards and contracts, and give one verdict.",
+    [
+        *(SELECT, EXCLUDE, SCHEMAS, ACCEPT, ALL, AGAINST, STATE, ACKNOWLEDGE, IGNORE_MODELS),
+        *(MUTATE, ENGINE, MIN_SCORE, MAX_MUTANTS, ALLOW_PRODUCTION, BUDGET),
+    ],
+    fail_on="error",
+    is_comment=True,
+    only_new=True,
+)

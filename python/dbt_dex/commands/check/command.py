@@ -1,12 +1,10 @@
 """`check`: every check with one start of dbt, and one verdict."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dbt_dex.built.defer import Deferral
-from dbt_dex.built.redaction import Redactor
-from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
@@ -16,43 +14,52 @@ from dbt_dex.commands.check.refactoring import Refactorings
 from dbt_dex.commands.check.report import report
 from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.check.scope import CheckScope, Coverage
-from dbt_dex.commands.mutate import MIN_SCORE
-from dbt_dex.core.accepted import AcceptedFindings, acceptance
-from dbt_dex.core.command import AGAINST, EXCLUDE, NAMED, SCHEMAS, SELECT, STATE
+from dbt_dex.commands.contracts import CONTRACTS_COMMAND
+from dbt_dex.commands.contracts.command import run_contracts
+from dbt_dex.commands.diff import DIFF_COMMAND
+from dbt_dex.commands.diff.command import run_diff
+from dbt_dex.commands.hazards import HAZARDS_COMMAND
+from dbt_dex.commands.hazards.command import run_hazards
+from dbt_dex.commands.map import MAP_COMMAND
+from dbt_dex.commands.map.command import run_map
+from dbt_dex.commands.mutate import MIN_SCORE, MUTATE_COMMAND
+from dbt_dex.commands.mutate.command import run_mutate
+from dbt_dex.commands.plan import PLAN_COMMAND
+from dbt_dex.commands.plan.command import run_plan
+from dbt_dex.commands.replay import REPLAY_COMMAND
+from dbt_dex.commands.replay.command import run_replay
+from dbt_dex.commands.rows import ROWS_COMMAND
+from dbt_dex.commands.rows.command import run_rows
+from dbt_dex.commands.warehouse_services import WarehouseServices
+from dbt_dex.core.accepted import acceptance
+from dbt_dex.core.command import AGAINST, EXCLUDE, NAMED, SCHEMAS, SELECT, STATE, Command
 from dbt_dex.core.errors import DexError, NoScratch
 from dbt_dex.core.records import Finding, Object, Result, failing
-from dbt_dex.core.run import Delegate, Run, now
-from dbt_dex.core.store import Store
+from dbt_dex.core.run import Run, now
 from dbt_dex.core.unchecked import blocking
 from dbt_dex.measure.pii import ValueLineage
-from dbt_dex.profiler.calls import Names, Waivers
-from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS
 from dbt_dex.report.ranking import ranked
 
+_Part = Callable[[WarehouseServices], Result]
 
-@dataclass
+
 class _Checker:
-    run: Run
-    delegate: Delegate
-    scope: CheckScope
-    compiled: Compiled
-    names: Names
-    waivers: Waivers
-    deferral: Deferral
-    refactorings: Refactorings
-    value_names: ValueNames
-    redactor: Redactor
+    """Runs the parts in order, and keeps what each gave."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, services: WarehouseServices) -> None:
+        self.services, self.run = services, services.run
+        self.scope = CheckScope(
+            services.project, services.catalog, services.selection, services.workspace
+        )
         self.data: dict[str, Any] = {}
         self.raised: list[tuple[str, Finding]] = []
         self.hops: dict[str, int] = {}
 
-    def part(self, run: Run, name: str, **options: object) -> None:
-        known = len(run.findings)
-        self.data[name] = self.delegate(replace(run, selectors_vetted=True), name, **options).data
-        self.raised += [(name, finding) for finding in run.findings[known:]]
+    def part(self, run: Run, command: Command, code: _Part, **options: object) -> None:
+        known, vetted = len(run.findings), replace(run, selectors_vetted=True)
+        self.data[command.name] = code(self.services.part(command, vetted, **options)).data
+        self.raised += [(command.name, finding) for finding in run.findings[known:]]
 
     def measure(self) -> list[str]:
         """Run the parts, and give the ids of what they were to read."""
@@ -60,26 +67,26 @@ class _Checker:
         if not run[AGAINST]:  # before plan, so that a misspelt selector is refused at once
             self.scope.chosen(run, listed)
         if run[STATE] or run[AGAINST]:
-            self.part(run, "plan")
+            self.part(run, PLAN_COMMAND, run_plan)
             self.hops = self.data["plan"]["reached"]
         if run[AGAINST]:
-            self.part(run, "diff")
+            self.part(run, DIFF_COMMAND, run_diff)
             run = replace(run, reach=self._reach())
             listed = self.scope.listed()
         chosen = self.scope.chosen(run, listed)
         if self.data.get("plan", {}).get("verdict") not in ("breaking", "destructive"):
             self.scope.require_built(chosen, listed)  # else there is a verdict without a build
         earlier = run.left_out
-        self.part(run, "map", full=True, verify=True)
+        self.part(run, MAP_COMMAND, run_map, full=True, verify=True)
         unmapped = run.left_out - earlier
-        self.part(run, "rows")
-        self.part(run, "hazards")
+        self.part(run, ROWS_COMMAND, run_rows)
+        self.part(run, HAZARDS_COMMAND, run_hazards)
         if run[AGAINST]:
             changed = replace(run, reach=frozenset(self.hops).intersection(chosen))
-            self._in_scratch(changed, "replay", "incremental")
-        self.part(run, "contracts")
+            self._in_scratch(changed, REPLAY_COMMAND, run_replay, "incremental")
+        self.part(run, CONTRACTS_COMMAND, run_contracts)
         if run[MUTATE] or run[MIN_SCORE] is not None:
-            self._in_scratch(run, "mutate")
+            self._in_scratch(run, MUTATE_COMMAND, run_mutate)
         self.data |= {name: self.data["map"].pop(name) for name in ("objects", "joins")}
         record_unmapped(run, self.scope.project, self.data["objects"], set(chosen), unmapped)
         forgive_breaks(run, self.scope.project)
@@ -89,38 +96,50 @@ class _Checker:
     def _reach(self) -> frozenset[str]:
         """The selected nodes on which the change can alter what is found."""
         run = self.run
-        before, after = self.refactorings.sides.read(None, run[AGAINST])
+        before, after = self.services.sides.read(None, run[AGAINST])
         allowed = frozenset(after.nodes if run.reach is None else run.reach)
         changed = allowed.intersection(self.hops)
-        self.deferral.apply(changed)  # what only lost a test need not be built again
+        self.services.deferral.apply(changed)  # what only lost a test need not be built again
         loosened = less_tested(before, after, self.hops)
-        reach = self.refactorings.reach(self.hops, self.data["diff"]) | set(after.hops(loosened))
+        refactorings = Refactorings(run, self.services.sides, self.services.knowledge)
+        reach = refactorings.reach(self.hops, self.data["diff"]) | set(after.hops(loosened))
         self.data["less_tested"] = sorted(loosened)
         self.data["below_refactorings"] = sorted(
             key for key in changed - reach if key.startswith("model.")
         )
         return allowed & reach
 
-    def _in_scratch(self, run: Run, name: str, materialized: str | None = None) -> None:
+    def _in_scratch(
+        self, run: Run, command: Command, code: _Part, materialized: str | None = None
+    ) -> None:
         """Run a part that needs scratch space for all models, or for those of one kind."""
         try:
-            self.part(run, name)
+            self.part(run, command, code)
         except NoScratch as error:
-            part = replace(run, command=name, selectors_vetted=True)
+            part = replace(run, command=command.name, selectors_vetted=True)
             for node in replace(self.scope.selection, run=part).nodes("model"):
                 if materialized in (None, node.materialized):
                     part.not_checked(node.id, "privilege", f"there is no scratch space. {error}")
 
     def _assign_causes(self, listed: list[Object], chosen: set[str]) -> None:
-        listed = self.value_names.masked(listed)
-        project = self.redactor.redacted(self.compiled.with_columns(listed, *RELATIONS))
-        lineage, known = ValueLineage(project, self.compiled.workspace.root), len(self.run.findings)
+        listed = self.services.value_names.masked(listed)
+        project = self.services.redactor.redacted(
+            self.services.compiled.with_columns(listed, *RELATIONS)
+        )
+        lineage, known = (
+            ValueLineage(project, self.services.compiled.workspace.root),
+            len(self.run.findings),
+        )
         objects = self.data["objects"]
-        Causes(self.run, project, lineage, self.names, self.waivers, objects, listed).assign(chosen)
+        Causes(
+            self.run, project, lineage, self.services.names, self.services.waivers, objects, listed
+        ).assign(chosen)
         self.raised += [("map", finding) for finding in self.run.findings[known:]]
 
 
-def run_check(run: Run, checker: _Checker, accepted: AcceptedFindings, store: Store) -> Result:
+def run_check(services: WarehouseServices) -> Result:
+    run, accepted, store = services.run, services.accepted, services.store
+    checker = _Checker(services)
     if run[ACCEPT] and run[AGAINST]:
         raise DexError("`accept` is for the project as it stands, so leave out `against`.")
     project, data, started = checker.scope.project, checker.data, now()
@@ -134,13 +153,13 @@ def run_check(run: Run, checker: _Checker, accepted: AcceptedFindings, store: St
     if run[ACCEPT] and not is_blind:
         # What plan finds belongs to one change, and a waiver stands by itself.
         raised = [
-            (part, checker.waivers.applied(f)) for part, f in checker.raised if part != "plan"
+            (part, services.waivers.applied(f)) for part, f in checker.raised if part != "plan"
         ]
         entries = [acceptance(finding, part) for part, finding in raised if not finding["waived"]]
         accepted.save(entries + [entry for entry in unmet if entry not in fixed])
         accepted.mark(run.findings)
 
-    findings = list(map(checker.waivers.applied, run.findings))
+    findings = list(map(services.waivers.applied, run.findings))
     concerns = ranked(findings, project, checker.hops)
     blocked = blocking(run, findings, judged)
     verdict = "fail" if failing(findings, run.options["fail_on"], only_new=True) else "pass"

@@ -24,7 +24,6 @@ class Refactorings:
 
     def reach(self, hops: Mapping[str, int], diff: Mapping[str, Any]) -> set[str]:
         """Of the nodes that a change reaches, all but those that lie below refactorings alone."""
-        self.run.shared[Knowledge] = self.knowledge
         before, after = self.sides.read(None, self.run[AGAINST])
         edited = {key for key, count in hops.items() if not count and key in after.nodes}
         unaffected = set(diff["unaffected"])

@@ -3,4 +3,4 @@
 from dbt_dex.core.command import EXCLUDE, SELECT, Command
 
 _HELP = "Check contracts and exposures against the SQL."
-DECLARED = [Command("contracts", _HELP, [SELECT, EXCLUDE], "error", reads="manifest")]
+CONTRACTS_COMMAND = Command("contracts", _HELP, [SELECT, EXCLUDE], "error", reads="manifest")

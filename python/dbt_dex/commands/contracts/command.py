@@ -1,39 +1,32 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
-from dbt_dex.built.redaction import Redactor
 from dbt_dex.commands.contracts import constraints
 from dbt_dex.commands.contracts.promises import Promise, is_enforced
 from dbt_dex.commands.contracts.rules import FINDERS, Promisor
+from dbt_dex.commands.services import Services
 from dbt_dex.core.command import EXCLUDE
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store
 from dbt_dex.measure.stored_map import profiled_objects
-from dbt_dex.profiler.calls import Catalog, Names, Selection
-from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.semantics.lineage import Lineage
 
 
-def run_contracts(
-    run: Run,
-    compiled: Compiled,
-    selection: Selection,
-    names: Names,
-    catalog: Catalog,
-    store: Store,
-    redactor: Redactor,
-) -> Result:
-    # `check` has listed the warehouse. Alone, this reads nothing from it.
-    objects = catalog.bare() if run.selectors_vetted else profiled_objects(store, run.notes)
-    project = redactor.redacted(compiled.with_columns(objects, "source"))
+def run_contracts(services: Services) -> Result:
+    run, compiled = services.run, services.compiled
+    objects = (
+        services.catalog.bare()
+        if run.selectors_vetted
+        else profiled_objects(services.store, run.notes)
+    )
+    project = services.redactor.redacted(compiled.with_columns(objects, "source"))
     lineage = Lineage(project, compiled.workspace.root)
-    ids = {node.id for node in selection.nodes(*RELATIONS, "exposure")}
+    ids = {node.id for node in services.selection.nodes(*RELATIONS, "exposure")}
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it
         ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
-    subjects = [Promisor(project.nodes[key], lineage, names, run) for key in sorted(ids)]
+    subjects = [Promisor(project.nodes[key], lineage, services.names, run) for key in sorted(ids)]
     for subject in subjects:
         for rule, find, kinds in FINDERS:
             for breach in find(subject) if subject.node.kind in kinds else ():

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.columns.shape import Field
-from dbt_dex.semantics.columns.types import Type, named
 from dbt_dex.semantics.lineage import Lineage
+from dbt_dex.sql.types import Type, named
 
 Status = Literal["match", "missing", "extra", "untyped", "type", "size", "unchecked"]
 

@@ -5,4 +5,4 @@ from dbt_dex.core.kinds import FLAG
 
 FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
 _HELP = "Print the stored map as a Mermaid ER diagram."
-DECLARED = [Command("diagram", _HELP, [FULL], reads="results")]
+DIAGRAM_COMMAND = Command("diagram", _HELP, [FULL], reads="results")

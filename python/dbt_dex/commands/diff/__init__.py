@@ -20,12 +20,10 @@ TOLERANCE = Option(
     " doubles.",
 )
 SHOW_SQL = Option("show_sql", FLAG, False, "Print the query that lists the differing rows.")
-DECLARED = [
-    Command(
-        "diff",
-        "Tell whether a change alters any model's rows, and which clause does it.",
-        [STATE, AGAINST, SELECT, EXCLUDE, TOLERANCE, SHOW_SQL, ALLOW_PRODUCTION, BUDGET],
-        fail_on="error",
-        is_comment=True,
-    )
-]
+DIFF_COMMAND = Command(
+    "diff",
+    "Tell whether a change alters any model's rows, and which clause does it.",
+    [STATE, AGAINST, SELECT, EXCLUDE, TOLERANCE, SHOW_SQL, ALLOW_PRODUCTION, BUDGET],
+    fail_on="error",
+    is_comment=True,
+)

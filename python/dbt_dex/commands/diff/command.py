@@ -16,19 +16,19 @@ from dbt_dex.commands.diff.report import NEW, blocks, cause_text, report_finding
 from dbt_dex.commands.diff.texts import Texts
 from dbt_dex.commands.diff.versions import Versions
 from dbt_dex.commands.diff.walk import Compared, Walk
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import AGAINST, ALLOW_PRODUCTION, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.lab import Lab, Laboratory, is_production
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model, Store
+from dbt_dex.core.store import Model
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.comparison.compare import Comparer, not_compared
 from dbt_dex.measure.comparison.counts import Counter
 from dbt_dex.measure.comparison.names import ColumnNames
-from dbt_dex.profiler.calls import Budget, Selection
-from dbt_dex.project.manifest import Project
+from dbt_dex.profiler.calls import Budget
 
 
 @dataclass
@@ -133,13 +133,23 @@ class Differ:
         return None
 
 
-def run_diff(
-    run: Run, differ: Differ, selection: Selection, project: Project, store: Store
-) -> Result:
+def run_diff(services: WarehouseServices) -> Result:
+    run, store = services.run, services.store
+    comparer = Comparer(services.reading)
+    differ = Differ(
+        run,
+        services.workspace,
+        services.sides,
+        services.compiler,
+        services.laboratory,
+        comparer,
+        services.column_names,
+        services.budget,
+    )
     known = len(run.findings)
-    data = differ.compare({node.id for node in selection.nodes(*BUILT)})
+    data = differ.compare({node.id for node in services.selection.nodes(*BUILT)})
     kept = [{k: v for k, v in model.items() if k != "sql"} for model in data["models"]]
-    kept = project.stamped(kept, run.findings[known:])
+    kept = services.project.stamped(kept, run.findings[known:])
     about = {"compared_at": now(), "against": run[AGAINST] or run[STATE] or "the snapshot"}
     store.save(store.path("diff"), data | about | {"models": kept})
     return Result(data, blocks(data))

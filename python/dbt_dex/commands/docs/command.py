@@ -2,27 +2,23 @@
 
 import shlex
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from dbt_dex.built.redaction import Redactor
-from dbt_dex.built.value_names import ValueNames
+from dbt_dex.commands.check import CHECK_COMMAND
+from dbt_dex.commands.check.command import run_check
 from dbt_dex.commands.docs import BLOCKS, SITE
 from dbt_dex.commands.docs.artifacts import catalog_json, index_html, manifest_json, without_blocks
 from dbt_dex.commands.docs.book import Gatherer
 from dbt_dex.commands.docs.stored import Ledger
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import SELECT
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Object, Result
-from dbt_dex.core.run import Delegate, Run
-from dbt_dex.core.store import Store
-from dbt_dex.core.warehouse import Compiler
+from dbt_dex.core.run import Run
 from dbt_dex.core.workspace import Workspace
-from dbt_dex.measure.pii import PiiTracer
-from dbt_dex.profiler.calls import Catalog, Selection
-from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.report.html import html_report
 from dbt_dex.report.pages import REPORT, Book, when
@@ -30,40 +26,31 @@ from dbt_dex.report.site_text import BLOCKS_HEADER, docs_blocks
 from dbt_dex.report.text import plain
 
 
-@dataclass
-class _Sources:
-    selection: Selection
-    catalog: Catalog
-    compiled: Compiled
-    store: Store
-    tracer: PiiTracer
-    ledger: Ledger
-    delegate: Delegate
-    value_names: ValueNames
-    redactor: Redactor
-
-    def read(self, run: Run) -> tuple[Book, Project, list[Object]]:
-        """The last check is shown. It runs now only if there is none."""
-        nodes, quiet = self.selection.nodes(*RELATIONS), replace(run, findings=[])
-        if not (self.store.path("check").exists() and self.store.path("map").exists()):
-            self.delegate(quiet, "check")
-        self.ledger.read()
-        objects = self.value_names.masked(replace(self.catalog, run=quiet).objects())
-        progress("compiling the project")
-        types = {
-            node: {column["name"]: column["data_type"] for column in obj["columns"]}
-            for obj in objects
-            for node in obj["nodes"]
-        }
-        project = self.redactor.redacted(Project(self.compiled.project.manifest, types))
-        return Gatherer(project, self.ledger, self.tracer).book(nodes), project, objects
+def _read(services: WarehouseServices) -> tuple[Book, Project, list[Object]]:
+    """The last check is shown. It runs now only if there is none."""
+    run, store = services.run, services.store
+    nodes, quiet = services.selection.nodes(*RELATIONS), replace(run, findings=[])
+    if not (store.path("check").exists() and store.path("map").exists()):
+        run_check(services.part(CHECK_COMMAND, quiet))
+    ledger = Ledger(run, services.project, store, services.waivers, services.accepted)
+    ledger.read()
+    objects = services.value_names.masked(replace(services.catalog, run=quiet).objects())
+    progress("compiling the project")
+    types = {
+        node: {column["name"]: column["data_type"] for column in obj["columns"]}
+        for obj in objects
+        for node in obj["nodes"]
+    }
+    project = services.redactor.redacted(Project(services.compiled.project.manifest, types))
+    return Gatherer(project, ledger, services.pii_tracer).book(nodes), project, objects
 
 
-def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sources) -> Result:
+def run_docs(services: WarehouseServices) -> Result:
+    run, workspace = services.run, services.workspace
     folder = Path(run[SITE] or workspace.artifacts / "dex").resolve()
     blocks = Path(given).resolve() if (given := run[BLOCKS]) else None
     _refuse_to_replace(workspace, folder, blocks)
-    book, project, objects = sources.read(run)
+    book, project, objects = _read(services)
     # What cannot have a page, such as an unmanaged table, is listed unless `select` is given.
     paged = book.pages.keys() | book.twins.keys()
     run.findings.extend(
@@ -74,7 +61,7 @@ def run_docs(run: Run, workspace: Workspace, compiler: Compiler, sources: _Sourc
     run.notes.extend(book.notes)
 
     progress("drawing the report")
-    parts = compiler.docs_site()
+    parts = services.compiler.docs_site()
     book = without_blocks(book, parts.manifest)
     files = {
         folder / REPORT: html_report(book),

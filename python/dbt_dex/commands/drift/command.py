@@ -5,24 +5,21 @@ from dataclasses import dataclass
 from typing import cast
 from urllib.parse import quote
 
-from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.drift import ACCEPT, rules
 from dbt_dex.commands.drift.baseline import Accepted, Baseline, accept, accepted
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Join, Object, Result
-from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store, load
+from dbt_dex.core.store import load
 from dbt_dex.measure.joins.declared import apply_grains
 from dbt_dex.measure.joins.edges import Candidate
 from dbt_dex.measure.joins.gather import JoinGatherer
 from dbt_dex.measure.joins.settle import settle
 from dbt_dex.measure.joins.verify import Verifier
-from dbt_dex.measure.survey import Survey
 from dbt_dex.profiler.calls import (
     Catalog,
     Names,
-    Selection,
 )
 from dbt_dex.project.manifest import Project
 
@@ -58,15 +55,12 @@ class _Joins:
         return by_child
 
 
-def run_drift(
-    run: Run,
-    store: Store,
-    catalog: Catalog,
-    selection: Selection,
-    survey: Survey,
-    joins: _Joins,
-    names: ValueNames,
-) -> Result:
+def run_drift(services: WarehouseServices) -> Result:
+    run, store, catalog = services.run, services.store, services.catalog
+    survey = services.survey
+    joins = _Joins(
+        services.project, catalog, services.names, services.verifier, services.join_gatherer
+    )
     path = (
         store.workspace.root / f"dex_baseline.{quote(store.workspace.target or '', safe='')}.json"
     )
@@ -76,14 +70,14 @@ def run_drift(
     before = {entry["id"]: entry for entry in baseline["tables"]} if baseline else {}
     # A name that the committed baseline holds is no secret, and a mask would make it look dropped.
     known = [] if run[ACCEPT] else [(key, name) for key in before for name in before[key]["types"]]
-    listed = {obj["id"]: obj for obj in names.masked(catalog.objects(), known)}
+    listed = {obj["id"]: obj for obj in services.value_names.masked(catalog.objects(), known)}
     covered = catalog.covering(before.values())
     if unlisted := sorted(before.keys() - covered):
         run.notes.append(f"Not compared, being outside `schemas` or the catalog: {some(unlisted)}.")
     missing = [
         cast(Object, {**before[key], "kind": None}) for key in sorted(covered - listed.keys())
     ]
-    chosen = [obj["id"] for obj in selection.objects([*listed.values(), *missing])]
+    chosen = [obj["id"] for obj in services.selection.objects([*listed.values(), *missing])]
     objects = catalog.rank([listed[key] for key in chosen if key in listed])
     dropped = [key for key in chosen if key not in listed]
 

@@ -12,6 +12,7 @@ from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.hazards import joins, nulls, outer, picks, promises, report
 from dbt_dex.commands.hazards.prove import Prover
 from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import plural, short_name, some
@@ -19,9 +20,8 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model, Store
+from dbt_dex.core.store import Model
 from dbt_dex.core.workspace import Workspace
-from dbt_dex.profiler.calls import Selection
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.witness import witness_blocks
@@ -130,9 +130,12 @@ class Investigator:
             finding["subject"] = key
 
 
-def run_hazards(run: Run, investigator: Investigator, selection: Selection, store: Store) -> Result:
+def run_hazards(services: WarehouseServices) -> Result:
+    run = services.run
+    reader = InputReader(services.knowledge)
+    investigator = Investigator(run, services.workspace, services.knowledge, reader)
     knowledge, known = investigator.knowledge, len(run.findings)
-    nodes, steps, reading = selection.nodes("model"), itertools.count(1), threading.Lock()
+    nodes, steps, reading = services.selection.nodes("model"), itertools.count(1), threading.Lock()
 
     def work(node: Node) -> Inquiry:
         with reading:  # what is known of the DAG is shared, and the engine works meanwhile
@@ -158,7 +161,7 @@ def run_hazards(run: Run, investigator: Investigator, selection: Selection, stor
     ]
     kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, inquiries, strict=True)]
     own = [each for each in run.findings[known:] if each["rule"] != UNTESTED_KEY.name]
-    store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
+    services.store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
     data = {"witnesses": [w for each in inquiries for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
         data["files"] = _write(run, knowledge, inquiries, investigator.workspace.root / folder)

@@ -3,28 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
+from dbt_dex.commands.check import CHECK_COMMAND
+from dbt_dex.commands.check.command import run_check
 from dbt_dex.commands.init.allowance import Allowance
 from dbt_dex.commands.init.workflow import SECRET, Workflow
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Result
-from dbt_dex.core.run import Delegate, Run
+from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import sentences, why_incomplete
-from dbt_dex.core.warehouse import Compiler
-from dbt_dex.core.workspace import Workspace
 
 
-def run_init(
-    run: Run,
-    workspace: Workspace,
-    compiler: Compiler,
-    accepted: AcceptedFindings,
-    allowance: Allowance,
-    delegate: Delegate,
-) -> Result:
-    rest, flag = compiler.manifest_rest(), "--profiles-dir="
+def run_init(services: WarehouseServices) -> Result:
+    run, workspace, accepted = services.run, services.workspace, services.accepted
+    allowance = Allowance(run, services.project, services.catalog, services.budget)
+    rest, flag = services.compiler.manifest_rest(), "--profiles-dir="
     workflow = Workflow(
         top=workspace.repository,
         root=workspace.root.resolve(),
@@ -41,9 +37,9 @@ def run_init(
     needs_budget, written = path not in kept and allowance.is_needed, []
     found = replace(run.aside(), notes=run.notes)
     if accepted.path not in kept:
-        delegate(found, "check", accept=True)
+        run_check(services.part(CHECK_COMMAND, found, accept=True))
     elif needs_budget:
-        delegate(found, "check")  # for its estimate
+        run_check(services.part(CHECK_COMMAND, found))  # for its estimate
     if needs_budget:
         workflow = replace(workflow, budget=allowance.cells(run.cost["estimate"]))
     if accepted.path not in kept:

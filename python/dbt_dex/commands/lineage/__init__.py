@@ -12,8 +12,6 @@ LANGUAGE = Option(
 )
 QUERY = Option("query", FLAG, False, "Put each model's compiled SQL in the DBML.")
 _HELP = "Write column-level lineage as DBML or Mermaid."
-DECLARED = [
-    Command(
-        "lineage", _HELP, [SELECT, EXCLUDE, COLUMN, DIRECTION, LANGUAGE, QUERY], reads="manifest"
-    )
-]
+LINEAGE_COMMAND = Command(
+    "lineage", _HELP, [SELECT, EXCLUDE, COLUMN, DIRECTION, LANGUAGE, QUERY], reads="manifest"
+)

@@ -1,17 +1,13 @@
 """`lineage`: the project's column-level lineage, or that of one column."""
 
-from dbt_dex.built.redaction import Redactor
 from dbt_dex.commands.lineage import COLUMN, DIRECTION, LANGUAGE, QUERY
 from dbt_dex.commands.lineage.tables import ends, refs, tables
+from dbt_dex.commands.services import Services
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import did_you_mean
 from dbt_dex.core.records import Block, Result
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store
-from dbt_dex.measure.pii import PiiTracer
 from dbt_dex.measure.stored_map import load_map
-from dbt_dex.profiler.calls import Selection
-from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import column_flowchart, table_flowchart, too_large
@@ -21,24 +17,22 @@ from dbt_dex.semantics.edges import Arrow, edges_into, follow
 from dbt_dex.semantics.lineage import BuiltLineage, Lineage
 
 
-def run_lineage(
-    run: Run,
-    compiled: Compiled,
-    selection: Selection,
-    store: Store,
-    tracer: PiiTracer,
-    redactor: Redactor,
-) -> Result:
-    project, stored, column = redactor.redacted(compiled.project), load_map(store), run[COLUMN]
+def run_lineage(services: Services) -> Result:
+    run, compiled = services.run, services.compiled
+    project, stored, column = (
+        services.redactor.redacted(compiled.project),
+        load_map(services.store),
+        run[COLUMN],
+    )
     resolver = BuiltLineage(project, compiled.workspace.root)
-    nodes = [project.nodes[node.id] for node in selection.nodes(*RELATIONS, "exposure")]
+    nodes = [project.nodes[node.id] for node in services.selection.nodes(*RELATIONS, "exposure")]
     edges = [edge for node in nodes for edge in edges_into(node, resolver)]
     wanted = [Origin(node.id, None) for node in nodes]
     if column:
         wanted = [_find(column, resolver, edges)]
         edges = follow(edges, wanted[0], run[DIRECTION])
 
-    pii = tracer.trace(project, stored)
+    pii = services.pii_tracer.trace(project, stored)
     drawn = tables(wanted + ends(edges), resolver, pii, not column, run[QUERY])
     graph = Graph(drawn, edges, refs(stored, drawn))
     flowchart = column_flowchart if column else table_flowchart

@@ -6,4 +6,4 @@ from dbt_dex.core.kinds import FLAG
 FULL = Option("full", FLAG, False, "Take everything, not only what ranks best.")
 VERIFY = Option("verify", FLAG, False, "Measure the orphans of each join.")
 _HELP = "Rank and profile the warehouse, find its joins, and store the map."
-DECLARED = [Command("map", _HELP, [SCHEMAS, SELECT, EXCLUDE, FULL, VERIFY, BUDGET])]
+MAP_COMMAND = Command("map", _HELP, [SCHEMAS, SELECT, EXCLUDE, FULL, VERIFY, BUDGET])

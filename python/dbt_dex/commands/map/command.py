@@ -6,12 +6,12 @@ from typing import Any
 
 from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.map import FULL, VERIFY
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.records import Block, Object, Result, may_show_range
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import Setting
-from dbt_dex.core.store import Store
 from dbt_dex.measure.joins.declared import apply_grains
 from dbt_dex.measure.joins.edges import Edge, Measurement
 from dbt_dex.measure.joins.gather import JoinGatherer
@@ -144,7 +144,19 @@ class _Mapper:
         return measured
 
 
-def run_map(run: Run, mapper: _Mapper, store: Store) -> Result:
+def run_map(services: WarehouseServices) -> Result:
+    run, store = services.run, services.store
+    mapper = _Mapper(
+        services.project,
+        services.catalog,
+        services.selection,
+        services.survey,
+        services.verifier,
+        services.join_gatherer,
+        services.names,
+        services.waivers,
+        services.value_names,
+    )
     with store.locked("map"):
         whole, data = mapper.remap(run, load_map(store))
         store.save(store.path("map"), whole)

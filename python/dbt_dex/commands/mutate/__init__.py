@@ -27,14 +27,12 @@ MAX_MUTANTS = Option(
 SHARD = Option("shard", TEXT, None, "Try only part k of n, written k/n.")
 REPORT = Option("report", TEXT, None, "Write a JSON report for Stryker's viewers to this file.")
 FRESH = Option("fresh", FLAG, False, "Try every mutant again, whatever is stored.")
-DECLARED = [
-    Command(
-        "mutate",
-        "Plant one defect at a time, and see which tests complain.",
-        [
-            *(SELECT, EXCLUDE, ENGINE, DOWNSTREAM, MIN_SCORE, MAX_MUTANTS),
-            *(AGAINST, FRESH, SHARD, REPORT, SUGGEST_TESTS, ALLOW_PRODUCTION, BUDGET),
-        ],
-        "error",
-    )
-]
+MUTATE_COMMAND = Command(
+    "mutate",
+    "Plant one defect at a time, and see which tests complain.",
+    [
+        *(SELECT, EXCLUDE, ENGINE, DOWNSTREAM, MIN_SCORE, MAX_MUTANTS),
+        *(AGAINST, FRESH, SHARD, REPORT, SUGGEST_TESTS, ALLOW_PRODUCTION, BUDGET),
+    ],
+    "error",
+)

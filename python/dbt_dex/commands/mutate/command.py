@@ -14,7 +14,10 @@ from dbt_dex.commands.mutate.results import report_survivor, score
 from dbt_dex.commands.mutate.scope import MutantScope
 from dbt_dex.commands.mutate.subject import Subject, SubjectReader
 from dbt_dex.commands.mutate.suggest.command import Suggester
+from dbt_dex.commands.mutate.suggest.data_tests import DataTests
+from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import ALLOW_PRODUCTION, SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
@@ -25,7 +28,6 @@ from dbt_dex.core.records import Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
-from dbt_dex.core.workspace import Workspace
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.witness.inputs import InputReader
@@ -103,7 +105,29 @@ class _Mutator:
                         mutant.record["equivalent_because"] = reason
 
 
-def run_mutate(run: Run, workspace: Workspace, mutator: _Mutator) -> Result:
+def run_mutate(services: WarehouseServices) -> Result:
+    run, workspace = services.run, services.workspace
+    reader = SubjectReader(workspace, services.knowledge)
+    verdicts = VerdictCache(run, services.store, services.knowledge)
+    scope = MutantScope(
+        run,
+        services.project,
+        workspace,
+        services.compiler,
+        services.selection,
+        services.budget,
+        services.catalog,
+    )
+    experiment = Experiment(
+        run, services.project, services.warehouse, services.sql, services.names, verdicts
+    )
+    inputs = InputReader(services.knowledge)
+    data_tests = DataTests(services.knowledge)
+    faults = KnownFaults(services)
+    suggester = Suggester(run, workspace, verdicts, inputs, data_tests, faults)
+    mutator = _Mutator(
+        run, reader, verdicts, scope, services.laboratory, experiment, inputs, suggester
+    )
     refuse_production(workspace.target, run[ALLOW_PRODUCTION], "mutation testing")
     subjects = mutator.subjects()
     try:

@@ -12,7 +12,6 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex import __version__
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE, FRESH
 from dbt_dex.commands.mutate.compare import Fingerprints
@@ -22,6 +21,7 @@ from dbt_dex.commands.mutate.subject import Subject, ancestors, data_tests, read
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Model, Store
+from dbt_dex.core.version import __version__
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.bound import GENERATORS

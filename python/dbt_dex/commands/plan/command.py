@@ -9,10 +9,11 @@ from dbt_dex.built.redaction import Values, hide_values
 from dbt_dex.changes.edits import BUILT, Edits
 from dbt_dex.changes.inputs import record_inputs
 from dbt_dex.changes.outside import OutsideEdits
-from dbt_dex.changes.sides import Sides, state_folder
+from dbt_dex.changes.sides import state_folder
 from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk
+from dbt_dex.commands.services import Services
 from dbt_dex.core.command import AGAINST, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
@@ -23,10 +24,7 @@ from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.store import cache_folder
-from dbt_dex.core.warehouse import Compiler
-from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
-from dbt_dex.project.compiled import Compiled
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.files import newer_files, seed_headers, seed_text
 from dbt_dex.project.manifest import Project
@@ -47,8 +45,9 @@ STALE_MANIFEST = Rule(
 )
 
 
-def run_snapshot(run: Run, workspace: Workspace, compiled: Compiled) -> Result:
-    project, folder = compiled.project, state_folder(workspace, run[STATE])
+def run_snapshot(services: Services) -> Result:
+    run, workspace = services.run, services.workspace
+    project, folder = services.compiled.project, state_folder(workspace, run[STATE])
     if folder.resolve() == workspace.artifacts.resolve():
         raise DexError("dbt overwrites its target path, so give the baseline a folder of its own.")
     if (folder / "manifest.json").exists() and not (folder / SEED_HEADERS).exists():
@@ -71,8 +70,9 @@ def run_snapshot(run: Run, workspace: Workspace, compiled: Compiled) -> Result:
     return Result({"state": str(folder)}, [{"text": text}])
 
 
-def run_plan(run: Run, workspace: Workspace, sides: Sides, compiler: Compiler | None) -> Result:
-    before, after = sides.read(run[STATE], run[AGAINST])
+def run_plan(services: Services) -> Result:
+    run, workspace, compiler = services.run, services.workspace, services.compiled.compiler
+    before, after = services.sides.read(run[STATE], run[AGAINST])
     accepted, root = _accepted(run, before, after), workspace.root
     edits = Edits(before, after, record_inputs(after, root, workspace), root)
     impact = Impact(edits, root, run)

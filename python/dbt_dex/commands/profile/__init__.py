@@ -2,15 +2,13 @@
 
 from dbt_dex.core.command import BUDGET, EXCLUDE, SCHEMAS, SELECT, Command
 
-DECLARED = [
-    Command(
-        "inventory",
-        "List what is in the warehouse, without scanning a table.",
-        [SCHEMAS, SELECT, EXCLUDE],
-    ),
-    Command(
-        "profile",
-        "Measure each table: size, grain, PII and defects.",
-        [SCHEMAS, SELECT, EXCLUDE, BUDGET],
-    ),
-]
+INVENTORY_COMMAND = Command(
+    "inventory",
+    "List what is in the warehouse, without scanning a table.",
+    [SCHEMAS, SELECT, EXCLUDE],
+)
+PROFILE_COMMAND = Command(
+    "profile",
+    "Measure each table: size, grain, PII and defects.",
+    [SCHEMAS, SELECT, EXCLUDE, BUDGET],
+)

@@ -1,37 +1,42 @@
 """`inventory` and `profile`."""
 
-from dbt_dex.built.value_names import ValueNames
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object, Result
 from dbt_dex.core.store import Store
 from dbt_dex.measure.stored_map import degrees, load_map
-from dbt_dex.measure.survey import Survey
-from dbt_dex.profiler.calls import Catalog, Profiler, Selection
+from dbt_dex.profiler.calls import Profiler
 
 
-def run_inventory(
-    catalog: Catalog, selection: Selection, profiler: Profiler, store: Store, names: ValueNames
-) -> Result:
-    objects, known = selection.objects(names.masked(catalog.objects())), None
+def run_inventory(services: WarehouseServices) -> Result:
+    catalog, store = services.catalog, services.store
+    objects, known = (
+        services.selection.objects(services.value_names.masked(catalog.objects())),
+        None,
+    )
     try:
         known = load_map(store)
     except DexError as error:
         catalog.run.notes.append(f"The ranking leaves out joins. {error}")
-    return _result(profiler, store, catalog.rank(objects, known and degrees(known["joins"])))
+    return _result(
+        services.profiler, store, catalog.rank(objects, known and degrees(known["joins"]))
+    )
 
 
-def run_profile(
-    catalog: Catalog, selection: Selection, survey: Survey, store: Store, names: ValueNames
-) -> Result:
-    listed = names.masked(catalog.objects())
-    objects = catalog.rank(selection.objects(listed))
+def run_profile(services: WarehouseServices) -> Result:
+    catalog, survey = services.catalog, services.survey
+    listed = services.value_names.masked(catalog.objects())
+    objects = catalog.rank(services.selection.objects(listed))
     survey.profile(objects, listed)
-    return _result(survey.profiler, store, objects)
+    return _result(survey.profiler, services.store, objects)
 
 
-def gate(catalog: Catalog, survey: Survey, names: ValueNames, node_id: str) -> None:
+def gate(services: WarehouseServices, node_id: str) -> None:
     """The check behind the generic test `dex.no_unreviewed_pii`, which needs no range."""
-    listed = (each for each in names.masked(catalog.objects()) if node_id in each["nodes"])
+    catalog, survey = services.catalog, services.survey
+    listed = (
+        each for each in services.value_names.masked(catalog.objects()) if node_id in each["nodes"]
+    )
     obj = next(listed, None) or catalog.of_node(node_id)  # which says what is missing
     for column in obj["columns"]:
         column["range_withheld"] = True

@@ -3,4 +3,4 @@
 from dbt_dex.core.command import ALLOW_PRODUCTION, BUDGET, EXCLUDE, SELECT, Command
 
 _HELP = "Feed each incremental model its parents in batches, and compare it with a full build."
-DECLARED = [Command("replay", _HELP, [SELECT, EXCLUDE, ALLOW_PRODUCTION, BUDGET], "error")]
+REPLAY_COMMAND = Command("replay", _HELP, [SELECT, EXCLUDE, ALLOW_PRODUCTION, BUDGET], "error")

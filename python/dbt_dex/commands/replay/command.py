@@ -13,21 +13,22 @@ from dbt_dex.commands.replay import findings
 from dbt_dex.commands.replay.feed import NoRows
 from dbt_dex.commands.replay.player import NOT_ITS_FAULT, BranchFails, Player
 from dbt_dex.commands.replay.scenarios import LATE_BY, Scenario, scenarios
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import ALLOW_PRODUCTION
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.kinds import COUNT, FLAG
-from dbt_dex.core.lab import Lab, Laboratory, refuse_production
+from dbt_dex.core.lab import Lab, refuse_production
 from dbt_dex.core.phrases import plural, short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import Meta, Setting
-from dbt_dex.core.store import Model, Store
+from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.comparison.compare import not_compared
 from dbt_dex.measure.comparison.names import ColumnNames
-from dbt_dex.profiler.calls import Budget, Selection
+from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.comparison import replay_table
@@ -209,17 +210,21 @@ def _record(node: Node) -> Model:
     }
 
 
-def run_replay(
-    run: Run, replayer: Replayer, selection: Selection, laboratory: Laboratory, store: Store
-) -> Result:
-    nodes = [node for node in selection.nodes("model") if node.materialized == "incremental"]
+def run_replay(services: WarehouseServices) -> Result:
+    run = services.run
+    replayer = Replayer(
+        run, services.workspace, services.knowledge, services.column_names, services.budget
+    )
+    nodes = [
+        node for node in services.selection.nodes("model") if node.materialized == "incremental"
+    ]
     project, known = replayer.knowledge.project, len(run.findings)
     if nodes:
         refuse_production(replayer.workspace.target, run[ALLOW_PRODUCTION], "a replay")
     aside = {node.id: replayer.set_aside(node) for node in nodes}
     models = [record for record in aside.values() if record]
     if ready := list(enumerate((node for node in nodes if not aside[node.id]), 1)):
-        with laboratory(run.notes) as lab:
+        with services.laboratory(run.notes) as lab:
 
             def work(entry: tuple[int, Node]) -> Model:
                 progress(f"replaying {short_name(entry[1].id)}", entry[0], len(ready))
@@ -230,7 +235,7 @@ def run_replay(
             for group in [others, *([entry] for entry in alone)]:
                 models += replayer.knowledge.reading.warehouse.each(work, group)
     models.sort(key=lambda model: model["node"])
-    store.update("replay", project.nodes, project.stamped(models, run.findings[known:]))
+    services.store.update("replay", project.nodes, project.stamped(models, run.findings[known:]))
     done = sum(model["status"] != "not_compared" for model in models)
     blocks: list[Block] = [
         {"text": f"Replayed {done:,} of {plural(len(models), 'incremental model')}."}

@@ -14,9 +14,9 @@ from dbt_dex.core.kinds import LIST
 from dbt_dex.core.settings import Meta
 from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node
+from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, choices, outputs
 from dbt_dex.semantics.facts import grouping
-from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.parse import NotUnderstood, stored_name
 from dbt_dex.sql.patching import is_clock
 

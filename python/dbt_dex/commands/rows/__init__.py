@@ -3,4 +3,4 @@
 from dbt_dex.core.command import BUDGET, EXCLUDE, SELECT, Command
 
 _HELP = "Name the join that loses or multiplies rows."
-DECLARED = [Command("rows", _HELP, [SELECT, EXCLUDE, BUDGET], "error")]
+ROWS_COMMAND = Command("rows", _HELP, [SELECT, EXCLUDE, BUDGET], "error")

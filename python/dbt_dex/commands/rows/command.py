@@ -9,18 +9,19 @@ from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.double_counting import Sums
 from dbt_dex.commands.rows.hide import hide
 from dbt_dex.commands.rows.model import MODEL_NOT_CHECKED, ModelCheck
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model, Store
+from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.rows.probes import Counts
-from dbt_dex.profiler.calls import Budget, Catalog, Selection, Sql
+from dbt_dex.profiler.calls import Budget, Catalog, Sql
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import NotUnderstood
 
@@ -124,18 +125,41 @@ class RowChecker:
         return models
 
 
-def run_rows(checker: RowChecker, selection: Selection, project: Project, store: Store) -> Result:
+def run_rows(services: WarehouseServices) -> Result:
+    project = services.project
+    checker = RowChecker(
+        services.run,
+        project,
+        services.warehouse,
+        services.compiler,
+        services.catalog,
+        services.sql,
+        services.budget,
+        services.workspace,
+    )
     known = len(checker.run.findings)
-    models = checker.check(selection.nodes("model"))
-    store.update("rows", project.nodes, project.stamped(models, checker.run.findings[known:]))
+    models = checker.check(services.selection.nodes("model"))
+    services.store.update(
+        "rows", project.nodes, project.stamped(models, checker.run.findings[known:])
+    )
     counted = {m["node"] for m in models if m["joins"] or m["rows"] is not None}
     missed = {gap["node"] for gap in checker.run.unchecked if gap["obstacle"] != "unsupported"}
     return Result({"models": models}, _blocks(models), subjects=counted | missed)
 
 
-def gate(checker: RowChecker, project: Project, node_id: str) -> None:
+def gate(services: WarehouseServices, node_id: str) -> None:
     """The check behind the generic test `dex.row_population`."""
-    checker.check([project.nodes[node_id]], only_population=True)
+    checker = RowChecker(
+        services.run,
+        services.project,
+        services.warehouse,
+        services.compiler,
+        services.catalog,
+        services.sql,
+        services.budget,
+        services.workspace,
+    )
+    checker.check([services.project.nodes[node_id]], only_population=True)
 
 
 def _with_inlined(project: Project, nodes: list[Node]) -> list[Node]:

@@ -5,4 +5,4 @@ from dbt_dex.core.kinds import FLAG
 
 WRITE = Option("write", FLAG, False, "Change the files. Without it, only the diff is printed.")
 _HELP = "Write what was proven back as YAML."
-DECLARED = [Command("scaffold", _HELP, [SELECT, EXCLUDE, SCHEMAS, WRITE, BUDGET])]
+SCAFFOLD_COMMAND = Command("scaffold", _HELP, [SELECT, EXCLUDE, SCHEMAS, WRITE, BUDGET])

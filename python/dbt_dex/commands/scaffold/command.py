@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from dbt_dex.commands.map import MAP_COMMAND
+from dbt_dex.commands.map.command import run_map
 from dbt_dex.commands.scaffold import WRITE
 from dbt_dex.commands.scaffold.facts import Fact, Proofs, names_a_mask
 from dbt_dex.commands.scaffold.files import Files, Rewrite
@@ -10,36 +12,32 @@ from dbt_dex.commands.scaffold.homes import Home, Stubs, home_of
 from dbt_dex.commands.scaffold.insert import LeftAlone
 from dbt_dex.commands.scaffold.names import Quoting, is_writable
 from dbt_dex.commands.scaffold.properties import Properties
+from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.files import write_together
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Block, Join, Object, Result
-from dbt_dex.core.run import Delegate, Run, now
-from dbt_dex.core.store import Store
-from dbt_dex.measure.pii import Pii, PiiTracer
+from dbt_dex.core.run import Run, now
+from dbt_dex.measure.pii import Pii
 from dbt_dex.measure.stored_map import load_map
-from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, Catalog, Selection
-from dbt_dex.project.compiled import Compiled
+from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE
 from dbt_dex.project.manifest import Node, Project
 
 
-def run_scaffold(
-    run: Run,
-    store: Store,
-    delegate: Delegate,
-    catalog: Catalog,
-    selection: Selection,
-    compiled: Compiled,
-    quoting: Quoting,
-    tracer: PiiTracer,
-) -> Result:
+def run_scaffold(services: WarehouseServices) -> Result:
+    run, store, compiled = services.run, services.store, services.compiled
+    quoting = Quoting(services.warehouse, services.sql)
     started, workspace = now(), store.workspace
-    mapped = delegate(replace(run, findings=[]), "map", full=True, verify=True).data
+    mapped = run_map(
+        services.part(MAP_COMMAND, replace(run, findings=[]), full=True, verify=True)
+    ).data
     # The map also returns the parents of what was selected. Given a size, none is estimated again.
-    listed: list[Object] = [{**o, "row_count": 0} for o in replace(catalog, run=run.aside()).bare()]
-    ids = {obj["id"] for obj in replace(selection, run=run.aside()).objects(listed)}
+    listed: list[Object] = [
+        {**o, "row_count": 0} for o in replace(services.catalog, run=run.aside()).bare()
+    ]
+    ids = {obj["id"] for obj in replace(services.selection, run=run.aside()).objects(listed)}
     chosen = sorted((o for o in mapped["objects"] if o["id"] in ids), key=lambda obj: obj["id"])
     draft = _Draft(run, compiled.project, workspace.root, quoting)
-    pii = tracer.trace(compiled.project, load_map(store))
+    pii = services.pii_tracer.trace(compiled.project, load_map(store))
     changes = draft.changes(chosen, mapped["objects"], mapped["joins"], pii, started)
     run.notes[:] = dict.fromkeys(run.notes)
     diff = "".join(line for change in changes for line in change.diff())

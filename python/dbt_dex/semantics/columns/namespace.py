@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import Dialect, exp
 
 from dbt_dex.semantics.columns.shape import Field, Origin, Problem, Shape, Usage, merged, origins_of
-from dbt_dex.semantics.columns.types import signature
+from dbt_dex.sql.types import signature
 
 OUTER = "a column of the outer query"
 NOT_COLUMNS = {"current_user", "current_role", "current_schema", "user", "sysdate", "rowid", "ctid"}

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dbt_dex.semantics.columns.namespace import Spelling
 from dbt_dex.semantics.columns.shape import Field, Shape, Usage, merged, origins_of, rows_of
-from dbt_dex.semantics.columns.types import named, signature
+from dbt_dex.sql.types import named, signature
 
 Reader = Callable[[exp.Expr], list[Field] | None]
 """The fields that an expression over the pivot's input gives, or None if they are unknown."""

@@ -11,7 +11,6 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dbt_dex.semantics.chain import is_windowed
-from dbt_dex.semantics.columns.conversions import conversion_of
 from dbt_dex.semantics.columns.namespace import Namespace, Spelling
 from dbt_dex.semantics.columns.pivots import pivoted
 from dbt_dex.semantics.columns.shape import (
@@ -25,9 +24,10 @@ from dbt_dex.semantics.columns.shape import (
     origins_of,
     rows_of,
 )
-from dbt_dex.semantics.columns.types import named, signature, type_of
 from dbt_dex.semantics.columns.unions import combined
+from dbt_dex.sql.conversions import conversion_of
 from dbt_dex.sql.parse import INLINED, NotUnderstood
+from dbt_dex.sql.types import named, signature, type_of
 
 Ctes = dict[str, Shape]
 OPAQUE = Shape(unknown=frozenset())

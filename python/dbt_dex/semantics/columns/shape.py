@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dbt_dex.semantics.columns.types import Type, common
+from dbt_dex.sql.types import Type, common
 
 
 class Origin(NamedTuple):

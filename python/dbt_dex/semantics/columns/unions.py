@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dbt_dex.semantics.columns.shape import Field, Problem, Shape, Usage, merged, origins_of
-from dbt_dex.semantics.columns.types import signature
+from dbt_dex.sql.types import signature
 
 
 def combined(

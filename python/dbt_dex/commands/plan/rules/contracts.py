@@ -12,7 +12,7 @@ from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.columns.namespace import Spelling
 from dbt_dex.semantics.columns.shape import Field
-from dbt_dex.semantics.columns.types import named
+from dbt_dex.sql.types import named
 
 _TERMS = ("type", "expression", "columns", "to", "to_columns")
 

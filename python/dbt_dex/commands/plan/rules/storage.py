@@ -7,7 +7,7 @@ from dbt_dex.project.declared import column_names
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.seeds import RAGGED, misfits, seed_columns
-from dbt_dex.semantics.columns.types import is_lossless, named
+from dbt_dex.sql.types import is_lossless, named
 
 _REBUILT = ("table", "view", "ephemeral", "seed", "test", "unit_test", "source", "exposure")
 _EVERYWHERE = ("append", "merge", "delete+insert", "microbatch")

@@ -10,9 +10,9 @@ from dbt_dex.core.rules import Rule
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.seeds import SeedColumn, all_fit, seed_columns, seed_values
-from dbt_dex.semantics.columns.conversions import DIVISOR
 from dbt_dex.semantics.columns.shape import Conversion, Origin
-from dbt_dex.semantics.columns.types import Type, named
+from dbt_dex.sql.conversions import DIVISOR
+from dbt_dex.sql.types import Type, named
 
 UNFIT_VALUE = Rule(
     "unfit_value",

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from dbt_dex.semantics.columns.types import Type, named
+from dbt_dex.sql.types import Type, named
 
 DIVISOR = Type("a divisor", "number")
 PARSED = Type("a date, a number or JSON")
