@@ -5,7 +5,7 @@ import pytest
 from dbt_dex.backends.dbt_core import duckdb
 from harness import Project, columns
 
-GAUGE = "create view gauge as select (current_setting('memory_limit') = '{}')::int as reading"
+GAUGE = "create view gauge as select (current_setting('memory_limit') = '{}')::int as reading from range(5)"
 
 
 @pytest.fixture

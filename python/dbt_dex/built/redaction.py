@@ -37,7 +37,7 @@ class Redactor:
         """Today's project. A name that its catalog has masked is masked in its SQL too."""
         listed = (name for types in project.catalog.values() for name in types)
         built = [name.real for name in listed if isinstance(name, Masked)]
-        values = Values(project, self.workspace, self.compiler, built)
+        values = CellValues(project, self.workspace, self.compiler, built)
         nodes = dict(project.manifest["nodes"])
         for key in values.by_node.keys() & nodes.keys():
             codes = {name: nodes[key][name] for name in _CODES if nodes[key].get(name)}
@@ -52,7 +52,7 @@ class Redactor:
         return Project({**project.manifest, "nodes": nodes}, catalog, project.seed_headers)
 
 
-class Values:
+class CellValues:
     """The names and literals in one project's compiled SQL and catalog that may be cell values."""
 
     def __init__(
@@ -190,7 +190,7 @@ def _texts_of(tree: exp.Expr) -> list[exp.Expr]:
     return [leaf for leaf in leaves(tree) if not isinstance(leaf, others)]
 
 
-def hide_values(findings: Iterable[Finding], *sides: Values) -> None:
+def hide_values(findings: Iterable[Finding], *sides: CellValues) -> None:
     """Put `?` for each value in findings that were made from SQL as it is."""
     names = (name for side in sides for name in side.names)
     hidden = {name for name in names if all(side.is_new(name) for side in sides)}

@@ -27,7 +27,7 @@ def outside_hooks() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class MergeBase:
     """The commit at which the working tree left a ref, held in an index of our own."""
 
     root: Path
@@ -48,9 +48,9 @@ class Baseline:
 
 
 @contextmanager
-def baseline(root: Path, ref: str) -> Iterator[Baseline]:
+def baseline(root: Path, ref: str) -> Iterator[MergeBase]:
     with tempfile.TemporaryDirectory(prefix="dex-") as folder:
-        found = Baseline(root, _merge_base(root, ref), Path(folder, "index"))
+        found = MergeBase(root, _merge_base(root, ref), Path(folder, "index"))
         found.git("read-tree", found.commit)
         yield found
 

@@ -22,7 +22,7 @@ _COLLATION_PROBES = ("= 'A'", "= '\u00e1'", "= 'a '", "< 'B'")
 
 
 @dataclass
-class Evidence:
+class Doubts:
     """Checks of what a comparison that found no difference is worth."""
 
     versions: Versions

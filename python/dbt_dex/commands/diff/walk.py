@@ -12,7 +12,7 @@ from sqlglot import exp
 from dbt_dex.changes.edits import RECOMPILED
 from dbt_dex.commands.diff import TOLERANCE
 from dbt_dex.commands.diff.causes import Cause, CauseFinder
-from dbt_dex.commands.diff.evidence import Evidence
+from dbt_dex.commands.diff.evidence import Doubts
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
@@ -57,7 +57,7 @@ class Walk:
         self._origins = {key: [key] for key in self.versions.moved}
         """For each node whose sides may differ, the edited nodes that this comes from."""
         self._grains = declared_grains(self.versions.edits.after)
-        self._evidence = Evidence(self.versions)
+        self._evidence = Doubts(self.versions)
         self._resorted: set[str] = set()
         """The nodes whose equal rows a child could still sort or match in another way."""
         self._below_table: dict[str, str] = {}

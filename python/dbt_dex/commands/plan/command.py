@@ -5,7 +5,7 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-from dbt_dex.built.redaction import Values, hide_values
+from dbt_dex.built.redaction import CellValues, hide_values
 from dbt_dex.changes.edits import BUILT, Edits
 from dbt_dex.changes.inputs import record_inputs
 from dbt_dex.changes.outside import OutsideEdits
@@ -89,7 +89,7 @@ def run_plan(services: Services) -> Result:
         verdicts += [] if reason == "ignored" else [risk.verdict]
         _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
     if found:
-        values = Values(before, workspace), Values(after, workspace, compiler)
+        values = CellValues(before, workspace), Values(after, workspace, compiler)
         hide_values(run.findings[known:], *values)
     data: dict[str, Any] = {
         "verdict": max(verdicts, key=VERDICTS.index),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
-from dbt_dex.built.redaction import Values
+from dbt_dex.built.redaction import CellValues
 from dbt_dex.built.value_names import PIVOT, Judge, ValueNames, Vocabulary
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.records import Object
@@ -49,7 +49,7 @@ class ColumnNames:
 
     def add_baseline(self, baseline: Project) -> None:
         """Its SQL may hold values that today's does not. To be called before any of it is sent."""
-        values = Values(baseline, self.store.workspace)
+        values = CellValues(baseline, self.store.workspace)
         self.warehouse.withhold(values.names.union(*values.by_node.values()))
         models = baseline.of_kind("model")
         pivots = [node.id for node in models if PIVOT.search(node.compiled_code)]
