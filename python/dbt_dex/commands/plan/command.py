@@ -89,7 +89,7 @@ def run_plan(services: Services) -> Result:
         verdicts += [] if reason == "ignored" else [risk.verdict]
         _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
     if found:
-        values = CellValues(before, workspace), Values(after, workspace, compiler)
+        values = CellValues(before, workspace), CellValues(after, workspace, compiler)
         hide_values(run.findings[known:], *values)
     data: dict[str, Any] = {
         "verdict": max(verdicts, key=VERDICTS.index),
