@@ -14,10 +14,10 @@ from sqlglot import exp
 
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.scratch import scratch_schema
-from dbt_dex.commands.mutate.compare import Fingerprints
 from dbt_dex.core.errors import DexError
 from dbt_dex.measure.joins.edges import Edge
 from dbt_dex.measure.joins.verify import orphans_sql
+from dbt_dex.measure.row_hashes import RowHashes
 from dbt_dex.measure.rows.probes import probe_sql
 from dbt_dex.profiler.calls import Sql
 from dbt_dex.profiler.host import Macros, sources
@@ -160,7 +160,7 @@ def test_joins_rows_and_mutants(name):
     site.query(probe_sql(query, join_sites(query)[1], site.dialect))
     assert ("row_number() over ()" in site.statements[-1]) == (name in ("redshift", "bigquery"))
 
-    prints = Fingerprints(
+    prints = RowHashes(
         Sql(site.dex), {name: site.dex._family(kind) for name, kind in TABLES["lines"].items()}
     )
     prints.compare(site, f"({prints.of(child)}) kept", parent)

@@ -15,7 +15,7 @@ ENOUGH = 0.3
 
 class Breeder:
     def __init__(self, runner: FixtureRunner, inventor: Inventor, rng: Random) -> None:
-        self._bench, self._inventor, self._rng = runner, inventor, rng
+        self._runner, self._inventor, self._rng = runner, inventor, rng
         self.size = 96 if runner.is_wide else 24
         query, dialect = runner.bound.query, runner.bound.dialect
         main = query.copy()
@@ -36,7 +36,7 @@ class Breeder:
         for _ in range(0 if self._best else GENERATIONS):
             reached = [
                 {row[0] for row in each.rows} if each else set()
-                for each in self._bench.run(self._reach, fixtures)
+                for each in self._runner.run(self._reach, fixtures)
             ]
             most = max(map(len, reached))
             # The first to reach each CTE is kept too, as two branches may exclude each other.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt_dex.commands.mutate import sites
+from dbt_dex.mutation import variant
 from harness import Project
 
 BASE = "{{ ref('base') }}"
@@ -97,7 +97,7 @@ def failing_in_dbt(project):
 
 def mutated(project, *options):
     with pytest.MonkeyPatch.context() as patch:  # one operator is enough, and quicker
-        patch.setattr(sites, "OPERATORS", [o for o in sites.OPERATORS if o.name == "boundary"])
+        patch.setattr(variant, "OPERATORS", [o for o in variant.OPERATORS if o.name == "boundary"])
         outcome = project.cli("mutate", "--downstream", *options)
     return {model["node"].split(".")[2]: model for model in outcome.data["models"]}
 

@@ -7,12 +7,12 @@ import pytest
 from jinja2 import Template
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.author import Authored
-from dbt_dex.commands.mutate.operators import OPERATORS
-from dbt_dex.commands.mutate.sites import Variant
 from dbt_dex.commands.mutate.suggest import wording
 from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
+from dbt_dex.mutation.operators import OPERATORS
+from dbt_dex.mutation.source_sites import SourceSites
+from dbt_dex.mutation.variant import Variant
 from dbt_dex.project.positions import SourceLines
 from dbt_dex.sql.guard import require_scratch
 
@@ -99,7 +99,7 @@ def rows(sql):
 def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
     sql = CASES[operator]
     variant = Variant(sql, "duckdb", sql, types=TYPES)
-    sites = Authored(variant).sites()
+    sites = SourceSites(variant).sites()
     assert any(site.diff for site in sites if site.defect.operator.name == operator)
     together = {n: site.defect for n, site in enumerate(sites, 1) if can_switch(site.defect)}
     for number, site in enumerate(sites, 1):
@@ -129,8 +129,10 @@ def test_a_line_of_jinja_is_one_item_however_often_it_expands():
   coalesce(x, 1) + coalesce(x, 2) as by_hand
 from t"""
     variant = Variant(Template(source).render(), "duckdb", source)
-    sites = [s for s in Authored(variant).sites() if s.defect.operator.name == "coalesce_dropped"]
-    assert [(site.line, len(site.defect.twins)) for site in sites] == [(3, 2), (5, 0), (5, 0)]
+    sites = [
+        s for s in SourceSites(variant).sites() if s.defect.operator.name == "coalesce_dropped"
+    ]
+    assert [(site.line, len(site.defect.copies)) for site in sites] == [(3, 2), (5, 0), (5, 0)]
     assert variant.mutated(sites[0].defect).count("COALESCE") == 2
     assert sites[2].diff.endswith("\n+  coalesce(x, 1) + x as by_hand")
 

@@ -31,7 +31,7 @@ class Witness:
 
 class Prover:
     def __init__(self, model: ModelUnderReview, names: Names, reader: InputReader) -> None:
-        self._model, self._bench, self._reader = model, model.runner, reader
+        self._model, self._runner, self._reader = model, model.runner, reader
         self._inventor = Inventor(names, model.runner)
         self._breeder = Breeder(model.runner, self._inventor, Random(model.bound.node.id))
         self._pools: dict[tuple[str, int], list[Fixture]] = {}
@@ -44,8 +44,8 @@ class Prover:
         """The parents' further tests, and the ids of those that invented rows cannot be put to."""
         queries, unrun = self._reader.other_tests(self._model.bound)
         queries += overlap_queries(self._model, self._inventor.hints.used)
-        empty: Fixture = {name: [] for name in self._bench.inputs}
-        usable = (sql for sql in queries if self._bench.alone(sql, empty))
+        empty: Fixture = {name: [] for name in self._runner.inputs}
+        usable = (sql for sql in queries if self._runner.alone(sql, empty))
         return [Proof([sql], lambda failures: not failures.rows) for sql in usable], unrun
 
     def witness(self, suspect: Suspect) -> Witness | None:
@@ -75,7 +75,7 @@ class Prover:
             if self._model.steady is None and self._model.query.find(
                 exp.Rand, exp.Uuid, exp.Anonymous
             ):
-                pairs = zip(results, self._bench.run(self._model.sql, pool), strict=True)
+                pairs = zip(results, self._runner.run(self._model.sql, pool), strict=True)
                 both = [(a, b) for a, b in pairs if a and b]
                 # Together, since a random rank gives the same numbers each time, to other rows.
                 steady = self._model.steady = []
@@ -85,9 +85,9 @@ class Prover:
 
     def _run(self, sql: str, fixtures: list[Fixture], remember: bool) -> list[Output | None]:
         if not remember:
-            return self._bench.run(sql, fixtures)
+            return self._runner.run(sql, fixtures)
         if (sql, id(fixtures)) not in self._results:
-            self._results[sql, id(fixtures)] = self._bench.run(sql, fixtures)
+            self._results[sql, id(fixtures)] = self._runner.run(sql, fixtures)
         return self._results[sql, id(fixtures)]
 
     def _showing(
@@ -101,7 +101,7 @@ class Prover:
                 for sql in proof.queries[: -1 if proof.backwards else None]
             ]
             if proof.backwards:
-                outputs.append(self._bench.run(proof.queries[-1], list(map(_reversed, fixtures))))
+                outputs.append(self._runner.run(proof.queries[-1], list(map(_reversed, fixtures))))
             rows = zip(fixtures, *outputs, strict=True)
             fixtures, remember = (
                 [f for f, *found in rows if all(found) and proof.shows(*found)],
@@ -120,11 +120,11 @@ class Prover:
         place = suspect.place if isinstance(place, exp.Select | exp.Alias) else place
         keys = ((s, c) for s, each in model.inputs.items() for k in each.facts.keys[:1] for c in k)
         kept = hints.deciding.union(keys, () if is_query else model.origins.roots(place))
-        return shrunk(fixture, model.inputs, holds, kept, self._bench.is_wide)
+        return shrunk(fixture, model.inputs, holds, kept, self._runner.is_wide)
 
     def _confirmed(self, suspect: Suspect, fixture: Fixture) -> Witness | None:
         """By plain statements over this one fixture, as a build would run them."""
-        outputs, known, runner = [], dict[str, Output](), self._bench
+        outputs, known, runner = [], dict[str, Output](), self._runner
         for proof in suspect.proofs + self.other_tests[0]:
             given = [fixture] * len(proof.queries)
             given[-1] = _reversed(fixture) if proof.backwards else fixture

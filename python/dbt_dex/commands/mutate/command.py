@@ -10,9 +10,9 @@ from typing import Any
 from dbt_dex.commands import mutate as options
 from dbt_dex.commands.mutate.equivalents import Equivalence
 from dbt_dex.commands.mutate.experiment import Experiment
+from dbt_dex.commands.mutate.model import ModelReader, ModelUnderTest
 from dbt_dex.commands.mutate.results import report_survivor, score
 from dbt_dex.commands.mutate.scope import MutantScope
-from dbt_dex.commands.mutate.subject import Subject, SubjectReader
 from dbt_dex.commands.mutate.suggest.command import Suggester
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
@@ -49,7 +49,7 @@ MODEL_NOT_MUTATED = Rule(
 @dataclass
 class _Mutator:
     run: Run
-    reader: SubjectReader
+    reader: ModelReader
     verdicts: VerdictCache
     scope: MutantScope
     laboratory: Laboratory
@@ -57,7 +57,7 @@ class _Mutator:
     inputs: InputReader
     suggester: Suggester
 
-    def subjects(self) -> list[Subject]:
+    def subjects(self) -> list[ModelUnderTest]:
         progress("finding the places for defects")
         subjects = [self.reader.read(node) for node in self.scope.nodes()]
         if not self.scope.budget.is_limited:
@@ -69,7 +69,7 @@ class _Mutator:
         self.scope.narrow(subjects)
         return subjects
 
-    def measure(self, subjects: list[Subject]) -> None:
+    def measure(self, subjects: list[ModelUnderTest]) -> None:
         if not (ready := self.scope.affordable([each for each in subjects if each.mutants])):
             return
         if self.scope.budget.is_limited:
@@ -86,7 +86,7 @@ class _Mutator:
                 with self.run.within_cap("the suggested tests"):
                     self.suggester.suggest(lab, ready)
 
-    def _set_aside(self, subject: Subject) -> None:
+    def _set_aside(self, subject: ModelUnderTest) -> None:
         """What today's rows or a test can tell from the model is never set aside."""
         unseen = [
             mutant
@@ -100,14 +100,14 @@ class _Mutator:
                 proofs, slotted = Equivalence(bound, self.inputs), subject.slotted(bound)
                 for mutant in unseen:
                     defect = slotted.counterpart(mutant.defect, mutant.variant)
-                    is_whole = defect and len(defect.twins) == len(mutant.defect.twins)
+                    is_whole = defect and len(defect.copies) == len(mutant.defect.copies)
                     if defect and is_whole and (reason := proofs.reason(defect)):
                         mutant.record["equivalent_because"] = reason
 
 
 def run_mutate(services: WarehouseServices) -> Result:
     run, workspace = services.run, services.workspace
-    reader = SubjectReader(workspace, services.knowledge)
+    reader = ModelReader(workspace, services.knowledge)
     verdicts = VerdictCache(run, services.store, services.knowledge)
     scope = MutantScope(
         run,
@@ -155,7 +155,7 @@ def run_mutate(services: WarehouseServices) -> Result:
     return Result(data, mutation_blocks(data))
 
 
-def _reported(run: Run, subject: Subject) -> dict[str, Any]:
+def _reported(run: Run, subject: ModelUnderTest) -> dict[str, Any]:
     record = subject.result()
     node, mutants = record["node"], record["mutants"]
     if record["left_out"] and node in run.left_out:

@@ -8,8 +8,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.pushdown_projections import pushdown_projections
 
-from dbt_dex.commands.mutate.sites import Defect
-from dbt_dex.commands.mutate.subject import ancestors
+from dbt_dex.commands.mutate.model import ancestors
+from dbt_dex.mutation.variant import Defect
 from dbt_dex.project.declared import tested_grains
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.chain import is_not_null, is_windowed, reshaping
@@ -54,7 +54,7 @@ class Equivalence:
             join.method == "POSITIONAL" for join in self._bound.query.find_all(exp.Join)
         ):
             return None  # each makes nulls that the facts do not know of
-        reasons = [self._reason(each) for each in (defect, *defect.twins)]
+        reasons = [self._reason(each) for each in (defect, *defect.copies)]
         # Two conditions may each follow from the other, so no two proofs that use facts add up.
         independent = len(reasons) == 1 or defect.operator.name == "coalesce_dropped"
         return reasons[0] if all(reasons) and (independent or set(reasons) == {_UNREAD}) else None

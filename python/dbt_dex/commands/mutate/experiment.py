@@ -8,8 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
-from dbt_dex.commands.mutate.compare import Fingerprinted, Fingerprints
-from dbt_dex.commands.mutate.subject import Mutant, Subject, data_tests, readers
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, data_tests, readers
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
@@ -19,6 +18,7 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.measure.row_hashes import RowCounts, RowHashes
 from dbt_dex.profiler.calls import Names, Sql
 from dbt_dex.project.manifest import Node, Project
 
@@ -41,12 +41,12 @@ MUTANTS_PER_BUILD = Setting(
 class Group:
     """The mutants of one model that share a baseline."""
 
-    subject: Subject
+    subject: ModelUnderTest
     mutants: list[Mutant]
     baseline: Trial
     settings: dict[str, Any]
     """What their trials have in common."""
-    prints: Fingerprints | None = None
+    prints: RowHashes | None = None
     """If the model reproduces its own output."""
     needs_build: bool = False
     passing: set[str] = field(default_factory=set)
@@ -63,11 +63,11 @@ class Experiment:
     names: Names
     verdicts: VerdictCache
 
-    def conduct(self, lab: Lab, subjects: list[Subject]) -> None:
+    def conduct(self, lab: Lab, subjects: list[ModelUnderTest]) -> None:
         """Try the mutants that have no verdict yet."""
         self.lab, self._numbers = lab, count(1)
 
-        def prepare(subject: Subject) -> list[Group]:
+        def prepare(subject: ModelUnderTest) -> list[Group]:
             with self.run.within_cap(subject.node.id):
                 return self._prepare(subject)
             return []
@@ -85,7 +85,7 @@ class Experiment:
     def _name(self) -> str:
         return f"dex_trial_{next(self._numbers):06}"
 
-    def _prepare(self, subject: Subject) -> list[Group]:
+    def _prepare(self, subject: ModelUnderTest) -> list[Group]:
         progress(f"building {short_name(subject.node.id)} unmutated")
         subject.load_units(self.project, self.lab)
         node, dialect = subject.node, self.warehouse.dialect
@@ -130,10 +130,10 @@ class Experiment:
             "downstream": models * bool(later),
         }
 
-    def _comparable(self, subject: Subject, name: str) -> Fingerprints | None:
+    def _comparable(self, subject: ModelUnderTest, name: str) -> RowHashes | None:
         types = self.lab.columns(name)
         families = {column: self.names.family(kind) for column, kind in types.items()}
-        prints = Fingerprints(self.sql, families)
+        prints = RowHashes(self.sql, families)
         try:
             self._keep_prints(prints, name)
             same = not self._compared(prints, name, self.lab.relation(f"{name}_original")).differs
@@ -147,11 +147,11 @@ class Experiment:
             )
         return prints if same else None
 
-    def _keep_prints(self, prints: Fingerprints, name: str) -> None:
+    def _keep_prints(self, prints: RowHashes, name: str) -> None:
         with self.warehouse.unlogged():  # a pivot names its columns after values
             self.lab.create(f"{name}_rows", prints.of(self.lab.relation(name)))
 
-    def _compared(self, prints: Fingerprints, name: str, rows: str) -> Fingerprinted:
+    def _compared(self, prints: RowHashes, name: str, rows: str) -> RowCounts:
         with self.warehouse.unlogged():
             return prints.compare(self.warehouse, self.lab.relation(f"{name}_rows"), rows)
 
@@ -277,6 +277,6 @@ class Experiment:
         self.verdicts.keep(group.subject)
 
 
-def _comparison(found: Fingerprinted) -> dict[str, Any]:
+def _comparison(found: RowCounts) -> dict[str, Any]:
     equivalence = "distinguishable" if found.differs else "same_on_this_data"
     return {"comparison": found._asdict(), "equivalence": equivalence}

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from dbt_dex.commands.mutate import MAX_MUTANTS, SHARD
 from dbt_dex.commands.mutate.changed import ChangedLines
-from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, parents_of
 from dbt_dex.core.command import AGAINST, SUGGEST_TESTS
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural
@@ -43,7 +43,7 @@ class MutantScope:
         nodes = self.selection.nodes("model")
         return [node for node in nodes if not self._changed or self._changed.touches(node)]
 
-    def narrow(self, subjects: list[Subject]) -> None:
+    def narrow(self, subjects: list[ModelUnderTest]) -> None:
         everything = [mutant for subject in subjects for mutant in subject.mutants]
         steps = {"against": self._on_changed_lines(subjects) if self._changed else everything}
         steps["max_mutants"] = ordered = self._capped(steps["against"])
@@ -58,7 +58,7 @@ class MutantScope:
         for subject in subjects:
             subject.mutants = [mutant for mutant in subject.mutants if mutant in kept]
 
-    def _on_changed_lines(self, subjects: list[Subject]) -> list[Mutant]:
+    def _on_changed_lines(self, subjects: list[ModelUnderTest]) -> list[Mutant]:
         assert self._changed
         lines = {each: self._changed.of(each.node, each.source) for each in subjects}
         return [m for s in subjects for m in s.mutants if any(n in lines[s] for n in m.lines)]
@@ -72,7 +72,7 @@ class MutantScope:
         capped = set(spread[: self.run[MAX_MUTANTS]])
         return [mutant for mutant in mutants if mutant in capped]
 
-    def affordable(self, subjects: list[Subject]) -> list[Subject]:
+    def affordable(self, subjects: list[ModelUnderTest]) -> list[ModelUnderTest]:
         if not self.budget.is_limited:
             return subjects
         objects = {node: obj for obj in self.catalog.objects() for node in obj["nodes"]}
@@ -82,7 +82,7 @@ class MutantScope:
             size = self.budget.cells(obj) if obj else 0
             return size + (sum(map(cells, parents_of(self.project, node))) if own or not obj else 0)
 
-        def price(subject: Subject) -> int:
+        def price(subject: ModelUnderTest) -> int:
             """A variant reads the parents once, and is read about once by tests and comparison."""
             mutants, searches = len(subject.mutants), bool(self.run[SUGGEST_TESTS])
             runs = (mutants + 2) * (1 + searches) + 1

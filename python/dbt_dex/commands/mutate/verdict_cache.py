@@ -14,14 +14,14 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE, FRESH
-from dbt_dex.commands.mutate.compare import Fingerprints
-from dbt_dex.commands.mutate.operators import OPERATORS
+from dbt_dex.commands.mutate.model import ModelUnderTest, ancestors, data_tests, readers
 from dbt_dex.commands.mutate.results import score
-from dbt_dex.commands.mutate.subject import Subject, ancestors, data_tests, readers
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Model, Store
 from dbt_dex.core.version import __version__
+from dbt_dex.measure.row_hashes import RowHashes
+from dbt_dex.mutation.operators import OPERATORS
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.bound import GENERATORS
@@ -47,17 +47,17 @@ class VerdictCache:
         self._stored = self.store.models("mutate", self._project.nodes)
         self._rows = cache(self._digest_of_rows)
         self._lock, self._saved_at = threading.Lock(), time.monotonic()
-        self._unsaved: dict[Subject, None] = {}
+        self._unsaved: dict[ModelUnderTest, None] = {}
 
-    def identify(self, subjects: list[Subject]) -> None:
-        def work(subject: Subject) -> None:
+    def identify(self, subjects: list[ModelUnderTest]) -> None:
+        def work(subject: ModelUnderTest) -> None:
             with suppress(CompileError, QueryError, OverCap, KeyError):
                 subject.state["key"] = self._key(subject)
 
         if self.knowledge.reading.sql.has("hash64") and self.knowledge.built:
             self._warehouse.each(work, [each for each in subjects if each.texts])
 
-    def _key(self, subject: Subject) -> str | None:
+    def _key(self, subject: ModelUnderTest) -> str | None:
         project, node, dialect = self._project, subject.node, self._warehouse.dialect
         models = [node.id, *(readers(project, node) if self.run[DOWNSTREAM] else [])]
         run = [project.nodes[key] for key in [*models, *data_tests(project, models)]]
@@ -101,18 +101,18 @@ class VerdictCache:
         columns = self.knowledge.built[node.id]
         reading = self.knowledge.reading
         families = {name: reading.family(kind) for name, kind in columns.items()}
-        rows = Fingerprints(reading.sql, families).of(node.relation_name)
+        rows = RowHashes(reading.sql, families).of(node.relation_name)
         total = "select count(*) as n, sum(mod(h, 1000000007)) as total from (\n{}\n) dex_rows"
         with self._warehouse.unlogged():  # a pivot names its columns after values
             return columns, self._warehouse.query(total.replace("{}", rows))
 
-    def _earlier(self, subject: Subject) -> Model | None:
+    def _earlier(self, subject: ModelUnderTest) -> Model | None:
         old, key = self._stored.get(subject.node.id, {}), subject.state.get("key")
         return (
             old if key and old.get("state", {}).get("key") == key and not self.run[FRESH] else None
         )
 
-    def recall_whole(self, subject: Subject, suggested: str | None) -> bool:
+    def recall_whole(self, subject: ModelUnderTest, suggested: str | None) -> bool:
         """`suggested` stands for the files that the search for tests has to have left."""
         old = self._earlier(subject)
         if not old or old["left_out"] or not old["state"].get("finished"):
@@ -127,7 +127,7 @@ class VerdictCache:
         subject.is_whole = True
         return True
 
-    def recall(self, subject: Subject) -> None:
+    def recall(self, subject: ModelUnderTest) -> None:
         if not (old := self._earlier(subject)):
             return
         known = {each["id"]: each for each in [*old["mutants"], *old["equivalent"]]}
@@ -136,7 +136,7 @@ class VerdictCache:
             subject.recalled += 1
         subject.record |= {name: old[name] for name in _ABOUT_THE_MODEL}
 
-    def keep(self, *subjects: Subject, now: bool = False) -> None:
+    def keep(self, *subjects: ModelUnderTest, now: bool = False) -> None:
         with self._lock:
             self._unsaved |= dict.fromkeys(subjects)
             if now or time.monotonic() - self._saved_at > SAVE_EVERY:
@@ -161,7 +161,7 @@ class VerdictCache:
         named = (t for t in query.find_all(exp.Table) if not isinstance(t.this, GENERATORS))
         return any(not cte_of(t) and (not t.name or relation_key(t) not in known) for t in named)
 
-    def _entry(self, subject: Subject) -> Model:
+    def _entry(self, subject: ModelUnderTest) -> Model:
         is_open = subject.variants and self._names_strangers(subject.node, subject.full.query)
         state = subject.state | ({"key": None} if is_open else {})
         return json.loads(json.dumps(subject.result() | {"state": state}))  # type: ignore[no-any-return]

@@ -10,12 +10,11 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from dbt_dex.commands.mutate.subject import Mutant, Subject, parents_of
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, parents_of
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.listed import column_lists
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
-from dbt_dex.commands.mutate.suggest.polish import vocabulary
 from dbt_dex.commands.mutate.suggest.search import Case, Search
 from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
@@ -33,6 +32,7 @@ from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.witness import domains, files
 from dbt_dex.witness.inputs import InputReader
 from dbt_dex.witness.invent import Inventor
+from dbt_dex.witness.polish import vocabulary
 from dbt_dex.witness.runner import FixtureRunner
 from dbt_dex.witness.unit_tests import call_of, definition
 
@@ -57,17 +57,17 @@ class Suggester:
     def __post_init__(self) -> None:
         self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
         self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
-        self._benches: list[FixtureRunner] = []
+        self._runners: list[FixtureRunner] = []
         self._words = vocabulary(self._knowledge.project)
 
-    def stamp(self, subject: Subject) -> str:
+    def stamp(self, subject: ModelUnderTest) -> str:
         """Changes with the settings of the search, and with the files that it wrote."""
         paths = [files.path_for(self._folder, subject.node), *self._data_files(subject)]
         found = [path.is_file() and path.read_bytes() for path in paths]
         parts = self.run[SUGGEST_TESTS], self.run[SUGGEST_PATIENCE], found
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def _data_files(self, subject: Subject) -> list[Path]:
+    def _data_files(self, subject: ModelUnderTest) -> list[Path]:
         stem = files.path_for(self._folder, subject.node).stem
         return sorted(self._data_folder.glob(f"{stem}__*.sql"))
 
@@ -75,12 +75,12 @@ class Suggester:
     def _data_folder(self) -> Path:
         return files.data_test_folder(self.workspace.root, self._folder)
 
-    def suggest(self, lab: Lab, subjects: list[Subject]) -> None:
+    def suggest(self, lab: Lab, subjects: list[ModelUnderTest]) -> None:
         waiting = sorted(subjects, key=lambda each: -len(each.survivors))
         self.faults.find([each.node for each in waiting if each.survivors])
         steps = count(1)
 
-        def work(subject: Subject) -> None:
+        def work(subject: ModelUnderTest) -> None:
             if subject.survivors:
                 progress(
                     f"inventing tests for {short_name(subject.node.id)}", next(steps), len(waiting)
@@ -91,7 +91,7 @@ class Suggester:
 
         self._knowledge.reading.warehouse.each(work, waiting)
 
-    def summary(self, subjects: list[Subject]) -> dict[str, Any]:
+    def summary(self, subjects: list[ModelUnderTest]) -> dict[str, Any]:
         results = [(subject.node, subject.result()) for subject in subjects]
         survivors = [
             (node, m)
@@ -110,10 +110,10 @@ class Suggester:
             "data_test_files": data,
             "killed": killed,
             "remaining": len(survivors) - killed,
-            "statements": sum(runner.statements for runner in self._benches),
+            "statements": sum(runner.statements for runner in self._runners),
         }
 
-    def _for_model(self, lab: Lab, subject: Subject) -> None:
+    def _for_model(self, lab: Lab, subject: ModelUnderTest) -> None:
         mutants, reasons = [], {}
         for mutant in subject.survivors:
             if rule := self.faults.under(subject.node, mutant):
@@ -137,7 +137,7 @@ class Suggester:
             if tests and (earlier := files.earlier_tests(path)) is not None:
                 files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, subject))
 
-    def _obstacle(self, subject: Subject) -> str | None:
+    def _obstacle(self, subject: ModelUnderTest) -> str | None:
         if not parents_of(self._knowledge.project, subject.node):
             return "it reads no input that a fixture could make small"
         if re.search(r"run_started_at|invocation_id|modules\.datetime", subject.node.raw_code):
@@ -149,7 +149,9 @@ class Suggester:
             return "a test would copy what its macros read from the warehouse"
         return None
 
-    def _write_data_tests(self, subject: Subject, mutants: list[Mutant]) -> list[dict[str, Any]]:
+    def _write_data_tests(
+        self, subject: ModelUnderTest, mutants: list[Mutant]
+    ) -> list[dict[str, Any]]:
         node, folder, written = subject.node, self._data_folder, []
         for proposal, kills in self.data_tests.killing(subject, mutants):
             name = (
@@ -169,7 +171,11 @@ class Suggester:
         return written
 
     def _search(
-        self, lab: Lab, subject: Subject, mutants: list[Mutant], tests: dict[str, dict[str, Any]]
+        self,
+        lab: Lab,
+        subject: ModelUnderTest,
+        mutants: list[Mutant],
+        tests: dict[str, dict[str, Any]],
     ) -> dict[Mutant, str]:
         """Adds to `tests`. Gives the reason why each mutant may be left without one."""
         node, reading = subject.node, self._knowledge.reading
@@ -180,7 +186,7 @@ class Suggester:
         slotted, rng = subject.slotted(bound), Random(node.id)
         defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
-        self._benches.append(runner := FixtureRunner(reading.warehouse, reading.sql, bound, loose))
+        self._runners.append(runner := FixtureRunner(reading.warehouse, reading.sql, bound, loose))
         search = Search(runner, Oracle(runner, slotted, defects), list(defects), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
         for allowed in [inputs, *[loose] * (loose != inputs)]:
@@ -239,7 +245,7 @@ def _has_test(mutant: dict[str, Any]) -> bool:
 
 
 def _beside(
-    earlier: list[dict[str, Any]], tests: dict[str, dict[str, Any]], subject: Subject
+    earlier: list[dict[str, Any]], tests: dict[str, dict[str, Any]], subject: ModelUnderTest
 ) -> list[dict[str, Any]]:
     """A test replaces an earlier one only if both were written for the same defect."""
     known = {each["name"]: each for each in earlier}

@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.mutate.subject import Mutant, Subject
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
 from dbt_dex.commands.mutate.suggest.steady import shaking
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import mentioned
@@ -46,7 +46,7 @@ class DataTests:
     knowledge: Knowledge
 
     def killing(
-        self, subject: Subject, mutants: list[Mutant]
+        self, subject: ModelUnderTest, mutants: list[Mutant]
     ) -> list[tuple[Proposal, list[Mutant]]]:
         """Each passes on the model, and fails on its mutants on today's rows."""
         visible = [
@@ -80,7 +80,7 @@ class DataTests:
             return self.knowledge.reading.warehouse.query(whole)[0]
         return []
 
-    def _proposals(self, subject: Subject, bound: BoundModel) -> Iterator[Proposal]:
+    def _proposals(self, subject: ModelUnderTest, bound: BoundModel) -> Iterator[Proposal]:
         """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
         known = self.knowledge.of(subject.node)
         for key in [key for key in known.presumed.keys if key][:1]:
@@ -96,7 +96,7 @@ class DataTests:
             sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
             yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 
-    def _against_parent(self, subject: Subject, bound: BoundModel) -> Iterator[Proposal]:
+    def _against_parent(self, subject: ModelUnderTest, bound: BoundModel) -> Iterator[Proposal]:
         chain = follow(build_scope(bound.query))
         parent = bound.parents.get(chain.table.name, [None])[0] if chain.table else None
         selects = [scope.expression for scope in chain.scopes]
@@ -130,7 +130,7 @@ class DataTests:
                     words = f"{name} adds up to {root[1]} in {parent.name}"
                     yield Proposal("dex.reconciles", given | {"to": call}, words, sql, parent)
 
-    def _of_generated(self, subject: Subject) -> Iterator[Proposal]:
+    def _of_generated(self, subject: ModelUnderTest) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""
         full, reading = subject.full, self.knowledge.reading
         shakes = filter(None, (shaking(full, None, year) for year in (1961, 2061)))

@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.sites import Defect, Variant
-from dbt_dex.commands.mutate.subject import Mutant
+from dbt_dex.commands.mutate.model import Mutant
 from dbt_dex.commands.mutate.suggest.steady import Expected, Steady, backwards, differs, shaking
 from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
+from dbt_dex.mutation.variant import Defect, Variant
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.runner import CHOICE, MOST_ROWS, FixtureRunner
 
@@ -28,7 +28,7 @@ class Oracle:
     def __init__(
         self, runner: FixtureRunner, variant: Variant, defects: Mapping[Mutant, Defect]
     ) -> None:
-        self._bench, self._variant, self._defects = runner, variant, defects
+        self._runner, self._variant, self._defects = runner, variant, defects
         self.steady, self._shaking = Steady(runner, variant), shaking(variant, runner.bound.clock)
         self._together = {
             m for m, defect in defects.items() if runner.is_wide and can_switch(defect)
@@ -37,7 +37,7 @@ class Oracle:
         self._known: dict[int, tuple[Fixture, Expected | None]] = {}
 
     def sql(self, mutant: Mutant) -> str:
-        return self._bench.bound.runnable(self._variant.mutated(self._defects[mutant]))
+        return self._runner.bound.runnable(self._variant.mutated(self._defects[mutant]))
 
     def node(self, mutant: Mutant) -> exp.Expr:
         return self._defects[mutant].node
@@ -88,7 +88,7 @@ class Oracle:
         expected = self._expected([asks[n][1] for mutant in alone for n in places[mutant]])
         for mutant in alone:
             own = [n for n in places[mutant] if expected[id(asks[n][1])]]
-            outputs = self._bench.run(self.sql(mutant), [asks[n][1] for n in own])
+            outputs = self._runner.run(self.sql(mutant), [asks[n][1] for n in own])
             for place, rows in zip(own, outputs, strict=True):
                 found[place] = differs(expected[id(asks[place][1])], rows)
         return found
@@ -118,7 +118,7 @@ class Oracle:
         groups = [each for each in (calm, fickle * (fickle != calm)) if each]
         if shown:
             groups = list(map(list, dict.fromkeys(map(tuple, shown.values()))))
-        digests = self._bench.digests(self._bench.bound.runnable(sql), fixtures, pairs, groups)
+        digests = self._runner.digests(self._runner.bound.runnable(sql), fixtures, pairs, groups)
 
         def tells(place: int, number: int) -> bool:
             model, *others = (digests.get((place + shift, n)) for shift, n in controls)

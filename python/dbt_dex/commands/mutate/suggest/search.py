@@ -7,14 +7,14 @@ from random import Random
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.subject import Mutant
+from dbt_dex.commands.mutate.model import Mutant
 from dbt_dex.commands.mutate.suggest.oracle import Oracle
-from dbt_dex.commands.mutate.suggest.polish import Polisher
 from dbt_dex.commands.mutate.suggest.shown import Showing, effect, is_dull
 from dbt_dex.commands.mutate.suggest.steady import Expected, differs
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.invent import Inventor, Style
+from dbt_dex.witness.polish import Polisher
 from dbt_dex.witness.pool import Breeder
 from dbt_dex.witness.runner import FixtureRunner, Output
 from dbt_dex.witness.shrink import shrinking, size
@@ -51,7 +51,7 @@ class Search:
         words: Mapping[str, list[str]],
     ) -> None:
         self._words, self._polishers = words, dict[Mutant, Polisher]()
-        self._bench, self._oracle, self._showing = runner, oracle, Showing(runner.bound)
+        self._runner, self._oracle, self._showing = runner, oracle, Showing(runner.bound)
         self._deciding: set[Root] = set()
         self._hits: dict[Mutant, list[Fixture]] = {m: [] for m in sorted(mutants, key=_subtlety)}
         self._fruitful: list[Fixture] = []
@@ -60,9 +60,9 @@ class Search:
 
     def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
         """Until `patience` fixtures in a row tell no further mutant from the model."""
-        breeder, idle, rounds = Breeder(self._bench, inventor, rng), 0, 0
+        breeder, idle, rounds = Breeder(self._runner, inventor, rng), 0, 0
         self._deciding = inventor.hints.deciding
-        polisher = Polisher(inventor, self._bench.inputs, self._words)
+        polisher = Polisher(inventor, self._runner.inputs, self._words)
         roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
         while (alive := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
             style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
@@ -134,7 +134,7 @@ class Search:
         # A null in a key or a filter would look like the point of the test.
         kept = self._showing.needs(self._oracle.node(mutant)) | self._deciding
         found, polisher = self._hits[mutant].pop(0), self._polishers[mutant]
-        small = yield from shrinking(found, polisher.inputs, kept, self._bench.is_wide)
+        small = yield from shrinking(found, polisher.inputs, kept, self._runner.is_wide)
         return (yield from polisher.polishing(small))
 
     def _credit(self, cases: list[Case]) -> None:
@@ -144,7 +144,7 @@ class Search:
         for mutant in list(self._hits):
             likely = [case for case in cases if next(told)]
             likely.sort(key=lambda case: _distance(case.mutant, mutant))
-            sql, runner = self._oracle.sql(mutant) if likely else "", self._bench
+            sql, runner = self._oracle.sql(mutant) if likely else "", self._runner
             likely = likely[: 1 if self._oracle.is_exact(mutant) else None]
             found = (
                 [runner.alone(sql, likely[0].fixture)]
@@ -158,7 +158,7 @@ class Search:
                     break
 
     def _case(self, mutant: Mutant, fixture: Fixture, expected: Expected) -> Case | None:
-        rows, other = expected.rows, self._bench.alone(self._oracle.sql(mutant), fixture)
+        rows, other = expected.rows, self._runner.alone(self._oracle.sql(mutant), fixture)
         if not other or not differs(expected, other) or len(rows.rows) > MOST_EXPECTED:
             return None
         columns = self._showing.columns(self._oracle.node(mutant), expected, other)

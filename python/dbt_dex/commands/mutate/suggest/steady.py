@@ -9,8 +9,8 @@ from uuid import UUID
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.operators import OPERATORS
-from dbt_dex.commands.mutate.sites import Defect, Variant
+from dbt_dex.mutation.operators import OPERATORS
+from dbt_dex.mutation.variant import Defect, Variant
 from dbt_dex.sql.patching import is_clock
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.runner import FixtureRunner, Output
@@ -38,7 +38,7 @@ class Expected(NamedTuple):
 
 class Steady:
     def __init__(self, runner: FixtureRunner, variant: Variant) -> None:
-        self._bench, bound = runner, runner.bound
+        self._runner, bound = runner, runner.bound
         self._model = bound.runnable(bound.text)
         self._shaken = (shake := shaking(variant, bound.clock)) and bound.runnable(
             variant.mutated(shake)
@@ -51,7 +51,7 @@ class Steady:
 
     def of(self, fixtures: list[Fixture], strict: bool = False) -> list[Expected | None]:
         """Unless `strict`, the rows are not reversed where the SQL gives no cause."""
-        size, run = len(fixtures), self._bench.run
+        size, run = len(fixtures), self._runner.run
         again = list(map(backwards, fixtures)) if strict or self.may_vary else []
         both = run(self._model, fixtures + again)
         runs = [both[:size], *([both[size:]] if both[size:] else [])]
@@ -114,7 +114,7 @@ def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> D
         or _heeds_ties(node)
         or _unordered(node)
     ]
-    return replace(found[0], twins=tuple(found[1:])) if found else None
+    return replace(found[0], copies=tuple(found[1:])) if found else None
 
 
 def _unordered(node: exp.Expr) -> exp.Expr | None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.sites import Defect, Variant, at, path_to
+from dbt_dex.mutation.variant import Defect, Variant, at, path_to
 from dbt_dex.sql.spelling import joins_of
 
 _WRAPPERS = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
@@ -16,7 +16,7 @@ _CHAINS = (exp.Connector, (exp.Add, exp.Sub, exp.Mul, exp.Div))
 
 
 def can_switch(defect: Defect) -> bool:
-    return all(_value_around(d.node) or _is_filter(d.node) for d in (defect, *defect.twins))
+    return all(_value_around(d.node) or _is_filter(d.node) for d in (defect, *defect.copies))
 
 
 def _is_filter(node: exp.Expr) -> bool:
@@ -32,7 +32,7 @@ def switched(variant: Variant, defects: Mapping[int, Defect], number: exp.Expr) 
     values: dict[int, exp.Expr] = {}
     query, joins = variant.query.copy(), []
     for key, defect in defects.items():
-        for each in (defect, *defect.twins):
+        for each in (defect, *defect.copies):
             if value := _value_around(each.node):
                 values[id(value)] = value
                 groups[id(value)][key].append(each)

@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.operators import quoted
-from dbt_dex.commands.mutate.sites import Defect
-from dbt_dex.commands.mutate.subject import Mutant
+from dbt_dex.commands.mutate.model import Mutant
 from dbt_dex.commands.mutate.suggest.shown import spoken
 from dbt_dex.core.phrases import plural
+from dbt_dex.mutation.operators import quoted
+from dbt_dex.mutation.variant import Defect
 from dbt_dex.sql.parse import INLINED, conjuncts
 from dbt_dex.sql.patching import is_clock
 

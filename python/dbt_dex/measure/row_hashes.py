@@ -14,7 +14,7 @@ from (
 ) dex_counts"""
 
 
-class Fingerprinted(NamedTuple):
+class RowCounts(NamedTuple):
     model_rows: int
     mutant_rows: int
     only_in_model: int
@@ -25,7 +25,7 @@ class Fingerprinted(NamedTuple):
         return bool(self.only_in_model or self.only_in_mutant)
 
 
-class Fingerprints:
+class RowHashes:
     """Of rows with these columns. Where the warehouse has no hash, a row stands for itself."""
 
     def __init__(self, sql: Sql, families: Mapping[str, str]) -> None:
@@ -47,14 +47,14 @@ class Fingerprints:
         """`rows` is what may follow FROM."""
         return f"select {self._whole} from (select {self._values} from {rows}) dex_values"
 
-    def compare(self, warehouse: Warehouse, kept: str, rows: str) -> Fingerprinted:
+    def compare(self, warehouse: Warehouse, kept: str, rows: str) -> RowCounts:
         """`kept` is a table of the model's fingerprints."""
         sides = f"select {self._names}, 1 as a, 0 as b from {kept}"
         sides += f" union all select {self._names}, 0 as a, 1 as b from (\n{{}}\n) dex_other"
         tally = _TALLY.format(self._names)
         whole = f"with dex_rows as (\n  {sides.replace('{}', self.of(rows))}\n)\n{tally}"
         [row] = warehouse.query(whole)
-        return Fingerprinted._make(int(count or 0) for count in row)
+        return RowCounts._make(int(count or 0) for count in row)
 
 
 def _row_text(as_text: str, names: list[str]) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.mutate.author import Authored, Site
 from dbt_dex.commands.mutate.results import basis, score
-from dbt_dex.commands.mutate.sites import Defect, Variant
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Lab, Trial
 from dbt_dex.core.run import now
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.mutation.source_sites import Site, SourceSites
+from dbt_dex.mutation.variant import Defect, Variant
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.positions import source_text
 from dbt_dex.semantics.bound import BoundModel
@@ -35,7 +35,7 @@ class Mutant:
 
 
 @dataclass(eq=False)
-class Subject:
+class ModelUnderTest:
     node: Node
     source: str
     record: dict[str, Any]
@@ -116,16 +116,16 @@ class Subject:
 
 
 @dataclass
-class SubjectReader:
+class ModelReader:
     workspace: Workspace
     knowledge: Knowledge
 
-    def read(self, node: Node) -> Subject:
+    def read(self, node: Node) -> ModelUnderTest:
         """Compile it."""
         record: dict[str, Any] = {"node": node.id, "path": node.path, "excluded_tests": {}}
         record |= dict.fromkeys(("score", "engine", "not_mutated", "not_compared", "caution"))
         record |= {"tests": 0, "basis": basis(self.knowledge.project, node.id)}
-        subject = Subject(node, source_text(self.workspace.root, node), record)
+        subject = ModelUnderTest(node, source_text(self.workspace.root, node), record)
         has_branch = node.materialized == "incremental"
         has_branch &= node.config.get("incremental_strategy") != "microbatch"
         try:
@@ -137,14 +137,14 @@ class SubjectReader:
             record["not_mutated"], subject.has_failed = str(error), isinstance(error, CompileError)
         return subject
 
-    def find_mutants(self, subject: Subject) -> None:
+    def find_mutants(self, subject: ModelUnderTest) -> None:
         node, knowledge, seen = subject.node, self.knowledge, set[object]()
         try:
             for incremental, sql in zip((False, True), subject.texts, strict=False):
                 fetched, types = knowledge.fetched(node), self._types(node)
                 variant = Variant(sql, knowledge.dialect, subject.source, fetched, types)
                 subject.variants.append(variant)
-                for site in Authored(variant).sites() if variant.defects else []:
+                for site in SourceSites(variant).sites() if variant.defects else []:
                     if site.defect.key not in seen:
                         said = _describe(node, site, incremental)
                         subject.mutants.append(
@@ -165,7 +165,7 @@ class SubjectReader:
 def _describe(node: Node, site: Site, incremental: bool) -> dict[str, Any]:
     defect = site.defect
     where = f", in the CTE {defect.cte}" if defect.cte else ""
-    where += ", and so wherever its line of Jinja expands" * bool(defect.twins)
+    where += ", and so wherever its line of Jinja expands" * bool(defect.copies)
     return {
         "id": defect.id(node.id),
         "operator": defect.operator.name,

@@ -4,7 +4,7 @@ from difflib import SequenceMatcher
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.operators import FETCHED, TYPE, Edits, operator, quoted, reverse
+from dbt_dex.mutation.operators import FETCHED, TYPE, Edits, operator, quoted, reverse
 from dbt_dex.sql.parse import own_nodes
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.operators import FETCHED
-from dbt_dex.commands.mutate.sites import Defect, Planting, Variant
+from dbt_dex.mutation.operators import FETCHED
+from dbt_dex.mutation.variant import Defect, Planting, Variant
 from dbt_dex.project.positions import JINJA, SourceLines
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.patching import Patch, patched, without_inlined
@@ -44,7 +44,7 @@ def _folded(text: str) -> str:
     return text if is_string else text.lower().replace("!=", "<>")
 
 
-class Authored:
+class SourceSites:
     def __init__(self, variant: Variant) -> None:
         self._variant, self._source = variant, variant.source
         own = without_inlined(variant.original, variant.dialect)
@@ -66,7 +66,7 @@ class Authored:
             if line in self.lines.expanded or (JINJA.search(text) and (not diff or "for " in text)):
                 first = found.setdefault((line, key), site)
                 if first.defect is not defect:
-                    whole = replace(first.defect, twins=(*first.defect.twins, defect))
+                    whole = replace(first.defect, copies=(*first.defect.copies, defect))
                     found[line, key] = first._replace(defect=whole, diff=first.diff or diff)
             else:
                 found[defect] = site

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from sqlglot import Dialect, exp
 
-from dbt_dex.commands.mutate import confusions  # noqa: F401 (its operators register themselves)
-from dbt_dex.commands.mutate.align import aligned
-from dbt_dex.commands.mutate.operators import (
+from dbt_dex.mutation import confusions  # noqa: F401 (its operators register themselves)
+from dbt_dex.mutation.align import aligned
+from dbt_dex.mutation.operators import (
     FETCHED,
     NULLS_FOLLOW,
     OPERATORS,
@@ -34,7 +34,7 @@ class Defect:
     """How many defects with the same words come before it in its CTE."""
     node: exp.Expr
     plant: Callable[[Any], object]
-    twins: tuple["Defect", ...] = ()
+    copies: tuple["Defect", ...] = ()
     """The same defect wherever else its line of Jinja puts it. They are planted together."""
 
     @property
@@ -121,11 +121,11 @@ class Variant:
         if origin not in self._aligned:
             self._aligned[origin] = aligned(origin.query, self.query)
         found = []
-        for each in (defect, *defect.twins):
+        for each in (defect, *defect.copies):
             node = self._aligned[origin].get(id(each.node))
             if node and not self._are_branches(each.node, node, origin.source):
-                found.append(replace(each, node=node, twins=()))
-        return replace(found[0], twins=tuple(found[1:])) if found else None
+                found.append(replace(each, node=node, copies=()))
+        return replace(found[0], copies=tuple(found[1:])) if found else None
 
     def _are_branches(self, one: exp.Expr, other: exp.Expr, source: str) -> bool:
         """Two texts that both stand in the file are two branches of an `if`, however alike."""
@@ -140,7 +140,7 @@ class Variant:
 
     def rewrite(self, defect: Defect) -> Planting:
         if defect not in self._rewrites:
-            self._rewrites[defect] = self._rewritten([defect, *defect.twins])
+            self._rewrites[defect] = self._rewritten([defect, *defect.copies])
         return self._rewrites[defect]
 
     def _rewritten(self, defects: list[Defect]) -> Planting:
