@@ -43,6 +43,8 @@ CLEANUP_SECONDS = 8
 
 
 class _Command(click.Command):
+    """A click command that suggests the nearest flag for a misspelt one."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """As in dbt, `--select a b` takes every word up to the next flag."""
         many = {o for p in self.params if p.multiple for o in p.opts}
@@ -62,7 +64,8 @@ class _Command(click.Command):
 def _flag(option: Option[object]) -> click.Option:
     name, kind = option.name, option.kind
     flag = "--" + name.replace("_", "-")
-    flag += f"/--no-{flag[2:]}" * (name in DBT_SWITCHES)
+    if name in DBT_SWITCHES:
+        flag += f"/--no-{flag[2:]}"
     variables = [f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}"]
     return click.Option(
         [flag, *filter(None, [SHORT_FLAGS.get(name)]), name],

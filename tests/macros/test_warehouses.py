@@ -20,7 +20,7 @@ from dbt_dex.measure.joins.verify import orphans_sql
 from dbt_dex.measure.row_hashes import RowHashes
 from dbt_dex.measure.rows.probes import probe_sql
 from dbt_dex.profiler.calls import Sql
-from dbt_dex.profiler.host import Macros, sources
+from dbt_dex.profiler.host import Macros
 from dbt_dex.semantics.joins import join_sites
 from dbt_dex.sql.guard import require_scratch, require_select
 from dbt_dex.sql.parse import parse, qualified
@@ -64,7 +64,7 @@ class Recorder:
 
     def dispatch(self, macro, namespace):
         names = (f"{each}__{macro}" for each in [self.name, *PARENTS.get(self.name, []), "default"])
-        return getattr(self.dex, next(name for name in names if name in sources()))
+        return getattr(self.dex, next(name for name in names if name in self.dex.defined))
 
     def list_schemas(self, database):
         return ["Shop", "other"]
@@ -129,7 +129,7 @@ def profiled(name):
 @pytest.mark.parametrize("name", CLOUD)
 def test_each_warehouse_has_its_own_macros_and_only_known_traits(name):
     dex = Recorder(name).dex
-    assert {f"{name}__dex_traits", f"{name}__dex_catalog"} <= set(sources())
+    assert {f"{name}__dex_traits", f"{name}__dex_catalog"} <= Macros().defined.keys()
     assert set(dex._warehouse()) == set(dex.default__dex_traits())
     assert dex._warehouse()["dialect"] == name
 

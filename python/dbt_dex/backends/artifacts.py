@@ -39,13 +39,15 @@ class Flags(NamedTuple):
 
     def for_parsing(self) -> list[str]:
         """What only the dbt that connects is told."""
-        words = [f"--state={self.state}"] * bool(self.state)
+        words = [f"--state={self.state}"] if self.state else []
         if self.threads is not None:
             words.append(f"--threads={COUNT.read(self.threads, '`--threads`')}")
-        return words + ["--no-partial-parse"] * (self.partial_parse is False)
+        return [*words, "--no-partial-parse"] if self.partial_parse is False else words
 
 
 class Artifacts:
+    """The backend for a manifest.json on disk."""
+
     def __init__(self, flags: Flags, with_manifest: bool) -> None:
         root, self._state = _project_root(flags.project_dir), flags.state
         settings = _mapping((root / "dbt_project.yml").read_bytes(), "dbt_project.yml")

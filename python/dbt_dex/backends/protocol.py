@@ -9,6 +9,8 @@ from dbt_dex.project.manifest import Project
 
 
 class Backend(Protocol):
+    """A way to reach a project and its warehouse."""
+
     workspace: Workspace
     project: Project
     """The manifest. It is compiled only where it was read from files."""

@@ -8,7 +8,8 @@ from dbt_dex.changes.allowed import plain
 from dbt_dex.changes.clock import CLOCK, CLOCK_ARITHMETIC, Clock
 from dbt_dex.changes.inputs import Variables, changed_inputs, names_read, spoken
 from dbt_dex.changes.literals import Literals
-from dbt_dex.changes.templates import Templates, essence, is_builtin, tags
+from dbt_dex.changes.templates import Templates, essence, is_builtin
+from dbt_dex.project.macro_calls import tags
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.seeds import SeedColumn, seed_columns
 from dbt_dex.project.state import edited_macros
@@ -37,6 +38,8 @@ def relation(node: Node) -> tuple[object, ...] | None:
 
 
 class Edits:
+    """The differences between a baseline and the project, node by node."""
+
     def __init__(self, before: Project, after: Project, variables: Variables, root: Path) -> None:
         self.root = root
         self.literals = Literals(Lineage(after, root).dialect, before, after)

@@ -11,6 +11,7 @@ from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from dbt_dex.changes.inputs import Variables, names_read
+from dbt_dex.project.macro_calls import MacroCalls
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
 
@@ -19,7 +20,6 @@ DOTTED = rf"{_NAME}(?:\.{_NAME})+"
 _LITERAL = r"'(?:\\.|[^'\\])*'|\$\$.*?\$\$"
 _TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|({_LITERAL}|{DOTTED}|{_NAME}|\S)", re.S)
 _COMMAND = re.compile(r"\bflags\W+(get\W+)?WHICH\b")
-_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 
 
 class _Unknown(Undefined):
@@ -41,11 +41,6 @@ def _return(value: object) -> NoReturn:
 def _template(text: str) -> Template:
     extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
     return SandboxedEnvironment(undefined=_Unknown, extensions=extensions).from_string(text)
-
-
-@cache
-def _called(text: str) -> set[str]:
-    return set(re.findall(r"\w+", tags(text)))
 
 
 @cache
@@ -71,33 +66,8 @@ def essence(text: str) -> tuple[str, ...]:
     return (*filter(None, _TOKEN.findall(sql)), *(word for tag in tags for word in tag))
 
 
-def tags(text: str) -> str:
-    """The Jinja in a text, without the SQL around it."""
-    return " ".join(_JINJA.findall(text))
-
-
 def is_builtin(project: Project, macro_id: str) -> bool:
     return macro_id.split(".")[1] in ("dbt", "dex", f"dbt_{project.adapter}")
-
-
-def _by_name(macros: dict[str, str]) -> dict[str, dict[str, str]]:
-    """The macros' texts, under each name that may call them."""
-    found: dict[str, dict[str, str]] = defaultdict(dict)
-    for key, sql in macros.items():
-        name = key.split(".", 2)[2]
-        for each in {name, name.partition("__")[2] or name}:
-            found[each][key] = sql
-    return dict(found)
-
-
-def _reachable(texts: list[str], macros: dict[str, dict[str, str]]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in texts:
-        for name in _called(text) & macros.keys():
-            fresh = {key: sql for key, sql in macros[name].items() if key not in found}
-            found |= fresh
-            texts += fresh.values()
-    return found
 
 
 def _another(value: object) -> object:
@@ -126,8 +96,8 @@ class Templates:
         return {k: m["macro_sql"] for k, m in macros.items() if not is_builtin(self.project, k)}
 
     @cached_property
-    def _macros(self) -> dict[str, dict[str, str]]:
-        return _by_name(self.own_macros)
+    def _calls(self) -> MacroCalls:
+        return MacroCalls(self.own_macros)
 
     @cached_property
     def _relations(self) -> dict[str, str]:
@@ -136,7 +106,7 @@ class Templates:
 
     def macros(self, text: str) -> dict[str, str]:
         """The text of each macro that this Jinja may call, however deeply."""
-        return _reachable([text], self._macros)
+        return self._calls.of(text)
 
     def _machinery_macros(self, materialized: str, strategy: str) -> dict[str, tuple[str, ...]]:
         """The project's and packages' macros that dbt may call as it stores a node."""
@@ -157,7 +127,7 @@ class Templates:
             return key in dbts or name in starts or is_override
 
         callable_ = {key: sql for key, sql in macros.items() if is_callable(key)}
-        reached = _reachable([f"{{{{ {' '.join(starts)} }}}}"], _by_name(callable_))
+        reached = MacroCalls(callable_).of(f"{{{{ {' '.join(starts)} }}}}")
         own = {key: sql for key, sql in reached.items() if key in self.own_macros}
         own |= self.macros("\n".join(own.values()))
         return {key: essence(sql) for key, sql in own.items()}

@@ -69,7 +69,8 @@ class Command:
     def options(self) -> dict[str, Option[object]]:
         text = "Exit 1 on a finding of this severity or worse."
         fail_on = Option("fail_on", choice("never", "error", "warn", "info"), self.fail_on, text)
-        shared = [NAMED] * (SELECT in self.own_options) + [FORMAT, fail_on, OUTPUT]
+        named = [NAMED] if SELECT in self.own_options else []
+        shared = [*named, FORMAT, fail_on, OUTPUT]
         return {option.name: option for option in [*self.own_options, *shared]}
 
     def read_options(self, given: Mapping[str, object]) -> dict[str, Any]:

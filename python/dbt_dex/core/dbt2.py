@@ -39,6 +39,8 @@ def find_dbt2() -> str | None:
 
 @dataclass(frozen=True)
 class Dbt2:
+    """The dbt 2 program, run on one project."""
+
     program: str
     root: Path
     flags: list[str]
@@ -71,8 +73,10 @@ class Dbt2:
             _without_hooks(self.root.resolve(), view, incremental)
             words = ["--static-analysis=off", "--exclude-resource-type=unit_test"]
             words += [f"--packages-install-path={view / 'dbt_packages'}"]
-            words += ["--no-defer"] * ("--defer" not in self.flags)  # a state alone would defer
-            words += ["--select=config.materialized:incremental"] * bool(incremental)
+            if "--defer" not in self.flags:  # a state alone would defer
+                words.append("--no-defer")
+            if incremental:
+                words.append("--select=config.materialized:incremental")
             _, _, manifest = self._run(view, "compile", *words)
         nodes = manifest.get("nodes", {}).items()
         return {key: raw["compiled_code"] for key, raw in nodes if raw.get("compiled_code")}

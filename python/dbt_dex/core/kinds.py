@@ -14,6 +14,8 @@ Entry = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Kind(Generic[Value]):
+    """A type of value that an option or a setting takes."""
+
     name: str
     wanted: str
     parse: Callable[[Any], Value | None]

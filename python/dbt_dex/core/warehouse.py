@@ -14,6 +14,8 @@ Traits = Mapping[str, Any]
 
 
 class Warehouse(Protocol):
+    """The user's warehouse, behind the gate that admits only reads."""
+
     dialect: str | None
     """The name of the SQL dialect in sqlglot."""
 
@@ -52,6 +54,8 @@ class Warehouse(Protocol):
 
 
 class DocsSite(NamedTuple):
+    """The files of dbt's own docs site."""
+
     index_html: str
     manifest: dict[str, Any]
     """All of manifest.json, uncompiled."""
@@ -59,6 +63,8 @@ class DocsSite(NamedTuple):
 
 
 class Compiler(Protocol):
+    """dbt's rendering of a node's Jinja."""
+
     def compile(self, node_id: str, incremental: bool = False) -> str:
         """A model's SQL with its ephemeral parents inlined. Raises CompileError."""
 
@@ -98,6 +104,8 @@ class Compiler(Protocol):
 
 
 class Checkout(NamedTuple):
+    """The project at another commit, parsed in this process."""
+
     graph: dict[str, Any]
     compiler: Compiler
     alike: bool
@@ -105,6 +113,8 @@ class Checkout(NamedTuple):
 
 
 class Session(NamedTuple):
+    """What a connection gives."""
+
     warehouse: Warehouse
     compiler: Compiler
     laboratory: Laboratory

@@ -19,12 +19,16 @@ CREDENTIALS = {
 
 
 class Defer(NamedTuple):
+    """dbt's `--defer`, with the flags that go with it."""
+
     state: Path | None
     favor_state: bool
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The project's folder, target and variables."""
+
     root: Path
     target: str | None
     artifacts: Path

@@ -1,6 +1,6 @@
 """Every call from Python to a macro, with the type of its answer.
 
-The macros hold what must also work with `dbt deps` alone. Each class offers one subject of theirs
+The macros hold what must also work with `dbt deps` alone. Each class offers one topic of theirs
 to one run, so that a command asks only for the ones that it needs.
 """
 
@@ -20,7 +20,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import META, Setting, Settings
 from dbt_dex.core.version import __version__
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
-from dbt_dex.profiler.host import Macro, Macros, sources
+from dbt_dex.profiler.host import Macro, Macros
 from dbt_dex.project.manifest import Node, Project
 
 # What the macros use is declared among them.
@@ -76,7 +76,7 @@ class _Dispatcher:
         return getattr(self._dbt.context["adapter"], name)
 
     def _dispatch(self, name: str, namespace: str) -> Macro:
-        ours = (each for p in self._dbt.prefixes if (each := f"{p}__{name}") in sources())
+        ours = (each for p in self._dbt.prefixes if (each := f"{p}__{name}") in self._dex.defined)
         return self._dbt.override(name) or getattr(self._dex, next(ours))
 
 
@@ -89,7 +89,9 @@ def new_cost(
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _RunMacros:
+    """Some of the macros, called for one run."""
+
     _dex: Macros
     run: Run
 
@@ -121,7 +123,7 @@ class Sql:
         return bool(self._dex._warehouse()[trait])
 
 
-class Names(_Subject):
+class Names(_RunMacros):
     """What names and types say, with no query."""
 
     @cached_property
@@ -158,7 +160,9 @@ class Names(_Subject):
         return cast(Flag, {**found, "waived": None}) if found else None
 
 
-class Waivers(_Subject):
+class Waivers(_RunMacros):
+    """The findings that the project has excused, each with a reason."""
+
     def read(self, project: Project) -> None:
         """Take the waivers from the settings and from this project's `meta`."""
         self._dex.context["graph"] = project.manifest
@@ -177,7 +181,7 @@ class Waivers(_Subject):
         self._dex._note_stray_waivers(self.run)
 
 
-class Budget(_Subject):
+class Budget(_RunMacros):
     """Work is priced in cells: rows times columns read."""
 
     @property
@@ -205,7 +209,7 @@ class Budget(_Subject):
 
 
 @dataclass(frozen=True)
-class Selection(_Subject):
+class Selection(_RunMacros):
     """What `select` and `exclude` leave."""
 
     _project: Project
@@ -228,7 +232,7 @@ class Selection(_Subject):
         return [obj for obj in chosen if reach is None or reach.intersection(obj["nodes"])]
 
 
-class Catalog(_Subject):
+class Catalog(_RunMacros):
     """The objects of the schemas in scope, as listed and before anything is measured."""
 
     def objects(self) -> list[Object]:
@@ -254,7 +258,9 @@ class Catalog(_Subject):
         return list(self._dex._rank(self.run, objects, joins or {}))
 
 
-class Profiler(_Subject):
+class Profiler(_RunMacros):
+    """Measures objects, and reports what follows."""
+
     def weigh(self, obj: Object) -> list[int | None]:
         """Flag columns by the shape of their values. Gives the sizes of the slices read."""
         return list(self._dex._weigh(self.run, obj))

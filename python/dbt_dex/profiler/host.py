@@ -16,11 +16,14 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import jinja2
+from jinja2.ext import Extension
+from jinja2.nodes import Macro as MacroNode
+from jinja2.nodes import Node
+from jinja2.parser import Parser
 
 from dbt_dex.core.errors import DexError
 
 Macro = Callable[..., Any]
-_DEFINITION = re.compile(r"^\{% macro (\w+)(\(.*?^\{% endmacro %\})", re.MULTILINE | re.DOTALL)
 
 
 class _Return(BaseException):
@@ -36,41 +39,49 @@ def _fail(message: str) -> NoReturn:
 
 
 @cache
-def sources() -> dict[str, str]:
-    """Each macro's text from its argument list on, by name."""
+def _package() -> jinja2.Template:
+    """All the macros as one template, which Jinja caches in the temporary folder once compiled."""
     here = Path(__file__).parents[1]
     folder = here / "macros" if (here / "macros").is_dir() else here.parents[1] / "macros"
-    texts = (path.read_text("utf-8") for path in folder.rglob("*.sql"))
-    return {name: rest for text in texts for name, rest in _DEFINITION.findall(text)}
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    try:  # compiling takes half a second a run without Jinja's cache in the temporary folder
+    text = "".join(path.read_text("utf-8") for path in sorted(folder.rglob("*.sql")))
+    try:
         bytecode = _BestEffortCache()
     except (OSError, RuntimeError):
         bytecode = None
-    loader = jinja2.FunctionLoader(lambda name: ("{% macro body" + sources()[name], name, None))
     return jinja2.Environment(
-        extensions=["jinja2.ext.do"],
+        extensions=["jinja2.ext.do", _GenericTests],
         undefined=jinja2.StrictUndefined,
-        loader=loader,
+        loader=jinja2.DictLoader({str(folder): text}),
         bytecode_cache=bytecode,
-    )
+    ).get_template(str(folder))
+
+
+class _GenericTests(Extension):
+    """Skips dbt's `test` blocks, which only dbt runs."""
+
+    tags = {"test"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[Node]:
+        parser.stream.skip(2)  # the tag and the test's name
+        parser.parse_signature(MacroNode())
+        parser.parse_statements(("name:endtest",), drop_needle=True)
+        return []
 
 
 class _BestEffortCache(jinja2.FileSystemBytecodeCache):
+    """A cache whose folder may be full or read-only."""
+
     def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
         with suppress(OSError):
             super().dump_bytecode(bucket)
 
 
 class Macros:
-    """The `dex` namespace: each attribute is a macro, compiled on first use."""
+    """The `dex` namespace: each attribute is a macro."""
 
     def __init__(self, context: Mapping[str, Any] | None = None, **replacements: Macro) -> None:
         self.context: dict[str, Any] = {
-            **_environment().globals,
+            **_package().globals,
             "graph": {},
             "modules": SimpleNamespace(re=re, datetime=datetime),
             "zip": zip,
@@ -79,13 +90,14 @@ class Macros:
             "return": _return,
             "dex": self,
         }
+        module = _package().new_context(self.context, shared=True)
+        list(_package().root_render_func(module))
+        self.defined: Mapping[str, Macro] = module.vars  # `make_module` hides names with a `_`
         vars(self).update(replacements, _fail=_fail)
 
     def __getattr__(self, name: str) -> Macro:
-        if name not in sources():
+        if not (body := self.defined.get(name)):
             raise AttributeError(name)
-        template = _environment().get_template(name)
-        body = vars(template.make_module(self.context, shared=True))["body"]
 
         def call(*args: object, **kwargs: object) -> Any:
             try:

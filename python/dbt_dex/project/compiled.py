@@ -14,6 +14,8 @@ from dbt_dex.project.manifest import DEFERRED, Project
 
 @dataclass
 class Compiled:
+    """The project with each node's SQL, compiled on first use."""
+
     parsed: Project
     compiler: Compiler | None
     workspace: Workspace

@@ -32,6 +32,8 @@ _FEWEST_DIGITS = 10
 
 
 class SeedColumn(TypedDict):
+    """What is known of a column of a seed's file, without its values."""
+
     kinds: list[str]
     width: int
     """The length of its longest value."""

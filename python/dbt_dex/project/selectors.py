@@ -13,6 +13,8 @@ from dbt_dex.core.workspace import Workspace
 
 @dataclass
 class NamedSelectors:
+    """The project's selectors.yml."""
+
     workspace: Workspace
     select: Callable[[str], list[str]]
     """The nodes of one term in dbt's syntax."""

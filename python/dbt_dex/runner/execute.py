@@ -24,6 +24,8 @@ from dbt_dex.runner.output import Incomplete, Interrupted, Report, failure, rend
 
 
 class Runner:
+    """Runs commands on one backend."""
+
     def __init__(self, backend: Backend) -> None:
         self._workspace, self._project = backend.workspace, backend.project
         self._macros, self._session = open_macros(backend.templating, backend.connect)

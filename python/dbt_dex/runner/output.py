@@ -18,6 +18,8 @@ from dbt_dex.runner.commands import COMMANDS
 
 @dataclass(frozen=True)
 class Report:
+    """A command's result, its text, and why it fails if it does."""
+
     envelope: Envelope
     """What `format: json` prints."""
     text: str

@@ -94,7 +94,8 @@ def _enclose(
 ) -> exp.Select:
     """With `whole`, unqualified columns are passed on too."""
     holder.set("this", None)
-    inner = exp.Select(from_=exp.From(this=first), joins=joins, expressions=[exp.Star()] * whole)
+    columns = [exp.Star()] if whole else []
+    inner = exp.Select(from_=exp.From(this=first), joins=joins, expressions=columns)
     aliases = [source.alias_or_name for source in sources_of(inner)]
     alias, names = "_".join(aliases), dict[tuple[str, str], str]()
     for column in list(columns_from(select, set(aliases))):

@@ -33,6 +33,8 @@ _AS_FIRST_TOO = (exp.Max, exp.AnyValue, exp.FirstValue, exp.LastValue, exp.Lag, 
 
 @dataclass(frozen=True)
 class Type:
+    """A column's type: a known one, or a signature of what gives it."""
+
     name: str
     """A canonical type such as `decimal(10,2)`, or a signature that starts with `?`."""
     family: str | None = None

@@ -1,4 +1,4 @@
-"""The lab on the project's twin, less the tests that only dbt 2 could run on a mutant."""
+"""The lab on the project's mirror, less the tests that only dbt 2 could run on a mutant."""
 
 import pickle
 import re
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dbt_dex.backends.dbt2.twin import Dbt2Compiler
+from dbt_dex.backends.dbt2.mirror import Dbt2Compiler
 from dbt_dex.backends.dbt_core.build import ADOPTED
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.lab import DbtLab
@@ -29,6 +29,8 @@ def open_lab(connection: Connection, compiler: Dbt2Compiler, notes: list[str]) -
 
 
 class Dbt2Lab(DbtLab):
+    """Scratch space for a project that runs on dbt 2."""
+
     _compiler: Dbt2Compiler
     notes: list[str]
 
@@ -39,11 +41,11 @@ class Dbt2Lab(DbtLab):
 
     def model_place(self, model: str, name: str, batch: Batch | None) -> dict[str, Any]:
         if batch:
-            nodes, twin = self._compiler.project.nodes, self._compiler.manifest
+            nodes, mirror = self._compiler.project.nodes, self._compiler.manifest
             if re.search(r"\.render\s*\(|\bmodel\.batch\b", nodes[model].raw_code):
                 raise CompileError("on dbt 2, its Jinja cannot be rendered for one batch")
-            for key in nodes[model].parents:  # the twin of a seed or a source has no config
-                if parent := twin.nodes.get(key) or twin.sources.get(key):
+            for key in nodes[model].parents:  # the mirror of a seed or a source has no config
+                if parent := mirror.nodes.get(key) or mirror.sources.get(key):
                     parent.config.event_time = nodes[key].config.get("event_time")
         return super().model_place(model, name, batch)
 
@@ -52,8 +54,8 @@ class Dbt2Lab(DbtLab):
         return self._judged(trial, outcome) if trial is baseline else outcome
 
     def build(self, trials: list[Trial], progress: Callable[[str], None]) -> list[Outcome]:
-        twin = self._compiler.manifest
-        parts = twin.nodes, twin.sources, twin.unit_tests
+        mirror = self._compiler.manifest
+        parts = mirror.nodes, mirror.sources, mirror.unit_tests
         Path(self._folder, ADOPTED).write_bytes(pickle.dumps(parts))
         self.notes.append(
             "dbt 2 compiled the models, but `build` ran their mutants under dbt-core, with its"

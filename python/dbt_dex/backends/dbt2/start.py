@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from dbt_dex.backends.dbt2.lab import open_lab
+from dbt_dex.backends.dbt2.mirror import Dbt2Compiler
 from dbt_dex.backends.dbt2.reach import Reach
-from dbt_dex.backends.dbt2.twin import Dbt2Compiler
 from dbt_dex.backends.dbt_core.backend import DbtCore
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.invocation import parse_project
@@ -28,6 +28,8 @@ from dbt_dex.project.manifest import Project
 
 
 class Dbt2Backend:
+    """dbt 2's manifest, with dbt-core's adapter for queries."""
+
     def __init__(self, dbt: Dbt2, project: Project, workspace: Workspace, adapter: Any) -> None:
         stub = DbtCore(adapter)
         self._dbt, self._adapter, self.project = dbt, adapter, project

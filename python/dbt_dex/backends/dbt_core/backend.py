@@ -22,6 +22,8 @@ from dbt_dex.project.manifest import Project
 
 
 class DbtCore:
+    """The backend for the dbt-core that runs in this process."""
+
     def __init__(self, adapter: Any) -> None:
         manifest, config = adapter.get_macro_resolver(), adapter.config
         self.project = Project(graph_of(manifest))

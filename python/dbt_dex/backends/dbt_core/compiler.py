@@ -31,6 +31,8 @@ from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
 
 class DbtCompiler:
+    """Compiles copies of nodes, so that dbt's manifest stays as it was."""
+
     def __init__(self, connection: Connection) -> None:
         # dbt lifts these limits for `build` and `compile`, but not for `parse`.
         vars(grouping).update(MAX_GROUPING_DEPTH=None, MAX_GROUPING_TOKENS=None)

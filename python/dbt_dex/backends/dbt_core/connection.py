@@ -235,8 +235,8 @@ class Connection:
         try:
             cursor = self._execute(handle, sql)
             names = [column[0] for column in cursor.description or []]
-            rows = cursor.fetchall() if names else []
-            return [names] * headed + list(map(list, rows))
+            rows = list(map(list, cursor.fetchall())) if names else []
+            return [names, *rows] if headed else rows
         except (OverCap, QueryError):
             raise
         except Exception as error:

@@ -25,6 +25,8 @@ def unlogged() -> Iterator[None]:
 
 
 class StatementLog:
+    """Writes statements to dbt's log, but for those that may hold a value."""
+
     def __init__(self) -> None:
         self._signs: frozenset[str] = frozenset()
 

@@ -7,6 +7,8 @@ from dbt_dex.core.errors import OverCap
 
 
 class Meter:
+    """Adds up prices and bills, and refuses what would pass the cap."""
+
     def __init__(self, cap: float | None = None) -> None:
         self._cap = None if cap is None else int(cap)
         self._lock = threading.Lock()

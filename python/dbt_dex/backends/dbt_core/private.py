@@ -89,6 +89,8 @@ def plugin_class(methods: Mapping[str, Callable[..., object]]) -> type:
             expose(subclass)
 
     class Dex(find("dbtPlugin")):  # type: ignore[misc]
+        """The plugin that dbt starts."""
+
         def initialize(self) -> None:
             with suppress(Exception):  # whatever changes in dbt, unrelated commands must still run
                 for name, method in methods.items():
@@ -140,6 +142,8 @@ def in_memory_compiler(
     """`rendered` gets each node, ephemeral parents too, with the wrapped `adapter` of its Jinja."""
 
     class InMemory(find("Compiler")):  # type: ignore[misc]
+        """A compiler that writes no file."""
+
         def _create_node_context(self, *args: Any) -> Any:
             context = super()._create_node_context(*args)
             self._adapter = context["adapter"] = wrap(context["adapter"])
@@ -188,6 +192,8 @@ def patch_build(edit: Callable[[Any], None]) -> None:
 
 
 class _Unless:
+    """One of dbt's event filters, which also drops what a muted thread logs."""
+
     def __init__(self, silent: Callable[[], bool], accepts: Callable[[Any], bool]) -> None:
         self._silent, self._accepts = silent, accepts
 

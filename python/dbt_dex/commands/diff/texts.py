@@ -11,12 +11,12 @@ from sqlglot import exp
 
 from dbt_dex.changes.clock import CLOCK_ARITHMETIC, LIVE_CLOCK
 from dbt_dex.changes.edits import Edits, is_as_built
-from dbt_dex.changes.templates import tags
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
 from dbt_dex.core.records import Obstacle
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Sql
+from dbt_dex.project.macro_calls import tags
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import compiled_name
 from dbt_dex.sql.patching import with_clock, with_stand_ins, without_inlined

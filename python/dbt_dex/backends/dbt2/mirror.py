@@ -1,4 +1,4 @@
-"""The project's twin in dbt-core: each node holds the SQL that dbt 2 compiled, and its `ref`s.
+"""The project's mirror in dbt-core: each node holds the SQL that dbt 2 compiled, and its `ref`s.
 
 So dbt-core can inline, clone and unit test a project whose YAML and macros it could not read.
 """
@@ -14,14 +14,15 @@ from typing import Any
 
 import yaml
 
-from dbt_dex.backends.dbt2.reach import Reach
 from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.compiler import DbtCompiler
 from dbt_dex.backends.dbt_core.connection import Connection
+from dbt_dex.backends.dbt_core.fetched import kind_of_read
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import DocsSite
+from dbt_dex.project.macro_calls import MacroCalls, tags, words
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.sql.parse import INLINED
 
@@ -29,22 +30,29 @@ _WRAPPED = re.compile(
     r"(?s).*--EPHEMERAL-SELECT-WRAPPER-START\s*select \* from \(\n?(.*?)\n?"
     r"--EPHEMERAL-SELECT-WRAPPER-END\s*\)\s*"
 )
+_ADAPTER_CALL = re.compile(r"\badapter\b(?:\s*\.\s*(\w+)|\s*\[)")
+_QUERIES = {"run_query", "statement", "load_result"}
 _FAILS = "{{ exceptions.raise_compiler_error('not compiled') }}"
 _COMMON = "unique_id name package_name path original_file_path fqn"
 _RELATION = f"{_COMMON} database schema relation_name"
 
 
 class Dbt2Compiler(DbtCompiler):
+    """Compiles the mirror, which it builds on first use."""
+
     def __init__(self, connection: Connection, dbt: Dbt2, project: Project) -> None:
         super().__init__(connection)
         self._dbt, self.project = dbt, project
-        self._reach = Reach(project.manifest["macros"].values())
+        macros = project.manifest["macros"].items()
+        self._macro_calls = MacroCalls(
+            {key: macro["macro_sql"] for key, macro in macros if macro["name"] != "is_incremental"}
+        )
         self._calls: dict[str, tuple[str, str]] = {}
         self._foreign: set[str] = set()
         self.unlinked: set[str] = set()
         """The nodes that name a parent in some other way than `ref` spells it."""
         self.unusable: dict[str, str] = {}
-        """Why a unit test has no twin."""
+        """Why a unit test has no mirror."""
 
     @property
     def manifest(self) -> Any:
@@ -89,18 +97,24 @@ class Dbt2Compiler(DbtCompiler):
         return super().docs_site()._replace(manifest=manifest, assets=assets)
 
     def reads(self, node_id: str) -> set[str]:
-        return self._reach.reads(self._written(node_id))
+        """dbt 2 cannot be watched at work, so this goes by the text."""
+        texts = self._written(node_id)
+        methods = (name for text in texts for name in _ADAPTER_CALL.findall(tags(text)))
+        kinds = set(filter(None, map(kind_of_read, methods)))
+        return kinds | {"rows"} if any(words(text) & _QUERIES for text in texts) else kinds
 
-    def _written(self, node_id: str) -> str:
+    def _written(self, node_id: str) -> list[str]:
+        """A node's Jinja, and that of the macros which it may call."""
         node = self.project.nodes[node_id]
-        return f"{node.raw.get('raw_code')}\n{node.arguments}"
+        text = f"{node.raw_code}\n{node.arguments}"
+        return [text, *self._macro_calls.of(text).values()]
 
     def _note_fetched(self, node: Any, read: set[str]) -> None:
-        """The twin's SQL already holds what was fetched, so the original's text is judged."""
+        """The mirror's SQL already holds what was fetched, so the original's text is judged."""
         key = node.unique_id.partition("__dex_trial_")[0]
         if key in self.project.nodes and (read := self.reads(key)):
-            node, text = copy(node), self._written(key)
-            node.raw_code = "\n".join([text, *self._reach.macros(text)])
+            node = copy(node)
+            node.raw_code = "\n".join(self._written(key))
             super()._note_fetched(node, read)
 
     @cached_property
@@ -114,26 +128,25 @@ class Dbt2Compiler(DbtCompiler):
         if not self._own_is_incremental and any(n.materialized == "incremental" for n in nodes):
             branch = self._dbt.compile(incremental=True)
         sources = {node.id: _source(node) for node in self.project.of_kind("source")}
-        twins = {}
+        mirrored = {}
         for node in nodes:
             try:
-                twins[node.id] = _node(node)
-            except (
-                ValueError,
-                LookupError,
-            ):  # dbt-core has no such config, which `compile` will say
-                twins[node.id] = _node(replace(node, config={}))
+                mirrored[node.id] = _node(node)
+            except (ValueError, LookupError):  # dbt-core has no such config, as `compile` says
+                mirrored[node.id] = _node(replace(node, config={}))
                 self._foreign.add(node.id)
-        for key, twin in (twins | sources).items():
-            self._learn_call(self.project.nodes[key], twin)
+        for key, mirror in (mirrored | sources).items():
+            self._learn_call(self.project.nodes[key], mirror)
         for node in nodes:
-            twin = twins[node.id]
-            twin.depends_on.nodes = [key for key in node.parents if key in twins or key in sources]
-            twin.raw_code = self._template(node, full.get(node.id))
+            mirror = mirrored[node.id]
+            mirror.depends_on.nodes = [
+                key for key in node.parents if key in mirrored or key in sources
+            ]
+            mirror.raw_code = self._template(node, full.get(node.id))
             if node.materialized == "incremental":
                 later = self._template(node, branch.get(node.id))
-                twin.raw_code = (
-                    f"{{% if is_incremental() %}}{later}{{% else %}}{twin.raw_code}{{% endif %}}"
+                mirror.raw_code = (
+                    f"{{% if is_incremental() %}}{later}{{% else %}}{mirror.raw_code}{{% endif %}}"
                 )
         units = {}
         for node in self.project.of_kind("unit_test"):
@@ -141,16 +154,16 @@ class Dbt2Compiler(DbtCompiler):
                 units[node.id] = self._unit_test(node)
             except CompileError as error:
                 self.unusable[node.id] = str(error)
-        private.adopt(self._manifest, twins, sources, units)
+        private.adopt(self._manifest, mirrored, sources, units)
 
-    def _learn_call(self, node: Node, twin: Any) -> None:
+    def _learn_call(self, node: Node, mirror: Any) -> None:
         if node.kind == "source":
-            call = f"source({node.raw['source_name']!r}, {node.name!r})"
+            call = f"source({node.source_name!r}, {node.name!r})"
         else:
-            call = f"ref({node.package!r}, {node.name!r}, v={node.raw.get('version')!r})"
-        name = str(self.adapter.Relation.create_from(self.adapter.config, twin))
+            call = f"ref({node.package!r}, {node.name!r}, v={node.version!r})"
+        name = str(self.adapter.Relation.create_from(self.adapter.config, mirror))
         if node.materialized == "ephemeral":
-            self._calls[node.id] = f"{INLINED}{node.raw['alias']}", call
+            self._calls[node.id] = f"{INLINED}{node.alias}", call
         elif node.kind != "test" and name == node.relation_name:
             self._calls[node.id] = name, call
 
