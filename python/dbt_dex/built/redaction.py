@@ -97,26 +97,21 @@ class CellValues:
     def is_new(self, name: str) -> bool:
         return not self._vocabulary.has(name) and not name.lower().startswith(INLINED)
 
-    def _with_inlined(self, node: Node) -> list[Node]:
-        found = [node]
-        for each in found:
-            parents = (self._project.nodes.get(key) for key in each.parents)
-            found += [p for p in parents if p and p.materialized == "ephemeral" and p not in found]
-        return found
-
     def _texts(self, node: Node) -> list[str]:
         """What people wrote of its SQL: its file and its macros, and those of what is inlined."""
         macros, texts = self._project.manifest.get("macros", {}), []
-        for each in self._with_inlined(node):
+        for each in self._project.with_inlined(node):
             texts += [each.raw_code, str(each.arguments), str(each.config)]
-            called = self._project.macros_under(each.raw) if macros else []
+            called = self._project.macros_under(each) if macros else []
             texts += [macros[key]["macro_sql"] for key in called if key in macros]
         return texts
 
     def _reads(self, node: Node, pattern: re.Pattern[str], kind: str) -> bool:
         if self._compiler:
             with suppress(CompileError):
-                return any(kind in self._compiler.reads(n.id) for n in self._with_inlined(node))
+                return any(
+                    kind in self._compiler.reads(n.id) for n in self._project.with_inlined(node)
+                )
         return any(map(pattern.search, self._texts(node)))
 
     def _follow_listed_columns(self, compiled: list[Node]) -> None:

@@ -152,10 +152,7 @@ class Judge:
 
     def _stored_parents(self, node: Node) -> list[str]:
         """Through ephemeral models and those outside the schemas that were listed."""
-        found = list(node.parents)
-        for key in found:
-            if key not in self._built and key in self._project.nodes:
-                found += [each for each in self._project.nodes[key].parents if each not in found]
+        found = self._project.graph.ancestors(node.id, through=lambda key: key not in self._built)
         return [key for key in found if key in self._built and self._made.get(key) != node.id]
 
     def _produced(self, sql: str) -> set[str]:

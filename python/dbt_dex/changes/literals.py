@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 from sqlglot import exp
 
 from dbt_dex.changes.templates import DOTTED
+from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.sql.parse import (
@@ -33,13 +35,12 @@ class Literals:
     def linked(self, project: Project) -> Project:
         """The project as if each such reader used `ref`."""
         nodes = dict(project.manifest["nodes"])
-        parents = {key: list(node.parents) for key, node in project.nodes.items()}
+        graph = cache(lambda: Graph({key: node.parents for key, node in project.nodes.items()}))
         for node in project.of_kind("model", "snapshot", "test"):
             sql, read = self.spelled_out(project, node, node.compiled_code)
             if read and node.id in nodes:
-                fresh = [key for key in read if node.id not in _ancestors(parents, key)]
-                parents[node.id] += fresh
-                depends = {**node.raw.get("depends_on", {}), "nodes": parents[node.id]}
+                parents = node.parents + [key for key in read if graph().link(key, node.id)]
+                depends = {**node.raw.get("depends_on", {}), "nodes": parents}
                 nodes[node.id] = {**node.raw, "compiled_code": sql, "depends_on": depends}
         manifest = {**project.manifest, "nodes": nodes}
         linked = Project(manifest, project.catalog, project.seed_headers, project.inputs)
@@ -79,12 +80,3 @@ class Literals:
         aliases = {each.name.lower() for each in query.find_all(exp.TableAlias)}
         names = {relation_key(t) for t in tables if t.db.lower() not in aliases}
         return {n for n in names - ctes - self._named.keys() if not n.startswith(INLINED)}
-
-
-def _ancestors(parents: dict[str, list[str]], start: str) -> set[str]:
-    seen = {start}
-    for key in (queue := [start]):
-        fresh = set(parents.get(key, [])) - seen
-        seen |= fresh
-        queue += fresh
-    return seen

@@ -143,9 +143,7 @@ class Templates:
 
     def code(self, node: Node) -> str:
         """All the Jinja behind a node's compiled SQL."""
-        for each in (nodes := [node]):
-            parents = (self.project.nodes.get(key) for key in each.parents)
-            nodes += [p for p in parents if p and p.materialized == "ephemeral" and p not in nodes]
+        nodes = self.project.with_inlined(node)
         return self.with_macros("\n".join(each.raw_code for each in nodes))
 
     def essences_of(self, node: Node) -> object:

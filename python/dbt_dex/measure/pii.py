@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from graphlib import TopologicalSorter
 
 from sqlglot import exp
 
@@ -11,7 +10,7 @@ from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.stored_map import Map
 from dbt_dex.profiler.calls import PII, Names, Waivers
 from dbt_dex.project.exposures import columns_read
-from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.semantics.columns.shape import Field
 from dbt_dex.semantics.edges import exposure_reads, relations_read
 from dbt_dex.semantics.lineage import BuiltLineage, Lineage
@@ -78,7 +77,7 @@ def _propagate(project: Project, lineage: Lineage, own: "_OwnFlags", waivers: Wa
             flags[node.id, name.lower()] = best
         return flags[node.id, name.lower()]
 
-    for node in _parents_first(project):
+    for node in project.relations(project.graph.parents_first()):
         fields, pivot = lineage.of(node.id).fields, lineage.of(node.id).pivot
         for field in pivot.fields if pivot else fields or ():
             settle(node, field.name, field)
@@ -94,12 +93,6 @@ def _propagate(project: Project, lineage: Lineage, own: "_OwnFlags", waivers: Wa
         found = [settle(project.nodes[parent], name) for parent, name in reads]
         exposures[node.id] = [each for each in found if each and not each["waived"]]
     return Pii({key: flag for key, flag in flags.items() if flag}, exposures, excuses)
-
-
-def _parents_first(project: Project) -> list[Node]:
-    nodes = {node.id: node for node in project.of_kind(*RELATIONS)}
-    order = TopologicalSorter({key: node.parents for key, node in nodes.items()})
-    return [nodes[key] for key in order.static_order() if key in nodes]
 
 
 class ValueLineage(BuiltLineage):

@@ -8,6 +8,8 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
+from dbt_dex.project.graph import Graph
+
 GROUPS = ("nodes", "sources", "exposures", "semantic_models", "unit_tests")
 SECTIONS = (*GROUPS, "metrics", "saved_queries", "functions")
 """The parts of a manifest that hold the nodes of dbt's graph."""
@@ -137,15 +139,38 @@ class Project:
                 children[parent].append(node)
         return children
 
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph({key: node.parents for key, node in self.nodes.items()})
+
     def hops(self, start: Iterable[str]) -> dict[str, int]:
         """`start` and all below it, nearest first, with the distance."""
-        hops = dict.fromkeys(start, 0)
-        for key in (queue := list(hops)):
-            for child in self.children[key]:
-                if child.id not in hops:
-                    hops[child.id] = hops[key] + 1
-                    queue.append(child.id)
-        return hops
+        return self.graph.hops(start)
+
+    def relations(self, keys: Iterable[str]) -> list[Node]:
+        """Those of these nodes that hold rows, which a test, a function or a metric does not."""
+        return [node for node in map(self.nodes.get, keys) if node and node.kind in RELATIONS]
+
+    def ancestors(self, node: Node) -> list[Node]:
+        """The relations whose rows may reach it, nearest first."""
+        above = self.graph.ancestors(node.id, through=lambda key: self.relations([key]))
+        return self.relations(above)
+
+    def parents_first(self) -> list[Node]:
+        return [self.nodes[key] for key in self.graph.parents_first() if key in self.nodes]
+
+    def is_ephemeral(self, key: str) -> bool:
+        return key in self.nodes and self.nodes[key].materialized == "ephemeral"
+
+    def parents_through_ephemeral(self, node: Node) -> list[Node]:
+        """The relations that it reads, where an ephemeral one brings its own parents too."""
+        return self.relations(self.graph.ancestors(node.id, through=self.is_ephemeral))
+
+    def with_inlined(self, node: Node) -> list[Node]:
+        """The node, and the ephemeral models that dbt puts into its SQL."""
+        if not any(map(self.is_ephemeral, node.parents)):
+            return [node]
+        return [node, *(p for p in self.parents_through_ephemeral(node) if self.is_ephemeral(p.id))]
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[Node]]:
@@ -192,13 +217,14 @@ class Project:
             for each in records
         ]
 
-    def macros_under(self, entry: Mapping[str, Any]) -> list[str]:
-        """The unique ids of the macros that a manifest's entry calls, directly or not."""
-        found = list(entry.get("depends_on", {}).get("macros", []))
-        for key in found:
-            called = self.manifest["macros"].get(key, {}).get("depends_on", {}).get("macros", [])
-            found += [each for each in called if each not in found]
-        return found
+    @cached_property
+    def _macro_graph(self) -> Graph:
+        macros = self.manifest.get("macros", {}).items()
+        return Graph({key: raw.get("depends_on", {}).get("macros", []) for key, raw in macros})
+
+    def macros_under(self, node: Node) -> list[str]:
+        """The unique ids of the macros that it calls, directly or not."""
+        return [*node.macros, *self._macro_graph.ancestors(*node.macros)] if node.macros else []
 
     def subject(self, test: Node) -> Node | None:
         """The model, seed, snapshot or source that a generic test is declared on."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import Entry
-from dbt_dex.project.manifest import SECTIONS, Project
+from dbt_dex.project.manifest import SECTIONS, Node, Project
 
 _PLACE = ("database", "schema", "alias")
 _PARSED = ("model", "seed", "snapshot", "test", "analysis", "operation", "function")
@@ -35,7 +35,7 @@ def select_state(selector: str, before: Project, after: Project) -> list[str]:
     macros = edited_macros(before, after)
 
     def calls_edited_macro(key: str) -> bool:
-        return bool(macros) and not macros.isdisjoint(after.macros_under(new[key]))
+        return bool(macros) and not macros.isdisjoint(after.macros_under(Node.read(new[key])))
 
     def modified(key: str) -> bool:
         if key not in old:

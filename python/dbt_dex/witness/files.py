@@ -54,7 +54,7 @@ def obstacle(path: Path, project: Project, node: Node) -> str | None:
     """Why a model's unit tests cannot be written to this file."""
     if earlier_tests(path) is None:
         return f"{path.name} has been edited, so it is left alone"
-    macros = (project.manifest["macros"].get(key, {}) for key in project.macros_under(node.raw))
+    macros = (project.manifest["macros"].get(key, {}) for key in project.macros_under(node))
     texts = (each.get("macro_sql", "") for each in macros)
     querying = (text for text in texts if re.search(r"\b(run_query|statement)\s*\(", text))
     if any("flags.WHICH" in text for text in [node.raw_code, *querying]):

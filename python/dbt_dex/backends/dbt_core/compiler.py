@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from dbt_dex.backends.dbt_core.fetched import (
     WRITES,
     ReadingAdapter,
     WatchedAdapter,
-    ancestors,
     reads,
     written_for,
 )
@@ -26,6 +25,7 @@ from dbt_dex.backends.dbt_core.log import unlogged
 from dbt_dex.core.errors import CompileError, JinjaWrites
 from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import Checkout, DocsSite
+from dbt_dex.project.graph import Graph
 from dbt_dex.sql.leaves import unwritten
 from dbt_dex.sql.parse import NotUnderstood, shared_tree
 
@@ -127,14 +127,22 @@ class DbtCompiler:
             self.compile(node_id)
         return self._reads.get(node_id, set())
 
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph({key: node.depends_on_nodes for key, node in self.manifest.nodes.items()})
+
+    def _models_above(self, node_id: str) -> list[Any]:
+        above = self._graph.ancestors(node_id)
+        return [self.manifest.nodes[key] for key in above if key.startswith("model.")]
+
     def fetched(self, node_id: str) -> set[str]:
         self.compile(node_id)
-        inlined = (n for n in ancestors(node_id, self.manifest) if n.is_ephemeral_model)
+        inlined = (n for n in self._models_above(node_id) if n.is_ephemeral_model)
         keys = [node_id, *(node.unique_id for node in inlined)]
         return set().union(*(self._fetched.get(key, ()) for key in keys))
 
     def inherits_fetched(self, node_id: str) -> bool:
-        for node in ancestors(node_id, self.manifest):
+        for node in self._models_above(node_id):
             try:
                 sql = self.compile(node.unique_id)
             except CompileError:

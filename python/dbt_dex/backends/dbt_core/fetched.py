@@ -6,6 +6,7 @@ from typing import Any
 from dbt_common.exceptions import CompilationError
 
 from dbt_dex.core.errors import QueryError
+from dbt_dex.project.graph import Graph
 from dbt_dex.sql.guard import require_select
 
 WRITES = "in a build, its Jinja does more than read"
@@ -65,10 +66,8 @@ def reads(adapter: WatchedAdapter) -> set[str]:
 
 def written_for(node: Any, manifest: Any, config: Any) -> str:
     """The text that people wrote and that the node's SQL is made from."""
-    macros = list(node.depends_on.macros)
-    for key in macros:
-        called = manifest.macros[key].depends_on.macros if key in manifest.macros else []
-        macros += [each for each in called if each not in macros]
+    calls = Graph({key: macro.depends_on.macros for key, macro in manifest.macros.items()})
+    macros = [*node.depends_on.macros, *calls.ancestors(*node.depends_on.macros)]
     parents = [manifest.nodes.get(k) or manifest.sources.get(k) for k in node.depends_on.nodes]
     texts = [node.raw_code, config.cli_vars, config.vars.to_dict(), list(node.columns)]
     texts += [manifest.macros[key].macro_sql for key in macros if key in manifest.macros]
@@ -76,12 +75,3 @@ def written_for(node: Any, manifest: Any, config: Any) -> str:
     for each in filter(None, [node, *parents]):
         texts += [each.database, each.schema, each.identifier, f"__dbt__cte__{each.identifier}"]
     return "\n".join(map(str, texts))
-
-
-def ancestors(node_id: str, manifest: Any) -> list[Any]:
-    """The models upstream of a node."""
-    found = [node_id]
-    for key in found:
-        parents = manifest.nodes[key].depends_on_nodes
-        found += [each for each in parents if each in manifest.nodes and each not in found]
-    return [manifest.nodes[key] for key in found[1:] if key.startswith("model.")]

@@ -91,11 +91,7 @@ class Causes:
 
     def _parents(self, key: str) -> list[str]:
         """An ephemeral parent stands for its own parents too."""
-        nodes = self.project.nodes
-        found = list(nodes[key].parents) if key in nodes else []
-        for parent in found:
-            if parent in nodes and nodes[parent].materialized == "ephemeral":
-                found += [each for each in nodes[parent].parents if each not in found]
+        found = self.project.graph.ancestors(key, through=self.project.is_ephemeral)
         return [self._owner.get(parent, parent) for parent in found]
 
     def _read_sources(self, spot: Spot) -> list[Spot]:

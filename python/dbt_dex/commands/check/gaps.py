@@ -40,11 +40,9 @@ def record_unmapped(
 def _fed_by(project: Project, empty: set[str]) -> set[str]:
     """The other models that read, in the end, nothing but these."""
     found = set(empty)
-    for key in (queue := list(empty)):
-        for child in project.children[key]:
-            if child.kind == "model" and child.id not in found and found.issuperset(child.parents):
-                found.add(child.id)
-                queue.append(child.id)
+    for node in project.parents_first() if empty else []:
+        if node.kind == "model" and node.parents and found.issuperset(node.parents):
+            found.add(node.id)
     return found - empty
 
 

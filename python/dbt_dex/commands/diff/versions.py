@@ -101,15 +101,13 @@ class Versions:
             if columns and self.outside.picks_rows_by(node, columns):
                 reasons.setdefault(node.id, "its incremental filter reads a column that changed")
         found = {key: NotCompared(reason) for key, reason in reasons.items()}
-        for key in (queue := list(found)):
+        for key, child in after.graph.edges_below(*found, through=lambda k: after.relations([k])):
             origin = found[key].origin or key
             why = f"it lies below {short_name(origin)}, which was not compared"
             if origin in differing:
                 why = f"it lies below {short_name(origin)}, where {reasons[origin]}"
-            for child in after.children[key]:
-                if child.kind in RELATIONS and child.id not in found:
-                    found[child.id] = NotCompared(why, origin)
-                    queue.append(child.id)
+            if after.nodes[child].kind in RELATIONS:
+                found[child] = NotCompared(why, origin)
         return found
 
     def of(self, key: str, side: int) -> Version:

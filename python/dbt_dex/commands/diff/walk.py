@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from graphlib import TopologicalSorter
 
 from sqlglot import exp
 
@@ -23,6 +22,7 @@ from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.project.declared import declared_grains
+from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.facts import Facts, Reader
 from dbt_dex.sql.parse import NotUnderstood, relation_key, stored_name
@@ -68,18 +68,15 @@ class Walk:
 
     def down_to(self, selected: set[str]) -> None:
         nodes, reached = self.versions.edits.after.nodes, self.versions.reached
-        needed = [key for key in sorted(selected) if key in reached]
-        graph: dict[str, list[str]] = {}
-        for key in needed:
-            graph[key] = [parent for parent in nodes[key].parents if parent in reached]
-            needed += [parent for parent in graph[key] if parent not in needed]
-        self._read = {parent for parents in graph.values() for parent in parents}
-        order = TopologicalSorter(graph)
-        order.prepare()
-        while ready := order.get_ready():
-            visit = partial(self._visit, of=len(graph), selected=selected)
+        above = self.versions.edits.after.graph.ancestors(
+            *(selected & reached), through=reached.__contains__
+        )
+        needed = reached & {*selected, *above}
+        parents = {key: [each for each in nodes[key].parents if each in needed] for key in needed}
+        self._read = {parent for each in parents.values() for parent in each}
+        visit = partial(self._visit, of=len(needed), selected=selected)
+        for ready in Graph(parents).generations():
             self.versions.reading.warehouse.each(visit, [nodes[key] for key in sorted(ready)])
-            order.done(*ready)
         self._withdraw_doubtful(selected)
 
     def _withdraw_doubtful(self, selected: set[str]) -> None:

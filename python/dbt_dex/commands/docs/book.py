@@ -147,12 +147,7 @@ class Gatherer:
         reads = {self._owner(key): list[str]() for key in relations_read(node, self.lineage)}
         for key, column in exposure_reads(node, self.lineage):
             reads[self._owner(key)].append(column)
-        above = dict.fromkeys(queue := list(node.parents))
-        for key in queue:
-            parents = self.project.nodes[key].parents if key in self.project.nodes else []
-            queue += (new := [each for each in parents if each not in above])
-            above |= dict.fromkeys(new)
-        upstream = {node.id, *map(self._owner, above)}
+        upstream = {node.id, *map(self._owner, self.project.graph.ancestors(node.id))}
         flags = self.pii.exposures[node.id]
         return ExposurePage(
             id=node.id,

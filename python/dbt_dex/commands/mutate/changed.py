@@ -51,5 +51,5 @@ class ChangedLines:
 
     def _has_changed_macro(self, node: Node) -> bool:
         known = self._project.manifest["macros"]
-        macros = (known[key] for key in self._project.macros_under(node.raw) if key in known)
+        macros = (known[key] for key in self._project.macros_under(node) if key in known)
         return any(self._is_changed(m["package_name"], m["original_file_path"]) for m in macros)

@@ -8,7 +8,6 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.pushdown_projections import pushdown_projections
 
-from dbt_dex.commands.mutate.model import ancestors
 from dbt_dex.mutation.variant import Defect
 from dbt_dex.project.declared import tested_grains
 from dbt_dex.semantics.bound import BoundModel
@@ -39,7 +38,7 @@ class Equivalence:
             return Facts()
         parent = self._bound.parents[table.name][0]
         facts, declared = self._knowledge.of(parent).proven, self._knowledge.declared(parent).proven
-        above = [parent, *ancestors(self._knowledge.project, parent)]
+        above = [parent, *self._knowledge.project.ancestors(parent)]
         if any(each.materialized == "incremental" for each in above):
             # What holds of one run's rows need not hold of all, and a `unique_key` is no test.
             tested = tested_grains(self._knowledge.project, parent).get(parent.id, [])

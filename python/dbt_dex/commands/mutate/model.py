@@ -15,7 +15,7 @@ from dbt_dex.core.run import now
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.mutation.source_sites import Site, SourceSites
 from dbt_dex.mutation.variant import Defect, Variant
-from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.positions import source_text
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.parse import NotUnderstood
@@ -157,7 +157,7 @@ class ModelReader:
 
     def _types(self, node: Node) -> dict[str, str]:
         """For each name of a column upstream, its type in the nearest relation that has it."""
-        built, above = self.knowledge.built, ancestors(self.knowledge.project, node)
+        built, above = self.knowledge.built, self.knowledge.project.ancestors(node)
         columns = (built.get(each.id, {}).items() for each in reversed(above))
         return {name.lower(): kind for each in columns for name, kind in each}
 
@@ -189,21 +189,6 @@ def _words(text: str) -> set[str]:
     return {*words, *map(" ".join, pairwise(words))}
 
 
-def ancestors(project: Project, node: Node) -> list[Node]:
-    """The nearest first."""
-    found = dict.fromkeys(queue := parents_of(project, node))
-    for each in queue:
-        queue += (new := [parent for parent in parents_of(project, each) if parent not in found])
-        found |= dict.fromkeys(new)
-    return queue
-
-
-def parents_of(project: Project, node: Node) -> list[Node]:
-    """The parents that hold rows, which a function or a metric does not."""
-    known = (project.nodes.get(key) for key in node.parents)
-    return [parent for parent in known if parent and parent.kind in RELATIONS]
-
-
 def data_tests(project: Project, models: list[str]) -> list[str]:
     """The tests that `dbt build` runs with these models, also another model's `relationships`."""
     children = (child for model in models for child in project.children[model])
@@ -212,8 +197,8 @@ def data_tests(project: Project, models: list[str]) -> list[str]:
 
 def readers(project: Project, node: Node) -> list[str]:
     """The SQL models downstream of `node`."""
-    found = [node.id]
-    for key in found:
-        models = (c for c in project.children[key] if c.kind == "model" and c.id not in found)
-        found += [child.id for child in models if child.language == "sql"]
-    return found[1:]
+
+    def is_sql_model(key: str) -> bool:
+        return project.nodes[key].kind == "model" and project.nodes[key].language == "sql"
+
+    return list(filter(is_sql_model, project.graph.descendants(node.id, through=is_sql_model)))

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from dbt_dex.commands.mutate import MAX_MUTANTS, SHARD
 from dbt_dex.commands.mutate.changed import ChangedLines
-from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, parents_of
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
 from dbt_dex.core.command import AGAINST, SUGGEST_TESTS
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural
@@ -80,7 +80,9 @@ class MutantScope:
         def cells(node: Node, own: bool = False) -> int:
             obj = objects.get(node.id)
             size = self.budget.cells(obj) if obj else 0
-            return size + (sum(map(cells, parents_of(self.project, node))) if own or not obj else 0)
+            return size + (
+                sum(map(cells, self.project.relations(node.parents))) if own or not obj else 0
+            )
 
         def price(subject: ModelUnderTest) -> int:
             """A variant reads the parents once, and is read about once by tests and comparison."""

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE, FRESH
-from dbt_dex.commands.mutate.model import ModelUnderTest, ancestors, data_tests, readers
+from dbt_dex.commands.mutate.model import ModelUnderTest, data_tests, readers
 from dbt_dex.commands.mutate.results import score
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.run import Run
@@ -79,7 +79,7 @@ class VerdictCache:
             # A proof of equivalence rests on the SQL and the tests upstream.
             [
                 [each.raw_code, [[t.id, t.config] for t in self.knowledge.tests(each)]]
-                for each in ancestors(project, node)
+                for each in project.ancestors(node)
             ],
             date.today() if any(reads_clock(text, dialect) for text in texts) else None,
         ]
@@ -91,10 +91,7 @@ class VerdictCache:
         return sorted(each["macro_sql"] for each in macros.values())
 
     def _stored_parents(self, node: Node) -> list[Node]:
-        found = self.knowledge.parents(node)
-        for parent in found:
-            if parent.materialized == "ephemeral":
-                found += [each for each in self.knowledge.parents(parent) if each not in found]
+        found = self._project.parents_through_ephemeral(node)
         return [each for each in found if each.materialized != "ephemeral"]
 
     def _digest_of_rows(self, node: Node) -> object:
@@ -157,7 +154,7 @@ class VerdictCache:
 
     def _names_strangers(self, node: Node, query: exp.Query) -> bool:
         """Nothing tells when a file changes, or a table that is named without `ref`."""
-        known = {node_key(each) for each in ancestors(self._project, node)}
+        known = {node_key(each) for each in self._project.ancestors(node)}
         named = (t for t in query.find_all(exp.Table) if not isinstance(t.this, GENERATORS))
         return any(not cte_of(t) and (not t.name or relation_key(t) not in known) for t in named)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 from dbt_dex.changes.edits import Edits, relation
@@ -109,8 +108,7 @@ class Impact:
 
     def _changes(self) -> Iterator[Change]:
         nodes, rippling = self.edits.after.nodes, dict[str, Change]()
-        order = TopologicalSorter({key: node.parents for key, node in nodes.items()}).static_order()
-        for key in filter(nodes.__contains__, order):
+        for key in filter(nodes.__contains__, self.edits.after.graph.parents_first()):
             edit = self.edits.why(nodes[key])
             causes = [rippling[parent] for parent in nodes[key].parents if parent in rippling]
             if edit or causes:

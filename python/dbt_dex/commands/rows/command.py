@@ -164,11 +164,8 @@ def gate(services: WarehouseServices, node_id: str) -> None:
 
 def _with_inlined(project: Project, nodes: list[Node]) -> list[Node]:
     """An ephemeral parent runs as part of its child, so it is checked with it."""
-    found = list(nodes)
-    for node in found:
-        parents = (project.nodes.get(parent) for parent in node.parents)
-        found += [p for p in parents if p and p.materialized == "ephemeral" and p not in found]
-    return found
+    above = project.graph.ancestors(*(node.id for node in nodes), through=project.is_ephemeral)
+    return [*nodes, *project.relations(filter(project.is_ephemeral, above))]
 
 
 def _blocks(models: list[Model]) -> list[Block]:

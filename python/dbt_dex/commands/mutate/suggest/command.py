@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, parents_of
+from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.listed import column_lists
@@ -138,7 +138,7 @@ class Suggester:
                 files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, subject))
 
     def _obstacle(self, subject: ModelUnderTest) -> str | None:
-        if not parents_of(self._knowledge.project, subject.node):
+        if not self._knowledge.project.relations(subject.node.parents):
             return "it reads no input that a fixture could make small"
         if re.search(r"run_started_at|invocation_id|modules\.datetime", subject.node.raw_code):
             return "its SQL changes with each invocation"
