@@ -1,6 +1,6 @@
 """What holds of each relation's rows, by its tests and, through the DAG, by its SQL."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -16,14 +16,14 @@ from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Catalog
 from dbt_dex.project.declared import column_names, declared_grains
 from dbt_dex.project.manifest import RELATIONS, Node, Project
-from dbt_dex.project.relations import compiled_name, node_key
-from dbt_dex.semantics.bound import BoundModel, slot
+from dbt_dex.project.relations import node_key
+from dbt_dex.project.slots import Slots
+from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import choices, outputs
 from dbt_dex.semantics.facts import ROW, Facts, Reader
 from dbt_dex.semantics.nulls import absences
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood, parse, stored_name
-from dbt_dex.sql.patching import with_stand_ins, without_inlined
 
 Values = dict[str, list[str]]
 
@@ -117,17 +117,10 @@ class Knowledge:
         """Raises NotUnderstood or CompileError."""
         if node.language != "sql":
             raise NotUnderstood("it is a Python model")
-        same: dict[str, list[Node]] = {}
-        for parent in self.parents(node) + [node] * incremental:
-            same.setdefault(node_key(parent), []).append(parent)
-        parents = {slot(number): nodes for number, nodes in enumerate(same.values())}
-        sql = self.slotted(self.compiler.compile(node.id, incremental), parents)
-        columns = {name: list(self.types(nodes[0])) for name, nodes in parents.items()}
-        return BoundModel(node, sql, parents, columns, self.dialect)
-
-    def slotted(self, sql: str, parents: Mapping[str, list[Node]]) -> str:
-        slots = {compiled_name(n): f"dex.{name}" for name, nodes in parents.items() for n in nodes}
-        return with_stand_ins(without_inlined(sql, self.dialect), slots, self.dialect)
+        slots = Slots.of(self.parents(node) + ([node] if incremental else []), self.dialect)
+        sql = slots.put(self.compiler.compile(node.id, incremental))
+        columns = {name: list(self.types(nodes[0])) for name, nodes in slots.parents.items()}
+        return BoundModel(node, sql, slots.parents, columns, self.dialect)
 
     def _reader(self, bound: BoundModel, presumed: bool) -> Reader:
         def facts(table: exp.Table) -> Facts:

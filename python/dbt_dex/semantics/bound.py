@@ -2,24 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 
 from sqlglot import exp
 
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.column_origins import ColumnOrigins
 from dbt_dex.semantics.facts import cte_of
+from dbt_dex.sql.clock import FixedClock
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.patching import with_clock, with_time
 from dbt_dex.sql.spelling import plain_joins
 
-_SLOT = re.compile(r"\bdex\.(dex_input_\d+)\b")
 GENERATORS = (exp.GenerateSeries, exp.Unnest, exp.Generator, exp.Explode)
-
-
-def slot(number: int) -> str:
-    return f"dex_input_{number}"
 
 
 @dataclass(eq=False)
@@ -34,7 +29,7 @@ class BoundModel:
 
     def __post_init__(self) -> None:
         self.origins = ColumnOrigins()
-        self._moment = datetime.now(UTC)
+        self.slots = Slots(self.parents, self.dialect)
         self.clock: str | None = None
         """The SQL that a unit test puts for dbt's `current_timestamp`, if it overrides that."""
 
@@ -50,10 +45,8 @@ class BoundModel:
 
     def runnable(self, sql: str) -> str:
         """`text`, an edit of it or SQL from `query`, on a clock that stands still."""
-        sql = _SLOT.sub(r"\1", sql)
-        if self.clock:
-            return with_time(sql, self.clock, self.dialect)
-        return with_clock(sql, self._moment, self.dialect)
+        clock = FixedClock(self.clock, self.clock) if self.clock else None
+        return self.slots.fill(sql, clock=clock)
 
     def stop_clock(self, moment: str) -> None:
         """Where the model tells the time by dbt's macro alone."""

@@ -2,23 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
 from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from dbt_dex.sql.parse import INLINED, NotUnderstood, unmarked
-from dbt_dex.sql.renamed import keeping_names
+from dbt_dex.sql.parse import INLINED, NotUnderstood, shared_tree, unmarked
 
 Patch = tuple[int, int, str]
-_CLOCK = re.compile(
-    r"(?i)(?<![\w.])(?:(?:(?:get_)?current|transaction|statement)_timestamp\b(?:\s*\(\s*\d*\s*\))?"
-    r"|now\s*\(\s*\)|(?P<local>localtimestamp\b(?:\s*\(\s*\d*\s*\))?|(?:get|sys)date\s*\(\s*\)))"
-)
-_DAY = re.compile(r"(?i)(?<![\w.])(?:current_date\b(?:\s*\(\s*\))?|today\s*\(\s*\))")
-_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.Localtimestamp)
 
 
 def patched(sql: str, patches: list[Patch]) -> str:
@@ -35,7 +27,7 @@ def _tokens(sql: str, dialect: str | None) -> list[Token]:
         raise NotUnderstood("its compiled SQL does not parse") from None
 
 
-def _outside_text(pattern: re.Pattern[str], sql: str, dialect: str | None) -> list[re.Match[str]]:
+def code_matches(pattern: re.Pattern[str], sql: str, dialect: str | None) -> list[re.Match[str]]:
     """The matches that begin a token, and so stand in no string or comment."""
     if not (found := list(pattern.finditer(sql))):
         return []
@@ -62,38 +54,38 @@ def without_inlined(sql: str, dialect: str | None) -> str:
 
 
 def with_stand_ins(sql: str, stand_ins: Mapping[str, str], dialect: str | None) -> str:
-    """`stand_ins` maps a relation, as `ref` spells it, to a plain name that takes its place."""
+    """`stand_ins` maps a relation, as `ref` spells it, to the name that takes its place."""
     if not stand_ins:
         return sql
     names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
-    found = _outside_text(re.compile(rf"(?:{names})(?![\w$])"), sql, dialect)
+    found = code_matches(re.compile(rf"(?:{names})(?![\w$])"), sql, dialect)
     sql = patched(sql, [(each.start(), each.end(), stand_ins[each[0]]) for each in found])
     return keeping_names(sql, {stand_ins[each[0]]: each[0] for each in found}, dialect)
 
 
-def is_clock(node: exp.Expr) -> bool:
-    named = isinstance(node, exp.Anonymous) and f"{node.name}()"
-    return isinstance(node, _CLOCKS) or bool(named and (_CLOCK.match(named) or _DAY.match(named)))
-
-
-def reads_clock(sql: str, dialect: str | None) -> bool:
-    return any(_outside_text(pattern, sql, dialect) for pattern in (_CLOCK, _DAY))
-
-
-def with_clock(sql: str, moment: datetime, dialect: str | None, dates: bool = False) -> str:
-    """The SQL as if every reading of the warehouse's clock gave this moment."""
-    if dates:
-        day = exp.cast(exp.Literal.string(str(moment.date())), "date").sql(dialect)
-        sql = patched(sql, [(*m.span(), day) for m in _outside_text(_DAY, sql, dialect)])
-    instant = exp.cast(exp.Literal.string(moment.isoformat(" ", "seconds")), "timestamptz")
-    forms = [each.sql(dialect) for each in (instant, exp.Cast(this=instant, to=_TIMESTAMP))]
-    found = _outside_text(_CLOCK, sql, dialect)
-    return patched(sql, [(m.start(), m.end(), forms[bool(m["local"])]) for m in found])
-
-
-def with_time(sql: str, text: str, dialect: str | None) -> str:
-    """With `text` for each reading of the time of day."""
-    return patched(sql, [(*each.span(), text) for each in _outside_text(_CLOCK, sql, dialect)])
-
-
-_TIMESTAMP = exp.DataType.build("timestamp")
+def keeping_names(sql: str, originals: Mapping[str, str], dialect: str | None) -> str:
+    """Let `orders.id` still work. `originals` maps each stand-in to the relation it replaced."""
+    try:
+        query = shared_tree(sql, dialect)
+    except NotUnderstood:
+        return sql
+    unaliased = [table for table in query.find_all(exp.Table) if not table.alias]
+    columns = list(query.find_all(exp.Column))
+    patches: list[Patch] = []
+    for replacement, relation in originals.items():
+        stand_in = exp.to_table(replacement, dialect=dialect).name.lower()
+        original = exp.to_table(relation, dialect=dialect)
+        name, alias = original.name.lower(), original.this.sql(dialect)
+        tables = [t for t in unaliased if t.name.lower() == stand_in]
+        # With no qualifier, a column of the table's name may be its whole row.
+        readers = (c for t in tables for c in (t.parent_select or query).find_all(exp.Column))
+        if not any((c.table or c.name).lower() == name for c in readers):
+            continue
+        ends = (table.this.meta["end"] + 1 for table in tables)
+        patches += [(end, end, f" as {alias}") for end in ends]
+        for column in columns:
+            qualifier = column.db.lower(), column.table.lower()
+            if qualifier[1] == stand_in or qualifier == (original.db.lower(), name):
+                start, end = column.parts[0].meta["start"], column.args["table"].meta["end"]
+                patches.append((start, end + 1, alias))
+    return patched(sql, patches)

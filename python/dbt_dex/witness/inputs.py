@@ -12,6 +12,7 @@ from dbt_dex.built.knowledge import Knowledge, Known
 from dbt_dex.core.errors import CompileError
 from dbt_dex.project.declared import DeclaredJoin, declared_joins
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.facts import ROW, Facts
 from dbt_dex.sql.leaves import WORD, leaves
@@ -197,7 +198,7 @@ class InputReader:
                 if not read.issuperset(test.parents):
                     continue
                 with suppress(CompileError, NotUnderstood):
-                    sql = knowledge.slotted(knowledge.compiler.compile(test.id), parents)
+                    sql = Slots(parents, bound.dialect).put(knowledge.compiler.compile(test.id))
                     BoundModel(test, sql, parents, bound.columns, bound.dialect).require_closed()
                     count = f"select {test.config.get('fail_calc') or 'count(*)'} as n"
                     rows = f"({count} from (\n{bound.runnable(sql)}\n) dex_test) dex_failures"

@@ -12,7 +12,7 @@ from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.compiler import private_copy
 from dbt_dex.core.lab import CONTRACT, Increment, Trial
 from dbt_dex.sql.parse import INLINED
-from dbt_dex.sql.renamed import keeping_names
+from dbt_dex.sql.patching import keeping_names
 
 TAG = "dex_trial"
 

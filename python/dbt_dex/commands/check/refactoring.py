@@ -11,6 +11,7 @@ from dbt_dex.core.command import AGAINST
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.run import Run
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.slots import Slots
 from dbt_dex.sql.parse import NotUnderstood
 
 _BESIDE_THE_SQL = ("config", "columns", "constraints", "meta", "tags", "alias")
@@ -40,7 +41,7 @@ class Refactorings:
         with suppress(NotUnderstood, CompileError):
             now = knowledge.bound(knowledge.project.nodes[key])
             parents = {s: [before.nodes[n.id] for n in nodes] for s, nodes in now.parents.items()}
-            was = replace(now, text=knowledge.slotted(old.compiled_code, parents))
+            was = replace(now, text=Slots(parents, now.dialect).put(old.compiled_code))
             was.require_closed()
             return knowledge.derived(was) == knowledge.derived(now)
         return False

@@ -41,7 +41,9 @@ class CauseFinder:
         old, new = (version.text for version in self.both)
         if not (old and new):
             return [Cause("edit", key, None, self.whole)]
-        parents = [p for p in texts.parents(new) if p in origins and p in texts.parents(old)]
+        parents = [
+            p for p in texts.slots.read_by(new) if p in origins and p in texts.slots.read_by(old)
+        ]
         is_edited = texts.is_edited(key)
         if explain and len(parents) + is_edited > 1:
             effects = {parent: self._effect(old, BEFORE, parent) for parent in parents}
@@ -102,7 +104,7 @@ class CauseFinder:
                 each: versions.of(
                     each, AFTER if each == changed or not versions.texts.old(each) else side
                 )
-                for each in versions.texts.parents(text)
+                for each in versions.texts.slots.read_by(text)
             }
             trial = versions.computed(text, parents)
             if versions.budget.afford(f"the causes in {self.node.id}", 2 * trial.cells):

@@ -1,22 +1,18 @@
 """Why rows that compare as equal may still not show that a change is harmless."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-
-from sqlglot import exp
 
 from dbt_dex.built.reading import Rows
 from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
 from dbt_dex.commands.diff.versions import Version, Versions
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import short_name
-from dbt_dex.semantics.column_origins import ColumnOrigins, outputs
-from dbt_dex.sql.parse import NotUnderstood, shared_tree, stored_name
-from dbt_dex.sql.spelling import joins_of, plain_joins
+from dbt_dex.project.manifest import Node
+from dbt_dex.semantics.determinism import is_mere_chance, sorts_alike
+from dbt_dex.sql.parse import NotUnderstood
 
-_READS_ROWS = (exp.Column, exp.Star, exp.Query, exp.AggFunc, exp.Window)
 _COLLATION_PROBES = ("= 'A'", "= '\u00e1'", "= 'a '", "< 'B'")
 """What `a` is compared with, where an engine cannot name a column's collation."""
 
@@ -34,7 +30,7 @@ class Doubts:
     def lack_of_rows(self, version: Version) -> str | None:
         """Why a model's parents give its SQL too little to work on, if they do."""
         versions = self.versions
-        parents = versions.texts.parents(version.text or "")
+        parents = versions.texts.slots.read_by(version.text or "")
         if parents and not any(
             self._few_rows(versions.of(key, side).rows)
             for key in parents
@@ -58,13 +54,15 @@ class Doubts:
         version = versions.of(key, AFTER)
         if version.text:  # it is computed here, so only its parents can be unfilled
             return next(
-                filter(None, map(self._unfilled, versions.texts.parents(version.text))), None
+                filter(None, map(self._unfilled, versions.texts.slots.read_by(version.text))), None
             )
         if self._few_rows(version.rows) > 1:  # a total of no rows is still one row
             return None
         with suppress(NotCompared, NotUnderstood, CompileError, QueryError):
             text = versions.texts.of(key, AFTER)
-            parents = {each: versions.of(each, AFTER) for each in versions.texts.parents(text)}
+            parents = {
+                each: versions.of(each, AFTER) for each in versions.texts.slots.read_by(text)
+            }
             if above := next(filter(None, map(self._unfilled, parents)), None):
                 return above
             if not self._few_rows(version.rows):
@@ -73,49 +71,16 @@ class Doubts:
                     return key
         return None
 
-    def is_mere_chance(self, both: Iterable[Version], name: str) -> bool:
-        """Whether both sides draw a column in the same way from no input, as with `uuid()`."""
+    def is_mere_chance(self, node: Node, before: Version, after: Version, name: str) -> bool:
+        bound = self.versions.bound
         with suppress(NotUnderstood, NotCompared):
-            old, new = (self._draw(version, side, name) for side, version in enumerate(both))
-            return old is not None and old == new
+            return is_mere_chance(bound(node, before, BEFORE), bound(node, after, AFTER), name)
         return False
-
-    def _draw(self, version: Version, side: int, name: str) -> exp.Expr | None:
-        versions, text = self.versions, version.text or ""
-        texts = versions.texts
-        names = {key: f"dex.t{n}" for n, key in enumerate(texts.parents(text))}
-        columns = {
-            table: list(versions.reading.types(versions.of(key, side).rows))
-            for key, table in names.items()
-        }
-        query = plain_joins(texts.filled(text, names), texts.dialect, columns.get)
-        values = outputs(query, stored_name(name, texts.dialect))
-        if len(values) != 1:
-            return None
-        *renames, draw = ColumnOrigins().walk(values[0], lambda _: [])
-        # On the way out, a join could repeat the value or put a null in its place.
-        is_direct = all(
-            isinstance(each, exp.Column) and not joins_of(each.parent_select or each)
-            for each in renames
-        )
-        return draw if is_direct and not draw.find(*_READS_ROWS) else None
 
     def sorts_alike(self, before: Version, after: Version) -> bool:
-        """Whether the two sides' own SQL names the same collations, enums and order of rows."""
-        if before.text == after.text:
-            return True
         with suppress(NotUnderstood):
-            return self._sorting(before) == self._sorting(after)
+            return sorts_alike(before.text or "", after.text or "", self.versions.texts.dialect)
         return False
-
-    def _sorting(self, version: Version) -> list[exp.Expr]:
-        return [
-            node
-            for node in shared_tree(version.text or "", self.versions.texts.dialect).walk()
-            if isinstance(node, exp.Collate)
-            or (isinstance(node, exp.Order) and isinstance(node.parent, exp.Query))
-            or (isinstance(node, exp.DataType) and node.is_type("enum"))
-        ]
 
     def collates_alike(self, before: Version, after: Version) -> bool:
         """Whether each text column has the same collation on both sides. It reads no row."""

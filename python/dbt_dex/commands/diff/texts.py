@@ -1,10 +1,8 @@
 """Each model's own SQL on either side of a change, with a slot for each parent."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cache
 
 from sqlglot import exp
@@ -19,10 +17,9 @@ from dbt_dex.profiler.calls import Sql
 from dbt_dex.project.macro_calls import tags
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import compiled_name
-from dbt_dex.sql.patching import with_clock, with_stand_ins, without_inlined
+from dbt_dex.project.slots import Slots, slot
 
 BEFORE, AFTER = 0, 1
-_SLOT = re.compile(r"\bdex_parent_(\d+)\b")
 
 
 class NotCompared(Exception):
@@ -48,19 +45,11 @@ class Texts:
     def __init__(self, edits: Edits, compiler: Compiler, sql: Sql, dialect: str | None) -> None:
         self._edits, self._compiler, self._sql, self.dialect = edits, compiler, sql, dialect
         self._today = {old.id: key for key, old in edits.old.items()}
-        self._ids = sorted({*edits.before.nodes, *edits.after.nodes})
-        self._numbers = {key: number for number, key in enumerate(self._ids)}
-        self._moment = datetime.now(UTC)
+        nodes = edits.before.nodes | edits.after.nodes
+        self.slots = Slots({slot(n): [nodes[key]] for n, key in enumerate(sorted(nodes))}, dialect)
+        """For both sides. A parent goes by today's id, or by the baseline's if it was removed."""
         self.written = cache(self._written)
         self.is_edited = cache(self._is_edited)
-
-    def parents(self, text: str) -> list[str]:
-        """Today's ids, or the baseline's for what was removed."""
-        return [self._ids[int(number)] for number in dict.fromkeys(_SLOT.findall(text))]
-
-    def filled(self, text: str, names: Mapping[str, str]) -> str:
-        text = with_clock(text, self._moment, self.dialect)
-        return _SLOT.sub(lambda slot: names[self._ids[int(slot[1])]], text)
 
     def old(self, key: str) -> Node | None:
         edits = self._edits
@@ -78,7 +67,7 @@ class Texts:
     def of(self, key: str, side: int) -> str:
         return self.written(key, AFTER if side == AFTER or not self.is_edited(key) else BEFORE)
 
-    def bound(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
+    def recompiled(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
         """Compiled again, for Jinja that looks at its parents."""
         node, old = self._edits.after.nodes[key], self.old(key)
         if side == BEFORE and old and self._edits.why(node) and self.is_edited(key):
@@ -88,7 +77,7 @@ class Texts:
             node = old
         places = {parent: table.place for parent, table in tables.items()}
         sql = self._rendered(node, places)
-        moved = {table.relation: self._slot(parent) for parent, table in tables.items()}
+        moved = {table.relation: parent for parent, table in tables.items()}
         return self._slotted(sql, node, self._edits.after, moved)
 
     def _renders_alike(self, old: Node) -> bool:
@@ -109,9 +98,6 @@ class Texts:
                 "its SQL depends on flags.WHICH, and cannot be rendered for a build by reads alone"
             )
             raise NotCompared(why) from None
-
-    def _slot(self, key: str) -> str:
-        return f"dex_parent_{self._numbers[key]}"
 
     def _written(self, key: str, side: int) -> str:
         node = self._edits.after.nodes[key] if side == AFTER else self.old(key)
@@ -171,12 +157,12 @@ class Texts:
     def _slotted(self, sql: str, node: Node, project: Project, moved: dict[str, str]) -> str:
         renamed = self._today if project is self._edits.before else {}
         parents = (project.nodes[key] for key in node.parents if key in project.nodes)
-        slots = {
-            compiled_name(parent): self._slot(renamed.get(parent.id, parent.id))
+        relations = {
+            compiled_name(parent): renamed.get(parent.id, parent.id)
             for parent in parents
             if parent.kind in RELATIONS
         }
-        sql = with_stand_ins(without_inlined(sql, self.dialect), slots | moved, self.dialect)
+        sql = self.slots.put(sql, relations | moved)
         stored = node.materialized in ("table", "incremental")
         if not (stored and (node.config.get("contract") or {}).get("enforced")):
             return sql

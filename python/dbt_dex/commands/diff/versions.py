@@ -25,6 +25,7 @@ from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.project.relations import compiled_name
+from dbt_dex.semantics.bound import BoundModel
 
 HEAVY = 4
 """From so many joins, groupings and windows on, storing rows is faster than reading them twice."""
@@ -136,7 +137,9 @@ class Versions:
             raise NotCompared(f"it reads {short_name(key)}, which is not built", obstacle="unbuilt")
         text = self._over_parents(node, side) if node else None
         text = text or self.texts.of(key, side)
-        return self.computed(text, {each: self.of(each, side) for each in self.texts.parents(text)})
+        return self.computed(
+            text, {each: self.of(each, side) for each in self.texts.slots.read_by(text)}
+        )
 
     def _relation(self, key: str, node: Node) -> Version:
         rows, obj = Rows(node.relation_name), self.built.get(key)
@@ -147,7 +150,7 @@ class Versions:
         name = self._name()
 
         def bound(label: str, rows: Mapping[str, Rows]) -> Rows:
-            sql = self.texts.filled(text, {key: each.name for key, each in rows.items()})
+            sql = self.texts.slots.fill(text, {key: each.name for key, each in rows.items()})
             return Rows.of(label, sql, rows.values())
 
         plain = {key: each.plain for key, each in parents.items() if each.plain}
@@ -160,6 +163,21 @@ class Versions:
             sum(each.cells for each in parents.values()),
             text=text,
         )
+
+    def bound(self, node: Node, version: Version, side: int) -> BoundModel:
+        """One side of a model in bound form. Both sides read the same slot for the same parent."""
+        slots, text = self.texts.slots, version.text or ""
+        columns = {slots.by_node[key]: self._columns(key, side) for key in slots.read_by(text)}
+        parents = {name: slots.parents[name] for name in columns}
+        return BoundModel(node, text, parents, columns, slots.dialect)
+
+    def _columns(self, key: str, side: int) -> list[str]:
+        if key in self.built and key in self.edits.after.nodes and not self._is_changed(key):
+            return [column["name"] for column in self.built[key]["columns"]]
+        return list(self.reading.types(self.of(key, side).rows))
+
+    def _is_changed(self, key: str) -> bool:
+        return key in self.reached and key not in self.unaffected
 
     def _name(self) -> str:
         with self._lock:
@@ -211,4 +229,4 @@ class Versions:
                     why = "its Jinja reads a changed parent, which takes scratch space"
                     raise NotCompared(why, obstacle="privilege")
                 tables[key] = table
-        return self.texts.bound(node.id, side, tables) if tables else None
+        return self.texts.recompiled(node.id, side, tables) if tables else None

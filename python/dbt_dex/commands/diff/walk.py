@@ -25,8 +25,7 @@ from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.facts import Facts, Reader
-from dbt_dex.sql.parse import NotUnderstood, relation_key, stored_name
-from dbt_dex.sql.spelling import plain_joins
+from dbt_dex.sql.parse import NotUnderstood, stored_name
 
 PASSES = 6
 """How often a comparison may read its parents: each side for a key, the rows and a second run."""
@@ -136,7 +135,7 @@ class Walk:
                 words = words if node.kind == "model" else words.replace("SQL", "rows")
                 raise _unreadable(words, error) from None
         before, after = both
-        keys = cache(lambda: self._derived_keys(after))
+        keys = cache(lambda: self._derived_keys(node, after))
         terms = Terms(node.name, lambda: self._keys(node, keys), self.run[TOLERANCE])
         found = self.comparer.compare(before.rows, after.rows, terms)
         is_stable = True
@@ -194,7 +193,7 @@ class Walk:
         if unknown := [
             f"`{name}`"
             for name in found.unstable
-            if not self._evidence.is_mere_chance((before, after), name)
+            if not self._evidence.is_mere_chance(node, before, after, name)
         ]:
             return NotCompared(
                 f"two runs of the same SQL differ in {some(unknown)}, which may hide a change."
@@ -224,37 +223,24 @@ class Walk:
         yield from self._grains.get(node.id, [])
         yield from derived()
 
-    def _derived_keys(self, version: Version) -> list[list[str]]:
+    def _derived_keys(self, node: Node, version: Version) -> list[list[str]]:
         """From the model's SQL, over the keys that its parents declare or were compared by."""
-        texts, types = self.versions.texts, self.versions.reading.types
         if not version.text:
             return []
-        names = {key: f"dex.t{n}" for n, key in enumerate(texts.parents(version.text))}
-        ids = {name: key for key, name in names.items()}
-
-        def columns(name: str) -> list[str] | None:
-            if name not in ids or (
-                ids[name] in self.versions.built and ids[name] not in self._origins
-            ):
-                obj = self.versions.built.get(ids.get(name, ""))
-                return [column["name"] for column in obj["columns"]] if obj else None
-            return list(types(self.versions.of(ids[name], AFTER).rows))
+        bound = self.versions.bound(node, version, AFTER)
 
         def facts(table: exp.Table) -> Facts:
-            key = ids.get(relation_key(table), "")
+            key = bound.parents[table.name][0].id if table.name in bound.parents else ""
             found = self.outcomes[key].comparison if key in self.outcomes else None
             keys = [*self._grains.get(key, []), (found and found.key_names) or []]
-            spelled = {
-                name.lower(): stored_name(name, texts.dialect)
-                for name in columns(relation_key(table)) or ()
-            }
+            names = bound.columns.get(table.name, [])
+            spelled = {name.lower(): stored_name(name, bound.dialect) for name in names}
             return Facts.declared(
                 [spelled.get(n.lower(), n) for n in each] for each in keys if each
             )
 
         with suppress(NotUnderstood):
-            query = plain_joins(texts.filled(version.text, names), texts.dialect, columns)
-            return Reader(facts).facts(query).keys[:3]
+            return Reader(facts).facts(bound.query).keys[:3]
         return []
 
 

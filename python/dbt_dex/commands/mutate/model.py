@@ -19,7 +19,7 @@ from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.positions import source_text
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.renamed import keeping_names
+from dbt_dex.sql.patching import with_stand_ins
 
 
 @dataclass(eq=False)
@@ -93,9 +93,8 @@ class ModelUnderTest:
         sql = variant.mutated(mutant.defect) if mutant else variant.sql
         if rest.get("history"):
             this = exp.to_table(self.node.relation_name, dialect=variant.dialect)
-            whole_name = re.escape(this.sql(variant.dialect)) + r"(?![\w$])"
-            sql = lab.relation(name).join(re.split(whole_name, sql))
-            sql = keeping_names(sql, {name: self.node.relation_name}, variant.dialect)
+            stand_ins = {this.sql(variant.dialect): lab.relation(name)}
+            sql = with_stand_ins(sql, stand_ins, variant.dialect)
         units, words = {}, _words(mutant.record["description"] if mutant else "")
         for key in sorted(self.units, key=lambda key: -len(words & self.unit_words[key])):
             unit = self.units[key]

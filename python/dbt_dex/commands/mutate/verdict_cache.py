@@ -26,8 +26,8 @@ from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.bound import GENERATORS
 from dbt_dex.semantics.facts import cte_of
+from dbt_dex.sql.clock import reads_clock
 from dbt_dex.sql.parse import NotUnderstood, relation_key, shared_tree
-from dbt_dex.sql.patching import reads_clock
 
 SAVE_EVERY = 5
 """Seconds. A run that is killed loses no more."""

@@ -14,15 +14,14 @@ from dbt_dex.core.kinds import LIST
 from dbt_dex.core.settings import Meta
 from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.slots import THIS
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, choices, outputs
 from dbt_dex.semantics.facts import grouping
+from dbt_dex.sql.clock import is_clock
 from dbt_dex.sql.parse import NotUnderstood, stored_name
-from dbt_dex.sql.patching import is_clock
 
 CURSOR = Meta("cursor", LIST, "For `replay`: the `column` or `parent.column` that rows arrive by.")
-THIS = "dex_input_999999"
-"""The slot of the model's own table."""
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.EQ)
 
 

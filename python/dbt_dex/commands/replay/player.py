@@ -7,11 +7,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from sqlglot import exp
-
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.built.reading import Rows
-from dbt_dex.commands.replay.cursor import THIS, ArrivalReader
+from dbt_dex.commands.replay.cursor import ArrivalReader
 from dbt_dex.commands.replay.feed import Feed, Step
 from dbt_dex.commands.replay.hooks import with_helpers_inlined
 from dbt_dex.commands.replay.rendering import Renderer
@@ -24,10 +22,11 @@ from dbt_dex.measure.comparison.counts import Counter
 from dbt_dex.project.declared import column_names, declared_grains
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import compiled_name
+from dbt_dex.project.slots import THIS, Slots
 from dbt_dex.semantics.bound import BoundModel
-from dbt_dex.semantics.column_origins import choices, outputs
+from dbt_dex.semantics.determinism import clock_columns
+from dbt_dex.sql.clock import FixedClock, reads_clock
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.sql.patching import is_clock, reads_clock, with_clock, with_stand_ins, with_time
 
 NOT_ITS_FAULT = re.compile("privilege|permission|denied|forbidden|memory|resource|interrupt|cancel")
 """The kinds of error that say nothing about a model."""
@@ -71,13 +70,12 @@ class Player:
                 self._reading.types(Rows.of("dex_branch", later.sql))
         except (CompileError, QueryError) as error:
             raise self._failure(error) from None
-        sql = knowledge.slotted(with_helpers_inlined(later, full.dialect), full.parents)
-        own = {self.lab.relation(self.name): f"dex.{THIS}"}
+        slots = Slots(full.parents | {THIS: [self.node]}, full.dialect)
+        relations = {compiled_name(parent): parent.id for parent in knowledge.parents(self.node)}
+        relations[self.lab.relation(self.name)] = self.node.id
+        sql = slots.put(with_helpers_inlined(later, full.dialect), relations)
         columns = full.columns | {THIS: list(self.lab.columns(self.name))}
-        parents = full.parents | {THIS: [self.node]}
-        branch = BoundModel(
-            self.node, with_stand_ins(sql, own, full.dialect), parents, columns, full.dialect
-        )
+        branch = BoundModel(self.node, sql, slots.parents, columns, full.dialect)
         fetches = "rows" in knowledge.compiler.reads(self.node.id) or later.has_hooks
         batched = self._batched(full, first.sql) if self._is_microbatch else None
         reader = ArrivalReader(knowledge, full, branch, fetches, batched)
@@ -133,10 +131,8 @@ class Player:
         if self.feed.arrival.waits:
             moment = period_start(moment, "day", 1)
         moment += timedelta(step.days_later or 0, microseconds=1)
-        instant = exp.cast(exp.Literal.string(str(moment)), "timestamptz").sql(dialect)
-        return run.edited(
-            lambda sql: with_clock(with_time(sql, instant, dialect), moment, dialect, dates=True)
-        )
+        clock = FixedClock.at(moment, dialect)
+        return run.edited(lambda sql: clock.put_in(sql, dialect))
 
     def play(self, scenario: Scenario) -> tuple[Comparison, int]:
         """With the number of rows that the replay repeats. Raises QueryError or BranchFails."""
@@ -203,16 +199,7 @@ class Player:
 
     @cached_property
     def _from_the_clock(self) -> dict[str, bool]:
-        """Each column that reads the clock, and whether it is an age: it reads a parent too."""
-        bound, found = self.knowledge.bound(self.node), {}
-        for name in bound.query.named_selects:
-            for value in outputs(bound.query, name):
-                parts = bound.origins.walk(value, lambda node: list(node.iter_expressions()))
-                if any(map(is_clock, parts)):
-                    # `coalesce(updated_at, now())` is only the time of the load again.
-                    is_stamp = any(map(is_clock, bound.origins.walk(value, choices)))
-                    found[name.lower()] = bool(bound.origins.roots(value)) and not is_stamp
-        return found
+        return clock_columns(self.knowledge.bound(self.node))
 
     @property
     def has_ages(self) -> bool:

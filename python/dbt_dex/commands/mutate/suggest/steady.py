@@ -11,24 +11,12 @@ from sqlglot import exp
 
 from dbt_dex.mutation.operators import OPERATORS
 from dbt_dex.mutation.variant import Defect, Variant
-from dbt_dex.sql.patching import is_clock
+from dbt_dex.semantics.determinism import heeds_ties, may_vary, unordered_aggregate
+from dbt_dex.sql.clock import is_clock
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.runner import FixtureRunner, Output
 
 _SCALARS = (str, int, float, Decimal, date, time, UUID, type(None))
-_PICKS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile)
-_ORDERLESS = (exp.Sum, exp.Min, exp.Max, exp.Count, exp.Avg, exp.LogicalOr, exp.LogicalAnd)
-_HEED_ORDER = (
-    exp.GroupConcat,
-    exp.ArrayAgg,
-    exp.ArrayUniqueAgg,
-    exp.JSONArrayAgg,
-    exp.AnyValue,
-    exp.First,
-    exp.Last,
-)
-_LISTING = ("json_agg", "jsonb_agg", "json_group_array", "json_group_object", "arbitrary")
-"""More of them, which sqlglot knows only by name."""
 
 
 class Expected(NamedTuple):
@@ -47,7 +35,7 @@ class Steady:
         places = {re.escape(n.raw.get(key) or "{") for n in nodes for key in ("database", "schema")}
         self._unfit = re.compile(rf"\{{|(?i:\b({'|'.join(places)})\b)")
         """Text that dbt would take for Jinja, or that may be another on another target."""
-        self.may_vary = any(map(_may_vary, bound.query.walk()))
+        self.may_vary = any(map(may_vary, bound.query.walk()))
 
     def of(self, fixtures: list[Fixture], strict: bool = False) -> list[Expected | None]:
         """Unless `strict`, the rows are not reversed where the SQL gives no cause."""
@@ -57,15 +45,6 @@ class Steady:
         runs = [both[:size], *([both[size:]] if both[size:] else [])]
         runs += [run(self._shaken, fixtures)] if self._shaken and any(runs[0]) else []
         return [_steady(self._unfit, *outputs) for outputs in zip(*runs, strict=True)]
-
-
-def _may_vary(node: exp.Expr) -> bool:
-    if isinstance(node, exp.AggFunc):
-        return not isinstance(node, _ORDERLESS)
-    is_picking = isinstance(node, exp.Distinct) and node.args.get("on")
-    return bool(is_picking) or isinstance(
-        node, exp.Window | exp.Limit | exp.Rand | exp.Uuid | exp.Anonymous
-    )
 
 
 def _steady(unfit: re.Pattern[str], rows: Output | None, *others: Output | None) -> Expected | None:
@@ -92,7 +71,7 @@ def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> D
     """
 
     def plant(node: exp.Expr) -> None:
-        if aggregate := _unordered(node):
+        if aggregate := unordered_aggregate(node):
             node.replace(exp.case().when(_has_no_choice(node, aggregate), node.copy()))
             return
         if isinstance(node, exp.Window):
@@ -111,29 +90,10 @@ def shaking(variant: Variant, stopped: str | None = None, year: int = 2061) -> D
         for node in variant.query.walk()
         if (is_clock(node) and (not stopped or isinstance(node, exp.CurrentDate)))
         or (isinstance(node, exp.RowNumber) and node.parent and node.parent.find(exp.Column))
-        or _heeds_ties(node)
-        or _unordered(node)
+        or heeds_ties(node)
+        or unordered_aggregate(node)
     ]
     return replace(found[0], copies=tuple(found[1:])) if found else None
-
-
-def _unordered(node: exp.Expr) -> exp.Expr | None:
-    """The aggregate, if this is the whole call of one that heeds an order and is given none."""
-    wrappers = exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls
-    is_inner = isinstance(node.parent, wrappers) and node.arg_key == "this"
-    if is_inner or isinstance(node.parent, exp.WithinGroup | exp.ArraySize):
-        return None
-    if isinstance(node.parent, exp.Func) and "sort" in _function_name(node.parent):
-        return None
-    while isinstance(node, wrappers) and not node.args.get("order"):
-        node = node.this
-    is_listing = isinstance(node, exp.Anonymous) and node.name.lower() in _LISTING
-    heeds_order = is_listing or (isinstance(node, _HEED_ORDER) and node.this)
-    return node if heeds_order and not node.find(exp.Order) else None
-
-
-def _function_name(call: exp.Func) -> str:
-    return (call.name if isinstance(call, exp.Anonymous) else call.key).lower()
 
 
 def _has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
@@ -144,16 +104,6 @@ def _has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
     value = aggregate.expressions[0] if isinstance(aggregate, exp.Anonymous) else aggregate.this
     value = value.expressions[0] if isinstance(value, exp.Distinct) else value
     return exp.Count(this=exp.Distinct(expressions=[exp.cast(value, "text")])) <= 1
-
-
-def _heeds_ties(node: exp.Expr) -> bool:
-    """Whether it is a window whose value depends on the order of rows that tie."""
-    if not isinstance(node, exp.Window) or not (order := node.args.get("order")):
-        return False
-    spec = node.args.get("spec") or exp.WindowSpec()
-    is_whole = {spec.text(end).lower() for end in ("start", "end")} == {"unbounded"}
-    by_rows = spec.text("kind").lower() == "rows" and not is_whole
-    return bool(order.find(exp.Column) and (by_rows or node.this.find(*_PICKS)))
 
 
 def backwards(fixture: Fixture) -> Fixture:
