@@ -36,10 +36,14 @@ class Trial:
     """The models between this one and its `later` tests, which are inlined into them."""
     later: list[str] = field(default_factory=list)
     """The data tests downstream. They need not run once another test has failed."""
+    header: list[str] = field(default_factory=list)
+    """The statements of the model's `sql_header` that stay in scratch space. No other is run."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What became of a trial, and of each of its tests."""
+
     state: Literal["built", "rejected", "timeout"]
     tests: dict[str, str] = field(default_factory=dict)
     """`pass`, `warn`, `fail`, `error` or `skipped`, as in dbt."""
@@ -83,6 +87,8 @@ class Increment:
 
 
 class Lab(Protocol):
+    """An open scratch schema, in which variants of models are built and tested."""
+
     def relation(self, name: str) -> str:
         """The SQL name of a scratch table."""
 
@@ -122,6 +128,8 @@ class Lab(Protocol):
 
 
 class Laboratory(Protocol):
+    """Opens a `Lab`."""
+
     def __call__(self, notes: list[str]) -> AbstractContextManager[Lab]:
         """Scratch space, which is removed on the way out."""
 

@@ -39,6 +39,10 @@ MODELS = {
     " where id > (select max(log.id) from {{ this }}) {% endif %}",
     "orders": f"select id, x from {BASE} where id > 3 and x < 18",
     "reader": "select count(orders.id) as n from {{ ref('orders') }}",
+    "audited": '{{ config(sql_header="insert into main.audit values (1); set variable n = 1;") }}'
+    f"select id from {BASE} where id > 3",
+    "refilled": '{{ config(sql_header="create or replace table main.lookup as select 3 as n;") }}'
+    f"select id from {BASE}, main.lookup where id > n",
     "broken": f"select id from {BASE} where id > 3",
 }
 UNITS = [
@@ -77,7 +81,9 @@ EDITS = [
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("killers"), files=FILES, package=False)
+    project.sql("create table audit (n int)")
     assert project.dbt("run").code == 0
+    project.sql("delete from audit; update lookup set n = 4")
     return project
 
 
@@ -129,6 +135,12 @@ def test_a_column_may_be_qualified_by_its_tables_name(models):
 def test_the_build_engine_keeps_the_names_too(project, models):
     built = mutated(project, "--select", "orders", "--engine", "build")
     assert built["orders"]["mutants"] == models["orders"]["mutants"]
+
+
+def test_a_header_writes_nothing_outside_scratch_space(project, models):
+    assert models["audited"]["engine"] == "build" and models["audited"]["mutants"]
+    assert "sql_header" in models["refilled"]["not_mutated"]
+    assert project.sql("select (select count(*) from audit), n from lookup") == [(0, 4)]
 
 
 def test_the_hint_names_the_command_that_shows_the_error(project, models):

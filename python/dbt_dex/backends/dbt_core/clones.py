@@ -1,10 +1,11 @@
 """A scratch copy of the project, in memory, where a trial is a model with cloned tests.
 
-A clone has none of the model's hooks, grants, indexes or stored failures. It lives in the scratch
-schema.
+A clone has none of the model's hooks, header, grants, indexes or stored failures. It lives in the
+scratch schema.
 """
 
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -18,12 +19,16 @@ TAG = "dex_trial"
 
 
 class Place(NamedTuple):
+    """The scratch schema."""
+
     database: str | None
     schema: str
     dialect: str | None
 
 
 class Clones:
+    """Adds copies of models and tests to a private manifest."""
+
     def __init__(self, manifest: Any, place: Place) -> None:
         self.manifest = private_copy(manifest)
         self.place = place
@@ -31,16 +36,15 @@ class Clones:
         private.redirect_refs(self.manifest, self._redirects)
 
     def model(self, trial: Trial) -> Any:
-        node = self._model(trial.model, trial.name, trial.sql)
+        node = self._model(trial.model, trial.name, trial.sql, trial.header)
         node.config.materialized = "incremental" if trial.history else "table"
         return node
 
     def increment(self, key: str, name: str, run: Increment) -> Any:
-        node = self._model(key, name, run.sql)
+        node = self._model(key, name, run.sql, run.header)
         node.compiled, node.compiled_code, node.extra_ctes_injected = True, run.sql, True
         private.drop_adapter_settings(node.config, "predicates")
         node.config["incremental_predicates"] = run.predicates or None
-        node.config["sql_header"] = "".join(f"{each}\n;\n" for each in run.header) or None
         node.config.pre_hook = [private.Hook(_as_text(each)) for each in run.before]
         node.config.post_hook = [private.Hook(_as_text(each)) for each in run.after]
         if run.batch:
@@ -49,7 +53,7 @@ class Clones:
 
     def contract(self, trial: Trial) -> Any:
         """The same SQL again under the contract, so that a breach differs from a refusal."""
-        node = self._model(trial.model, f"{trial.name}_{CONTRACT}", trial.sql)
+        node = self._model(trial.model, f"{trial.name}_{CONTRACT}", trial.sql, trial.header)
         original = self.manifest.nodes[trial.model]
         node.config.contract, node.contract = original.config.contract, original.contract
         node.config.materialized = "view" if original.config.materialized == "view" else "table"
@@ -110,7 +114,7 @@ class Clones:
             for key in [key for key in list(group) if f"__{trial.name}_u" in key]:
                 del group[key]
 
-    def _model(self, key: str, name: str, sql: str) -> Any:
+    def _model(self, key: str, name: str, sql: str, header: Sequence[str] = ()) -> Any:
         node = self._clone(self.manifest.nodes[key], name)
         node.name = node.alias = name
         node.raw_code = _as_text(sql)
@@ -119,6 +123,7 @@ class Clones:
         config.pre_hook, config.post_hook, config.grants, config.persist_docs = [], [], {}, {}
         config.contract.enforced = node.contract.enforced = False
         config.full_refresh = None
+        config["sql_header"] = "".join(f"{each}\n;\n" for each in header) or None
         private.drop_adapter_settings(config, "indexes", "location", "external_location")
         return node
 
@@ -127,6 +132,8 @@ class Clones:
         node.unique_id = f"{original.unique_id}__{name}"
         node.database, node.schema = self.place.database, self.place.schema
         node.relation_name = None
+        if node.config.get("sql_header"):
+            node.config["sql_header"] = None
         node.tags = node.config.tags = [TAG]
         self.manifest.nodes[node.unique_id] = node
         return node

@@ -40,6 +40,8 @@ def open_lab(connection: Connection, compiler: DbtCompiler, notes: list[str]) ->
 
 
 class DbtLab:
+    """A `Lab` that works through dbt-core's adapter, compiler and macros."""
+
     def __init__(self, connection: Connection, compiler: DbtCompiler, schema: str, folder: str):
         self._connection, self._compiler, self._adapter = connection, compiler, connection.adapter
         self._schema, self._folder = schema, folder
@@ -135,7 +137,7 @@ class DbtLab:
         model = self._clones.model(baseline)
         if baseline.history:
             return "an incremental run needs its materialization"
-        if model.config.get("sql_header"):
+        if baseline.header:
             return "it has a sql_header"
         compiled = self._tests[baseline.name] = {}
         for key, test in self._clones.data_tests(baseline, model).items():

@@ -24,6 +24,8 @@ class _RememberingAdapter(WatchedAdapter):
 
 
 class UnitCompiler:
+    """Compiles the project's unit tests, and new ones that are in no file yet."""
+
     def __init__(self, compiler: DbtCompiler, manifest: Any, config: Any) -> None:
         self._compiler, self._manifest, self._config = compiler, manifest, config
         self._frames: dict[str, tuple[str, list[Any]]] = {}

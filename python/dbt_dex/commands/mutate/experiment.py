@@ -7,9 +7,11 @@ from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
 from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, data_tests, readers
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
+from dbt_dex.commands.replay.hooks import HookFilter, UnsafeHook, retargeted
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.lab import CONTRACT, Lab, Outcome, Trial
@@ -19,6 +21,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.row_hashes import RowCounts, RowHashes
+from dbt_dex.mutation.variant import Variant
 from dbt_dex.profiler.calls import Names, Sql
 from dbt_dex.project.manifest import Node, Project
 
@@ -35,6 +38,8 @@ MUTANTS_PER_BUILD = Setting(
     200,
     "Mutants in one `dbt build`. Their tables exist together, so this bounds scratch space.",
 )
+
+_UNSAFE_HEADER = "it may need a part of its `sql_header` that cannot be run in scratch space"
 
 
 @dataclass(eq=False)
@@ -69,7 +74,10 @@ class Experiment:
 
         def prepare(subject: ModelUnderTest) -> list[Group]:
             with self.run.within_cap(subject.node.id):
-                return self._prepare(subject)
+                try:
+                    return self._prepare(subject)
+                except UnsafeHook:
+                    subject.record["not_mutated"] = _UNSAFE_HEADER
             return []
 
         waiting = [s for s in subjects if not all(each.record["status"] for each in s.mutants)]
@@ -90,11 +98,12 @@ class Experiment:
         subject.load_units(self.project, self.lab)
         node, dialect = subject.node, self.warehouse.dialect
         name, started = self._name(), time.monotonic()
+        self._header(subject, name, table_exists=len(subject.texts) > 1)  # before anything is built
         try:
             self.lab.create(f"{name}_original", subject.full.original)
             timeout = max(self.run[MUTANT_TIMEOUT], 10 * (time.monotonic() - started))
             settings = {"timeout": timeout} | self._tests(node)
-            baseline = subject.trial(self.lab, name, subject.full, None, **settings)
+            baseline = self._made(subject, name, subject.full, None, settings)
             self.lab.create(name, baseline.sql)
         except QueryError as error:
             subject.has_failed = True
@@ -110,13 +119,37 @@ class Experiment:
         groups = [Group(subject, full, baseline, settings, prints)]
         if branch := [mutant for mutant in waiting if mutant.incremental]:
             settings = settings | {"history": f"{name}_original", "contract": False}
-            baseline = subject.trial(self.lab, self._name(), branch[0].variant, None, **settings)
+            baseline = self._made(subject, self._name(), branch[0].variant, None, settings)
             groups.append(Group(subject, branch, baseline, settings, prints))
         else:
             self.lab.drop(f"{name}_original")
         for group in groups:
             self._choose_engine(group)
         return groups
+
+    def _made(
+        self,
+        subject: ModelUnderTest,
+        name: str,
+        variant: Variant,
+        mutant: Mutant | None,
+        settings: dict[str, Any],
+    ) -> Trial:
+        header = self._header(subject, name, table_exists=bool(settings.get("history")))
+        return subject.trial(self.lab, name, variant, mutant, header=header, **settings)
+
+    def _header(self, subject: ModelUnderTest, name: str, table_exists: bool) -> list[str]:
+        """What may run of the `sql_header`, for the scratch table `name`. Raises UnsafeHook."""
+        node, lab = subject.node, self.lab
+        if not (header := "\n;".join(hooks(node).get("sql_header", []))):
+            return []
+        header = retargeted(header, node.raw["schema"], node.alias, lab.relation(name), name)
+        texts = ["\n".join(subject.texts), header]
+        chosen = HookFilter(lab.place(name), self.warehouse.dialect, texts)
+        statements = chosen.runnable(header, table_exists)
+        if chosen.has_left_out_setting:
+            subject.record["caution"] = "a setting in its `sql_header` was left out"
+        return statements
 
     def _tests(self, node: Node) -> dict[str, Any]:
         tests = data_tests(self.project, [node.id])
@@ -215,9 +248,7 @@ class Experiment:
                     self._verdict(group, mutant, trial, outcome)
 
     def _trial(self, group: Group, mutant: Mutant) -> Trial:
-        trial = group.subject.trial(
-            self.lab, self._name(), mutant.variant, mutant, **group.settings
-        )
+        trial = self._made(group.subject, self._name(), mutant.variant, mutant, group.settings)
         if not group.usable:  # under `build`, the baseline may be in the same batch
             return trial
         tests, later = (
