@@ -1,47 +1,61 @@
-"""The driving chain: from a query through each FROM clause down to a relation."""
+"""The driving chain: from a query through each FROM clause down to a relation.
+
+    with open as (select * from orders where status = 'open')
+    select * from open left join customers using (customer_id)
+
+The chain is the main SELECT, then that of `open`, and its table is `orders`. The query is not
+meant to have the rows of `orders`, for the reason that "it has a filter".
+"""
 
 from dataclasses import dataclass
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import Scope
 
+from dbt_dex.semantics.column_origins import definition, query_of
 from dbt_dex.sql.parse import conjuncts, own_nodes
-
-Source = Scope | exp.Table
+from dbt_dex.sql.spelling import sources_of
 
 
 @dataclass(frozen=True)
 class Chain:
-    scopes: list[Scope]
+    """The queries that a result takes its rows through, and the relation that they start from."""
+
+    queries: list[exp.Expr]
     """Outermost first."""
     table: exp.Table | None
     """The relation at the end, unless the chain ends in a set operation, a function or nothing."""
 
+    def __contains__(self, query: exp.Expr) -> bool:
+        return any(each is query for each in self.queries)
+
     @property
     def reason(self) -> str | None:
         """Why the query is not meant to have the rows of `table`, if it is not."""
-        reasons = (reshaping(scope.expression) for scope in self.scopes)
+        reasons = map(reshaping, self.queries)
         return next(filter(None, reasons), None if self.table else "it has no driving relation")
 
     @property
     def filtered(self) -> bool:
         """Whether it keeps only some rows on purpose, beyond dropping nulls and duplicates."""
         return any(
-            scope.expression.args.get("having")
-            or scope.expression.args.get("limit")
-            or any(_selective(scope, c) for c in conjuncts(scope.expression.args.get("where")))
-            for scope in self.scopes
+            query.args.get("having")
+            or query.args.get("limit")
+            or any(_selective(query, each) for each in conjuncts(query.args.get("where")))
+            for query in self.queries
         )
 
 
-def follow(source: Source | None) -> Chain:
-    scopes: list[Scope] = []
-    while isinstance(source, Scope) and source not in scopes:
-        scopes.append(source)
-        start = source.expression.unnest().args.get("from_")
-        source = source.sources.get(start.this.alias_or_name) if start else None
-    table = source if isinstance(source, exp.Table) else None
-    return Chain(scopes, table if table and isinstance(table.this, exp.Identifier) else None)
+def follow(start: exp.Expr) -> Chain:
+    """From a query, or from what stands in a FROM or a JOIN."""
+    queries, source = list[exp.Expr](), start
+    query = start.unnest() if isinstance(start, exp.Query) else query_of(start)
+    while query and all(query is not each for each in queries):
+        queries.append(query)
+        source = next(iter(sources_of(query)), query)
+        query = query_of(source)
+    if isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier) and not query:
+        return Chain(queries, source)
+    return Chain(queries, None)
 
 
 def reshaping(query: exp.Expr) -> str | None:
@@ -80,23 +94,6 @@ def is_windowed(function: exp.Expr) -> bool:
     return isinstance(function.parent, exp.Window) and function.arg_key == "this"
 
 
-def definition(scope: Scope, column: exp.Column) -> tuple[Source | None, exp.Expr]:
-    """Follow a column through renames to the table that holds it or the scope that computes it."""
-    while isinstance(source := scope.sources.get(column.table), Scope):
-        selects = source.expression.selects if isinstance(source.expression, exp.Select) else []
-        found = next((s.unalias() for s in selects if s.alias_or_name == column.name), None)
-        if not isinstance(found, exp.Column):
-            return source, found or column
-        scope, column = source, found
-    return source, column
-
-
-def picks_one_row(scope: Scope, condition: exp.Expr) -> bool:
-    """Whether a filter is on a window's result, as `row_number = 1` is."""
-    columns = condition.find_all(exp.Column)
-    return any(definition(scope, column)[1].find(exp.Window) for column in columns)
-
-
 def is_not_null(condition: exp.Expr) -> bool:
     negated = isinstance(condition, exp.Not)
     test = condition.this.unnest() if negated else condition
@@ -104,6 +101,8 @@ def is_not_null(condition: exp.Expr) -> bool:
     return is_null_test and negated != bool(test.args.get("negate"))
 
 
-def _selective(scope: Scope, condition: exp.Expr) -> bool:
-    has_column = condition.find(exp.Column) is not None
-    return has_column and not is_not_null(condition) and not picks_one_row(scope, condition)
+def _selective(select: exp.Expr, condition: exp.Expr) -> bool:
+    """A filter on a window's result, as `row_number = 1` is, only drops duplicates."""
+    values = [definition(select, column)[1] for column in condition.find_all(exp.Column)]
+    picks_one_row = any(value.find(exp.Window) for value in values)
+    return bool(values) and not is_not_null(condition) and not picks_one_row

@@ -1,12 +1,18 @@
-"""Every join of a qualified query, with what its SQL says about it."""
+"""Every join of a bound query, with what its SQL says about it.
+
+    select o.id from orders as o, customers as c where o.customer_id = c.id and o.amount > 0
+
+The one site is an inner join to `c`. Its key pairs `o.customer_id` with `c.id`, and
+`o.amount > 0` is a filter on the driving rows, which are those of its left side.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import Scope
 
-from dbt_dex.semantics.chain import Chain, definition, follow
+from dbt_dex.semantics.chain import Chain, follow
+from dbt_dex.semantics.column_origins import branches, definition, visible_sources
 from dbt_dex.semantics.readers import Readers
 from dbt_dex.semantics.row_flow import Flow, Provenance, trace
 from dbt_dex.sql.parse import conjuncts, relation_key
@@ -17,13 +23,11 @@ _RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.NEQ, exp.Like, exp
 
 @dataclass(frozen=True, eq=False)
 class JoinSite:
-    scope: Scope
+    """One join, by its place among those of its SELECT."""
+
+    select: exp.Expr
     index: int
     readers: Readers
-
-    @property
-    def select(self) -> exp.Expr:
-        return self.scope.expression
 
     @property
     def join(self) -> exp.Join:
@@ -114,7 +118,7 @@ class JoinSite:
     def is_range(self) -> bool:
         """Beside a key, `<>` only sets a few matches aside, unless it pairs a source's own rows."""
         tests = (t for c in self.conditions + self.right_filters for t in c.find_all(*_RANGES))
-        tables = {t and relation_key(t) for t in (self.right.table, follow(self.scope).table)}
+        tables = {t and relation_key(t) for t in (self.right.table, follow(self.select).table)}
         pairs = not self.keys or len(tables) == 1
         return any(self.links(t) and (pairs or not isinstance(t, exp.NEQ)) for t in tests)
 
@@ -136,21 +140,18 @@ class JoinSite:
     @cached_property
     def left_filters(self) -> list[exp.Expr]:
         """What the model asks of the driving rows, wherever it says so."""
-        filters = self._where + self.readers.common_filters[self.scope]
+        filters = self._where + self.readers.common_filters[id(self.select)]
         filters += self.conditions if self.kind == "inner" else []
         return [each for each in filters if self.sides(each) <= {"left"}]
 
     @cached_property
     def right_filters(self) -> list[exp.Expr]:
-        filters = self._where + self.readers.result_filters[self.scope]
+        filters = self._where + self.readers.result_filters[id(self.select)]
         return [each for each in filters if {"right"} <= self.sides(each) <= {"left", "right"}]
 
     @cached_property
     def right(self) -> Chain:
-        source = self.scope.sources.get(self.alias)
-        if isinstance(source, Scope) and isinstance(source.expression, exp.Lateral):
-            source = next(iter(source.subquery_scopes), None)
-        return follow(source)
+        return follow(self.join.this)
 
     @property
     def uses_right_columns(self) -> bool:
@@ -169,14 +170,13 @@ class JoinSite:
 
     @cached_property
     def flow(self) -> Flow:
-        return trace(self.scope, self._origin, self.readers)
+        return trace(self.select, self._origin, self.readers)
 
     def _origin(self, column: exp.Column) -> Provenance:
         side = self.side(column)
-        value = definition(self.scope, column)[1]
+        value = definition(self.select, column)[1]
         # A constant or a flag on the joined side describes the driving row: it is no amount.
-        branches = [value.args.get("default"), *(i.args["true"] for i in value.args.get("ifs", []))]
-        flag = isinstance(value, exp.Case) and not any(b and b.find(exp.Column) for b in branches)
+        flag = isinstance(value, exp.Case) and not any(b.find(exp.Column) for b in branches(value))
         constant = isinstance(value, exp.Literal)
         amounts = {frozenset({self._amount_side(column)}): column.name}
         return Provenance(
@@ -201,7 +201,9 @@ class JoinSite:
     @property
     def obstacle(self) -> str | None:
         """Why the join cannot be run on its own."""
-        if self.scope.is_correlated_subquery and any(c.table for c in self.scope.external_columns):
+        own = {source.alias_or_name for source in sources_of(self.select)}
+        outer = {source.alias_or_name for source in visible_sources(self.select)} - own - {""}
+        if any(columns_from(self.select, outer)):
             return "it is in a correlated subquery"
         if self.kind == "natural" or self.join.args.get("using"):
             return "the columns that its sides share are not known"
@@ -216,9 +218,9 @@ def join_sites(query: exp.Query) -> tuple[Chain, list[JoinSite]]:
     """The query's driving chain, and its joins in the order that they run."""
     readers = Readers(query)
     return readers.chain, [
-        JoinSite(scope, index, readers)
-        for scope in readers.scopes
-        for index in range(len(sources_of(scope.expression)) - 1)
+        JoinSite(select, index, readers)
+        for select in readers.queries
+        for index in range(len(sources_of(select)) - 1)
     ]
 
 

@@ -1,18 +1,25 @@
-"""What the rest of a query does with the rows that leave one of its joins."""
+"""What the rest of a query does with the rows that leave one of its joins.
+
+    with j as (select o.day, o.amount from orders as o left join items as i on o.id = i.order_id)
+    select j.day, sum(j.amount) as revenue from j group by j.day
+
+The join's flow has a total that adds up `amount` of its left side, by `day`. Its repeats are
+merged there, so no path leads on to the result.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import Scope
 
-from dbt_dex.semantics.chain import aggregates, definition, is_windowed
-from dbt_dex.semantics.readers import Readers, names_in, outputs_of
+from dbt_dex.semantics.chain import aggregates, is_windowed
+from dbt_dex.semantics.column_origins import branches, definition
+from dbt_dex.semantics.readers import Readers, Reading, outputs_of
 from dbt_dex.sql.parse import own_nodes
 
 Amounts = dict[frozenset[str], str]
 """The terms that a value adds up: for each, the sides of its factors and a column's name."""
-_OTHER = frozenset({"other"})
+_OTHER, _RIGHT = frozenset({"other"}), frozenset({"right"})
 
 
 @dataclass(frozen=True)
@@ -27,11 +34,11 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Path:
-    """One way that the join's rows take to a scope."""
+    """One way that the join's rows take to a query."""
 
-    scope: Scope
-    alias: str | None = None
-    """Under which `scope` reads them."""
+    query: exp.Expr
+    reading: Reading | None = None
+    """How `query` reads them, unless it holds the join."""
     before: "Path | None" = None
 
 
@@ -51,6 +58,10 @@ class Total:
     """Whether a zero adds nothing."""
 
     @property
+    def is_count(self) -> bool:
+        return isinstance(self.function, exp.Count | exp.CountIf)
+
+    @property
     def is_average(self) -> bool:
         """Whether it is `avg(x)`, or the sum in `sum(x) / count(*)`."""
         above = self.function.parent
@@ -62,6 +73,8 @@ class Total:
 
 @dataclass
 class Flow:
+    """Where the rows that leave a join are added up, and whether they reach the result."""
+
     totals: list[Total] = field(default_factory=list)
     outputs: dict[str, Provenance] = field(default_factory=dict)
     """The columns of the result. Empty if repeats cannot reach it."""
@@ -72,36 +85,53 @@ class Flow:
     merged: bool = False
     """Whether there is a GROUP BY or a DISTINCT on the way."""
     pivoted: bool = False
+    keeps_joined_amount: bool = False
+    """Whether an amount of the joined side outlives a GROUP BY that merges the driving rows."""
 
 
 Tracer = Callable[[exp.Column], Provenance]
 
 
-def trace(start: Scope, origins: Tracer, readers: Readers) -> Flow:
-    """Visits each scope once, however many ways lead to it."""
+def trace(start: exp.Expr, origins: Tracer, readers: Readers) -> Flow:
+    """`start` is the SELECT that holds the join, and `origins` knows the sides of its columns."""
+    flow = _trace(start, origins, readers, past_groups=False)
+    if flow.keeps_joined_amount:
+        # One row for each payment still repeats `max(orders.amount)` for each of an order's.
+        known = {id(total.function) for total in flow.totals if total.side == "right"}
+        further = _trace(start, origins, readers, past_groups=True).totals
+        flow.totals += [t for t in further if t.side == "right" and id(t.function) not in known]
+    flow.totals = [total for total in flow.totals if readers.is_used(total.function)]
+    return flow
+
+
+def _trace(start: exp.Expr, origins: Tracer, readers: Readers, past_groups: bool) -> Flow:
+    """Visits each query once, however many ways lead to it."""
     flow = Flow()
-    arrived: dict[Scope, dict[str | None, tuple[Path, dict[str, Provenance]]]] = {}
-    for scope in readers.scopes:
-        if scope is not start and scope not in arrived:
+    arrived: dict[int, dict[str | None, tuple[Path, dict[str, Provenance]]]] = {id(start): {}}
+    for query in readers.queries:
+        if (inputs := arrived.get(id(query))) is None:
             continue
-        inputs, query = arrived.get(scope, {}), scope.expression
         paths = {alias: path for alias, (path, _) in inputs.items()}
         path = next(iter(paths.values()), Path(start))
-        values = _Values(scope, origins if scope is start else _reading(inputs))
-        outputs = {name: values.origin(value) for name, value in outputs_of(scope).items()}
+        values = _Values(query, origins if query is start else _reading(inputs))
+        outputs = {name: values.origin(value) for name, value in outputs_of(query).items()}
         if isinstance(query, exp.Select):
             flow.totals += _totals(query, values, paths, path)
             if aggregates(query):
                 flow.grouped |= any(each.find(exp.AggFunc) for each in query.selects)
-                if not any(values.origin(key).sides - {"left"} for key in group_keys(query)):
+                keeps_repeats = any(values.origin(k).sides - {"left"} for k in group_keys(query))
+                if not keeps_repeats and not past_groups:
+                    flow.keeps_joined_amount |= any(_RIGHT in o.amounts for o in outputs.values())
                     continue
         flow.merged |= bool(query.args.get("group") or query.args.get("distinct"))
-        flow.pivoted |= scope in readers.pivoted
-        if scope.is_root:
+        flow.pivoted |= id(query) in readers.pivoted
+        if query is readers.queries[-1]:
             flow.outputs, flow.path = outputs, path
-        for reader, alias in readers.of(scope):
-            renamed = {new: outputs[old] for old, new in names_in(reader, alias, scope).items()}
-            arrived.setdefault(reader, {}).setdefault(alias, (Path(reader, alias, path), renamed))
+        for reading in readers.of(query):
+            reader, alias, names = reading
+            renamed = {names[name]: origin for name, origin in outputs.items() if name in names}
+            onward = Path(reader, reading, path), renamed
+            arrived.setdefault(id(reader), {}).setdefault(alias, onward)
     return flow
 
 
@@ -129,7 +159,9 @@ def _reading(inputs: dict[str | None, tuple[Path, dict[str, Provenance]]]) -> Tr
 
 @dataclass(frozen=True)
 class _Values:
-    scope: Scope
+    """Traces the expressions of one query, given where its columns come from."""
+
+    query: exp.Expr
     origins: Tracer
 
     def origin(self, value: exp.Expr) -> Provenance:
@@ -170,20 +202,14 @@ class _Values:
     def _is_count(self, value: exp.Expr) -> bool:
         """Dividing by a count shares an amount out among the repeats."""
         columns = value.find_all(exp.Column)
-        return any(definition(self.scope, column)[1].find(exp.Count) for column in columns)
+        return any(definition(self.query, column)[1].find(exp.Count) for column in columns)
 
 
 def _terms(value: exp.Expr) -> list[exp.Expr]:
     """The parts that a value adds together, or chooses between."""
-    if isinstance(value, exp.Case):
-        parts = [*(each.args["true"] for each in value.args["ifs"]), value.args.get("default")]
-    elif isinstance(value, exp.If):
-        parts = [value.args.get("true"), value.args.get("false")]
-    elif isinstance(value, exp.Add | exp.Sub | exp.Coalesce | exp.Paren):
-        parts = list(value.iter_expressions())
-    else:
-        parts = []
-    return [part for part in parts if part]
+    if isinstance(value, exp.Add | exp.Sub | exp.Coalesce | exp.Paren):
+        return list(value.iter_expressions())
+    return branches(value)
 
 
 def _totals(

@@ -11,7 +11,8 @@ from sqlglot import exp
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.measure.rows import proofs
 from dbt_dex.measure.rows.proofs import Repeats
-from dbt_dex.semantics.chain import definition, follow
+from dbt_dex.semantics.chain import follow
+from dbt_dex.semantics.column_origins import definition, source_named
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.row_flow import Path, Total
 from dbt_dex.sql.spelling import columns_from, is_lateral, sources_of
@@ -66,7 +67,7 @@ class Evidence:
 
     def is_numeric(self, key: exp.Expr) -> bool:
         """Whether a key of the joined side is no text, as far as the catalog tells."""
-        columns = (definition(self.site.scope, column) for column in key.find_all(exp.Column))
+        columns = (definition(self.site.select, column) for column in key.find_all(exp.Column))
         found = [
             (self.relations.find(s), c.name.lower()) for s, c in columns if isinstance(s, exp.Table)
         ]
@@ -96,17 +97,17 @@ class Evidence:
                     continue
                 if isinstance(first, date) and _gapless(first, last, int(rows)):
                     return True
-                generated = not follow(site.scope.sources.get(column.table)).table
+                generated = not follow(source).table
                 if generated and isinstance(first, int | Decimal) and last - first == rows - 1:
                     return True
         return False
 
     def _is_all_there_is(self, column: exp.Column) -> bool:
         """Whether each column that the query takes from its source is computed from this one."""
-        source, value = definition(self.site.scope, column)
-        chain = follow(self.site.scope.sources.get(column.table))
+        source, value = definition(self.site.select, column)
+        chain = follow(source_named(self.site.select, column.table) or column)
         used = set(columns_from(self.site.select, {column.table}))
-        queries = [scope.expression for scope in chain.scopes]
+        queries = list(chain.queries)
         if isinstance(source, exp.Table) and (query := self.relations.model_query(source)):
             queries.append(query)
         return used == {column} or any(

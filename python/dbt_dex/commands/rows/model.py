@@ -230,7 +230,7 @@ class ModelCheck:
         return False
 
     def _drives(self, join: JoinSite) -> bool:
-        return join.scope in self.chain.scopes
+        return join.select in self.chain
 
     def _measure(self, joins: list[JoinSite]) -> dict[JoinSite, Counts | str]:
         """One statement for all. If that fails, one for each, so that one hides no other."""

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import Scope, build_scope
 
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.measure.rows.proofs import Repeats
-from dbt_dex.semantics.chain import definition, follow, is_not_null
+from dbt_dex.semantics.chain import follow, is_not_null
+from dbt_dex.semantics.column_origins import definition
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.row_flow import Total
 from dbt_dex.sql.parse import relation_key
@@ -121,7 +121,7 @@ class _Case:
         if site.is_range and not site.keys:
             return RANGE
         if site.keeps_unmatched:
-            is_aside = site.scope not in site.readers.chain.scopes
+            is_aside = site.select not in site.readers.chain
             if all(map(is_not_null, site.right_filters)) and (is_aside or _tests_its_key(site)):
                 return "semi join"
             fix = "Move that condition into the ON clause, or let it accept nulls."
@@ -131,11 +131,11 @@ class _Case:
     def _inner_loss(self, lost: int) -> RowDefect | str:
         site = self.site
         only_filters = not site.uses_right_columns
-        if only_filters and any(_lists_keys(scope.expression) for scope in site.right.scopes):
+        if only_filters and any(map(_lists_keys, site.right.queries)):
             return "semi join"
         if only_filters and (table := site.right.table):
             query = self.evidence.relations.model_query(table)
-            if query and follow(build_scope(query)).filtered:
+            if query and follow(query).filtered:
                 return "join to a filtered relation"
         extremes = [each for each in site.conditions if _picks_extreme(site, each)]
         identifying = [
@@ -146,7 +146,7 @@ class _Case:
             and (site.is_interval or not site.is_inequality(each))
         ]
         before = lost
-        if site.right.scopes or identifying != site.conditions:
+        if site.right.queries or identifying != site.conditions:
             before = min(lost, self.evidence.unfiltered_loss(identifying))
         if not before or (only_filters and before < lost):
             return "de-duplication" if extremes else "join to a filtered relation"
@@ -281,7 +281,7 @@ class _Case:
             if self._several < several and not self.evidence.is_spine():
                 return True
         columns = [column for _, key in site.keys for column in key.find_all(exp.Column)]
-        origins = [definition(site.scope, column) for column in columns]
+        origins = [definition(site.select, column) for column in columns]
         names = [value.name for source, value in origins if source is table]
         if table and names and self.evidence.relations.is_key(table, names):
             return True
@@ -311,19 +311,19 @@ def _picks_extreme(site: JoinSite, condition: exp.Expr) -> bool:
     """Whether it sets a column equal to the `min` or `max` of that same column."""
     for left, right in site.keys:
         if left.parent is condition and isinstance(right, exp.Column):
-            source, value = definition(site.scope, right)
+            source, value = definition(site.select, right)
             extreme = value.this if isinstance(value, exp.Filter | exp.Window) else value
-            if isinstance(source, Scope) and isinstance(extreme, exp.Max | exp.Min):
-                return _roots(source, extreme.this) == _roots(site.scope, left)
+            if source and isinstance(extreme, exp.Max | exp.Min):
+                return _roots(source, extreme.this) == _roots(site.select, left)
     return False
 
 
-def _roots(scope: Scope, value: exp.Expr) -> set[tuple[object, exp.Expr | str]]:
-    found = (definition(scope, column) for column in value.find_all(exp.Column))
+def _roots(select: exp.Expr, value: exp.Expr) -> set[tuple[object, exp.Expr | str]]:
+    found = (definition(select, column) for column in value.find_all(exp.Column))
     return {
         (relation_key(source), root.name)
         if isinstance(source, exp.Table)
-        else (source, root.name if isinstance(root, exp.Column) else root)
+        else (id(source), root.name if isinstance(root, exp.Column) else root)
         for source, root in found
     }
 

@@ -14,7 +14,7 @@ from dbt_dex.core.records import Object
 from dbt_dex.measure.joins.edges import Candidate, Edge
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.bound import BoundModel
-from dbt_dex.semantics.column_origins import outputs
+from dbt_dex.semantics.column_origins import Root, outputs
 from dbt_dex.sql.parse import NotUnderstood, conjuncts
 
 WRITTEN = 0.95
@@ -23,6 +23,8 @@ End = tuple[Node, tuple[str, ...]]
 
 @dataclass
 class WrittenJoins:
+    """Finds the joins of the map in the ON clauses of the models."""
+
     knowledge: Knowledge
 
     def among(self, objects: list[Object], chosen: set[str]) -> list[Candidate]:
@@ -79,13 +81,9 @@ def _plain(value: exp.Expr) -> exp.Expr:
     return value
 
 
-def _root(bound: BoundModel, value: exp.Expr) -> tuple[str, str] | None:
-    while len(found := bound.origins.renamed(value := _plain(value))) == 1:
-        if root := bound.origins.root(found[0]):
-            return root if root[0] in bound.parents else None
-        if (value := found[0]) is _plain(value):
-            break
-    return None
+def _root(bound: BoundModel, value: exp.Expr) -> Root | None:
+    root = bound.origins.only_root(value)
+    return root if root and root[0] in bound.parents else None
 
 
 def _directed(

@@ -8,7 +8,6 @@ from sqlglot import exp
 from dbt_dex.measure.rows.probes import driving_rows, matches_sql, row_number, statement
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.joins import JoinSite
-from dbt_dex.semantics.readers import names_in
 from dbt_dex.semantics.row_flow import Path, Total
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import enclose_first, joins_of, named, sources_of
@@ -30,10 +29,10 @@ class Repeats(NamedTuple):
 def unfiltered_loss_sql(site: JoinSite, conditions: list[exp.Expr], dialect: str | None) -> str:
     """Count the rows that match nothing on `conditions`, with the joined side's filters off."""
     inner: exp.Expr | None = None
-    for scope in reversed(site.right.scopes):
-        if not isinstance(scope.expression, exp.Select):
+    for query in reversed(site.right.queries):
+        if not isinstance(query, exp.Select):
             continue
-        select = scope.expression.copy()
+        select = query.copy()
         for clause in ("having", "qualify", "limit", "offset", "distinct", "order"):
             select.set(clause, None)
         select.set("joins", [j for j in joins_of(select) if not j.is_semi_or_anti_join])
@@ -108,7 +107,7 @@ def total_repeats_sql(
     if isinstance(total.function.parent, exp.Filter):
         adds.append(total.function.parent.expression.this)
 
-    last = total.path.scope.expression.copy()
+    last = total.path.query.copy()
     for clause in ("with_", "group", "having", "qualify", "distinct", "order", "limit", "offset"):
         last.set(clause, None)
     assert isinstance(last, exp.Select)
@@ -134,7 +133,7 @@ from (
   from ({rows.sql(dialect)}) dex_marked
   where dex_row is not null group by {", ".join(["dex_row", *groups])}
 ) dex_placings"""
-    return statement(sql, path.scope.expression, dialect)
+    return statement(sql, path.query, dialect)
 
 
 def _arriving(
@@ -162,9 +161,10 @@ def _arriving(
 
     for depth, step in enumerate(steps[1:]):
         inner, names = _marked(select, ids, f"dex_{depth}")
-        query, alias = step.scope.expression, step.alias or "dex_branch"
+        assert step.reading
+        query, alias = step.query, step.reading.alias or "dex_branch"
         if isinstance(query, exp.SetOperation):
-            renames = names_in(step.scope, None, steps[depth].scope).items()
+            renames = step.reading.names.items()
             picks = [exp.column(old, quoted=True).as_(new, quoted=True) for old, new in renames]
             select = exp.select(*picks).from_(named(inner, alias), copy=False)
             select.distinct(distinct=bool(query.args.get("distinct")), copy=False)
