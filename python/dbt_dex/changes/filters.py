@@ -31,9 +31,12 @@ class Branches:
                 if relation_key(table) == node_key(self.node):
                     table.set("alias", exp.TableAlias(this=exp.to_identifier(table.alias_or_name)))
                     table.set("this", exp.to_identifier(THIS))
+            for identifier in query.find_all(exp.Identifier):
+                identifier.set("this", identifier.name.lower())
+                identifier.set("quoted", False)
 
     def plain(self, sources: ColumnSources | None = None) -> list[exp.Query]:
-        """Without what an alias, letter case or the target decides.
+        """Without what an alias or the target decides.
 
         With `sources`, each column is qualified by the stored columns that it stands for.
         """
@@ -47,10 +50,7 @@ class Branches:
                 column.set("catalog", None)
             for table in list(query.find_all(exp.Table)):
                 if table.db or table.name == THIS:
-                    table.replace(exp.table_(table.name))
-            for identifier in query.find_all(exp.Identifier):
-                identifier.set("this", identifier.name.lower())
-                identifier.set("quoted", False)
+                    table.replace(exp.Table(this=table.this))
         return copies
 
 

@@ -48,7 +48,8 @@ class Chain:
 def follow(start: exp.Expr) -> Chain:
     """From a query, or from what stands in a FROM or a JOIN."""
     queries, source = list[exp.Expr](), start
-    query = start.unnest() if isinstance(start, exp.Query) else query_of(start)
+    is_query = isinstance(start, exp.Select | exp.SetOperation) or not start.parent
+    query = start if is_query else query_of(start)
     while query and all(query is not each for each in queries):
         queries.append(query)
         source = next(iter(sources_of(query)), query)

@@ -2,16 +2,18 @@
 
 In `with s as (select id, loaded as seen from scans) select 1 from parcels p, s where s.seen > 0`,
 `s.seen` stands for `scans.loaded`. It needs no catalog: a bare name that several tables may hold
-stands for all of them.
+stands for all of them. The query need not be bound, but its names must be in lower case.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from dbt_dex.semantics.column_origins import inner_name, query_of, source_of
 from dbt_dex.sql.parse import INLINED, own_nodes
+from dbt_dex.sql.spelling import sources_of
 
 
 class Source(NamedTuple):
@@ -33,17 +35,16 @@ class ColumnSources:
         self._found: dict[tuple[int, str], tuple[exp.Expr, set[Source]]] = {}
 
     def of(self, column: exp.Column) -> set[Source]:
-        name, qualifier, select = column.name.lower(), column.table.lower(), column.parent_select
-        while select and qualifier:
-            if any(each.alias_or_name.lower() == qualifier for each in _relations(select)):
-                return self._among(select, name, qualifier)
-            select = select.parent_select
-        select = column.parent_select
+        name, select = column.name, column.parent_select
+        if (source := source_of(column)) and source.parent_select:
+            return self._among(source.parent_select, name, column.table)
         if not select:
             return set()
-        if qualifier:  # it is a struct's field
-            return self._among(select, qualifier, "")
-        own = [each for each in select.selects if _computes(each, name)]
+        if column.table:  # it is a struct's field
+            return self._among(select, column.table, "")
+        own = [
+            each for each in select.selects if isinstance(each, exp.Alias) and each.alias == name
+        ]
         is_own = any(inner is column for each in own for inner in each.find_all(exp.Column))
         found = self._among(select, name, "")
         return found | self.output(select, name) if own and not is_own else found
@@ -58,30 +59,28 @@ class ColumnSources:
 
     def _output(self, query: exp.Expr, name: str) -> set[Source]:
         if isinstance(query, exp.SetOperation):
-            left, right = ([n.lower() for n in q.named_selects] for q in (query.left, query.right))
-            by_place = name in left[: len(right)] and "*" not in left + right
-            other = right[left.index(name)] if by_place and not query.args.get("by_name") else name
+            other = inner_name(query.right, query, name)
             return self.output(query.left, name) | self.output(query.right, other)
         if not isinstance(query, exp.Select):
             return set()
         found: set[Source] = set()
-        if named := [each for each in query.selects if each.alias_or_name.lower() == name]:
+        if named := [each for each in query.selects if each.alias_or_name == name]:
             for column in named[0].find_all(exp.Column):
                 found |= self.of(column)
         else:
             for star in (each for each in query.selects if each.is_star):
-                found |= self._among(query, name, star.text("table").lower())
+                found |= self._among(query, name, star.text("table"))
         return {each._replace(combined=True) for each in found} if _combines(query) else found
 
     def _among(self, select: exp.Select, name: str, qualifier: str) -> set[Source]:
         holders: list[set[Source]] = []
         earlier: list[set[str]] = []
-        for relation in _relations(select):
+        for relation in sources_of(select):
             found = self._in_relation(relation, name)
             tables = {each.table for each in found}
             copy = earlier.count(tables)
             earlier.append(tables)
-            if found and qualifier in ("", relation.alias_or_name.lower()):
+            if found and qualifier in ("", relation.alias_or_name):
                 holders.append({each._replace(copy=each.copy + copy) for each in found})
         if len(holders) == 1 and len(holders[0]) == 1:
             self._seen.update(each[:2] for each in holders[0])
@@ -92,22 +91,10 @@ class ColumnSources:
         return source.table in self._columns or source[:2] in self._seen
 
     def _in_relation(self, relation: exp.Expr, name: str) -> set[Source]:
-        if isinstance(relation, exp.Subquery):
-            return self.output(relation, name)
-        table = relation.name.lower()
-        if cte := _cte_of(relation):
-            return self.output(cte.this, name)
+        table = relation.name
+        if not table.startswith(INLINED) and (query := query_of(relation)):
+            return self.output(query, name)
         return {Source(table, name)} if name in self._columns.get(table, {name}) else set()
-
-
-def _relations(select: exp.Select) -> Iterator[exp.Expr]:
-    for clause in (select.args.get("from_"), *select.args.get("joins", ())):
-        if clause:
-            yield clause.this
-
-
-def _computes(selected: exp.Expr, name: str) -> bool:
-    return isinstance(selected, exp.Alias) and selected.alias.lower() == name
 
 
 def _combines(select: exp.Select) -> bool:
@@ -115,15 +102,3 @@ def _combines(select: exp.Select) -> bool:
         return True
     nodes = (node for each in select.selects for node in own_nodes(each))
     return any(isinstance(node, exp.Window | exp.AggFunc) for node in nodes)
-
-
-def _cte_of(table: exp.Expr) -> exp.CTE | None:
-    name, query = table.name.lower(), table.find_ancestor(exp.Query)
-    if table.args.get("db") or name.startswith(INLINED):
-        return None
-    while query:
-        for cte in query.ctes:
-            if cte.alias.lower() == name:
-                return cte
-        query = query.find_ancestor(exp.Query)
-    return None

@@ -136,17 +136,33 @@ def _trace(start: exp.Expr, origins: Tracer, readers: Readers, past_groups: bool
 
 
 def group_keys(select: exp.Expr) -> list[exp.Expr]:
+    """Every key of a GROUP BY, also those within a ROLLUP, a CUBE or GROUPING SETS."""
     group = select.args.get("group")
     if group and group.args.get("all"):
         values = (each.unalias() for each in select.expressions)
         return [value for value in values if not value.find(exp.AggFunc, exp.Window)]
-    keys, pending = [], list(group.iter_expressions()) if group else []
-    for key in pending:
-        if isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
-            pending += key.expressions
-        elif key.find(exp.Column):
-            keys.append(key)
-    return keys
+    return _keys_in(group) if group else []
+
+
+def _keys_in(node: exp.Expr) -> list[exp.Expr]:
+    if isinstance(node, exp.Group | exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
+        return [key for part in node.iter_expressions() for key in _keys_in(part)]
+    return [node] if node.find(exp.Column) else []
+
+
+def _widest_groups(select: exp.Expr) -> list[list[exp.Expr]]:
+    """The keys of the groups that merge the most rows: a ROLLUP's total, or each grouping set."""
+    group = select.args.get("group")
+    if not group or not group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+        return [group_keys(select)]
+    found: list[list[exp.Expr]] = [[]]
+    for part in group.iter_expressions():
+        if isinstance(part, exp.Rollup | exp.Cube) and not part.expressions:
+            return [[]]  # WITH ROLLUP, which applies to all the keys
+        sets = part.expressions if isinstance(part, exp.GroupingSets) else [part]
+        keys = [[] if isinstance(s, exp.Rollup | exp.Cube) else _keys_in(s) for s in sets]
+        found = [earlier + more for earlier in found for more in keys]
+    return found
 
 
 def _reading(inputs: dict[str | None, tuple[Path, dict[str, Provenance]]]) -> Tracer:
@@ -224,17 +240,17 @@ def _totals(
             continue
         if windowed and not isinstance(function, exp.Sum | exp.Avg):
             continue
-        groups = _partition(select, function) if windowed else group_keys(select)
         read = (paths.get(column.table) for column in function.find_all(exp.Column))
         path = next(filter(None, read), main)
         amounts = values.amounts(value) if value else {}
-        for side in ("left", "right"):
-            if name := amounts.get(frozenset({side})):
-                counts = isinstance(function, exp.Count | exp.CountIf)
-                share = value if counts else values.share(value, side)
-                yield Total(path, function, groups, side, name, share, not counts)
-        if not windowed:
-            yield Total(path, function, groups, None)
+        for groups in [_partition(select, function)] if windowed else _widest_groups(select):
+            for side in ("left", "right"):
+                if name := amounts.get(frozenset({side})):
+                    counts = isinstance(function, exp.Count | exp.CountIf)
+                    share = value if counts else values.share(value, side)
+                    yield Total(path, function, groups, side, name, share, not counts)
+            if not windowed:
+                yield Total(path, function, groups, None)
 
 
 def _partition(select: exp.Select, function: exp.Expr) -> list[exp.Expr]:

@@ -737,3 +737,43 @@ i.order_id left join {orders} o on o.order_id = i.order_id group by 1, 2) select
 -- regrouped_then_repeated_again: row_fanout
 with g as (select o.order_id, o.amount from {payments} p left join {orders} o on p.order_id =
 o.order_id group by 1, 2) select sum(amount) as n from g left join {items} i using (order_id)
+
+-- inner_sum_unused_ok:
+with g as (select o.order_id, sum(o.amount) as amount, sum(p.paid) as paid from {orders} o left join
+{payments} p using (order_id) group by 1), h as (select * from g) select order_id, paid from h
+
+-- inner_sum_only_filters: row_fanout
+with g as (select o.order_id, sum(o.amount) as amount, sum(p.paid) as paid from {orders} o left join
+{payments} p using (order_id) group by 1), h as (select * from g) select paid from h where amount > 15
+
+-- inner_sum_used_through_a_union: row_fanout
+with g as (select o.order_id, sum(o.amount) as amount from {orders} o left join {payments} p using
+(order_id) group by 1), u as (select 0 as id, 0 as n union all select * from g) select n from u
+
+-- max_by_child_then_summed: row_fanout
+with g as (select p.payment_id, max(o.amount) as amount from {payments} p left join {orders} o using
+(order_id) group by 1) select sum(amount) as n from g
+
+-- min_by_child_summed_by_status: row_fanout
+with g as (select p.payment_id, min(o.amount) as amount, any_value(o.status) as status from {payments}
+p left join {orders} o using (order_id) group by 1) select status, sum(amount) as n from g group by 1
+
+-- max_by_parent_then_summed_ok:
+with g as (select p.order_id, max(o.amount) as amount, sum(p.paid) as paid from {payments} p left join
+{orders} o using (order_id) group by 1) select sum(amount) as n, sum(paid) as paid from g
+
+-- rollup_by_child: row_fanout
+select p.payment_id, sum(o.amount) as n from {payments} p left join {orders} o using (order_id)
+group by rollup (p.payment_id)
+
+-- one_grouping_set_repeats: row_fanout
+select p.payment_id, o.status, sum(o.amount) as n from {payments} p left join {orders} o using
+(order_id) group by grouping sets ((p.payment_id), (o.status))
+
+-- rollup_within_child_ok:
+select p.payment_id, o.status, sum(o.amount) as n from {payments} p left join {orders} o using
+(order_id) group by p.payment_id, rollup (o.status)
+
+-- cube_of_child_amounts_ok:
+select o.status, p.order_id, sum(p.paid) as n from {payments} p left join {orders} o using (order_id)
+group by cube (o.status, p.order_id)

@@ -75,14 +75,14 @@ def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
 
 def _of_shared(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
     """A part of both parents' keys, such as a tenant, that the joined side has lost on its way."""
-    driving, joined = follow(site.scope).table, site.right.table
+    driving, joined = follow(site.select).table, site.right.table
     if not (driving and joined and {driving.name, joined.name} <= model.inputs.keys()):
         return
     keys = [[k for k in model.inputs[t.name].facts.keys if k[1:]] for t in (driving, joined)]
     if not all(keys) or site.is_range or model.joined(site.select).single.get(site.index):
         return
     kinds = (exp.Where, exp.Join, exp.Window, exp.AggFunc)
-    uses = [each for scope in site.right.scopes for each in scope.expression.find_all(*kinds)]
+    uses = [each for query in site.right.queries for each in query.find_all(*kinds)]
     uses += columns_from(site.select, {site.alias})
     used = {name for each in uses for _, name in model.origins.roots(each)}
     if not (missing := set.intersection(*map(set, chain(*keys))) - used):

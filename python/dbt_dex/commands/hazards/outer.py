@@ -50,17 +50,17 @@ def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
 
 
 def _read_only_here(site: JoinSite, select: exp.Expr, readings: Counter[str]) -> bool:
-    scope = site.scope
-    while scope.expression is not select and len(readers := site.readers.of(scope)) == 1:
-        cte = scope.expression.parent
+    query = site.select
+    while query is not select and len(readers := site.readers.of(query)) == 1:
+        cte = query.parent
         if isinstance(cte, exp.CTE) and readings[cte.alias] > 1:
             return False
-        scope, alias = readers[0]
+        query, alias, _ = readers[0]
         if alias is None or any(
-            j.this.alias_or_name == alias for j in scope.expression.args.get("joins") or []
+            j.this.alias_or_name == alias for j in query.args.get("joins") or []
         ):
             return False  # its rows do not drive the reader
-    return scope.expression is select
+    return query is select
 
 
 def _intersects(model: ModelUnderReview, condition: exp.Expr) -> bool:

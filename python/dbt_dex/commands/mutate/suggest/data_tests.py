@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlglot import exp
-from sqlglot.optimizer.scope import build_scope
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
@@ -97,9 +96,9 @@ class DataTests:
             yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 
     def _against_parent(self, subject: ModelUnderTest, bound: BoundModel) -> Iterator[Proposal]:
-        chain = follow(build_scope(bound.query))
+        chain = follow(bound.query)
         parent = bound.parents.get(chain.table.name, [None])[0] if chain.table else None
-        selects = [scope.expression for scope in chain.scopes]
+        selects = chain.queries
         drops = ("where", "having", "qualify", "limit", "distinct")
         if not parent or parent.materialized == "ephemeral":
             return
