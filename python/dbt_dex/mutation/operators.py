@@ -7,11 +7,11 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.semantics.chain import is_not_null, is_windowed
+from dbt_dex.sql.edits import Change
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, conjuncts
 
-Plant = Callable[[Any], object]
-Edits = Iterator[tuple[str, Plant] | tuple[str, Plant, exp.Expr]]
+Edits = Iterator[tuple[str, Change] | tuple[str, Change, exp.Expr]]
 """The defect in words, and a function that plants it in a copy of the node, or of a given part.
 
 The function takes all that it needs from its argument, which may be from another compilation.
@@ -27,6 +27,8 @@ NULLS_FOLLOW = "dex_nulls_follow"
 
 @dataclass(frozen=True)
 class Operator:
+    """One kind of defect, and the kinds of node that it looks at."""
+
     name: str
     kinds: tuple[type[exp.Expr], ...]
     edits: Callable[[Any], Edits]
@@ -58,7 +60,7 @@ def name_of(identifier: exp.Expr) -> str:
     return HIDDEN if identifier.meta.get(FETCHED) else identifier.name
 
 
-def _becomes(kind: type[exp.Expr]) -> Callable[[Any], object]:
+def _becomes(kind: type[exp.Expr]) -> Change:
     def plant(node: exp.Expr) -> None:
         node.replace(kind(**{k: value for k, value in node.args.items() if k in kind.arg_types}))
 
@@ -77,7 +79,7 @@ _BOUNDARIES: dict[type[exp.Expr], tuple[type[exp.Expr], str]] = {
 def boundary(node: exp.Expr) -> Edits:
     if isinstance(node, exp.Between):
 
-        def plant(n: Any) -> None:
+        def plant(n: exp.Between) -> None:
             low = exp.GTE(this=n.this.copy(), expression=n.args["low"])
             n.replace(exp.paren(exp.and_(low, exp.LT(this=n.this, expression=n.args["high"]))))
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_dex.mutation.operators import FETCHED
-from dbt_dex.mutation.variant import Defect, Planting, Variant
+from dbt_dex.mutation.variant import Defect, Variant
 from dbt_dex.project.positions import JINJA, SourceLines
+from dbt_dex.sql.edits import Rewrite
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.patching import Patch, patched, without_inlined
 
@@ -21,6 +22,8 @@ _UNIT = re.compile(r"'(?:SECOND|MINUTE|HOUR|DAY|WEEK|MONTH|QUARTER|YEAR)'$")
 
 
 class Site(NamedTuple):
+    """A defect, with its place and its diff in the model's file."""
+
     defect: Defect
     line: int | None
     diff: str | None
@@ -28,6 +31,8 @@ class Site(NamedTuple):
 
 
 class Token(NamedTuple):
+    """A word or a sign of SQL or Jinja, and where it stands."""
+
     text: str
     start: int
     end: int
@@ -45,12 +50,14 @@ def _folded(text: str) -> str:
 
 
 class SourceSites:
+    """Finds the defects of a compiled model in the file that its author wrote."""
+
     def __init__(self, variant: Variant) -> None:
         self._variant, self._source = variant, variant.source
         own = without_inlined(variant.original, variant.dialect)
         above = variant.original.rstrip("; \t\r\n").count("\n") - own.rstrip().count("\n")
         self.lines = SourceLines(self._source, "\n" * above + own)
-        self._theirs = _tokens(self._source)
+        self._file_tokens = _tokens(self._source)
         self._starts = [0, *(each.end() for each in re.finditer(r"\n|\Z", self._source))]
         self._paired: dict[str, tuple[list[Token], dict[int, int]]] = {}
 
@@ -83,7 +90,7 @@ class SourceSites:
         """None where the changed SQL does not stand in the file, as when a macro wrote it."""
         if any(leaf.meta.get(FETCHED) for leaf in leaves(defect.node)):
             return None
-        rewrite = self._variant.rewrite(defect)
+        rewrite = self._variant.planted(defect)
         old, pairs = self._pairs(rewrite)
         new, patches = _tokens(rewrite.after), list[Patch]()
         for ways in _changes([each.text for each in old], [each.text for each in new]):
@@ -109,7 +116,7 @@ class SourceSites:
         )
         return "\n".join(changed) or None
 
-    def _pairs(self, rewrite: Planting) -> tuple[list[Token], dict[int, int]]:
+    def _pairs(self, rewrite: Rewrite) -> tuple[list[Token], dict[int, int]]:
         """The tokens of the regenerated query, and for each that the author wrote, its place."""
         if rewrite.before not in self._paired:
             own = rewrite.query.walk(prune=lambda node: isinstance(node, exp.With))
@@ -120,11 +127,11 @@ class SourceSites:
             )
             near = [
                 n
-                for n, each in enumerate(self._theirs)
+                for n, each in enumerate(self._file_tokens)
                 if self._starts[low] <= each.start < self._starts[high]
             ]
             old = _tokens(rewrite.before)
-            texts = [each.text for each in old], [self._theirs[n].text for n in near]
+            texts = [each.text for each in old], [self._file_tokens[n].text for n in near]
             blocks = SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks()
             pairs = {a + n: near[b + n] for a, b, size in blocks if size > 1 for n in range(size)}
             self._paired[rewrite.before] = old, pairs
@@ -134,20 +141,24 @@ class SourceSites:
         self, old: list[Token], pairs: dict[int, int], start: int, end: int, text: str
     ) -> Patch | None:
         """Put `text` for the tokens from `start` to `end`, if the file has them too."""
-        left, right, theirs = pairs.get(start - 1), pairs.get(end), self._theirs
+        left, right, written = pairs.get(start - 1), pairs.get(end), self._file_tokens
         places = [pairs.get(n, -9) for n in range(start, end)]
         if start == end:
             if left is None or (end < len(old) and right != left + 1):
                 return None
             if right is not None and (text.lower() in ("left", "not") or text.endswith("(")):
-                return theirs[right].start, theirs[right].start, text + " " * text[-1].isalpha()
-            return theirs[left].end, theirs[left].end, " " * (text[0] not in ",)") + text
+                return (
+                    written[right].start,
+                    written[right].start,
+                    f"{text} " if text[-1].isalpha() else text,
+                )
+            return written[left].end, written[left].end, text if text[0] in ",)" else f" {text}"
         if places == list(range(places[0], places[0] + len(places))):
             if left != places[0] - 1 and right != places[-1] + 1:
                 return None
-            gone = theirs[places[0] : places[-1] + 1]
+            gone = written[places[0] : places[-1] + 1]
         elif left is not None and right is not None and not text:  # it may be spelled otherwise
-            gone = theirs[left + 1 : right]
+            gone = written[left + 1 : right]
             texts = [each.text for each in gone]
             names = {each.text for each in old[start:end]}
             strange = [each for each in texts if each not in names and each[0].isalpha()]

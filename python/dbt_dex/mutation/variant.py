@@ -2,10 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 from sqlglot import Dialect, exp
 
@@ -21,21 +20,28 @@ from dbt_dex.mutation.operators import (
     quoted,
 )
 from dbt_dex.project.positions import first_line
+from dbt_dex.sql.edits import Change, Edit, Editor, Rewrite
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, parse
 
 
 @dataclass(frozen=True, eq=False)
 class Defect:
+    """A mistake that one operator can make at one node."""
+
     operator: Operator
     description: str
     cte: str | None
     occurrence: int
     """How many defects with the same words come before it in its CTE."""
     node: exp.Expr
-    plant: Callable[[Any], object]
+    plant: Change
     copies: tuple["Defect", ...] = ()
     """The same defect wherever else its line of Jinja puts it. They are planted together."""
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [Edit(each.node, each.plant) for each in (self, *self.copies)]
 
     @property
     def key(self) -> tuple[str, str | None, str, int]:
@@ -53,15 +59,7 @@ class Defect:
         return hashlib.sha256(repr((model, *self.key)).encode()).hexdigest()[:12]
 
 
-class Planting(NamedTuple):
-    """The smallest query that holds a defect, as SQL without it and with it."""
-
-    query: exp.Expr
-    before: str
-    after: str
-
-
-class Variant:
+class Variant(Editor):
     """One compilation of a model: for a full refresh, an incremental run or a unit test."""
 
     def __init__(
@@ -73,8 +71,8 @@ class Variant:
         types: Mapping[str, str] | None = None,
     ) -> None:
         """`source` is the model's Jinja. No description quotes a text that is in `fetched`."""
-        self.original, self.dialect, self.source, self._types = sql, dialect, source, types or {}
-        self.query = parse(sql, dialect)
+        super().__init__(parse(sql, dialect), dialect)
+        self.original, self.source, self._types = sql, source, types or {}
         self.fetched = (
             [leaf for leaf in leaves(self.query) if leaf.name in fetched] if fetched else []
         )
@@ -84,13 +82,7 @@ class Variant:
             for key in self.query.find_all(exp.Ordered):
                 key.meta[NULLS_FOLLOW] = True
         self._aligned: dict[Variant, dict[int, exp.Expr]] = {}
-        self._texts: dict[tuple[int, bool], str | None] = {}
-        self._rewrites: dict[Defect, Planting] = {}
-
-    @cached_property
-    def sql(self) -> str:
-        """The model as a mutant is written, with nothing planted."""
-        return self.query.sql(self.dialect, comments=False)
+        self._rewrites: dict[Defect, Rewrite] = {}
 
     @cached_property
     def defects(self) -> dict[object, Defect]:
@@ -135,64 +127,17 @@ class Variant:
         return len(texts) == 2 and all(text in _squeezed(source) for text in texts)
 
     def mutated(self, defect: Defect) -> str:
-        _, before, after = self.rewrite(defect)
+        _, before, after = self.planted(defect)
         return self.sql.replace(before, after)
 
-    def rewrite(self, defect: Defect) -> Planting:
+    def planted(self, defect: Defect) -> Rewrite:
         if defect not in self._rewrites:
-            self._rewrites[defect] = self._rewritten([defect, *defect.copies])
+            self._rewrites[defect] = self.rewrite(defect.edits)
         return self._rewrites[defect]
 
-    def _rewritten(self, defects: list[Defect]) -> Planting:
-        """A model may have thousands of lines, so no more of it is written again than must be."""
-        query: exp.Expr | None = defects[0].node
-        while query:
-            paths = [path_to(query, each.node) for each in defects]
-            if isinstance(query, exp.Query) and None not in paths:
-                with_ctes = any(path and path[0][0] == "with_" for path in paths)
-                if before := self._text(query, with_ctes):
-                    return Planting(query, before, self._planted(query, with_ctes, defects))
-            query = query.parent
-        return Planting(self.query, self.sql, self._planted(self.query, True, defects))
-
-    def _text(self, query: exp.Expr, with_ctes: bool) -> str | None:
-        """The query's SQL, if that finds it within the model's."""
-        if (key := (id(query), with_ctes)) not in self._texts:
-            text = self._planted(query, with_ctes, [])
-            self._texts[key] = text if self.sql.count(text) == 1 else None
-        return self._texts[key]
-
-    def _planted(self, query: exp.Expr, with_ctes: bool, defects: list[Defect]) -> str:
-        kept = {k: value for k, value in query.args.items() if with_ctes or k != "with_"}
-        holder, places = exp.Paren(this=type(query)(**{k: _copy(v) for k, v in kept.items()})), []
-        for defect in defects:
-            path = path_to(query, defect.node) or []
-            places.append((len(path), at(holder.this, path), defect))
-        for _, node, defect in sorted(places, key=lambda place: -place[0]):
-            defect.plant(node)
-        return str(holder.this.sql(self.dialect, comments=False, copy=False))
-
-
-def path_to(top: exp.Expr, node: exp.Expr) -> list[tuple[str, int | None]] | None:
-    path: list[tuple[str, int | None]] = []
-    while node is not top:
-        if not node.parent:
-            return None
-        path.insert(0, (node.arg_key or "", node.index))
-        node = node.parent
-    return path
-
-
-def at(node: exp.Expr, path: list[tuple[str, int | None]]) -> exp.Expr:
-    for key, index in path:
-        node = node.args[key] if index is None else node.args[key][index]
-    return node
-
-
-def _copy(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_copy, value))
-    return value.copy() if isinstance(value, exp.Expr) else value
+    @property
+    def has_totals(self) -> bool:
+        return bool(self.query.find(exp.Sum, exp.Avg))
 
 
 def _squeezed(sql: str) -> str:

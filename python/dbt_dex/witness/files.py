@@ -3,12 +3,12 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from dbt_dex.core.files import write_atomically
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.witness.unit_tests import UnitTest
 
 SUGGESTED = """\
 # Suggested by dbt-dex from invented rows. The expected rows record what the model does today:
@@ -25,6 +25,8 @@ HAZARDS = """\
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a text of several lines as a block, and repeats rows in place of aliases."""
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
         return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
 
@@ -81,13 +83,19 @@ def unedited_body(path: Path) -> str | None:
     return parts[3] if parts and is_ours and signed(parts[1], parts[3], parts[2]) == text else None
 
 
-def earlier_tests(path: Path) -> list[dict[str, Any]] | None:
+def earlier_tests(path: Path) -> list[UnitTest] | None:
     """The tests in a file, or None if someone has edited it."""
     body = unedited_body(path)
     return None if body is None else yaml.safe_load(body)["unit_tests"] if body else []
 
 
-def write_tests(path: Path, header: str, tests: list[dict[str, Any]]) -> None:
-    options: Any = {"sort_keys": False, "default_flow_style": None, "allow_unicode": True}
-    body = yaml.dump({"unit_tests": tests}, Dumper=_Dumper, width=1000, **options)
+def write_tests(path: Path, header: str, tests: list[UnitTest]) -> None:
+    body = yaml.dump(
+        {"unit_tests": tests},
+        Dumper=_Dumper,
+        width=1000,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+    )
     write_atomically(path, signed(header, body))

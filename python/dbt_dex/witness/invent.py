@@ -24,6 +24,8 @@ _SPANNING = ({"timestamp"}, {"date"}, {"time"}, {"integer"})
 
 @dataclass(frozen=True)
 class Style:
+    """What kind of rows to invent."""
+
     nullable: Collection[Root] = ()
     """The columns that are null now and then, beside those that the SQL tests for null."""
     rows: tuple[int, int] = (1, 4)
@@ -60,6 +62,8 @@ class Domain:
 
 
 class Inventor:
+    """Makes and varies fixtures for one model's inputs."""
+
     def __init__(self, names: Names, runner: FixtureRunner) -> None:
         self._names, self.inputs = names, runner.inputs
         self.hints = hints = Hints(runner.bound, names.family)
@@ -167,7 +171,9 @@ class Inventor:
         for name in self.inputs:
             rows: list[Row] = []
             fixture[name] = rows
-            count = rng.randint(min(style.rows[0], most), most) * (rng.random() > 0.04)
+            count = rng.randint(min(style.rows[0], most), most)
+            if rng.random() <= 0.04:
+                continue
             for place in range(count):
                 row = {}
                 for column in self.columns[name]:
@@ -176,7 +182,7 @@ class Inventor:
                         row[column] = (
                             values[place % len(values)] if values[4:] else rng.choice(values)
                         )
-                if rows and rng.random() < 0.25:  # a twin of an earlier row, but for one column
+                if rows and rng.random() < 0.25:  # like an earlier row, but for one column
                     row = rng.choice(rows) | dict(rng.sample(sorted(row.items()), len(row) > 0))
                 self._add(rng, name, row, rows)
         return self._mended(rng, fixture)
@@ -267,9 +273,9 @@ class Inventor:
             rows, domain, action = fixture[name], self._domains[root], rng.random()
             value = rng.choice(domain.few(rng, style))
             if not rows or action < 0.3:
-                twin = rng.choice(rows or self.fixture(rng, style)[name] or [{}])
+                similar = rng.choice(rows or self.fixture(rng, style)[name] or [{}])
                 if len(rows) <= style.rows[1]:
-                    self._add(rng, name, twin | {column: value}, rows)
+                    self._add(rng, name, similar | {column: value}, rows)
             elif action < 0.36:
                 rows.pop(rng.randrange(len(rows)))
             elif action < 0.5 and self._may_be_null(root, style):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress, islice, permutations
 from operator import itemgetter
@@ -11,10 +11,11 @@ from dbt_dex.project.manifest import Project
 from dbt_dex.witness.domains import NUMBERS, near
 from dbt_dex.witness.inputs import Fixture, Input, is_valid
 from dbt_dex.witness.invent import Inventor
+from dbt_dex.witness.shrink import Steps
 
 Spot = tuple[str, int, str]
 """A slot, the place of a row and the name of a column."""
-Change = tuple[list[Spot], str]
+NewValue = tuple[list[Spot], str]
 """Cells of one column, and their new value."""
 ROUNDS = 4
 MOST_OFFERS = 48
@@ -33,6 +34,8 @@ def vocabulary(project: Project) -> dict[str, list[str]]:
 
 
 class Polisher:
+    """Offers plausible values for the cells that a reader would stumble over."""
+
     def __init__(
         self, inventor: Inventor, tested: dict[str, Input], words: Mapping[str, list[str]]
     ) -> None:
@@ -40,7 +43,7 @@ class Polisher:
         self.inputs = {n: replace(e, known=tested[n].known) for n, e in inventor.inputs.items()}
         """Rows keep the keys that they were invented with, but may omit what no test requires."""
 
-    def polishing(self, fixture: Fixture) -> Generator[list[Fixture], list[bool], Fixture]:
+    def polishing(self, fixture: Fixture) -> Steps:
         """Offers fixtures with odd values changed, and is told which of them still show it."""
         further: list[Fixture] = []
         for _ in range(ROUNDS):
@@ -60,16 +63,16 @@ class Polisher:
             return named
         return fixture
 
-    def _changes(self, fixture: Fixture) -> Iterator[Change]:
+    def _changes(self, fixture: Fixture) -> Iterator[NewValue]:
         """Of one cell, and of the cells that it has to stay equal to."""
         for spot in dict.fromkeys(self._oddities(fixture)):
             name, place, column = spot
             rows, old = fixture[name], fixture[name][place].get(column)
             alike = [(name, n, column) for n, row in enumerate(rows) if row.get(column) == old]
-            for spots in [[spot], *[alike] * (alike[0] == spot and alike != [spot])]:
+            for spots in [[spot], alike] if alike[0] == spot and alike[1:] else [[spot]]:
                 yield from ((spots, value) for value in self._inventor.values(name, column))
 
-    def _together(self, fixture: Fixture, changes: list[Change]) -> list[Fixture]:
+    def _together(self, fixture: Fixture, changes: list[NewValue]) -> list[Fixture]:
         """Ever more of the changes at once, the last first."""
         steps = [fixture]
         for change in changes:
@@ -97,12 +100,17 @@ class Polisher:
                 for start, end in self._inventor.spans(name):
                     if start in row and end in row:
                         ends = [(len(row[each]), row[each]) for each in (end, start)]
-                        odd += [start, end] * ((ends[0] <= ends[1]) + (ends[0] < ends[1]))
+                        if ends[0] <= ends[1]:
+                            odd += [start, end]
+                        if ends[0] < ends[1]:  # to end before the start is twice as odd
+                            odd += [start, end]
                 times = [column for column in row if cells[column].family == "timestamp"]
                 for birth, other in permutations(times, 2):
-                    if "created" in birth.lower() and "created" not in other.lower():
-                        odd += [birth, other] * (row[other] < row[birth])
-                odd += times * (row in rows[:place])
+                    is_birth = "created" in birth.lower() and "created" not in other.lower()
+                    if is_birth and row[other] < row[birth]:
+                        odd += [birth, other]
+                if row in rows[:place]:
+                    odd += times
                 # Rows should differ in their own id, and in no text that does not matter.
                 odd += [
                     c for c in row if c in own and any(r.get(c) == row[c] for r in rows[:place])
@@ -127,7 +135,7 @@ class Polisher:
         }
 
 
-def _with(fixture: Fixture, change: Change) -> Fixture:
+def _with(fixture: Fixture, change: NewValue) -> Fixture:
     spots, value = change
     name, _, column = spots[0]
     rows = enumerate(fixture[name])

@@ -14,6 +14,8 @@ ENOUGH = 0.3
 
 
 class Breeder:
+    """Makes pools of fixtures, each from the fixtures that got furthest so far."""
+
     def __init__(self, runner: FixtureRunner, inventor: Inventor, rng: Random) -> None:
         self._runner, self._inventor, self._rng = runner, inventor, rng
         self.size = 96 if runner.is_wide else 24

@@ -1,16 +1,14 @@
-"""Run SQL over fixtures on the user's engine, many fixtures to a statement."""
+"""Run SQL over fixtures on an engine, many fixtures to a statement."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
 
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.warehouse import Warehouse
-from dbt_dex.profiler.calls import Sql
 from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.witness.engine import Engine, Rows
 from dbt_dex.witness.inputs import Fixture, Input, Row
 
 MOST_ROWS = 60
@@ -24,19 +22,24 @@ RETRIES = 12
 """Further statements that may go to finding the fixtures on which a batch failed."""
 CHOICE = "dex_each", "m"
 """The column that `digests` gives a query, to choose among its variants."""
+Value = str | int | float | None
+Record = dict[str, Value]
+"""A row as YAML and JSON hold it."""
 _ROW, _CELL, _NULL = "\x1e", "\x1f", "\x1d"
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
+    """What a query gives on one fixture."""
+
     names: list[str]
-    rows: list[Sequence[Any]]
+    rows: Rows
 
     @cached_property
     def _text(self) -> list[str]:
         return sorted(map(repr, self.rows))
 
-    def bag(self, columns: Iterable[str]) -> Counter[tuple[Any, ...]]:
+    def bag(self, columns: Iterable[str]) -> Counter[tuple[Value, ...]]:
         places = [self.names.index(name) for name in columns]
         return Counter(tuple(plain(row[place]) for place in places) for row in self.rows)
 
@@ -48,14 +51,24 @@ class Output:
         ]
         return self.bag(shared) != other.bag(shared)
 
-    def records(self, columns: Sequence[str]) -> list[dict[str, Any]]:
+    def fewest_differing(
+        self, other: "Output", columns: list[str], kept: Container[str] = ()
+    ) -> list[str]:
+        """Of columns that differ only together, as few as still do."""
+        for name in reversed(columns):
+            fewer = [each for each in columns if each != name]
+            if name not in kept and self.differs(other, fewer):
+                columns = fewer
+        return columns
+
+    def records(self, columns: Sequence[str]) -> list[Record]:
         """With every digit, which a unit test needs."""
         places = [self.names.index(name) for name in columns]
         rows = sorted(([plain(row[n], 17) for n in places] for row in self.rows), key=repr)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def plain(value: Any, digits: int = 12) -> Any:
+def plain(value: object, digits: int = 12) -> Value:
     """A value as YAML and JSON hold it, and alike for any type of number."""
     if isinstance(value, float | Decimal):
         number = Decimal(f"{value:.{digits}g}") if isinstance(value, float) else value
@@ -67,15 +80,15 @@ def plain(value: Any, digits: int = 12) -> Any:
 
 @dataclass
 class FixtureRunner:
-    warehouse: Warehouse
-    sql: Sql
+    """Runs a model, or SQL made from it, with invented rows in place of its parents."""
+
+    engine: Engine
     bound: BoundModel
     inputs: dict[str, Input]
 
     def __post_init__(self) -> None:
         self.statements = 0
-        self.is_wide = self.sql.has("lateral_fixtures")
-        """Whether a hundred fixtures cost about as much as one."""
+        self.is_wide = self.engine.is_wide
         self._most = MOST_FIXTURES if self.is_wide else IN_A_UNION
         self._packed: tuple[list[Fixture], str] = [], ""
 
@@ -135,7 +148,7 @@ class FixtureRunner:
                 for n, each in enumerate(fixtures)
             )
         names, rows = self._send(statement)
-        found: list[list[Sequence[Any]]] = [[] for _ in fixtures]
+        found: list[Rows] = [[] for _ in fixtures]
         for row in rows:
             found[row[0]].append(row[1:])
         return [Output(names[1:], each) if len(each) <= MOST_ROWS else None for each in found]
@@ -146,12 +159,12 @@ class FixtureRunner:
         fixtures: list[Fixture],
         pairs: list[tuple[int, int]],
         groups: list[list[str]],
-    ) -> dict[tuple[int, int], Sequence[Any]]:
+    ) -> dict[tuple[int, int], Sequence[int]]:
         """By a fixture's place and a choice: the row count, and a hash of each group of columns.
 
         Only where `is_wide`. A pair with no row is left out. Raises QueryError or TimeoutError.
         """
-        found: dict[tuple[int, int], Sequence[Any]] = {}
+        found: dict[tuple[int, int], Sequence[int]] = {}
         for batch in (batches := self._batches(range(len(fixtures)))):
             own = [(n - batch.start, m) for n, m in pairs if n in batch]
             try:
@@ -169,9 +182,9 @@ class FixtureRunner:
         fixtures: list[Fixture],
         pairs: list[tuple[int, int]],
         groups: list[list[str]],
-    ) -> list[Sequence[Any]]:
-        hash64 = self.sql.fragment("hash64") or ""
-        rows = (", ".join(f"dex_rows.{self.sql.quote(name)}" for name in g) for g in groups)
+    ) -> Rows:
+        hash64 = self.engine.hash64
+        rows = (", ".join(f"dex_rows.{self.engine.quote(name)}" for name in g) for g in groups)
         sums = "".join(f", sum({hash64.format(f'cast(row({row}) as text)')})" for row in rows)
         listed = ",".join(f"{n}:{m}" for n, m in dict.fromkeys(pairs))
         numbers = (
@@ -184,9 +197,9 @@ class FixtureRunner:
         )
         return found
 
-    def _send(self, statement: str) -> tuple[list[str], list[Sequence[Any]]]:
+    def _send(self, statement: str) -> tuple[list[str], Rows]:
         self.statements += 1
-        return self.warehouse.invented(statement)
+        return self.engine.run(statement)
 
     def _reading(self, query: str, fixture: Fixture) -> str:
         tables = (f"{name} as (\n{self.rows_sql(name, rows)}\n)" for name, rows in fixture.items())
@@ -195,7 +208,7 @@ class FixtureRunner:
 
     def rows_sql(self, name: str, rows: list[Row]) -> str:
         def select(row: Row) -> str:
-            texts = {column: self.sql.literal(value) for column, value in row.items()}
+            texts = {column: self.engine.literal(value) for column, value in row.items()}
             return f"select {self._cast(name, texts)}"
 
         return "\nunion all\n".join(map(select, rows)) or f"{select({})} limit 0"
@@ -209,7 +222,7 @@ class FixtureRunner:
     @cached_property
     def _quoted(self) -> dict[str, str]:
         names = (cell.name for each in self.inputs.values() for cell in each.cells.values())
-        return {name: self.sql.quote(name) for name in names}
+        return {name: self.engine.quote(name) for name in names}
 
     def _lateral(self, fixtures: list[Fixture], values: str, numbers: str) -> str:
         """Each input's rows travel as one text, which parses far faster than a VALUES list."""
@@ -229,3 +242,7 @@ class FixtureRunner:
             views.append(f"{name} as (select {listed} from {name}_all where dex_n = dex_each.n)")
         starts = [f"with {', '.join(each)} " if each else "" for each in (tables, views)]
         return f"{starts[0]}select {values} from {numbers}, lateral ({starts[1]}"
+
+
+def backwards(fixture: Fixture) -> Fixture:
+    return {name: rows[::-1] for name, rows in fixture.items()}

@@ -2,17 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Mapping
 from random import Random
 from string import ascii_uppercase
-from typing import cast
+from typing import TypeVar
 
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.witness.inputs import Fixture, Input, is_valid
 
 Cut = tuple[str, int | str]
 """A slot, and the place of a row or the name of a column."""
-Judge = Callable[[list[Fixture]], list[bool]]
+Steps = Generator[list[Fixture], list[bool], Fixture]
+"""Offers simpler fixtures, is told which of them still show the fault, and returns the last."""
+Goal = TypeVar("Goal")
+TRIES = 3
+"""Fixtures that are shrunk for one goal before it is given up."""
 _ID = re.compile(r"(?i)(^|_)id$")
 GUESSES = 24
 """Random sets of rows that are cut at once, where fixtures come cheap."""
@@ -23,24 +27,27 @@ def size(fixture: Fixture) -> tuple[int, int]:
     return len(rows), sum(map(len, rows))
 
 
-def shrunk(
-    fixture: Fixture, inputs: dict[str, Input], holds: Judge, kept: Collection[Root], wide: bool
-) -> Fixture:
-    steps = shrinking(fixture, inputs, kept, wide)
-    try:
-        offered = next(steps)
-        while True:
-            offered = steps.send(holds(offered))
-    except StopIteration as end:
-        return cast(Fixture, end.value)
+def refined(
+    steps: Mapping[Goal, Steps],
+    judge: Callable[[dict[Goal, list[Fixture]]], Mapping[Goal, list[bool]]],
+) -> dict[Goal, Fixture]:
+    """Take all to their end at the same pace, so that each round is one question to `judge`."""
+    offers, small = {goal: next(each) for goal, each in steps.items()}, {}
+    while offers:
+        for goal, answers in judge(offers).items():
+            try:
+                offers[goal] = steps[goal].send(answers)
+            except StopIteration as end:
+                small[goal] = end.value
+                del offers[goal]
+    return small
 
 
 def shrinking(
     fixture: Fixture, inputs: dict[str, Input], kept: Collection[Root], wide: bool
-) -> Generator[list[Fixture], list[bool], Fixture]:
-    """Offers smaller fixtures, and is told which of them still show it.
+) -> Steps:
+    """Each round tries every cut alone, and those that worked alone in the last one together.
 
-    Each round tries every cut alone, and those that worked alone in the round before together.
     Rows go first, so that a null does not take the place of a missing row. `kept` columns stay.
     """
     rows: list[Cut] = [(name, n) for name, each in fixture.items() for n in range(len(each))]
@@ -55,7 +62,8 @@ def shrinking(
         yield []  # there is always a first offer
     rng = Random(0)
     for cuts in (rows, columns):
-        sets = [set(rng.sample(cuts, rng.randint(1, len(cuts)))) for _ in cuts[:GUESSES] * wide]
+        guesses = min(len(cuts), GUESSES) if wide else 0
+        sets = [set(rng.sample(cuts, rng.randint(1, len(cuts)))) for _ in range(guesses)]
         sets.append(set(cuts))
         while cuts:
             tried = [{cut} for cut in cuts] + sets

@@ -1,7 +1,7 @@
 """A fixture and its expected rows as the YAML of a dbt unit test."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from textwrap import fill
 from typing import Any
@@ -10,15 +10,23 @@ from dbt_dex.project.manifest import Node
 from dbt_dex.sql.parse import bare_name
 from dbt_dex.witness.domains import NUMBERS
 from dbt_dex.witness.inputs import Fixture, Input, Row
-from dbt_dex.witness.runner import FixtureRunner
+from dbt_dex.witness.runner import FixtureRunner, Record, Value
 
-_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+UnitTest = dict[str, Any]
+"""As dbt reads it from YAML."""
 
 
-def typed(source: Input, rows: list[Row], more: Collection[str] = ()) -> list[dict[str, Any]]:
+def wrapped(items: Iterable[str], indent: str = "") -> str:
+    """A list of SQL, in lines that end only after a comma."""
+    text = ", ".join(item.replace(" ", "\0") for item in items)
+    lines = fill(text, 88, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return lines.replace("\0", " ")
+
+
+def typed(source: Input, rows: list[Row], more: Collection[str] = ()) -> list[Record]:
     """Rows under the warehouse's names, each with all the columns that any has, and `more`."""
 
-    def value(text: str | None, family: str) -> Any:
+    def value(text: str | None, family: str) -> Value:
         if text is None or family not in ("boolean", *NUMBERS):
             return text
         return text == "true" if family == "boolean" else float(text) if "." in text else int(text)
@@ -48,27 +56,26 @@ def _lean_sql(runner: FixtureRunner, slot: str, rows: list[Row]) -> str:
     filled = [key for key in cells if any(key in row for row in rows)] or [next(iter(cells))]
     empty = [key for key in cells if key not in filled and key.lower() in words]
 
-    def listed(row: Row, keys: list[str], indent: str) -> str:
+    def listed(row: Row, keys: list[str]) -> str:
         def value(key: str) -> str:
-            cell, text = cells[key], runner.sql.literal(row[key]) if key in row else "null"
+            cell, text = cells[key], runner.engine.literal(row[key]) if key in row else "null"
             text = row[key] if key in row and cell.family in ("boolean", *NUMBERS) else text
             sql, kind = f"cast({text} as {cell.type.lower()})", cell.type.lower()
             if key in row and cell.family in ("string", "boolean", "integer"):
                 sql = text
             elif key in row and kind in ("date", "timestamp"):
                 sql = f"{kind} {text}"
-            return f"{sql} as {bare_name(cell.name, runner.bound.dialect)}".replace(" ", "\0")
+            return f"{sql} as {bare_name(cell.name, runner.bound.dialect)}"
 
-        text = fill(", ".join(map(value, keys)), 88, subsequent_indent=indent, **_WHOLE_WORDS)
-        return text.replace("\0", " ")
+        return wrapped(map(value, keys), "  ")
 
     if not rows:
-        return f"select {listed({}, filled + empty, '  ')}\nlimit 0"
-    given = "\nunion all\n".join(f"select {listed(row, filled, '  ')}" for row in rows)
+        return f"select {listed({}, filled + empty)}\nlimit 0"
+    given = "\nunion all\n".join(f"select {listed(row, filled)}" for row in rows)
     if not empty:
         return given
     inner = given.replace("\n", "\n  ")
-    return f"with given as (\n  {inner}\n)\nselect *, {listed({}, empty, '  ')}\nfrom given"
+    return f"with given as (\n  {inner}\n)\nselect *, {listed({}, empty)}\nfrom given"
 
 
 def definition(
@@ -76,17 +83,17 @@ def definition(
     name: str,
     about: str,
     fixture: Fixture,
-    expected: list[dict[str, Any]],
+    expected: list[Record],
     lean: bool = False,
     macros: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
+) -> UnitTest:
     """With `lean`, an input that is given as SQL lacks the columns that the model never names."""
     node = runner.bound.node
-    test: dict[str, Any] = {"name": name, "description": re.sub(r"\{(?=[{%#])", "{ ", about)}
+    test: UnitTest = {"name": name, "description": re.sub(r"\{(?=[{%#])", "{ ", about)}
     test["model"] = node.name
     if node.version is not None:
         test["versions"] = {"include": [node.version]}
-    overrides: dict[str, Any] = dict(macros or {})
+    overrides: dict[str, object] = dict(macros or {})
     if node.materialized == "incremental":
         overrides["is_incremental"] = any(node in each.nodes for each in runner.inputs.values())
     if clock := runner.bound.clock:
@@ -95,7 +102,7 @@ def definition(
         test["overrides"] = {"macros": overrides}
     test["given"] = []
     for slot, source in runner.inputs.items():
-        given: dict[str, Any] = {"rows": typed(source, fixture[slot])}
+        given: dict[str, object] = {"rows": typed(source, fixture[slot])}
         # dbt needs SQL where it has no relation to take the types from.
         if source.nodes[0].materialized == "ephemeral" or node in source.nodes:
             write = partial(_lean_sql, runner) if lean else runner.rows_sql

@@ -8,13 +8,13 @@ from jinja2 import Template
 from sqlglot import exp
 
 from dbt_dex.commands.mutate.suggest import wording
-from dbt_dex.commands.mutate.suggest.switched import can_switch, switched
 from dbt_dex.core.errors import QueryError
 from dbt_dex.mutation.operators import OPERATORS
 from dbt_dex.mutation.source_sites import SourceSites
 from dbt_dex.mutation.variant import Variant
 from dbt_dex.project.positions import SourceLines
 from dbt_dex.sql.guard import require_scratch
+from dbt_dex.witness.switching import can_switch, switched
 
 ROWS = "create table t as from (values (1, 1, 5), (2, 1, 5), (3, 1, null), (4, 2, 7), (5, 2, 9)) v(a, g, x)"
 CASES = {
@@ -101,7 +101,7 @@ def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
     variant = Variant(sql, "duckdb", sql, types=TYPES)
     sites = SourceSites(variant).sites()
     assert any(site.diff for site in sites if site.defect.operator.name == operator)
-    together = {n: site.defect for n, site in enumerate(sites, 1) if can_switch(site.defect)}
+    together = {n: site.defect for n, site in enumerate(sites, 1) if can_switch(site.defect.edits)}
     for number, site in enumerate(sites, 1):
         mutant = variant.mutated(site.defect)
         if site.defect.operator.name != operator:
@@ -110,7 +110,7 @@ def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
             assert site.diff.startswith(f"-{sql}\n+")
             assert rows(site.diff.partition("\n+")[2]) == rows(mutant)
         if number in together:
-            alone = {number: site.defect}
+            alone = {number: site.defect.edits}
             assert rows(switched(variant, alone, exp.Literal.number(number))) == rows(mutant)
         name = wording.test_name("m", wording.promise(site.defect, []))
         assert name.isidentifier() and 10 < len(name) <= wording.LONGEST_NAME

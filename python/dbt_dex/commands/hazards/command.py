@@ -1,4 +1,4 @@
-"""`hazards`: suspect each model's SQL, and report what a witness proves."""
+"""`hazards`: look for bugs in each model's SQL, and report what a witness proves."""
 
 import itertools
 import re
@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.hazards import joins, nulls, outer, picks, promises, report
-from dbt_dex.commands.hazards.prove import Prover
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
+from dbt_dex.commands.hazards import joins, nulls, outer, picks, promises
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
@@ -27,8 +26,12 @@ from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.witness import witness_blocks
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood
 from dbt_dex.witness import files
+from dbt_dex.witness.claims import Prover, Witness
+from dbt_dex.witness.engine import WarehouseEngine
 from dbt_dex.witness.inputs import InputReader
+from dbt_dex.witness.report import witness_rows
 from dbt_dex.witness.runner import FixtureRunner
+from dbt_dex.witness.unit_tests import UnitTest, definition
 
 UNTESTED_KEY = Rule(
     "untested_key",
@@ -51,72 +54,74 @@ _OF_INTEREST = re.compile(
 
 
 @dataclass(eq=False)
-class Inquiry:
+class Review:
+    """What is suspected of one model, and what has been proven."""
+
     node: Node
     model: ModelUnderReview | None = None
-    suspects: list[Suspect] = field(default_factory=list)
+    hazards: list[Hazard] = field(default_factory=list)
     reason: str | None = None
     """Why it was not checked."""
     obstacle: Obstacle = "unsupported"
     witnesses: list[Model] = field(default_factory=list)
-    tests: list[dict[str, Any]] = field(default_factory=list)
+    tests: list[UnitTest] = field(default_factory=list)
 
 
 @dataclass
-class Investigator:
+class Reviewer:
+    """Asks each rule for a model's possible bugs, and reports those that rows prove."""
+
     run: Run
     workspace: Workspace
     knowledge: Knowledge
     reader: InputReader
 
-    def suspect(self, node: Node) -> Inquiry:
+    def read(self, node: Node) -> Review:
         knowledge, reading = self.knowledge, self.knowledge.reading
         try:
             if not knowledge.parents(node):
-                return Inquiry(node)
+                return Review(node)
             bound = knowledge.bound(node)
             if not (_OF_INTEREST.search(bound.text) or knowledge.tests(node)):
-                return Inquiry(node)
-            runner = FixtureRunner(reading.warehouse, reading.sql, bound, self.reader.read(bound))
-            model = ModelUnderReview(runner, knowledge)
-            return Inquiry(node, model, [s for each in _FINDERS for s in each.suspects(model)])
+                return Review(node)
+            engine = WarehouseEngine(reading.warehouse, reading.sql)
+            runner = FixtureRunner(engine, bound, self.reader.read(bound))
+            model = ModelUnderReview(Prover(runner, self.reader))
+            return Review(node, model, [s for each in _FINDERS for s in each.find_hazards(model)])
         except CompileError as error:
-            return Inquiry(node, reason=str(error), obstacle="error")
+            return Review(node, reason=str(error), obstacle="error")
         except NotBuilt as error:
-            return Inquiry(node, reason=str(error), obstacle="unbuilt")
+            return Review(node, reason=str(error), obstacle="unbuilt")
         except NotUnderstood as error:
-            return Inquiry(node, reason=str(error))
+            return Review(node, reason=str(error))
 
-    def prove(self, inquiry: Inquiry) -> None:
-        model, node = inquiry.model, inquiry.node
+    def prove(self, review: Review) -> None:
+        model, node = review.model, review.node
         assert model
-        prover, proven = Prover(model, self.knowledge.reading.names, self.reader), set[object]()
+        prover, proven = model.prover, set[object]()
         lines = SourceLines(source_text(self.workspace.root, node), model.bound.text)
-        for suspect in inquiry.suspects:
+        for hazard in review.hazards:
             # One place that breaks the tests of several columns is one finding.
-            keys = {(suspect.rule, suspect.subject, k) for k in (suspect.column, id(suspect.place))}
-            if keys & proven or not (witness := prover.witness(suspect)):
+            keys = {(hazard.rule, hazard.subject, k) for k in (hazard.column, id(hazard.place))}
+            if keys & proven or not (witness := prover.witness(claim := model.claim(hazard))):
                 continue
             proven |= keys
             finding = self.run.report(
-                suspect.rule, node.id, suspect.message, suspect.fix, column=suspect.column
+                hazard.rule, node.id, hazard.message, hazard.fix, column=hazard.column
             )
-            finding["line"], finding["subject"] = lines.of(suspect.place), suspect.subject
-            found = report.record(model, suspect, witness, self.reader)
-            found |= {
-                "line": finding["line"],
-                "message": suspect.message,
-                "subject": suspect.subject,
-            }
-            found |= {"column": suspect.column, "unchecked_tests": prover.other_tests[1]}
-            inquiry.witnesses.append(found)
-            inquiry.tests += filter(None, [report.unit_test(model, suspect, witness, found)])
+            finding["line"], finding["subject"] = lines.of(hazard.place), hazard.subject
+            is_tie = hazard.rule is picks.UNSTABLE_PICK
+            rows = witness_rows(prover, claim, witness, hazard.shown, is_tie)
+            about: Model = {"node": node.id, "rule": hazard.rule.name, "line": finding["line"]}
+            about |= {"message": hazard.message, "subject": hazard.subject, "column": hazard.column}
+            review.witnesses.append({**about, **rows})
+            review.tests += _unit_tests(prover, hazard, witness, rows["columns"])
         if not (prover.could_run or proven):
-            inquiry.reason = "it gave no row on any invented input"
+            review.reason = "it gave no row on any invented input"
 
-    def report_untested(self, inquiries: list[Inquiry]) -> None:
+    def report_untested(self, reviews: list[Review]) -> None:
         needs: dict[tuple[str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
-        for model in (each.model for each in inquiries if each.model):
+        for model in (each.model for each in reviews if each.model):
             for slot, columns in model.relied_on:
                 needs[model.bound.parents[slot][0].id, columns][model.bound.node.name] = None
         for (parent, columns), names in needs.items():
@@ -133,21 +138,21 @@ class Investigator:
 def run_hazards(services: WarehouseServices) -> Result:
     run = services.run
     reader = InputReader(services.knowledge)
-    investigator = Investigator(run, services.workspace, services.knowledge, reader)
-    knowledge, known = investigator.knowledge, len(run.findings)
+    reviewer = Reviewer(run, services.workspace, services.knowledge, reader)
+    knowledge, known = reviewer.knowledge, len(run.findings)
     nodes, steps, reading = services.selection.nodes("model"), itertools.count(1), threading.Lock()
 
-    def work(node: Node) -> Inquiry:
+    def work(node: Node) -> Review:
         with reading:  # what is known of the DAG is shared, and the engine works meanwhile
-            inquiry, step = investigator.suspect(node), next(steps)
-        if inquiry.suspects:
+            review, step = reviewer.read(node), next(steps)
+        if review.hazards:
             progress(f"inventing rows for {short_name(node.id)}", step, len(nodes))
-            investigator.prove(inquiry)
-        return inquiry
+            reviewer.prove(review)
+        return review
 
-    inquiries = knowledge.reading.warehouse.each(work, nodes)
-    investigator.report_untested(inquiries)
-    for each in inquiries:
+    reviews = knowledge.reading.warehouse.each(work, nodes)
+    reviewer.report_untested(reviews)
+    for each in reviews:
         for reason in each.model.untried if each.model else ():
             run.not_checked(each.node.id, "unsupported", reason)
             run.notes.append(f"Not checked in {each.node.id}: {reason}.")
@@ -156,21 +161,34 @@ def run_hazards(services: WarehouseServices) -> Result:
             run.report(HAZARDS_NOT_CHECKED, each.node.id, f"It was not checked: {each.reason}.")
     models: list[Model] = [
         {"node": each.node.id, "status": "not_checked" if each.reason else "checked"}
-        | {"reason": each.reason, "suspects": len(each.suspects), "measured_at": now()}
-        for each in inquiries
+        | {"reason": each.reason, "suspects": len(each.hazards), "measured_at": now()}
+        for each in reviews
     ]
-    kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, inquiries, strict=True)]
+    kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, reviews, strict=True)]
     own = [each for each in run.findings[known:] if each["rule"] != UNTESTED_KEY.name]
     services.store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
-    data = {"witnesses": [w for each in inquiries for w in each.witnesses], "models": models}
+    data: Model = {"witnesses": [w for each in reviews for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
-        data["files"] = _write(run, knowledge, inquiries, investigator.workspace.root / folder)
+        data["files"] = _write(run, knowledge, reviews, reviewer.workspace.root / folder)
     return Result(data, _blocks(data))
 
 
-def _write(run: Run, knowledge: Knowledge, inquiries: list[Inquiry], folder: Path) -> list[Any]:
+def _unit_tests(
+    prover: Prover, hazard: Hazard, witness: Witness, shown: list[str]
+) -> list[UnitTest]:
+    """One that fails until the bug is fixed, where the right answer is certain."""
+    if not (correct := witness.correct):
+        return []
+    words = re.findall(r"[a-z0-9]+", f"{hazard.rule.name} {hazard.subject}".lower())
+    name = "_".join([prover.runner.bound.node.name, "has_no", *words[:8]])
+    about = f"Fails until this is fixed. {hazard.message}"
+    expected = correct.records([each for each in shown if each in correct.names] or correct.names)
+    return [definition(prover.runner, name, about, witness.fixture, expected)]
+
+
+def _write(run: Run, knowledge: Knowledge, reviews: list[Review], folder: Path) -> list[str]:
     written = []
-    for each in (each for each in inquiries if each.tests):
+    for each in (each for each in reviews if each.tests):
         path = files.path_for(folder, each.node, "hazards")
         if reason := files.obstacle(path, knowledge.with_macros, each.node):
             run.notes.append(f"No test is written for {each.node.name}: {reason}.")

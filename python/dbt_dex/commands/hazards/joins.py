@@ -7,7 +7,7 @@ from itertools import chain
 from sqlglot import exp
 
 from dbt_dex.built.knowledge import snapshot_columns
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows import proofs
 from dbt_dex.semantics.chain import follow
@@ -16,6 +16,7 @@ from dbt_dex.semantics.facts import ROW, closure, term
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.row_flow import Total
 from dbt_dex.sql.spelling import columns_from, sources_of
+from dbt_dex.witness.claims import Check
 from dbt_dex.witness.invent import Style
 
 PARTIAL_KEY_JOIN = Rule(
@@ -30,7 +31,7 @@ PARTIAL_KEY_JOIN = Rule(
 _FOR_SNAPSHOTS = "Keep one version: `dbt_valid_to is null`, or the one that was valid at the time."
 
 
-def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+def find_hazards(model: ModelUnderReview) -> Iterator[Hazard]:
     for site in model.sites:
         is_lookup = site.kind in ("inner", "left", "full") and site.keys
         if is_lookup and not model.joined(site.select, proven=True).single.get(site.index):
@@ -41,7 +42,7 @@ def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
         yield from _of_snapshots(model)
 
 
-def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
+def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Hazard]:
     facts = model.presumed.facts(site.join.this)
     linked = {column.name for _, key in site.keys for column in key.find_all(exp.Column)}
     joined = model.joined(site.select)
@@ -66,14 +67,20 @@ def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
     name, snapshot = model.name(site.join.this), _snapshot(model, site.join.this)
     start = f"The join to {name} leaves out {', '.join(missing)} of its key"
     start = f"The join to {name} takes every version of the snapshot" if snapshot else start
-    for then, proof, right in _harms(model, site, set(missing)):
+    for then, checks, correct in _harms(model, site, set(missing)):
         fix = _FOR_SNAPSHOTS if snapshot else None
-        yield Suspect(
-            PARTIAL_KEY_JOIN, site.join, name, f"{start}, so {then}.", proof, fix, right=right
+        yield Hazard(
+            PARTIAL_KEY_JOIN,
+            site.join,
+            name,
+            f"{start}, so {then}.",
+            checks,
+            fix,
+            correct_sql=correct,
         )
 
 
-def _of_shared(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
+def _of_shared(model: ModelUnderReview, site: JoinSite) -> Iterator[Hazard]:
     """A part of both parents' keys, such as a tenant, that the joined side has lost on its way."""
     driving, joined = follow(site.select).table, site.right.table
     if not (driving and joined and {driving.name, joined.name} <= model.inputs.keys()):
@@ -91,7 +98,7 @@ def _of_shared(model: ModelUnderReview, site: JoinSite) -> Iterator[Suspect]:
     leaks = model.differ(model.sql, model.edited(joined, partial(_shared, driving.name, lost)))
     start = f"The join to {name} leaves out {lost}, which is in the keys of both sides"
     for then, checks, _ in _harms(model, site, missing):
-        yield Suspect(PARTIAL_KEY_JOIN, site.join, name, f"{start}, so {then}.", [*checks, leaks])
+        yield Hazard(PARTIAL_KEY_JOIN, site.join, name, f"{start}, so {then}.", [*checks, leaks])
 
 
 def _shared(other: str, name: str, table: exp.Table) -> None:
@@ -101,14 +108,14 @@ def _shared(other: str, name: str, table: exp.Table) -> None:
 
 def _harms(
     model: ModelUnderReview, site: JoinSite, missing: set[str]
-) -> Iterator[tuple[str, list[Proof], str | None]]:
+) -> Iterator[tuple[str, list[Check], str | None]]:
     flow, dialect = site.flow, model.dialect
     for key in _grains(model, site, missing):
         assert flow.path
         reach = model.counts(proofs.result_repeats_sql(site, flow.path, dialect))
         listed = ", ".join(exp.to_identifier(name, True).sql(dialect) for name in key)
-        right = f"select distinct {listed} from (\n{model.sql}\n) dex_grain"
-        yield f"the grain {' + '.join(key)} breaks", [model.repeats(key), reach], right
+        correct = f"select distinct {listed} from (\n{model.sql}\n) dex_grain"
+        yield f"the grain {' + '.join(key)} breaks", [model.repeats(key), reach], correct
 
     # A parent that is joined to its children is repeated on purpose. Many to many is not.
     is_ignored = not missing & _used_columns(model, site)
@@ -175,7 +182,7 @@ def _snapshot(model: ModelUnderReview, source: exp.Expr) -> bool:
     return source.name in model.inputs and model.bound.parents[source.name][0].kind == "snapshot"
 
 
-def _of_snapshots(model: ModelUnderReview) -> Iterator[Suspect]:
+def _of_snapshots(model: ModelUnderReview) -> Iterator[Hazard]:
     """A snapshot that drives the model, where nothing looks at the versions' times."""
     for table in model.find(exp.Table):
         if not (table.name in model.inputs and _snapshot(model, table)):
@@ -198,18 +205,18 @@ def _of_snapshots(model: ModelUnderReview) -> Iterator[Suspect]:
             }
             if roots == {(table.name, name) for name in entity}:
                 text = f"{start}, so the grain {' + '.join(grain)} breaks."
-                yield Suspect(
+                yield Hazard(
                     PARTIAL_KEY_JOIN, table, node.name, text, [model.repeats(grain)], _FOR_SNAPSHOTS
                 )
         for total in model.find(exp.Sum) if entity and versioning else ():
             if {slot for slot, _ in model.origins.copies(total.this)} == {table.name}:
-                right = model.edited(table, partial(_current, versioning[1]))
-                twins = model.has_twins(exp.select("*").from_(table.name), entity)
+                correct = model.edited(table, partial(_current, versioning[1]))
+                duplicates = model.has_duplicates(exp.select("*").from_(table.name), entity)
                 text = f"{start}, so {model.text(total)} adds up each of them."
-                more = Proof([model.sql, right], lambda a, b: len(a.rows) == len(b.rows))
-                checks = [twins, model.differ(model.sql, right), more]
+                more = Check([model.sql, correct], lambda a, b: len(a.rows) == len(b.rows))
+                checks = [duplicates, model.differ(model.sql, correct), more]
                 style = Style(nullable=[(table.name, versioning[1])])
-                yield Suspect(
+                yield Hazard(
                     PARTIAL_KEY_JOIN, table, node.name, text, checks, _FOR_SNAPSHOTS, style
                 )
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.core.rules import Rule
 from dbt_dex.semantics.column_origins import choices, outputs
 from dbt_dex.semantics.nulls import operands
@@ -24,37 +24,44 @@ _FOR_LISTS = "Use NOT EXISTS, or keep nulls out of the list."
 _JOINING = (exp.Add, exp.Sub, exp.DPipe, exp.Concat)
 
 
-def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+def find_hazards(model: ModelUnderReview) -> Iterator[Hazard]:
     yield from _of_lists(model)
     seen: set[int] = set()
     for total, node in _within_totals(model):
-        if id(node) not in seen and (suspect := _of_arithmetic(model, total, node)):
+        if id(node) not in seen and (hazard := _of_arithmetic(model, total, node)):
             seen.update(id(part) for part in node.walk())
-            yield suspect
+            yield hazard
 
 
-def _of_lists(model: ModelUnderReview) -> Iterator[Suspect]:
+def _of_lists(model: ModelUnderReview) -> Iterator[Hazard]:
     for test in model.find(exp.In, exp.NEQ):
         if isinstance(test, exp.NEQ):
             listed = test.right.this if isinstance(test.right, exp.All) else None
         else:
             listed = (test.args.get("query") or test) if _is_negated(test) else None
         if listed is test and any(isinstance(each, exp.Null) for each in test.expressions):
-            right = model.edited(test, lambda n: [e.pop() for e in list(n.find_all(exp.Null))])
+            correct = model.edited(test, lambda n: [e.pop() for e in list(n.find_all(exp.Null))])
             text = "The list of a NOT IN holds a null, so no row passes it."
-            proofs = [model.differ(model.sql, right)]
-            yield Suspect(NULL_TRAP, test, "not in", text, proofs, _FOR_LISTS, right=right)
+            checks = [model.differ(model.sql, correct)]
+            yield Hazard(NULL_TRAP, test, "not in", text, checks, _FOR_LISTS, correct_sql=correct)
         elif listed and isinstance(query := listed.unnest(), exp.Query):
             name = query.named_selects[0]
             if len(query.selects) == 1 and name not in model.proven.facts(query).not_null:
-                right = model.edited(query, partial(_without_nulls, name))
+                correct = model.edited(query, partial(_without_nulls, name))
                 roots = [
                     root for value in outputs(query, name) for root in model.origins.roots(value)
                 ]
                 text = f"NOT IN reads {name}, which may be null. One null, and no row passes."
-                proofs, style = [model.differ(model.sql, right)], Style(nullable=roots)
-                yield Suspect(
-                    NULL_TRAP, test, f"not in {name}", text, proofs, _FOR_LISTS, style, right=right
+                checks, style = [model.differ(model.sql, correct)], Style(nullable=roots)
+                yield Hazard(
+                    NULL_TRAP,
+                    test,
+                    f"not in {name}",
+                    text,
+                    checks,
+                    _FOR_LISTS,
+                    style,
+                    correct_sql=correct,
                 )
 
 
@@ -93,7 +100,8 @@ def _within_totals(model: ModelUnderReview) -> Iterator[tuple[exp.Expr, exp.Expr
 def _adds_totals(model: ModelUnderReview, node: exp.Expr) -> bool:
     def parts(each: exp.Expr) -> list[exp.Expr]:
         kinds = (exp.Add, exp.Paren, exp.Cast, exp.Coalesce)
-        return [p for p in each.iter_expressions() if p.find(exp.Column)] * isinstance(each, kinds)
+        inner = each.iter_expressions() if isinstance(each, kinds) else ()
+        return [part for part in inner if part.find(exp.Column)]
 
     ends = [n for n in model.origins.walk(node, parts) if not parts(n)]
     ends = [n for n in ends if not isinstance(n, exp.Column) or model.origins.root(n)]
@@ -107,7 +115,7 @@ def _terms(node: exp.Expr) -> list[exp.Expr]:
     return [each for part in inner.iter_expressions() for each in _terms(part)]
 
 
-def _of_arithmetic(model: ModelUnderReview, total: exp.Expr, node: exp.Expr) -> Suspect | None:
+def _of_arithmetic(model: ModelUnderReview, total: exp.Expr, node: exp.Expr) -> Hazard | None:
     def reasons(value: exp.Expr) -> dict[object, exp.Expr]:
         found = model.knowledge.absences(model.bound, value)
         return {model.origins.root(each) or id(each): each for each in found}
@@ -130,10 +138,10 @@ def _of_arithmetic(model: ModelUnderReview, total: exp.Expr, node: exp.Expr) -> 
         for each in [_terms(copy)[n] for n in places]:
             each.replace(exp.Coalesce(this=each.copy(), expressions=[neutral.copy()]))
 
-    right, optional = model.edited(node, fill), _terms(node)[places[0]]
+    correct, optional = model.edited(node, fill), _terms(node)[places[0]]
     then = "" if total is node else f", and {model.text(total)} leaves the row out"
     text = f"{model.text(node)} is null where a join finds no {model.text(optional)}{then}."
     style = Style(nullable=[key for key in losing if isinstance(key, tuple)])
-    proofs = [model.differ(model.sql, right)]
+    checks = [model.differ(model.sql, correct)]
     subject = model.text(optional).strip("`")
-    return Suspect(NULL_TRAP, optional, subject, text, proofs, style=style, right=right)
+    return Hazard(NULL_TRAP, optional, subject, text, checks, style=style, correct_sql=correct)

@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import probe_sql
 from dbt_dex.semantics.chain import is_not_null
@@ -14,6 +14,7 @@ from dbt_dex.semantics.facts import rejected_nulls, term
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.nulls import absences, filters
 from dbt_dex.sql.parse import own_nodes
+from dbt_dex.witness.claims import Check
 
 OUTER_JOIN_UNDONE = Rule(
     "outer_join_undone",
@@ -27,7 +28,7 @@ OUTER_JOIN_UNDONE = Rule(
 _FOR_JOINS = "Make it a left join too. If the rows are meant to go, make both inner joins."
 
 
-def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+def find_hazards(model: ModelUnderReview) -> Iterator[Hazard]:
     outer = {id(site.join): site for site in model.sites if site.join.side in ("LEFT", "FULL")}
     readings = Counter(table.name for table in model.find(exp.Table)) if outer else Counter()
     for select in model.find(exp.Select) if outer else ():
@@ -46,7 +47,7 @@ def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
             if site.select is select or (
                 _read_only_here(site, select, readings) and not _intersects(model, found[0][0])
             ):
-                yield _suspect(model, site, select, found)
+                yield _hazard(model, site, select, found)
 
 
 def _read_only_here(site: JoinSite, select: exp.Expr, readings: Counter[str]) -> bool:
@@ -73,24 +74,24 @@ def _intersects(model: ModelUnderReview, condition: exp.Expr) -> bool:
     )
 
 
-def _suspect(
+def _hazard(
     model: ModelUnderReview,
     site: JoinSite,
     select: exp.Expr,
     found: list[tuple[exp.Expr, exp.Column]],
-) -> Suspect:
+) -> Hazard:
     condition, name = found[0][0], model.name(site.join.this)
     later = condition.find_ancestor(exp.Join, exp.Where)
-    right = model.edited(select, partial(_keep, dict(found)))
+    correct = model.edited(select, partial(_keep, dict(found)))
     # The fourth of a probe's numbers counts the rows with no match.
     probe = model.bound.runnable(probe_sql(model.query, [site], model.dialect))
-    proofs = [model.differ(model.sql, right), Proof([probe], lambda counts: counts.rows[0][3])]
+    checks = [model.differ(model.sql, correct), Check([probe], lambda counts: counts.rows[0][3])]
     then = f"drops the rows that the {site.written_kind} join to {name} kept."
     if isinstance(later, exp.Join):
         text = f"The inner join to {model.name(later.this)} {then}"
-        return Suspect(OUTER_JOIN_UNDONE, later, name, text, proofs, _FOR_JOINS, right=right)
+        return Hazard(OUTER_JOIN_UNDONE, later, name, text, checks, _FOR_JOINS, correct_sql=correct)
     text = f"The filter {model.text(condition)} {then}"
-    return Suspect(OUTER_JOIN_UNDONE, condition, name, text, proofs, right=right)
+    return Hazard(OUTER_JOIN_UNDONE, condition, name, text, checks, correct_sql=correct)
 
 
 def _keep(undoing: dict[exp.Expr, exp.Column], select: exp.Select) -> None:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Suspect
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.core.rules import Rule
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.facts import ROW, closure, grouping, term, unaliased
+from dbt_dex.sql.edits import Edit
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.sql.spelling import sources_of
 from dbt_dex.witness.domains import ends_what
@@ -43,21 +44,23 @@ _FOR_JOINS = "If one match is meant, join on the whole key. If not, add that key
 
 
 class Tie(NamedTuple):
-    suspect: Suspect
+    """An ordering in which rows may tie."""
+
+    hazard: Hazard
     holders: Sequence[exp.Expr]
     """The windows, or the query, whose ORDER BY lets rows tie."""
     columns: list[exp.Expr]
     """What would break the tie."""
 
 
-def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+def find_hazards(model: ModelUnderReview) -> Iterator[Hazard]:
     """All of a model's ties are broken and one is turned round, so that it alone is to blame."""
     ties = list(_ties(model))
 
     def broken(turned: Tie | None) -> str:
         return model.rewritten(
             [
-                (holder, partial(_break_ties, tie.columns, tie is turned))
+                Edit(holder, partial(_break_ties, tie.columns, tie is turned))
                 for tie in ties
                 for holder in tie.holders
             ]
@@ -65,7 +68,7 @@ def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
 
     settled = broken(None) if ties else ""
     for tie in ties:
-        yield replace(tie.suspect, proofs=[model.differ(settled, broken(tie))])
+        yield replace(tie.hazard, checks=[model.differ(settled, broken(tie))])
     for node in model.find(exp.ArgMax, exp.ArgMin, exp.Bracket, exp.First, exp.Last):
         if node.parent_select and (
             isinstance(node, exp.ArgMax | exp.ArgMin) or _is_ordered_pick(node)
@@ -84,8 +87,8 @@ def _ties(model: ModelUnderReview) -> Iterator[Tie]:
         if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
             keys = [*on.expressions, *_order(select)]
             if _can_tie(model, select, keys):
-                suspect = _suspect(model, select, distinct, "DISTINCT ON", keys)
-                yield Tie(suspect, [select], _columns(model, select))
+                hazard = _hazard(model, select, distinct, "DISTINCT ON", keys)
+                yield Tie(hazard, [select], _columns(model, select))
     for limit in model.find(exp.Limit, exp.Fetch):
         yield from _of_limit(model, limit)
 
@@ -157,13 +160,13 @@ def _break_ties(columns: list[exp.Expr], descending: bool, holder: exp.Expr) -> 
     holder.set("order", exp.Order(expressions=keys))
 
 
-def _suspect(
+def _hazard(
     model: ModelUnderReview, query: exp.Expr, place: exp.Expr, what: str, keys: list[exp.Expr]
-) -> Suspect:
+) -> Hazard:
     named = [model.text(unaliased(query, k) if isinstance(query, exp.Select) else k) for k in keys]
     tie = f"tie on {', '.join(dict.fromkeys(named))}" if named else "are in no order"
     text = f"{what} depends on the order of rows that {tie}."
-    return Suspect(UNSTABLE_PICK, place, " ".join([what, *named]).replace("`", ""), text, [])
+    return Hazard(UNSTABLE_PICK, place, " ".join([what, *named]).replace("`", ""), text, [])
 
 
 def _of_windows(
@@ -186,13 +189,13 @@ def _of_windows(
         return
     first = (numbers or windows)[0]
     what = f"`{model.text(first.this)[1:].partition('(')[0]}`"
-    suspect = _suspect(model, select, first, what, keys)
+    hazard = _hazard(model, select, first, what, keys)
     if name := _repeating_join(model, select, keys):
-        suspect.message += f" Only the join to {name} gives such rows, by matching one row twice."
-        suspect.fix = _FOR_JOINS
+        hazard.message += f" Only the join to {name} gives such rows, by matching one row twice."
+        hazard.fix = _FOR_JOINS
     if is_doubtful:
-        suspect.admits = partial(_repeats_only_keyed, model)
-    yield Tie(suspect, windows, columns)
+        hazard.admits = partial(_repeats_only_keyed, model)
+    yield Tie(hazard, windows, columns)
 
 
 def _decide(model: ModelUnderReview, windows: list[exp.Window]) -> bool:
@@ -258,14 +261,14 @@ def _repeats_only_keyed(model: ModelUnderReview, fixture: Fixture) -> bool:
     return all(len(fixture[slot]) < 2 or each.facts.keys for slot, each in model.inputs.items())
 
 
-def _of_aggregate(model: ModelUnderReview, select: exp.Select, node: exp.Expr) -> Iterator[Suspect]:
+def _of_aggregate(model: ModelUnderReview, select: exp.Select, node: exp.Expr) -> Iterator[Hazard]:
     order = node.find(exp.Order)
     keys = [each.this for each in order.expressions] if order else [node.expression]
     if not model.joined(select).tells_apart([*grouping(select), *keys], grouped=False):
         text = f"{model.text(node)} depends on the order of rows that tie."
-        proofs = [model.differ(model.sql, model.sql, backwards=True)]
+        checks = [model.differ(model.sql, model.sql, backwards=True)]
         fix = "Pick the row with `row_number`, ordered by a unique column too."
-        yield Suspect(UNSTABLE_PICK, node, model.text(node).strip("`"), text, proofs, fix)
+        yield Hazard(UNSTABLE_PICK, node, model.text(node).strip("`"), text, checks, fix)
 
 
 def _of_limit(model: ModelUnderReview, limit: exp.Expr) -> Iterator[Tie]:
@@ -280,6 +283,6 @@ def _of_limit(model: ModelUnderReview, limit: exp.Expr) -> Iterator[Tie]:
             model.untried.append(f"its LIMIT {most} may cut through a tie, and is too long to try")
             return
         places: list[exp.Expr] = [exp.Literal.number(n + 1) for n in range(len(query.selects))]
-        suspect = _suspect(model, query, limit, f"LIMIT {most}", keys)
-        suspect.style = Style(rows=(most + 1, most + 2)) if most > 1 else Style()
-        yield Tie(suspect, [query], places)
+        hazard = _hazard(model, query, limit, f"LIMIT {most}", keys)
+        hazard.style = Style(rows=(most + 1, most + 2)) if most > 1 else Style()
+        yield Tie(hazard, [query], places)

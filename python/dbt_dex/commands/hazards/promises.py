@@ -1,20 +1,21 @@
 """The model's own tests, and what in its logic can break them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from sqlglot import exp
 
 from dbt_dex.built.knowledge import literal
-from dbt_dex.commands.hazards.suspect import ModelUnderReview, Proof, Suspect
+from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.core.rules import Rule
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.column_origins import choices, outputs, query_of, source_of
 from dbt_dex.semantics.facts import is_first, unaliased
 from dbt_dex.semantics.nulls import absences, filters, operands
+from dbt_dex.sql.edits import Change
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import joins_of
+from dbt_dex.witness.claims import Check
 from dbt_dex.witness.invent import Style
 from dbt_dex.witness.runner import Output
 
@@ -26,11 +27,11 @@ TEST_CAN_FAIL = Rule(
     " finding.",
     "Handle the case in the SQL, or rule it out with a test on the parent.",
 )
-_Cause = tuple[exp.Expr, str, Callable[[Any], object]]
+_Cause = tuple[exp.Expr, str, Change]
 """What gives a null, in words, and an edit after which it does not."""
 
 
-def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
+def find_hazards(model: ModelUnderReview) -> Iterator[Hazard]:
     knowledge, node = model.knowledge, model.bound.node
     spelling = {name.lower(): name for name in model.query.named_selects}
     for test in knowledge.tests(node):
@@ -42,28 +43,28 @@ def suspects(model: ModelUnderReview) -> Iterator[Suspect]:
         elif test.test_name == "accepted_values" and (accepted := knowledge.accepted(test)):
             yield from _of_values(model, name, accepted)
     for key in model.grains:
-        for place, why, proofs in _merges(model, model.query, key):
+        for place, why, checks in _merges(model, model.query, key):
             text = f"The test that {' + '.join(key)} is unique can fail: {why}."
             style = Style(awkward=not isinstance(place, exp.Query | exp.Group | exp.Join))
             subject, column = f"unique {' '.join(key)}", key[0] if len(key) == 1 else None
-            checks = [model.repeats(key), *proofs]
-            yield Suspect(
+            checks = [model.repeats(key), *checks]
+            yield Hazard(
                 TEST_CAN_FAIL, place, subject, text, checks, None, style, column, shown=key
             )
 
 
-def _of_nulls(model: ModelUnderReview, name: str) -> Iterator[Suspect]:
+def _of_nulls(model: ModelUnderReview, name: str) -> Iterator[Hazard]:
     def fewer(found: Output, repaired: Output) -> bool:
         return model.values(found, [name]).count((None,)) > model.values(repaired, [name]).count(
             (None,)
         )
 
-    has_null = Proof([model.sql], lambda found: (None,) in model.values(found, [name]))
+    has_null = Check([model.sql], lambda found: (None,) in model.values(found, [name]))
     for value in outputs(model.query, name):
         for place, why, edit in _null_causes(model, value):
-            proofs = [has_null, Proof([model.sql, model.edited(place, edit)], fewer)]
+            checks = [has_null, Check([model.sql, model.edited(place, edit)], fewer)]
             text = f"Its `not_null` test can fail: {why}."
-            yield Suspect(TEST_CAN_FAIL, place, "not_null", text, proofs, column=name, shown=[name])
+            yield Hazard(TEST_CAN_FAIL, place, "not_null", text, checks, column=name, shown=[name])
 
 
 def _null_causes(model: ModelUnderReview, value: exp.Expr) -> Iterator[_Cause]:
@@ -103,7 +104,7 @@ def _fall_back(fallback: exp.Expr, node: exp.Expr) -> None:
     node.replace(exp.Coalesce(this=node.copy(), expressions=[fallback.copy()]))
 
 
-def _of_values(model: ModelUnderReview, name: str, accepted: list[str]) -> Iterator[Suspect]:
+def _of_values(model: ModelUnderReview, name: str, accepted: list[str]) -> Iterator[Hazard]:
     values, allowed = outputs(model.query, name), set(map(_canonical, accepted))
     possible = set(map(_canonical, model.knowledge.possible(model.bound, values)[0]))
     if not (strays := possible - allowed):
@@ -116,8 +117,8 @@ def _of_values(model: ModelUnderReview, name: str, accepted: list[str]) -> Itera
     place = next((node for node in nodes if _canonical(literal(node)) in strays), values[0])
     listed = ", ".join(f"`{each}`" for each in sorted(strays)[:3])
     text = f"Its `accepted_values` test can fail: the SQL can give {listed}."
-    proofs = [Proof([model.sql], shows)]
-    yield Suspect(TEST_CAN_FAIL, place, "accepted_values", text, proofs, column=name, shown=[name])
+    checks = [Check([model.sql], shows)]
+    yield Hazard(TEST_CAN_FAIL, place, "accepted_values", text, checks, column=name, shown=[name])
 
 
 def _canonical(value: object) -> str:
@@ -130,16 +131,16 @@ def _canonical(value: object) -> str:
 
 def _merges(
     model: ModelUnderReview, query: exp.Expr, key: list[str]
-) -> Iterator[tuple[exp.Expr, str, list[Proof]]]:
+) -> Iterator[tuple[exp.Expr, str, list[Check]]]:
     """Follow a key down to where the SQL itself lets two rows share it."""
     if model.presumed.facts(query).is_key(key):
         return
-    twins = partial(model.has_twins, query, key)
+    duplicates = partial(model.has_duplicates, query, key)
     if isinstance(query, exp.Union):
         names = dict(zip(query.left.named_selects, query.right.named_selects, strict=False))
         sides = [(query.left.unnest(), key), (query.right.unnest(), [names.get(n, n) for n in key])]
-        apart = [model.has_twins(side, names, wanted=False) for side, names in sides]
-        yield query, "two branches of a UNION can give the same key", [twins(), *apart]
+        apart = [model.has_duplicates(side, names, wanted=False) for side, names in sides]
+        yield query, "two branches of a UNION can give the same key", [duplicates(), *apart]
         for side, own in sides:
             yield from _merges(model, side, own)
     if not isinstance(query, exp.Select):
@@ -148,14 +149,14 @@ def _merges(
     columns = [column for value in values for column in value.find_all(exp.Column)]
     distinct = query.args.get("distinct")
     if aggregates(query) and query.args.get("group"):
-        yield query.args["group"], "it groups by more than that", [twins()]
+        yield query.args["group"], "it groups by more than that", [duplicates()]
     elif distinct and not distinct.args.get("on"):
-        yield distinct, "DISTINCT keeps rows that differ in another column", [twins()]
+        yield distinct, "DISTINCT keeps rows that differ in another column", [duplicates()]
     elif tie := _tie(model, query):
-        yield tie, "rows that tie are all kept", [twins()]
+        yield tie, "rows that tie are all kept", [duplicates()]
     elif model.joined(query).tells_apart(columns):
         merging = next((value for value in values if not isinstance(value, exp.Column)), query)
-        yield merging, f"{model.text(merging)} can give two rows one value", [twins()]
+        yield merging, f"{model.text(merging)} can give two rows one value", [duplicates()]
     elif len({column.table for column in columns}) == 1 and (
         inner := query_of(source_of(columns[0]))
     ):

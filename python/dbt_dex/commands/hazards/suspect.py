@@ -1,14 +1,12 @@
-"""A model under suspicion, and a suspicion with what would prove it."""
+"""What the rules of `hazards` are given, and what they give back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import statement
 from dbt_dex.project.declared import tested_grains
@@ -16,32 +14,28 @@ from dbt_dex.semantics.column_origins import Root
 from dbt_dex.semantics.facts import Facts, Joined, Reader
 from dbt_dex.semantics.joins import JoinSite, join_sites
 from dbt_dex.semantics.readers import Readers
+from dbt_dex.sql.edits import Change, Edit, Editor
 from dbt_dex.sql.parse import stored_name
+from dbt_dex.witness.claims import Check, Claim, Prover
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.invent import Style
-from dbt_dex.witness.runner import FixtureRunner, Output
-
-
-class Proof(NamedTuple):
-    queries: list[str]
-    shows: Callable[..., object]
-    """Is given the Output of each query."""
-    backwards: bool = False
-    """Whether the last query reads each input's rows in reverse."""
+from dbt_dex.witness.runner import Output, Value
 
 
 @dataclass
-class Suspect:
+class Hazard:
+    """A bug that a model may have. It is reported once invented rows pass all its checks."""
+
     rule: Rule
     place: exp.Expr
     subject: str
     """What tells it from the model's other findings of the rule, whatever the layout."""
     message: str
-    proofs: list[Proof]
+    checks: list[Check]
     fix: str | None = None
     style: Style = field(default_factory=Style)
     column: str | None = None
-    right: str | None = None
+    correct_sql: str | None = None
     """SQL that gives the right answer, where that is certain."""
     shown: Sequence[str] = ()
     """The columns of the result in which the fault shows."""
@@ -51,23 +45,24 @@ class Suspect:
 
 @dataclass
 class ModelUnderReview:
-    runner: FixtureRunner
-    knowledge: Knowledge
+    """A model's bound SQL, with the questions and the checks that several rules need."""
+
+    prover: Prover
 
     def __post_init__(self) -> None:
-        self.bound, self.inputs = self.runner.bound, self.runner.inputs
+        self.bound, self.inputs = self.prover.runner.bound, self.prover.runner.inputs
+        self.knowledge = self.prover.reader.knowledge
         self.query, self.origins, self.dialect = (
             self.bound.query,
             self.bound.origins,
             self.bound.dialect,
         )
-        self.sql = self.bound.runnable(self.bound.text)
-        self.steady: list[str] | None = None
-        """The columns of the result that chance does not decide, if it decides any."""
+        self.sql, self.differ = self.prover.sql, self.prover.differ
+        self._editor = Editor(self.query, self.dialect)
         self.relied_on: list[tuple[str, tuple[str, ...]]] = []
         """The slots and columns of keys that it needs, and that nothing tests."""
         self.untried: list[str] = []
-        """The suspicions that no few rows can prove."""
+        """The hazards that no few rows can prove."""
         self.presumed = Reader(
             lambda t: self.inputs[t.name].facts if t.name in self.inputs else Facts()
         )
@@ -102,64 +97,44 @@ class ModelUnderReview:
         keys = ([spelling.get(name.lower(), "") for name in key] for key in declared)
         return [key for key in keys if all(key)]
 
-    def values(self, output: Output, names: Sequence[str]) -> list[tuple[Any, ...]]:
+    def values(self, output: Output, names: Sequence[str]) -> list[tuple[Value, ...]]:
         """The rows of a result, in columns that are named as in the query."""
         spelling = {stored_name(name, self.dialect): name for name in output.names}
         return list(output.bag([spelling[name] for name in names]).elements())
 
-    def repeats(self, key: list[str]) -> Proof:
+    def repeats(self, key: list[str]) -> Check:
         def shows(output: Output) -> bool:
             rows = [row for row in self.values(output, key) if len(key) > 1 or row != (None,)]
             return len(set(rows)) < len(rows)
 
-        return Proof([self.sql], shows)
+        return Check([self.sql], shows)
 
-    def differ(self, one: str, other: str, backwards: bool = False) -> Proof:
-        return Proof([one, other], lambda a, b: a.differs(b, self.steady), backwards)
-
-    def counts(self, sql: str, wanted: bool = True) -> Proof:
+    def counts(self, sql: str, wanted: bool = True) -> Check:
         """Whether the first number in a query's one row is above zero."""
-        return Proof([self.bound.runnable(sql)], lambda found: bool(found.rows[0][0]) == wanted)
+        return Check([self.bound.runnable(sql)], lambda found: bool(found.rows[0][0]) == wanted)
 
-    def has_twins(self, query: exp.Expr, names: Sequence[str], wanted: bool = True) -> Proof:
+    def has_duplicates(self, query: exp.Expr, names: Sequence[str], wanted: bool = True) -> Check:
         """Whether two rows of a query within the model agree on these columns."""
         inner = query.copy()
         inner.set("with_", None)
         listed = ", ".join(exp.to_identifier(name, True).sql(self.dialect) for name in names)
         groups = f"select 1 as one from ({inner.sql(self.dialect)}) dex_rows group by {listed}"
-        count = f"select count(*) as n from ({groups} having count(*) > 1) dex_twins"
+        count = f"select count(*) as n from ({groups} having count(*) > 1) dex_repeats"
         return self.counts(statement(count, query, self.dialect), wanted)
 
-    @cached_property
-    def _whole(self) -> str:
-        return self.query.sql(self.dialect, comments=False)
+    def edited(self, node: exp.Expr, change: Change) -> str:
+        """The model's SQL after a change to a copy of `node`."""
+        return self.rewritten([Edit(node, change)])
 
-    def edited(self, node: exp.Expr, edit: Callable[[Any], object]) -> str:
-        """The model's SQL after an edit of a copy of `node`."""
-        return self.rewritten([(node, edit)])
+    def rewritten(self, edits: Sequence[Edit]) -> str:
+        return self.bound.runnable(self._editor.edited(edits))
 
-    def rewritten(self, edits: Sequence[tuple[exp.Expr, Callable[[Any], object]]]) -> str:
-        """The same after several edits. Only the CTEs that hold them are written anew."""
-        ctes, sql = self.query.args.get("with_"), self._whole
-        copies: dict[int, tuple[exp.Expr, exp.Expr]] = {}
-        twins = []
-        if not all(any(c is ctes for c in _above(node)) for node, _ in edits):
-            ctes = None  # the main query is edited, and it holds them all
-        for node, edit in edits:
-            path = list(takewhile(lambda each: each is not ctes, _above(node)))
-            if id(part := path.pop()) not in copies:
-                copies[id(part)] = part, part.copy()
-            twin = copies[id(part)][1]
-            for step in reversed(path):
-                held = twin.args[step.arg_key or ""]
-                twin = held if step.index is None else held[step.index]
-            twins.append((twin, edit))
-        for twin, edit in twins:
-            edit(twin)
-        for pair in copies.values():
-            old, new = (each.sql(self.dialect, comments=False) for each in pair)
-            sql = sql.replace(old, new, 1)
-        return self.bound.runnable(sql)
+    def claim(self, hazard: Hazard) -> Claim:
+        """The columns that its place is computed from keep their values, to be seen at work."""
+        place = hazard.place.find_ancestor(exp.AggFunc) or hazard.place.parent or hazard.place
+        place = hazard.place if isinstance(place, exp.Select | exp.Alias) else place
+        kept = () if isinstance(hazard.place, exp.Query) else tuple(self.origins.roots(place))
+        return Claim(hazard.checks, hazard.style, hazard.correct_sql, hazard.admits, kept)
 
     def name(self, source: exp.Expr) -> str:
         """What the author calls a source: its parent's name, or its CTE's."""
@@ -193,10 +168,3 @@ class ModelUnderReview:
             # A mere part of a key is known to repeat, so no test can be asked for.
             if not any(names < set(key) for key in self.inputs[str(slot)].known.proven.keys):
                 self.relied_on.append((str(slot), tuple(sorted(names))))
-
-
-def _above(node: exp.Expr | None) -> Iterator[exp.Expr]:
-    """It and its ancestors."""
-    while node:
-        yield node
-        node = node.parent

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from sqlglot import exp
-
 from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
 from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, data_tests, readers
@@ -174,7 +172,7 @@ class Experiment:
         except QueryError as error:
             same, reason = False, f"its rows cannot be fingerprinted: {error}"
         subject.record["not_compared"] = None if same else reason
-        if "float" in families.values() and subject.full.query.find(exp.Sum, exp.Avg):
+        if "float" in families.values() and subject.full.has_totals:
             subject.record["caution"] = (
                 "it aggregates floats, so rounding alone can tell rows apart"
             )

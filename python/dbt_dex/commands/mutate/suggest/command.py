@@ -14,8 +14,6 @@ from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
 from dbt_dex.commands.mutate.suggest.data_tests import DataTests
 from dbt_dex.commands.mutate.suggest.faults import KnownFaults
 from dbt_dex.commands.mutate.suggest.listed import column_lists
-from dbt_dex.commands.mutate.suggest.oracle import Oracle
-from dbt_dex.commands.mutate.suggest.search import Case, Search
 from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import SUGGEST_TESTS
@@ -28,8 +26,12 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Setting
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.mutation.ranking import changes_values, subtlety
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.witness import domains, files
+from dbt_dex.witness.comparer import Alternative
+from dbt_dex.witness.differences import Case, DifferenceSearch
+from dbt_dex.witness.engine import WarehouseEngine
 from dbt_dex.witness.inputs import InputReader
 from dbt_dex.witness.invent import Inventor
 from dbt_dex.witness.polish import vocabulary
@@ -184,12 +186,18 @@ class Suggester:
             inputs = self.reader.read(bound)
         bound.stop_clock(domains.NOW)
         slotted, rng = subject.slotted(bound), Random(node.id)
-        defects = {m: d for m in mutants if (d := slotted.counterpart(m.defect, m.variant))}
+        planted = {
+            Alternative(defect.edits, mutant.record["line"], changes_values(defect)): mutant
+            for mutant in sorted(mutants, key=lambda each: subtlety(each.defect))
+            if (defect := slotted.counterpart(mutant.defect, mutant.variant))
+        }
         loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
-        self._runners.append(runner := FixtureRunner(reading.warehouse, reading.sql, bound, loose))
-        search = Search(runner, Oracle(runner, slotted, defects), list(defects), self._words)
+        self._runners.append(
+            runner := FixtureRunner(WarehouseEngine(reading.warehouse, reading.sql), bound, loose)
+        )
+        search = DifferenceSearch(runner, slotted, list(planted), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
-        for allowed in [inputs, *[loose] * (loose != inputs)]:
+        for allowed in [inputs] if loose == inputs else [inputs, loose]:
             inventor = Inventor(reading.names, replace(runner, inputs=allowed))
             search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if runner.is_wide else 1))
         reason = "no invented fixture told it from the model; it may be equivalent"
@@ -199,43 +207,44 @@ class Suggester:
         lists = column_lists(self._knowledge.compiler, node, bound.dialect)
 
         def accept(case: Case) -> bool:
+            mutant = planted[case.told[0]]
             lean, whole = (
-                self._definition(runner, case, tests, each, lists) for each in (True, False)
+                self._definition(runner, mutant, case, tests, each, lists) for each in (True, False)
             )
-            forms = [lean, *[whole] * (whole != lean)]
+            forms = [lean] if whole == lean else [lean, whole]
             if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
-                reasons[case.mutant] = "dbt did not confirm the test that was found" + (
-                    ", as its macros ask the catalog about a parent"
-                    * bool(self._knowledge.compiler.reads(node.id))
-                )
+                reasons[mutant] = "dbt did not confirm the test that was found"
+                if self._knowledge.compiler.reads(node.id):
+                    reasons[mutant] += ", as its macros ask the catalog about a parent"
                 return False
-            tests[test["name"]], names[case.mutant] = test, test["name"]
+            tests[test["name"]], names[mutant] = test, test["name"]
             return True
 
         for case in search.cases(accept):
-            for mutant in case.kills:
-                mutant.record["suggested_test"] = names[case.mutant]
+            for each in case.told:
+                planted[each].record["suggested_test"] = names[planted[case.told[0]]]
         return reasons
 
     def _definition(
         self,
         runner: FixtureRunner,
+        mutant: Mutant,
         case: Case,
         tests: dict[str, Any],
         lean: bool,
         macros: dict[str, str],
     ) -> dict[str, Any]:
         node, shown = runner.bound.node, case.expected.records(case.columns)
-        sentence = promise(case.mutant.defect, shown)
+        sentence = promise(mutant.defect, shown)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
         taken = {*tests, *(each.name for each in existing)}
         named = partial(test_name, node.name, may_be_long=runner.bound.dialect != "postgres")
-        if (stem := named(sentence)) in taken and (cte := case.mutant.defect.cte):
+        if (stem := named(sentence)) in taken and (cte := mutant.defect.cte):
             stem = named(f"{sentence} in {cte}")
         name = next(
             n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
         )
-        about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(case.mutant)}."
+        about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(mutant)}."
         about += f"\nThen {case.effect}.\n"
         return definition(runner, name, about, case.fixture, shown, lean, macros)
 

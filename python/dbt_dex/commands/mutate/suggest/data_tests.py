@@ -12,7 +12,6 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
-from dbt_dex.commands.mutate.suggest.steady import shaking
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import mentioned
 from dbt_dex.project.manifest import Node
@@ -21,6 +20,7 @@ from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import outputs
 from dbt_dex.sql.parse import NotUnderstood, bare_name
 from dbt_dex.sql.spelling import joins_of
+from dbt_dex.witness.stable import disturbances
 from dbt_dex.witness.unit_tests import call_of
 
 MODEL, PARENT = "dex_model", "dex_parent"
@@ -28,6 +28,8 @@ _COUNTED = f"select count(*) as n\nfrom {MODEL}\nhaving count(*) <> {{}}"
 
 
 class Proposal(NamedTuple):
+    """A data test that may hold of a model."""
+
     test: str
     """The generic test that says the same, if there is one."""
     arguments: dict[str, Any]
@@ -42,6 +44,8 @@ class Proposal(NamedTuple):
 
 @dataclass
 class DataTests:
+    """Proposes data tests, and tries them on today's rows."""
+
     knowledge: Knowledge
 
     def killing(
@@ -132,8 +136,10 @@ class DataTests:
     def _of_generated(self, subject: ModelUnderTest) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""
         full, reading = subject.full, self.knowledge.reading
-        shakes = filter(None, (shaking(full, None, year) for year in (1961, 2061)))
-        texts = [full.sql, *map(full.mutated, shakes)] * (not self.knowledge.parents(subject.node))
+        texts = []
+        if not self.knowledge.parents(subject.node):
+            clocks = filter(None, (disturbances(full.query, year=year) for year in (1961, 2061)))
+            texts = [full.sql, *map(full.edited, clocks)]
         counts = [self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in texts]
         if counts and counts[0] and all(each == counts[0] for each in counts):
             [rows] = counts[0]

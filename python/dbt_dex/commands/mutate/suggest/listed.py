@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from textwrap import fill
 
 from sqlglot import exp
 
@@ -11,6 +10,7 @@ from dbt_dex.core.errors import CompileError
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.project.manifest import Node
 from dbt_dex.sql.parse import NotUnderstood, parse
+from dbt_dex.witness.unit_tests import wrapped
 
 _CALL = re.compile(r"(?s)\{\{-?\s*(\w+(?:\.\w+)?)\s*\((.*?)\}\}")
 
@@ -40,8 +40,7 @@ def _plain(text: str, dialect: str | None) -> str:
         if not is_column and not (isinstance(value, exp.Cast) and value.this == exp.null()):
             raise NotUnderstood("it is more than a column")
         item = value if is_column and value.this == each.args.get("alias") else each
-        items.append(item.sql(dialect, comments=False).replace(" ", "\0"))
+        items.append(item.sql(dialect, comments=False))
     if query != exp.Select(expressions=[each.copy() for each in query.selects]):
         raise NotUnderstood("it is more than a list")
-    lines = fill(", ".join(items), 88, break_long_words=False, break_on_hyphens=False)
-    return lines.replace("\0", " ") + "\n"
+    return wrapped(items) + "\n"

@@ -8,12 +8,12 @@ from typing import Any
 from sqlglot import exp
 
 from dbt_dex.commands.mutate.model import Mutant
-from dbt_dex.commands.mutate.suggest.shown import spoken
 from dbt_dex.core.phrases import plural
 from dbt_dex.mutation.operators import quoted
 from dbt_dex.mutation.variant import Defect
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.sql.parse import INLINED, conjuncts
+from dbt_dex.witness.shown import spoken
 
 LONGEST_NAME = 63
 """PostgreSQL's limit, since dbt names a table after the test."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sqlglot import exp
 
-from dbt_dex.commands.hazards.suspect import ModelUnderReview
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.core.errors import CompileError
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, query_of
@@ -13,20 +13,22 @@ from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.spelling import sources_of
 
 
-def overlap_queries(model: ModelUnderReview, used: Container[Root]) -> Iterator[str]:
+def overlap_queries(
+    knowledge: Knowledge, bound: BoundModel, used: Container[Root]
+) -> Iterator[str]:
     """Each gives a row where invented spans overlap, which the parent's own `lead` rules out.
 
     An end that is not among the `used` columns decides nothing, and may be left null.
     """
-    for slot, (node, *_) in model.bound.parents.items():
+    for slot, (node, *_) in bound.parents.items():
         # An incremental model's `lead` sees one batch.
         if node.kind != "model" or node.config.get("materialized") == "incremental":
             continue
         with suppress(NotUnderstood, CompileError):
-            for names in _spans(model.knowledge.bound(node)):
+            for names in _spans(knowledge.bound(node)):
                 if (slot, names[-1]) not in used:
                     continue
-                *group, start, end = (exp.column(n, quoted=True).sql(model.dialect) for n in names)
+                *group, start, end = (exp.column(n, quoted=True).sql(bound.dialect) for n in names)
                 within = f"partition by {', '.join(group)} " if group else ""
                 order = f"{start}, case when {end} is null then 1 else 0 end, {end}"
                 after = f"lead({start}) over ({within}order by {order}) as dex_next"

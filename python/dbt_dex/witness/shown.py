@@ -6,15 +6,18 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.suggest.steady import Expected
+from dbt_dex.core.phrases import plural
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, outputs
 from dbt_dex.witness.runner import Output
+from dbt_dex.witness.stable import Expected
 
 _EMPTY = {(None,), ("",)}
 
 
-class Showing:
+class ColumnChooser:
+    """Chooses the few columns of a result that show a difference to a reader."""
+
     def __init__(self, bound: BoundModel) -> None:
         self._bound, query, origins = bound, bound.query, bound.origins
         values = {name.lower(): outputs(query, name) for name in query.named_selects}
@@ -43,26 +46,23 @@ class Showing:
 
     def columns(self, node: exp.Expr, expected: Expected, other: Output) -> list[str]:
         """`other` is what the model gives with a defect at `node`."""
-        rows, steady = expected
-        filled = [name for name in steady if set(rows.bag([name])) - _EMPTY]
+        rows, stable = expected
+        filled = [name for name in stable if set(rows.bag([name])) - _EMPTY]
         filled = [name for name in filled if not _is_hash(rows, name)]
         first = [name for name in filled if name.lower() == self._label] or filled[:1]
         alias = node.find_ancestor(exp.Alias)
-        own = [name for name in steady if alias and name.lower() == alias.alias.lower()]
-        vivid = sorted(filled, key=lambda name: is_dull(rows, name))
-        choices = [[*first, name] for name in [*own, *vivid, *steady]]
+        own = [name for name in stable if alias and name.lower() == alias.alias.lower()]
+        informative = sorted(filled, key=lambda name: is_dull(rows, name))
+        choices = [[*first, name] for name in [*own, *informative, *stable]]
         if len(rows.rows) != len(other.rows):
             # A column that only the extra rows would change says which row is to stay.
-            known = (name for name in vivid if name in other.names)
+            known = (name for name in informative if name in other.names)
             apart = [name for name in known if set(other.bag([name])) - set(rows.bag([name]))]
-            telling = self._telling(node, expected, apart or vivid)
+            telling = self._telling(node, expected, apart or informative)
             choices = [[*first, *(own or list(telling)[:1])]]
-        chosen = next((each for each in choices if each and rows.differs(other, each)), steady)
-        for name in reversed(steady if chosen is steady else []):
-            fewer = [each for each in chosen if each != name]
-            chosen = fewer if name not in first and rows.differs(other, fewer) else chosen
-        if not chosen:
-            chosen = steady[:1]
+        chosen = next((each for each in choices if each and rows.differs(other, each)), stable)
+        if chosen is stable:
+            chosen = rows.fewest_differing(other, stable, first) or stable[:1]
         read = self.read(node)
         # Rows that look alike are told apart, if they can be by what the defect is about.
         # The column that shows it cannot do that, or its values could swap rows unseen.
@@ -76,9 +76,9 @@ class Showing:
     def _of(self, name: str) -> list[Root]:
         return self._copies.get(name.lower(), [])
 
-    def _telling(self, node: exp.Expr, expected: Expected, vivid: list[str]) -> Iterator[str]:
+    def _telling(self, node: exp.Expr, expected: Expected, informative: list[str]) -> Iterator[str]:
         """Where the number of rows shows the defect, the columns that say more than an id does."""
-        others = [name for name in vivid if name.lower() != self._label]
+        others = [name for name in informative if name.lower() != self._label]
         if isinstance(node, exp.Join) and node.side:
             joined = (c for c in node.find_all(exp.Column) if c.table == node.alias_or_name)
             slots = {slot for column in joined for slot, _ in self.read(column)}
@@ -103,8 +103,7 @@ def is_dull(rows: Output, name: str) -> bool:
 def effect(rows: Output, other: Output, columns: list[str]) -> str:
     """What the test would meet with the defect, in words."""
     if len(rows.rows) != len(other.rows):
-        size = len(other.rows)
-        return f"the model would give {size} row{'s' * (size != 1)}, not {len(rows.rows)}"
+        return f"the model would give {plural(len(other.rows), 'row')}, not {len(rows.rows)}"
     for name in reversed(columns):
         if name in other.names and rows.differs(other, [name]):
             [wrong], [right] = (
