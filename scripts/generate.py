@@ -6,16 +6,21 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-from dbt_dex.core.rules import RULES, Rule
-from dbt_dex.core.settings import META, SETTINGS
-from dbt_dex.profiler.calls import OWN_SETTINGS
+from dbt_dex.core.settings import MACRO_SETTINGS, META, SETTINGS
+from dbt_dex.rules.catalog import RULE_FILES, rule_named
+from dbt_dex.rules.example_project import EXAMPLE_PROJECT
 from dbt_dex.runner.commands import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by `make generated` from the declarations in the source. Do not edit."
 LEVELS = {"error": "Error", "warn": "Warning", "info": "Info"}
-SECTIONS = {"profiler": "profile", "joins": "map", "changes": "plan"}
-"""The heading for rules that stand outside a command's own folder."""
+RULES = [rule_named(name) for name in RULE_FILES]
+RULES_LEAD = """\
+Every finding has one of these names. Any of them can be [waived](settings.md#waivers).
+
+In each example, **Bad** raises the rule and **Good** does not. Both add to, or replace, the
+files under **Given** or **Before**. **Before** is the baseline of a change. A file with no name is
+`my_model.sql`. All stand in this project, which builds its models as tables on DuckDB:"""
 
 
 def generated() -> dict[Path, str]:
@@ -40,35 +45,40 @@ def _names() -> str:
         return textwrap.fill(str(sorted(names)), 116, subsequent_indent="  ")
 
     def rules(of_objects: bool) -> str:
-        names = listed(name for name, rule in RULES.items() if rule.of_objects == of_objects)
+        names = listed(rule.name for rule in RULES if rule.of_objects == of_objects)
         return f"dict.fromkeys({names}, {{'of_objects': {str(of_objects).lower()}}})"
 
+    defaults = {each.name: [each.kind.name, each.default] for each in MACRO_SETTINGS}
     values = {
+        "_defaults": "{\n" + "".join(f"  {k!r}: {v},\n" for k, v in defaults.items()) + "}",
         "_rules": f"dict({rules(True)},\n**{rules(False)})",
-        "_python_settings": listed(SETTINGS.keys() - OWN_SETTINGS),
+        "_python_settings": listed(SETTINGS.keys() - defaults.keys()),
         "_meta_keys": listed(META),
     }
     macros = (_macro(name, f"{{% do return({value}) %}}") for name, value in values.items())
-    purpose = "Without Python, these names let a misspelt one be refused."
+    purpose = "The settings that macros read, and the names that let a misspelt one be refused."
     return f"{{#- {purpose}\n    {NOTICE} -#}}\n" + "\n\n".join(macros)
 
 
-def _section(rule: Rule) -> str:
-    parts = rule.module.split(".")
-    return parts[2] if parts[1] == "commands" else next(SECTIONS[p] for p in parts if p in SECTIONS)
-
-
 def _rules_page() -> str:
-    lead = "Every finding has one of these names. Any of them can be [waived](settings.md#waivers)."
-    parts = [f"<!-- {NOTICE} -->\n# Rules", lead]
-    ordered = sorted(RULES.values(), key=lambda rule: (_section(rule), rule.name))
-    for section, rules in groupby(ordered, _section):
-        parts.append(f"## {section.capitalize()}")
+    parts = [f"<!-- {NOTICE} -->\n# Rules", RULES_LEAD, _code(EXAMPLE_PROJECT)]
+    for command, rules in groupby(RULES, lambda rule: rule.command):
+        parts.append(f"## {command.capitalize()}")
         for rule in rules:
-            text = " ".join(f"{LEVELS[rule.severity]}. {rule.about} {rule.fix}".split())
-            body = textwrap.fill(text, 104, break_long_words=False, break_on_hyphens=False)
-            parts.append(f"### `{rule.name}`\n{body}")
+            parts.append(
+                f"### `{rule.name}`\n" + _paragraph(f"{LEVELS[rule.severity]}. {rule.about}")
+            )
+            parts.append(_paragraph(f"**Fix:** {rule.fix}"))
+            parts += [f"{title}:\n{_code(text)}" for title, text in rule.examples.items()]
     return "\n\n".join(parts) + "\n"
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 104, break_long_words=False, break_on_hyphens=False)
+
+
+def _code(text: str) -> str:
+    return f"```\n{text.strip()}\n```"
 
 
 def _settings_tables() -> str:

@@ -1,5 +1,39 @@
-{#- Without Python, these names let a misspelt one be refused.
+{#- The settings that macros read, and the names that let a misspelt one be refused.
     Written by `make generated` from the declarations in the source. Do not edit. -#}
+{% macro _defaults() %}
+  {% do return({
+    'waivers': ['entries', []],
+    'pii_patterns': ['entries', []],
+    'pii_blocking_confidence': ['fraction', 0.5],
+    'shape_rows': ['count', 1000],
+    'shape_match_fraction': ['fraction', 0.3],
+    'inner_match_fraction': ['fraction', 0.01],
+    'tiny_vocabulary': ['count', 10],
+    'max_columns': ['count', 10000],
+    'columns_per_query': ['count', 50],
+    'exact_below_rows': ['number', 10000],
+    'recount_from': ['fraction', 0.75],
+    'max_recounts': ['count', 8],
+    'nearly_unique': ['fraction', 0.9],
+    'small_table_rows': ['number', 100],
+    'tiny_table_rows': ['count', 30],
+    'distinct_slack': ['number', 1.25],
+    'max_key_members': ['count', 12],
+    'refute_rows': ['count', 20000],
+    'max_refutations': ['count', 30],
+    'max_key_probes': ['count', 6],
+    'large_table_rows': ['count', 500000],
+    'mixed_shape_fraction': ['fraction', 0.05],
+    'metered': ['flag', None],
+    'assumed_rows': ['count', 1000000],
+    'ranking_hints': ['list', []],
+    'models': ['flag', False],
+    'budget': ['number', None],
+    'max_bytes': ['number', None],
+  }) %}
+{% endmacro %}
+
+
 {% macro _rules() %}
   {% do return(dict(dict.fromkeys(['column_added', 'column_dropped', 'column_retyped', 'declared_grain_broken', 'empty_object', 'join_disagreement',
     'key_lapsed', 'mixed_key_shapes', 'near_unique_key', 'new_orphans', 'new_pii', 'no_grain', 'non_finite_values',

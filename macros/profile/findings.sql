@@ -1,18 +1,3 @@
-{#- The rules that macros raise, as {name: [usual severity, whether it skews numbers, entry in docs/rules.md]}. Python declares its own. -#}
-{% macro _own_rules() %}
-  {% do return({
-    'empty_object': ['warn', true, "The object has no rows, so every test on it passes and every inner join to it is empty. Check the load or filter that fills it. From `inventory` this rests on the catalog's estimate."],
-    'unreadable_object': ['error', false, "A query on the object failed, so nothing is known about it. The message gives the kind of error only, since its text can quote a cell. Rebuild the object, grant access, or `exclude` it. A BigQuery table that requires a partition filter is reported here without being queried."],
-    'near_unique_key': ['error', true, "The intended id repeats or is null in a few rows, and every join on it multiplies or loses those. A warning if it is not the table's own id. Remove the repeats where they enter, and test the id."],
-    'no_grain': ['info', false, "No key was proven, so nothing says what one row is. `key_evidence` shows what was tried. Remove duplicates, or add the column that tells rows apart."],
-    'mixed_key_shapes': ['warn', false, "A string key holds two formats, such as numbers and hashes. A cast to a number loses rows, and a join written for one format misses the other. Keep the key as text and handle each format."],
-    'non_finite_values': ['warn', true, "A float column holds NaN or an infinity, which spoils any sum or average. Turn them into nulls where they enter."],
-    'pii': ['warn', false, "The column probably holds personal data, and is not [tagged](settings.md#declared-pii). Info while it holds no value. Tag, drop or hash it, or waive the flag."],
-    'not_run': ['info', false, "In `dex_findings`: a part of the check was skipped, so its silence means nothing. Install the Python layer. It is an error where a budget, a privilege or a failure was the cause."],
-  }) %}
-{% endmacro %}
-
-
 {% macro _finding(rule, severity, node, message, fix, column=none, exact=true) %}
   {% do return({
     'rule': rule, 'severity': severity, 'node': node, 'column': column,

@@ -9,8 +9,7 @@ import yaml
 from dbt_dex import __version__
 from dbt_dex.core import kinds, phrases
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.settings import read_settings
-from dbt_dex.profiler.calls import OWN_SETTINGS
+from dbt_dex.core.settings import SETTINGS, read_settings
 from dbt_dex.profiler.host import Macros
 from dbt_dex.report import text
 from dbt_dex.runner.commands import COMMANDS
@@ -61,7 +60,7 @@ def test_later_scopes_win_and_other_variables_are_left_alone(reader):
     first = {"dex": {"shape_rows": 5, "max_recounts": 2, "mutant_timeout": 3}}
     settings = READERS[reader]([first, {"dex_shape_rows": "7", "dex_pool": 1}])
     assert (settings["shape_rows"], settings["max_recounts"]) == (7, 2)
-    assert settings["refute_rows"] == OWN_SETTINGS["refute_rows"].default
+    assert settings["refute_rows"] == SETTINGS["refute_rows"].default
 
 
 @pytest.mark.parametrize("command", ["inventory", "profile"])

@@ -15,6 +15,7 @@ from dbt_dex.measure.leftovers import Leftovers
 from dbt_dex.measure.ranges import Ranges
 from dbt_dex.measure.survey import Survey
 from dbt_dex.profiler.calls import Profiler
+from dbt_dex.rules.map.unverified_join import report_unverified
 
 
 class WarehouseServices(Services):
@@ -26,7 +27,7 @@ class WarehouseServices(Services):
         self.warehouse, self.compiler, self.laboratory = self.session
         self.profiler = Profiler(self.macros, self.run)
         self.reading = Reading(self.warehouse, self.sql, self.names)
-        self.verifier = Verifier(self.run, self.warehouse, self.budget, self.sql)
+        self.verifier = Verifier(self.run, self.warehouse, self.budget, self.sql, report_unverified)
 
     @cached_property
     def knowledge(self) -> Knowledge:

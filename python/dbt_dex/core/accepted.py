@@ -11,21 +11,13 @@ from typing import Any, NotRequired, cast
 from typing_extensions import TypedDict
 
 from dbt_dex.core.files import write_atomically
-from dbt_dex.core.kinds import NUMBER
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import SEVERITIES, Finding, Severity
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import WORSE_FACTOR
 from dbt_dex.core.store import FORMAT_VERSION, load
 from dbt_dex.core.workspace import Workspace
 
-WORSE_FACTOR = Setting(
-    "worse_factor",
-    NUMBER,
-    4,
-    "An accepted finding is worse when the odds of a row being affected grow by more than this, and"
-    " by over 1% of the rows: from 10% to 31%, or from 60% to 86%. Less is taken for other data.",
-)
 _NODE_KINDS = ("model.", "seed.", "snapshot.", "source.", "exposure.", "test.", "unit_test.")
 
 

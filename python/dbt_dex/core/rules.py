@@ -1,28 +1,56 @@
-"""A rule: one kind of finding. Its declaration is also its entry in docs/rules.md."""
+"""A rule is one kind of finding, and one file: rules/<command>/<name>.py."""
 
-import sys
-from dataclasses import dataclass, field
+import ast
+import re
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 from dbt_dex.core.records import Severity
-from dbt_dex.core.registry import Registry
 
-RULES: Registry["Rule"] = Registry()
+_EXAMPLES = ("Given", "Before", "Bad", "Good")
 
 
 @dataclass(frozen=True)
 class Rule:
-    name: str
+    """A kind of finding. Its file gives its name, and that file's docstring gives its text."""
+
+    file: str
     severity: Severity
     """The usual one. `about` says when a finding has another."""
-    about: str
-    """What is wrong and why it matters, in Markdown."""
-    fix: str = ""
-    """What a finding advises, unless it knows better. If there is none, `about` says how to fix."""
     of_objects: bool = False
     """Whether it also applies to relations that dbt does not manage."""
     skews: bool = False
     """Whether it makes numbers wrong, which ranks it first."""
-    module: str = field(default_factory=lambda: sys._getframe(2).f_globals["__name__"])
 
-    def __post_init__(self) -> None:
-        RULES.add(self.name, self)
+    @cached_property
+    def name(self) -> str:
+        return Path(self.file).stem
+
+    @property
+    def command(self) -> str:
+        return Path(self.file).parent.name
+
+    @property
+    def about(self) -> str:
+        """What is wrong and why it matters, in Markdown."""
+        return " ".join(self._sections["About"].split())
+
+    @property
+    def fix(self) -> str:
+        """What a finding advises, unless it knows better."""
+        return " ".join(self._sections.get("Fix", "").split())
+
+    @property
+    def examples(self) -> dict[str, str]:
+        """The text under each of the titles Given, Before, Bad and Good that it has."""
+        titles = (title for title in _EXAMPLES if title in self._sections)
+        return {title: textwrap.dedent(self._sections[title]).strip() for title in titles}
+
+    @cached_property
+    def _sections(self) -> dict[str, str]:
+        # From the source, since `python -OO` drops docstrings.
+        text = ast.get_docstring(ast.parse(Path(self.file).read_bytes()), clean=False) or ""
+        parts = ["About", *re.split(rf"(?m)^(Fix|{'|'.join(_EXAMPLES)}):", text)]
+        return dict(zip(parts[::2], parts[1::2], strict=True))

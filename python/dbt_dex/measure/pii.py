@@ -8,7 +8,7 @@ from sqlglot import exp
 from dbt_dex.core.records import Flag
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.stored_map import Map
-from dbt_dex.profiler.calls import PII, Names, Waivers
+from dbt_dex.profiler.calls import Names, Waivers
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.semantics.columns.shape import Field
@@ -72,7 +72,7 @@ def _propagate(project: Project, lineage: Lineage, own: "_OwnFlags", waivers: Wa
                 candidates.append(flag)
             best = max(candidates, key=lambda each: each["confidence"], default=None)
             if best:
-                waived = waivers.reason(PII.name, node.id, name)
+                waived = waivers.pii_reason(node.id, name)
                 best = {**best, "node": node.id, "column": name, "waived": waived}
             flags[node.id, name.lower()] = best
         return flags[node.id, name.lower()]

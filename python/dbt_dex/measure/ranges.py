@@ -11,7 +11,7 @@ from dbt_dex.core.records import RANGED, Column, Object, real_name
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.pii import ValueLineage
-from dbt_dex.profiler.calls import PII, Names, Waivers
+from dbt_dex.profiler.calls import Names, Waivers
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape
 from dbt_dex.sql.parse import relation_key
@@ -116,7 +116,7 @@ class Ranges(ValueLineage):
     def _is_waived(self, spot: Spot) -> bool:
         place, name = spot
         node = self._objects[place]["node"] if place in self._objects else None
-        return bool(self._waivers.reason(PII.name, node or place, name))
+        return bool(self._waivers.pii_reason(node or place, name))
 
     def _is_suspect(self, spot: Spot) -> bool:
         """What the catalog does not list is judged by its name. With no name, it may be PII."""

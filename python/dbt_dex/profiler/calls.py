@@ -11,27 +11,15 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, cast
 
-from dbt_dex.core import kinds
 from dbt_dex.core.errors import DexError, OverCap, QueryError
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Cost, Finding, Flag, Object, real_name
-from dbt_dex.core.rules import RULES, Rule
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import META, Setting, Settings
+from dbt_dex.core.settings import Settings
 from dbt_dex.core.version import __version__
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros
 from dbt_dex.project.manifest import Node, Project
-
-# What the macros use is declared among them.
-OWN_SETTINGS = {
-    name: Setting(name, getattr(kinds, kind.upper()), default, text)
-    for name, (kind, default, text) in Macros()._defaults().items()
-}
-for _name, (_severity, _skews, _about) in Macros()._own_rules().items():
-    Rule(_name, _severity, _about, of_objects=_name != "not_run", skews=_skews)
-PII, EMPTY_OBJECT = RULES["pii"], RULES["empty_object"]
-BLOCKING_CONFIDENCE = cast(Setting[float], OWN_SETTINGS["pii_blocking_confidence"])
 
 
 def open_macros(
@@ -52,7 +40,6 @@ def open_macros(
 
     dex = Macros(dbt.context, _progress=progress, _attempt=attempt)
     replaced = vars(dex)
-    replaced |= {"_rules": lambda: RULES, "_meta_keys": lambda: META}
     replaced["_select_nodes" if dbt.select else "_select_state"] = dbt.select or dbt.select_state
     replaced |= {"_warehouse": cache(dex._warehouse), "_listing": cache(dex._listing)}
     replaced |= {name: cache(getattr(dex, name)) for name in ("_singular", "_family")}
@@ -172,6 +159,10 @@ class Waivers(_RunMacros):
         if not self.run.waivers:
             return None
         return cast(str | None, self._dex._waived(self.run, rule, node, column))
+
+    def pii_reason(self, node: str, column: str | None) -> str | None:
+        """Why the PII flag of this column is waived, if it is."""
+        return self.reason("pii", node, column)
 
     def applied(self, finding: Finding) -> Finding:
         rule, node, column = finding["rule"], finding["node"], finding["column"]

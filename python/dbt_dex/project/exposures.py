@@ -3,11 +3,8 @@
 from typing import Any
 
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.kinds import ANYTHING
-from dbt_dex.core.settings import Meta
+from dbt_dex.core.settings import COLUMNS
 from dbt_dex.project.manifest import Node, Project
-
-COLUMNS = Meta("columns", ANYTHING, "On an exposure: [what it reads](#what-an-exposure-reads).")
 
 
 def columns_read(project: Project, exposure: Node) -> list[tuple[str | None, str]]:

@@ -8,22 +8,15 @@ from hashlib import sha256
 from urllib.parse import quote
 
 from dbt_dex.core.accepted import identity
-from dbt_dex.core.kinds import TEXT
 from dbt_dex.core.records import SEVERITIES, Finding, own_cause
-from dbt_dex.core.rules import RULES, Rule
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.rules import Rule
 from dbt_dex.core.version import __version__
+from dbt_dex.rules.catalog import rule_named
 
 COMMENT_LIMIT = 65_000
 """GitHub takes 65,536 characters. The rest is room for a workflow's own heading."""
 ANNOTATIONS = 10
 """GitHub shows so many of each level for one step."""
-RULES_URL = Setting(
-    "rules_url",
-    TEXT,
-    None,
-    "The rules page that SARIF links to. By default, where pip got dbt-dex.",
-)
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _SARIF_LEVELS = {"error": "error", "warn": "warning", "info": "note"}
 Locate = Callable[[Finding], tuple[str, int]]
@@ -51,7 +44,7 @@ def sarif(findings: list[Finding], locate: Locate, rules_url: str | None) -> str
         }
         results.append(result)
     names, page = sorted({str(result["ruleId"]) for result in results}), rules_url or _rules_page()
-    rules = [_described(RULES[name], page) for name in names]
+    rules = [_described(rule_named(name), page) for name in names]
     tool = {"driver": {"name": "dbt-dex", "version": __version__, "rules": rules}}
     runs = [{"tool": tool, "results": results}]
     return json.dumps({"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": runs}, indent=1)
@@ -81,7 +74,7 @@ def annotations(findings: list[Finding], locate: Locate) -> str:
         return "".join(f"%{ord(c):02X}" if c in f"%\r\n{special}" else c for c in text)
 
     fresh = [each for each in findings if each["new"] and not each["waived"]]
-    fresh.sort(key=lambda f: (f["cause"] != own_cause(f), not RULES[f["rule"]].skews))
+    fresh.sort(key=lambda f: (f["cause"] != own_cause(f), not rule_named(f["rule"]).skews))
     kept = [f for s in SEVERITIES for f in [e for e in fresh if e["severity"] == s][:ANNOTATIONS]]
     lines = []
     for finding in kept:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import SEVERITIES, Finding, own_cause
-from dbt_dex.core.rules import RULES
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Project
+from dbt_dex.rules.catalog import rule_named
 
 
 class Concern(NamedTuple):
@@ -38,7 +38,7 @@ def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> l
 
     def harm(each: Concern) -> tuple[object, ...]:
         wrong = any(
-            RULES[f["rule"]].skews or f.get("verdict") == "destructive" for f in each.findings
+            rule_named(f["rule"]).skews or f.get("verdict") == "destructive" for f in each.findings
         )
         wrong |= any(f.get("verdict") == "breaking" for f in each.findings)
         nearest = min(hops.get(f["node"], 0) for f in each.findings)
@@ -52,7 +52,7 @@ def _exposures(group: list[Finding], project: Project) -> Iterator[str]:
     """Wrong numbers reach all that is downstream. Anything else reaches only who reads it."""
     for finding in group:
         node, column = finding["node"], (finding["column"] or "").lower()
-        if "chain" in finding or RULES[finding["rule"]].skews:
+        if "chain" in finding or rule_named(finding["rule"]).skews:
             yield from (key for key in project.hops([node]) if key.startswith("exposure."))
             continue
         for reader in (each for each in project.children.get(node, []) if each.kind == "exposure"):

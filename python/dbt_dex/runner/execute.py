@@ -81,7 +81,6 @@ class Runner:
 
     def _start(self, command: str, given: Mapping[str, object], more: dict[str, object]) -> Run:
         options = COMMANDS[command].read_options(given)
-        code_of(command)  # whose settings and rules are the likeliest named
         scopes = [*self._workspace.var_scopes, {"dex": more}]
         settings = read_settings(scopes, self._workspace.render)
         warehouse = self._session and self._session.warehouse

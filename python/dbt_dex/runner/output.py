@@ -10,6 +10,7 @@ from dbt_dex.core.phrases import plural
 from dbt_dex.core.progress import line
 from dbt_dex.core.records import Envelope, Finding, Result, failing
 from dbt_dex.core.run import Run
+from dbt_dex.core.settings import RULES_URL
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 from dbt_dex.report import ci, text
@@ -61,7 +62,7 @@ def render(
         locate = partial(_locate, project, workspace)
         if form == "github":
             return ci.annotations(findings, locate)
-        return ci.sarif(findings, locate, run[ci.RULES_URL])
+        return ci.sarif(findings, locate, run[RULES_URL])
     report = result.report or (lambda whole: [*result.blocks, *text.closing_blocks(whole)])
     blocks = report(envelope)
     if form == "text":

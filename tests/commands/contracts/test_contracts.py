@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from dbt_dex.commands.contracts.constraints import why_unenforced
 from dbt_dex.project.manifest import Node
+from dbt_dex.rules.contracts.unenforced_constraint import why_unenforced
 from harness import Project
 
 SELECT = "select 1 as id, 'a' as label, cast(2 as decimal(10, 2)) as amount"

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from dbt_dex.core.records import Column, Finding, Object, Severity, own_cause
-from dbt_dex.core.rules import RULES
 from dbt_dex.core.run import Run
-from dbt_dex.measure.joins.settle import ORPHAN_ROWS
+from dbt_dex.core.settings import BLOCKING_CONFIDENCE
 from dbt_dex.measure.pii import ValueLineage
-from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE, EMPTY_OBJECT, PII, Names, Waivers
+from dbt_dex.profiler.calls import Names, Waivers
 from dbt_dex.project.manifest import RELATIONS, Project
+from dbt_dex.rules.catalog import rule_named
+from dbt_dex.rules.map.orphan_rows import ORPHAN_ROWS
+from dbt_dex.rules.profile.empty_object import EMPTY_OBJECT
+from dbt_dex.rules.profile.pii import PII
 
 Spot = tuple[str, str]
 """A node's id and a column's name in lower case."""
@@ -63,7 +66,11 @@ class Causes:
         """The defects of data, which a copy of the column inherits."""
         found: dict[str, dict[Spot, Finding]] = {}
         for each in self.run.findings:
-            if each["column"] and each["node"] in self._objects and RULES[each["rule"]].of_objects:
+            if (
+                each["column"]
+                and each["node"] in self._objects
+                and rule_named(each["rule"]).of_objects
+            ):
                 found.setdefault(each["rule"], {})[each["node"], each["column"].lower()] = each
         return found
 
@@ -113,7 +120,7 @@ class Causes:
 
     def _pii_entry(self, spot: Spot) -> Spot | None:
         """Where the PII in this column first stands untagged, or None if there is none."""
-        if self._is_tagged(spot) or self.waivers.reason(PII.name, *spot):
+        if self._is_tagged(spot) or self.waivers.pii_reason(*spot):
             return None
         sources = self._sources(spot)
         if entries := [entry for each in sources if (entry := self._entry(each))]:

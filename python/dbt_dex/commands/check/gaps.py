@@ -7,8 +7,8 @@ from typing import Any
 from dbt_dex.core.records import Object
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
-from dbt_dex.measure.joins.verify import UNVERIFIED_JOIN
 from dbt_dex.project.manifest import Project
+from dbt_dex.rules.map.unverified_join import UNVERIFIED_JOIN
 
 
 def record_unmapped(

@@ -1,8 +1,5 @@
 """`contracts`: what YAML promises, against what the SQL does."""
 
-from dbt_dex.commands.contracts import constraints
-from dbt_dex.commands.contracts.promises import Promise, is_enforced
-from dbt_dex.commands.contracts.rules import FINDERS, Promisor
 from dbt_dex.commands.services import Services
 from dbt_dex.core.command import EXCLUDE
 from dbt_dex.core.phrases import some
@@ -11,6 +8,9 @@ from dbt_dex.core.run import Run
 from dbt_dex.measure.stored_map import profiled_objects
 from dbt_dex.project.exposures import columns_read, owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.rules.catalog import checks_of
+from dbt_dex.rules.contracts._node import CheckedNode
+from dbt_dex.semantics.contracts import ENFORCED, Promise, constraints, is_enforced
 from dbt_dex.semantics.lineage import Lineage
 
 
@@ -26,16 +26,16 @@ def run_contracts(services: Services) -> Result:
     ids = {node.id for node in services.selection.nodes(*RELATIONS, "exposure")}
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it
         ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
-    subjects = [Promisor(project.nodes[key], lineage, services.names, run) for key in sorted(ids)]
-    for subject in subjects:
-        for rule, find, kinds in FINDERS:
-            for breach in find(subject) if subject.node.kind in kinds else ():
-                run.report(rule, subject.node.id, **breach._asdict())
+    checked = [CheckedNode(project.nodes[key], lineage, services.names, run) for key in sorted(ids)]
+    for each in checked:
+        for rule, check in checks_of("contracts"):
+            for breach in check(each):
+                run.report(rule, each.node.id, **breach._asdict())
 
-    contracted = [each for each in subjects if is_enforced(each.node)]
-    exposures = [each.node for each in subjects if each.node.kind == "exposure"]
+    contracted = [each for each in checked if is_enforced(each.node)]
+    exposures = [each.node for each in checked if each.node.kind == "exposure"]
     _note_gaps(run, project, contracted, exposures)
-    models = sum(each.node.kind == "model" for each in subjects)
+    models = sum(each.node.kind == "model" for each in checked)
     summary = f"Models: {models}. Contracts: {len(contracted)}. Exposures: {len(exposures)}."
     blocks: list[Block] = [{"text": summary}]
     for each in contracted:
@@ -59,7 +59,7 @@ def run_contracts(services: Services) -> Result:
 
 
 def _note_gaps(
-    run: Run, project: Project, contracted: list[Promisor], exposures: list[Node]
+    run: Run, project: Project, contracted: list[CheckedNode], exposures: list[Node]
 ) -> None:
     unchecked = [f"{s.node.name}.{p['name']}" for s in contracted for p in s.having("unchecked")]
     if unchecked:
@@ -69,8 +69,8 @@ def _note_gaps(
         )
     if silent := [node.name for node in exposures if not columns_read(project, node)]:
         run.notes.append(f"Exposures that list no columns under `meta`: {some(silent)}.")
-    constrained = any(any(constraints.declared(each.node)) for each in contracted)
-    if constrained and project.adapter not in constraints.ENFORCED:
+    constrained = any(any(constraints(each.node)) for each in contracted)
+    if constrained and project.adapter not in ENFORCED:
         run.notes.append(f"Constraints not checked: what {project.adapter} enforces is unknown.")
 
 

@@ -6,15 +6,12 @@ from urllib.parse import unquote
 from dbt_dex.commands.diagram import FULL
 from dbt_dex.commands.services import Services
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.records import Result
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import MAX_ENTITIES
 from dbt_dex.core.store import Store
 from dbt_dex.measure.stored_map import load_map
 from dbt_dex.report.er_diagram import er_diagram
 from dbt_dex.report.flowchart import too_large
-
-MAX_ENTITIES = Setting("max_entities", COUNT, 40, "A larger diagram cannot be read.")
 
 
 def run_diagram(services: Services) -> Result:

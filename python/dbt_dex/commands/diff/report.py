@@ -4,30 +4,16 @@ from typing import Any
 
 from dbt_dex.core.phrases import count, plural, short_name, some
 from dbt_dex.core.records import Block
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.store import Model
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import Project
 from dbt_dex.report.comparison import effect
+from dbt_dex.rules.diff.not_compared import NOT_COMPARED
+from dbt_dex.rules.diff.rows_changed import ROWS_CHANGED
 
 NEW = "it is new"
 """The reason of a model that has no other side."""
-ROWS_CHANGED = Rule(
-    "rows_changed",
-    "warn",
-    "On today's data, the change gives the model other rows, values or columns. That is a fault"
-    " only where the change was meant to keep the numbers. See [diff](diff.md).",
-    "If that is not meant, undo the clause. `dbt-dex diff --show-sql` gives the rows' query.",
-    skews=True,
-)
-NOT_COMPARED = Rule(
-    "not_compared",
-    "warn",
-    "The change reaches the model, but its two sides could not be run, have no rows or vary from"
-    " run to run, so its numbers may differ. Info for a new model, which has no other side.",
-    "Remove the reason, or build both sides and compare them.",
-)
 
 
 def cause_text(cause: Model) -> str:

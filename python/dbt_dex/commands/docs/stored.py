@@ -11,10 +11,11 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.store import Model, Store, load
 from dbt_dex.measure.pii import Pii
 from dbt_dex.measure.stored_map import load_map
-from dbt_dex.profiler.calls import PII, Waivers
+from dbt_dex.profiler.calls import Waivers
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.report.pages import NOT_CHECKED, OUTDATED
+from dbt_dex.rules.profile.pii import PII
 
 _BY_MODEL = ("rows", "hazards", "replay", "diff")
 

@@ -22,6 +22,7 @@ from dbt_dex.profiler.calls import (
     Names,
 )
 from dbt_dex.project.manifest import Project
+from dbt_dex.rules.drift.object_dropped import OBJECT_DROPPED
 
 
 @dataclass
@@ -98,7 +99,7 @@ def run_drift(services: WarehouseServices) -> Result:
     if run[ACCEPT]:
         return accept(store, path, {k: v for k, v in before.items() if k not in dropped}, after)
     for key in dropped:
-        run.report(rules.OBJECT_DROPPED, [*before[key]["nodes"], key][0], "It is gone.")
+        run.report(OBJECT_DROPPED, [*before[key]["nodes"], key][0], "It is gone.")
     text = f"Compared {plural(len(chosen), 'object')} with {path.name}."
     if unmeasured := [obj["id"] for obj in objects if not obj["profiled_at"]]:
         run.notes.append(f"Compared by columns and types only: {some(unmeasured)}.")

@@ -1,66 +1,22 @@
 """What has changed in one object since the baseline."""
 
-from functools import partial
-
 from dbt_dex.commands.drift.baseline import Accepted
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.kinds import NUMBER
 from dbt_dex.core.records import Join, Object
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import ROW_CHANGE_FACTOR
 from dbt_dex.measure.joins.settle import describe_orphans, edge_of
 from dbt_dex.measure.joins.verify import Verifier
-
-ROW_CHANGE_FACTOR = Setting(
-    "row_change_factor", NUMBER, 2, "Rows that shrink or grow by more than this factor are drift."
-)
-_UNDO = "Undo the change where it was made, or record it with `dbt-dex drift --accept`."
-_rule = partial(Rule, fix=_UNDO, of_objects=True)
-OBJECT_ADDED = _rule(
-    "object_added",
-    "info",
-    "An object is not in the baseline, so its counts were compared with nothing.",
-)
-OBJECT_DROPPED = _rule(
-    "object_dropped",
-    "error",
-    "An object is gone, and whatever reads it fails.",
-    fix="Restore it, or accept the change if nothing reads it.",
-)
-COLUMN_ADDED = _rule(
-    "column_added", "info", "A column is new. A `select *` passes it on unreviewed."
-)
-COLUMN_DROPPED = _rule("column_dropped", "error", "A column is gone, and whatever reads it fails.")
-COLUMN_RETYPED = _rule(
-    "column_retyped", "warn", "A type changed, which can round values or break joins."
-)
-ROW_COUNT_COLLAPSED = _rule(
-    "row_count_collapsed",
-    "error",
-    "Rows fell by more than `row_change_factor`, as after a partial load.",
-)
-ROW_COUNT_SPIKED = _rule(
-    "row_count_spiked",
-    "warn",
-    "Rows rose by more than `row_change_factor`, as after a double load or a fan-out.",
-)
-NEW_PII = _rule("new_pii", "error", "A column is newly flagged, and nobody has reviewed it.")
-NEW_ORPHANS = _rule(
-    "new_orphans", "error", "A join has more orphans than before, beyond the growth of the table."
-)
-KEY_LAPSED = _rule(
-    "key_lapsed",
-    "error",
-    "A key that was proven now repeats or is null.",
-    fix="Fix the data: find the load or join that began to repeat rows or lose keys.",
-)
-DECLARED_GRAIN_BROKEN = _rule(
-    "declared_grain_broken",
-    "error",
-    "A declared key has duplicates and was never proven.",
-    fix="Fix the declaration: name the columns that really tell rows apart.",
-)
+from dbt_dex.rules.drift.column_added import COLUMN_ADDED
+from dbt_dex.rules.drift.column_dropped import COLUMN_DROPPED
+from dbt_dex.rules.drift.column_retyped import COLUMN_RETYPED
+from dbt_dex.rules.drift.declared_grain_broken import DECLARED_GRAIN_BROKEN
+from dbt_dex.rules.drift.key_lapsed import KEY_LAPSED
+from dbt_dex.rules.drift.new_orphans import NEW_ORPHANS
+from dbt_dex.rules.drift.new_pii import NEW_PII
+from dbt_dex.rules.drift.object_added import OBJECT_ADDED
+from dbt_dex.rules.drift.row_count_collapsed import ROW_COUNT_COLLAPSED
+from dbt_dex.rules.drift.row_count_spiked import ROW_COUNT_SPIKED
 
 
 def compare_structure(run: Run, obj: Object, old: Accepted | None) -> None:

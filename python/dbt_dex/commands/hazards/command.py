@@ -17,13 +17,15 @@ from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.witness import witness_blocks
+from dbt_dex.rules.hazards.hazards_not_checked import HAZARDS_NOT_CHECKED
+from dbt_dex.rules.hazards.unstable_pick import UNSTABLE_PICK
+from dbt_dex.rules.hazards.untested_key import UNTESTED_KEY
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood
 from dbt_dex.witness import files
 from dbt_dex.witness.claims import Prover, Witness
@@ -33,20 +35,6 @@ from dbt_dex.witness.report import witness_rows
 from dbt_dex.witness.runner import FixtureRunner
 from dbt_dex.witness.unit_tests import UnitTest, definition
 
-UNTESTED_KEY = Rule(
-    "untested_key",
-    "info",
-    "A join or an ordering is right only while these columns are unique, and no test says that they"
-    " are. It is no bug until they repeat.",
-    "Add a `unique` test, or `dex.grain` for several columns.",
-)
-HAZARDS_NOT_CHECKED = Rule(
-    "hazards_not_checked",
-    "info",
-    "The model is Python, cannot be compiled or parsed, reads something that cannot be invented, or"
-    " gave no row on any invented input. Silence says nothing about it.",
-    "Review it yourself.",
-)
 _FINDERS = (joins, outer, nulls, picks, promises)
 _OF_INTEREST = re.compile(
     r"(?i)\b(join|over|limit|fetch|distinct|in|all|sum|count|(arg_?)?m(ax|in)(_by)?|first|last)\b|\w_agg"
@@ -110,7 +98,7 @@ class Reviewer:
                 hazard.rule, node.id, hazard.message, hazard.fix, column=hazard.column
             )
             finding["line"], finding["subject"] = lines.of(hazard.place), hazard.subject
-            is_tie = hazard.rule is picks.UNSTABLE_PICK
+            is_tie = hazard.rule is UNSTABLE_PICK
             rows = witness_rows(prover, claim, witness, hazard.shown, is_tie)
             about: Model = {"node": node.id, "rule": hazard.rule.name, "line": finding["line"]}
             about |= {"message": hazard.message, "subject": hazard.subject, "column": hazard.column}

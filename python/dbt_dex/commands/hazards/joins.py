@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import snapshot_columns
 from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
-from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows import proofs
+from dbt_dex.rules.hazards.partial_key_join import PARTIAL_KEY_JOIN
 from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import outputs, query_of
 from dbt_dex.semantics.facts import ROW, closure, term
@@ -19,15 +19,6 @@ from dbt_dex.sql.spelling import columns_from, sources_of
 from dbt_dex.witness.claims import Check
 from dbt_dex.witness.invent import Style
 
-PARTIAL_KEY_JOIN = Rule(
-    "partial_key_join",
-    "warn",
-    "A join covers only part of the joined side's key, so one row can match several. A measure is"
-    " then added up twice, or the model's grain breaks. Reading every version of a snapshot is one"
-    " case. Leaving out a column that is in the keys of both sides, such as a tenant, is another.",
-    "Add the rest of the key to the ON clause, or reduce the joined side to one row for each.",
-    skews=True,
-)
 _FOR_SNAPSHOTS = "Keep one version: `dbt_valid_to is null`, or the one that was valid at the time."
 
 

@@ -6,20 +6,11 @@ from functools import partial
 from sqlglot import exp
 
 from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
-from dbt_dex.core.rules import Rule
+from dbt_dex.rules.hazards.null_trap import NULL_TRAP
 from dbt_dex.semantics.column_origins import choices, outputs
 from dbt_dex.semantics.nulls import operands
 from dbt_dex.witness.invent import Style
 
-NULL_TRAP = Rule(
-    "null_trap",
-    "warn",
-    "One null spoils much more than itself. NOT IN gives no row at all once its list holds a null."
-    " A sum, difference or concatenation is null where an outer join finds no match, and a total"
-    " then leaves out the whole row.",
-    "Wrap the optional value in `coalesce`.",
-    skews=True,
-)
 _FOR_LISTS = "Use NOT EXISTS, or keep nulls out of the list."
 _JOINING = (exp.Add, exp.Sub, exp.DPipe, exp.Concat)
 

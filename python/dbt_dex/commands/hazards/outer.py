@@ -7,8 +7,8 @@ from functools import partial
 from sqlglot import exp
 
 from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
-from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import probe_sql
+from dbt_dex.rules.hazards.outer_join_undone import OUTER_JOIN_UNDONE
 from dbt_dex.semantics.chain import is_not_null
 from dbt_dex.semantics.facts import rejected_nulls, term
 from dbt_dex.semantics.joins import JoinSite
@@ -16,15 +16,6 @@ from dbt_dex.semantics.nulls import absences, filters
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.witness.claims import Check
 
-OUTER_JOIN_UNDONE = Rule(
-    "outer_join_undone",
-    "warn",
-    "A left join keeps the rows that have no match, and a WHERE or a later inner join on the"
-    " optional side then drops them. An explicit `is not null` is taken as meant.",
-    "Move the condition into the ON clause, or let it accept a null. If the rows are meant to go,"
-    " write an inner join.",
-    skews=True,
-)
 _FOR_JOINS = "Make it a left join too. If the rows are meant to go, make both inner joins."
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
-from dbt_dex.core.rules import Rule
+from dbt_dex.rules.hazards.unstable_pick import UNSTABLE_PICK
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.facts import ROW, closure, grouping, term, unaliased
 from dbt_dex.sql.edits import Edit
@@ -19,15 +19,6 @@ from dbt_dex.witness.domains import ends_what
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.invent import Style
 
-UNSTABLE_PICK = Rule(
-    "unstable_pick",
-    "warn",
-    "`row_number`, `first_value`, `lag`, a running total by rows, DISTINCT ON, `max_by` or LIMIT"
-    " goes by an order in which rows can tie, and the tied rows differ in a column that is used."
-    " The result can then change from one run to the next.",
-    "Add a unique column to the ORDER BY.",
-    skews=True,
-)
 LONGEST_LIMIT = 20
 """A witness needs one row more than the limit."""
 _BY_PLACE = (

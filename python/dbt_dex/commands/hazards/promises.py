@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import literal
 from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
-from dbt_dex.core.rules import Rule
+from dbt_dex.rules.hazards.test_can_fail import TEST_CAN_FAIL
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.column_origins import choices, outputs, query_of, source_of
 from dbt_dex.semantics.facts import is_first, unaliased
@@ -19,14 +19,6 @@ from dbt_dex.witness.claims import Check
 from dbt_dex.witness.invent import Style
 from dbt_dex.witness.runner import Output
 
-TEST_CAN_FAIL = Rule(
-    "test_can_fail",
-    "warn",
-    "On rows that pass all of the parents' tests, the model's own logic breaks one of its `unique`,"
-    " `not_null` or `accepted_values` tests. Merely passing on a parent's untested value is no"
-    " finding.",
-    "Handle the case in the SQL, or rule it out with a test on the parent.",
-)
 _Cause = tuple[exp.Expr, str, Change]
 """What gives a null, in words, and an edit after which it does not."""
 

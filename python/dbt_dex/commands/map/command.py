@@ -7,32 +7,22 @@ from typing import Any
 from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.map import FULL, VERIFY
 from dbt_dex.commands.warehouse_services import WarehouseServices
-from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.records import Block, Object, Result, may_show_range
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import PROFILE_ALL_UP_TO, TOP_OBJECTS
 from dbt_dex.measure.joins.declared import apply_grains
 from dbt_dex.measure.joins.edges import Edge, Measurement
 from dbt_dex.measure.joins.gather import JoinGatherer
 from dbt_dex.measure.joins.parents import likely_parents
-from dbt_dex.measure.joins.settle import edge_of, report_joins, settle
+from dbt_dex.measure.joins.settle import edge_of, settle
 from dbt_dex.measure.joins.verify import Verifier, basis
 from dbt_dex.measure.stored_map import Map, degrees, load_map
 from dbt_dex.measure.survey import Survey
-from dbt_dex.profiler.calls import (
-    PII,
-    Catalog,
-    Names,
-    Selection,
-    Waivers,
-)
+from dbt_dex.profiler.calls import Catalog, Names, Selection, Waivers
 from dbt_dex.project.manifest import Project
-
-TOP_OBJECTS = Setting("top_objects", COUNT, 25, "How many objects `map` profiles without `full`.")
-PROFILE_ALL_UP_TO = Setting(
-    "profile_all_up_to", NUMBER, 50, "With no more objects than this, `map` profiles them all."
-)
+from dbt_dex.rules.map.join_disagreement import report_disagreements
+from dbt_dex.rules.map.orphan_rows import report_orphans
 
 
 @dataclass
@@ -89,9 +79,12 @@ class _Mapper:
             measurements=sorted(measured.items()),
         )
         self.survey.profiler.report(selected)
-        report_joins(run, objects, chosen, candidates, found)
-
         found = [join for join in found if join["child"] in chosen]
+        nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+        declared = [each for each in candidates if each.declared]
+        report_disagreements(run, declared, {key: nodes[key] for key in chosen})
+        report_orphans(run, found, declared, nodes)
+
         shown = chosen | {join["parent"] for join in found}
         return result, {
             "created_at": result["created_at"],
@@ -111,7 +104,7 @@ class _Mapper:
         for column in obj["columns"]:
             name = column["name"]
             if flag := column["pii"] or self.names.flag(obj["name"], name, column["data_type"]):
-                waived = self.waivers.reason(PII.name, obj["node"] or obj["id"], name)
+                waived = self.waivers.pii_reason(obj["node"] or obj["id"], name)
                 column["pii"] = {**flag, "waived": waived}
             if not may_show_range(column):
                 column["min"] = column["max"] = None

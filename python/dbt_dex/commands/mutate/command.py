@@ -25,25 +25,13 @@ from dbt_dex.core.lab import Laboratory, refuse_production
 from dbt_dex.core.phrases import percent
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Result
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
+from dbt_dex.rules.mutate.low_mutation_score import LOW_MUTATION_SCORE
+from dbt_dex.rules.mutate.model_not_mutated import MODEL_NOT_MUTATED
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.witness.inputs import InputReader
-
-LOW_MUTATION_SCORE = Rule(
-    "low_mutation_score",
-    "error",
-    "The run's score is below `min_score`.",
-    "Add tests for the survivors, starting with this model, the weakest.",
-)
-MODEL_NOT_MUTATED = Rule(
-    "model_not_mutated",
-    "info",
-    "The model is Python, or cannot be compiled, parsed or built, so its tests were not measured.",
-    "Review its tests yourself.",
-)
 
 
 @dataclass

@@ -11,31 +11,16 @@ from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant, data_tests, re
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.commands.replay.hooks import HookFilter, UnsafeHook, retargeted
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.kinds import COUNT, NUMBER
 from dbt_dex.core.lab import CONTRACT, Lab, Outcome, Trial
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import MUTANT_TIMEOUT, MUTANTS_PER_BUILD
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.row_hashes import RowCounts, RowHashes
 from dbt_dex.mutation.variant import Variant
 from dbt_dex.profiler.calls import Names, Sql
 from dbt_dex.project.manifest import Node, Project
-
-MUTANT_TIMEOUT = Setting(
-    "mutant_timeout",
-    NUMBER,
-    20,
-    "Seconds before a mutant's statement is cancelled, or ten times the model's own time if that"
-    " is longer.",
-)
-MUTANTS_PER_BUILD = Setting(
-    "mutants_per_build",
-    COUNT,
-    200,
-    "Mutants in one `dbt build`. Their tables exist together, so this bounds scratch space.",
-)
 
 _UNSAFE_HEADER = "it may need a part of its `sql_header` that cannot be run in scratch space"
 

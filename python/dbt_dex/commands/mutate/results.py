@@ -4,16 +4,9 @@ from collections import Counter
 from hashlib import sha256
 from typing import Any
 
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.project.manifest import Project
-
-SURVIVING_MUTANT = Rule(
-    "surviving_mutant",
-    "warn",
-    "No test fails when this defect is planted, so the real one would ship too. It is info when"
-    " today's rows cannot show it. The fix names the kind of test that would catch it.",
-)
+from dbt_dex.rules.mutate.surviving_mutant import SURVIVING_MUTANT
 
 
 def basis(project: Project, model_id: str) -> str:

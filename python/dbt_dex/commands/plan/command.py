@@ -17,12 +17,11 @@ from dbt_dex.commands.services import Services
 from dbt_dex.core.command import AGAINST, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
-from dbt_dex.core.kinds import LIST
 from dbt_dex.core.phrases import did_you_mean, plural, short_name, some
 from dbt_dex.core.records import Block, Result, Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import ALWAYS_IGNORED
 from dbt_dex.core.store import cache_folder
 from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
 from dbt_dex.project.exposures import owner
@@ -30,19 +29,10 @@ from dbt_dex.project.files import newer_files, seed_headers, seed_text
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.seeds import seed_columns
 from dbt_dex.project.state import select_state
+from dbt_dex.rules.plan.stale_manifest import STALE_MANIFEST
 
 for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
     import_module(_module.name)
-
-ALWAYS_IGNORED = Setting(
-    "ignore_models", LIST, [], "Models, named one by one, whose `plan` findings do not count."
-)
-STALE_MANIFEST = Rule(
-    "stale_manifest",
-    "warn",
-    "Review. Project files changed after the manifest was written.",
-    "Run `dbt compile`, then plan again.",
-)
 
 
 def run_snapshot(services: Services) -> Result:

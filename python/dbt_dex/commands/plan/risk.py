@@ -7,6 +7,7 @@ from dbt_dex.changes.edits import Edits
 from dbt_dex.commands.plan.change import Change, Impact
 from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule
+from dbt_dex.rules.catalog import rule_named
 
 VERDICTS = ("safe", "review", "breaking", "destructive")
 
@@ -40,8 +41,7 @@ def rule(usual: Severity, fix: str = "") -> Callable[[Judge], Rule]:
     """Make a rule, of the function's name and docstring, that judges each changed node."""
 
     def declare(judge: Judge) -> Rule:
-        about = " ".join((judge.__doc__ or "").split())
-        declared = Rule(judge.__name__, usual, about, fix, module=judge.__module__)
+        declared = rule_named(judge.__name__)
 
         @search
         def each_change(impact: Impact) -> Iterator[Found]:

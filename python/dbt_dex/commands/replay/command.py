@@ -16,13 +16,12 @@ from dbt_dex.commands.replay.scenarios import LATE_BY, Scenario, scenarios
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import ALLOW_PRODUCTION
 from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.kinds import COUNT, FLAG
 from dbt_dex.core.lab import Lab, refuse_production
 from dbt_dex.core.phrases import plural, short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.settings import Meta, Setting
+from dbt_dex.core.settings import KEEPS_HISTORY, REPLAY_ROWS
 from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
@@ -32,17 +31,11 @@ from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.comparison import replay_table
+from dbt_dex.rules.replay.incremental_drift import INCREMENTAL_DRIFT
+from dbt_dex.rules.replay.incremental_fails import INCREMENTAL_FAILS
+from dbt_dex.rules.replay.model_not_replayed import MODEL_NOT_REPLAYED
 from dbt_dex.sql.parse import NotUnderstood
 
-KEEPS_HISTORY = Meta(
-    "keeps_history", FLAG, "For `replay`: it differs from a full build on purpose."
-)
-REPLAY_ROWS = Setting(
-    "replay_rows",
-    COUNT,
-    100_000,
-    "The rows of a parent that are replayed, rounded up to whole keys.",
-)
 RUNS = 30
 """About how often a replay reads a model's parents."""
 
@@ -89,7 +82,7 @@ class Replayer:
             except BranchFails as error:
                 record["reason"] = f"its incremental run fails: {error}"
                 finding = self.run.report(
-                    findings.INCREMENTAL_FAILS, node.id, f"Its incremental run fails: {error}."
+                    INCREMENTAL_FAILS, node.id, f"Its incremental run fails: {error}."
                 )
                 finding["line"] = self._line(
                     player, player.feed.arrival.test if player.feed else None
@@ -120,7 +113,7 @@ class Replayer:
 
     def skip(self, record: Model, obstacle: Obstacle, reason: str) -> Model:
         self.run.not_checked(record["node"], obstacle, reason)
-        self.run.report(findings.MODEL_NOT_REPLAYED, record["node"], f"Not replayed: {reason}.")
+        self.run.report(MODEL_NOT_REPLAYED, record["node"], f"Not replayed: {reason}.")
         record.update(status="not_compared", reason=reason)
         return record
 
@@ -183,7 +176,7 @@ class Replayer:
             text = f"against a full build it has {findings.drift_text(record)}"
         record["severity"] = scenario.severity
         finding = self.run.report(
-            findings.INCREMENTAL_DRIFT,
+            INCREMENTAL_DRIFT,
             player.node.id,
             f"When {scenario.about} ({scenario.name}), {text}.",
             scenario.fix or cause.fix,

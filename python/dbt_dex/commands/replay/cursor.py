@@ -10,8 +10,7 @@ from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.commands.replay.signs import ParentColumn
 from dbt_dex.commands.replay.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.kinds import LIST
-from dbt_dex.core.settings import Meta
+from dbt_dex.core.settings import CURSOR
 from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.slots import THIS
@@ -21,7 +20,6 @@ from dbt_dex.semantics.facts import grouping
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.sql.parse import NotUnderstood, stored_name
 
-CURSOR = Meta("cursor", LIST, "For `replay`: the `column` or `parent.column` that rows arrive by.")
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.EQ)
 
 

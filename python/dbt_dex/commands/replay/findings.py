@@ -7,32 +7,8 @@ from sqlglot import exp
 
 from dbt_dex.commands.replay.player import Player
 from dbt_dex.core.phrases import plural, some
-from dbt_dex.core.rules import Rule
 from dbt_dex.semantics.column_origins import outputs
 
-INCREMENTAL_DRIFT = Rule(
-    "incremental_drift",
-    "error",
-    "Fed its parents in batches, an incremental model ends with other rows than one full build"
-    " gives. Its severity depends on [the scenario](replay.md#scenarios).",
-    "Make the incremental branch read every row that can change the result.",
-    skews=True,
-)
-INCREMENTAL_FAILS = Rule(
-    "incremental_fails",
-    "error",
-    "The model builds in full, but its incremental run fails. A CI build on an empty schema never"
-    " gets that far.",
-    "Run it twice with `dbt run --select` to see the warehouse's message.",
-    skews=True,
-)
-MODEL_NOT_REPLAYED = Rule(
-    "model_not_replayed",
-    "info",
-    "The incremental model keeps history on purpose, is Python, needs a hook that writes outside"
-    " scratch space, or cannot be fed in batches. Silence says nothing about it.",
-    "Review its incremental branch yourself.",
-)
 _FIXES = {
     "late_row": "Look back from the cursor as far as rows can be late, with a `unique_key`; or use"
     " the time at which rows were loaded.",

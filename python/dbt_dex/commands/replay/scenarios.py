@@ -8,11 +8,12 @@ from dbt_dex.commands.replay.changes import Change, Changes
 from dbt_dex.commands.replay.feed import Feed, Step
 from dbt_dex.commands.replay.paces import Paces
 from dbt_dex.commands.replay.spans import SPAN
+from dbt_dex.core import settings
 from dbt_dex.core.records import Severity
 from dbt_dex.core.settings import Meta
 from dbt_dex.project.manifest import Node
 
-LATE_BY = Meta("late_by", SPAN, "For `replay`: how late a row may arrive, such as `3 days`.")
+LATE_BY = Meta(settings.LATE_BY.name, SPAN, settings.LATE_BY.help)
 DAYS_LATER = 400
 """How long after its last row a model is run again: far enough for any age to change."""
 Item = TypeVar("Item")

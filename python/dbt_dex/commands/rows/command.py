@@ -8,13 +8,12 @@ from functools import cache
 from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.commands.rows.double_counting import Sums
 from dbt_dex.commands.rows.hide import hide
-from dbt_dex.commands.rows.model import MODEL_NOT_CHECKED, ModelCheck
+from dbt_dex.commands.rows.model import ModelCheck
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
@@ -23,11 +22,10 @@ from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.profiler.calls import Budget, Catalog, Sql
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.rules.rows.model_not_checked import MODEL_NOT_CHECKED
+from dbt_dex.rules.rows.unbuilt_model import UNBUILT_MODEL
 from dbt_dex.sql.parse import NotUnderstood
 
-UNBUILT_MODEL = Rule(
-    "unbuilt_model", "info", "The model has no relation, so it was not checked.", "Build it first."
-)
 _EMPTY: Model = {**dict.fromkeys(("driving_parent", "rows", "parent_rows", "exact")), "joins": []}
 
 

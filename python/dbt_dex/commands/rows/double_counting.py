@@ -13,7 +13,6 @@ from dbt_dex.commands.rows.evidence import Unproven
 from dbt_dex.commands.rows.verdict import is_price_list, plainly_meant
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import short_name
-from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows import proofs
 from dbt_dex.measure.rows.probes import Counts, statement
 from dbt_dex.semantics.chain import is_windowed
@@ -23,15 +22,6 @@ from dbt_dex.semantics.joins import join_sites
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.sql.spelling import joins_of, sources_of
 
-SUMMED_TWICE = Rule(
-    "summed_twice",
-    "error",
-    "A sum takes one amount in several times: it adds up a running total, or a measure that a join"
-    " in a model upstream has repeated. A warning where the repeated rows were looked up, since"
-    " they may be prices that are meant to count each time.",
-    "Add it up at its own grain, before the join.",
-    skews=True,
-)
 DEEPEST = 6
 """How many models up a measure is followed."""
 _UP = "dex_upstream_"

@@ -6,20 +6,10 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import statement
 from dbt_dex.semantics.column_origins import source_of
 from dbt_dex.semantics.readers import Readers
 from dbt_dex.sql.parse import inlined_model
-
-DEAD_BRANCH = Rule(
-    "dead_branch",
-    "warn",
-    "No row has the text that a CASE or a filter compares with, while some differ from it only in"
-    " letter case or spaces. A text that simply does not occur yet is no finding.",
-    "Spell it as the data does, or compare `lower(trim(...))` with lower case.",
-    skews=True,
-)
 
 
 class TextTest(NamedTuple):

@@ -12,60 +12,37 @@ from sqlglot import exp
 
 from dbt_dex.commands.rows import literals
 from dbt_dex.commands.rows.catalog import Relations
-from dbt_dex.commands.rows.double_counting import SUMMED_TWICE, Sums
+from dbt_dex.commands.rows.double_counting import Sums
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.commands.rows.unmatched import never_matches
-from dbt_dex.commands.rows.verdict import (
-    ROW_FANOUT,
-    ROW_LOSS,
-    RowDefect,
-    judge,
-    multiplies_by_design,
-    plainly_meant,
-)
+from dbt_dex.commands.rows.verdict import RowDefect, judge, multiplies_by_design, plainly_meant
 from dbt_dex.core.errors import CompileError, QueryError
-from dbt_dex.core.kinds import FLAG, FRACTION
 from dbt_dex.core.phrases import mentioned, short_name
 from dbt_dex.core.records import Finding, Object
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Meta, Setting
+from dbt_dex.core.settings import (
+    ESTIMATE_TOLERANCE,
+    EXPECT_ROW_FANOUT,
+    EXPECT_ROW_LOSS,
+    OWN_TOLERANCE,
+    ROW_TOLERANCE,
+)
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.rows.probes import Counts, probe_sql
 from dbt_dex.profiler.calls import Budget, Sql
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
+from dbt_dex.rules.rows.dead_branch import DEAD_BRANCH
+from dbt_dex.rules.rows.model_not_checked import MODEL_NOT_CHECKED
+from dbt_dex.rules.rows.row_fanout import ROW_FANOUT
+from dbt_dex.rules.rows.row_loss import ROW_LOSS
+from dbt_dex.rules.rows.stale_model import STALE_MODEL
+from dbt_dex.rules.rows.summed_twice import SUMMED_TWICE
 from dbt_dex.semantics.joins import JoinSite, join_sites, stray_joins
 from dbt_dex.sql.parse import NotUnderstood, cte_name, inlined_model, parse, relation_key
 
-ROW_TOLERANCE = Setting(
-    "row_tolerance",
-    FRACTION,
-    0,
-    "The share of rows that a join may lose or repeat. A model's [`meta`](#meta) overrides it.",
-)
-ESTIMATE_TOLERANCE = Setting(
-    "estimate_tolerance", FRACTION, 0.005, "How far two catalog estimates may differ by chance."
-)
-OWN_TOLERANCE = Meta("row_tolerance", FRACTION, "The setting `row_tolerance`, for this model.")
-EXPECTED = {
-    ROW_LOSS: Meta("expect_row_loss", FLAG, "This model's joins are meant to drop rows."),
-    ROW_FANOUT: Meta("expect_row_fanout", FLAG, "This model's joins are meant to repeat rows."),
-}
-STALE_MODEL = Rule(
-    "stale_model",
-    "info",
-    "The built relation is not what its SQL gives today, so it was not compared.",
-    "Rebuild it with `dbt build`, then check again.",
-)
-MODEL_NOT_CHECKED = Rule(
-    "model_not_checked",
-    "info",
-    "The model is Python, or its SQL cannot be compiled, parsed or run. Silence says nothing about"
-    " it. `dex.row_population` with a `parent` needs no parsing.",
-    "Test it with an explicit `parent`.",
-)
+EXPECTED = {ROW_LOSS: EXPECT_ROW_LOSS, ROW_FANOUT: EXPECT_ROW_FANOUT}
 FURTHER_PROBES = 2
 """Reserved for each join under a budget: one to test a loss, and one to follow its repeats."""
 _RAN_OUT, _FAILED = "the budget ran out", "its probe failed"
@@ -157,7 +134,7 @@ class ModelCheck:
                     what = f"{_plain(test.value)} = {test.literals[0].sql()}"
                     text = f"No row has {what}, but {near:,} differ from it only in case or spaces."
                     self._locate(
-                        self.run.report(literals.DEAD_BRANCH, self.node.id, text),
+                        self.run.report(DEAD_BRANCH, self.node.id, text),
                         test.literals[0],
                         "",
                     )

@@ -6,20 +6,11 @@ from sqlglot import exp
 
 from dbt_dex.commands.rows.evidence import Evidence, Unproven
 from dbt_dex.commands.rows.verdict import RowDefect, plainly_meant
-from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows import proofs
 from dbt_dex.measure.rows.probes import Counts
+from dbt_dex.rules.rows.never_matches import NEVER_MATCHES
 from dbt_dex.semantics.column_origins import query_of, source_of
 
-NEVER_MATCHES = Rule(
-    "never_matches",
-    "warn",
-    "A left join finds no match at all though both sides have rows, so all that it adds is null."
-    " Info where under 100 rows miss a numeric key and no other column would match, as that is"
-    " likely a gap in sample data.",
-    "Check the columns of its ON clause, their types and their letter case.",
-    skews=True,
-)
 FEW_ROWS, MOST_RIVALS = 100, 24
 
 

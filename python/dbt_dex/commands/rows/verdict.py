@@ -12,28 +12,14 @@ from dbt_dex.core.records import Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.measure.rows.proofs import Repeats
+from dbt_dex.rules.rows.row_fanout import ROW_FANOUT
+from dbt_dex.rules.rows.row_loss import ROW_LOSS
 from dbt_dex.semantics.chain import follow, is_not_null
 from dbt_dex.semantics.column_origins import definition
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.row_flow import Total
 from dbt_dex.sql.parse import relation_key
 
-ROW_LOSS = Rule(
-    "row_loss",
-    "error",
-    "A join drops driving rows: an inner join finds no match, or a WHERE on the joined side turns a"
-    " left join into an inner one. No unique or not-null test sees rows that are not there. Use a"
-    " left join, move the condition into ON, or [state that it is meant](settings.md#meta).",
-    skews=True,
-)
-ROW_FANOUT = Rule(
-    "row_fanout",
-    "warn",
-    "A join that should be a lookup repeats rows. An error when a measure of either side is then"
-    " added up twice or the declared grain breaks.",
-    "Reduce the joined side to one row for each key first, or complete the ON clause.",
-    skews=True,
-)
 USUALLY_SEVERAL = 0.25
 """When fewer matched rows than this find several partners, several is the exception."""
 NEARLY_A_LOOKUP = 0.5

@@ -17,9 +17,9 @@ from dbt_dex.core.files import write_together
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Block, Join, Object, Result
 from dbt_dex.core.run import Run, now
+from dbt_dex.core.settings import BLOCKING_CONFIDENCE
 from dbt_dex.measure.pii import Pii
 from dbt_dex.measure.stored_map import load_map
-from dbt_dex.profiler.calls import BLOCKING_CONFIDENCE
 from dbt_dex.project.manifest import Node, Project
 
 

@@ -1,28 +1,16 @@
 """Lay what the project declares over the objects of the warehouse."""
 
 from collections import defaultdict
-from itertools import combinations
 
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.kinds import ENTRIES, LIST, TEXT, fields
+from dbt_dex.core.kinds import LIST, TEXT, fields
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Object
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import JOINS
 from dbt_dex.measure.joins.edges import Candidate, Edge
 from dbt_dex.project.declared import DeclaredJoin, declared_grains, declared_joins
 from dbt_dex.project.manifest import Project
-
-JOINS = Setting("joins", ENTRIES, [], "[Joins declared outside dbt](#declared-joins).")
-JOIN_DISAGREEMENT = Rule(
-    "join_disagreement",
-    "warn",
-    "Two kinds of declaration join the same relations on different columns, so two tools will"
-    " give different numbers.",
-    "Correct one declaration, or waive this if both joins are meant.",
-    of_objects=True,
-)
 
 
 def apply_grains(project: Project, run: Run, objects: list[Object]) -> None:
@@ -68,24 +56,6 @@ def candidates(
             f" is not in the map, or is there under several schemas: {some(unplaced)}."
         )
     return found
-
-
-def report_disagreements(run: Run, declared: list[Candidate], nodes: dict[str, str]) -> None:
-    """Two channels disagree when each joins a pair of relations in a way that the other lacks."""
-    ways: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for candidate in declared:
-        child, parent, pairs = candidate.edge.identity
-        text = " and ".join(f"{a} = {b}" for a, b in sorted(pairs))
-        ways[child, parent][candidate.source].add(text)
-    for (child, parent), channels in ways.items():
-        for (one, first), (other, second) in combinations(channels.items(), 2):
-            if child in nodes and first - second and second - first:
-                run.report(
-                    JOIN_DISAGREEMENT,
-                    nodes[child],
-                    f"The {one} joins it to {parent} on {min(first - second)}, but the {other}"
-                    f" on {min(second - first)}.",
-                )
 
 
 def _from_settings(run: Run) -> list[DeclaredJoin]:

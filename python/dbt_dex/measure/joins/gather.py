@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbt_dex.core.errors import QueryError
-from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Object
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import MAX_GUESSES
 from dbt_dex.measure.joins import declared
 from dbt_dex.measure.joins.composites import composites
 from dbt_dex.measure.joins.edges import Candidate, Edge
@@ -21,14 +20,6 @@ from dbt_dex.measure.joins.value_search import ValueSearch
 from dbt_dex.measure.joins.written import WrittenJoins
 from dbt_dex.profiler.calls import Names
 from dbt_dex.project.manifest import Project
-
-MAX_GUESSES = Setting(
-    "max_guesses",
-    COUNT,
-    40,
-    "Bounds the guesses that are measured for one object, and so the joins in one statement. Ten"
-    " times as many text keys are searched by value.",
-)
 
 
 @dataclass

@@ -4,38 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from dbt_dex.core.kinds import FRACTION
 from dbt_dex.core.phrases import percent, plural, short_name
-from dbt_dex.core.records import Join, Object, Severity
-from dbt_dex.core.rules import Rule
+from dbt_dex.core.records import Join
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
-from dbt_dex.measure.joins import declared
+from dbt_dex.core.settings import MAX_GUESS_ORPHANS, MAX_ORPHANS
 from dbt_dex.measure.joins.edges import Candidate, Edge, Measurement
 from dbt_dex.measure.joins.infer import NATURAL
 
-MAX_ORPHANS = Setting(
-    "max_orphan_fraction",
-    FRACTION,
-    0.5,
-    "More orphans than this disprove a join with a clear name. Fewer are a defect of the data.",
-)
-MAX_GUESS_ORPHANS = Setting(
-    "max_guess_orphan_fraction",
-    FRACTION,
-    0.05,
-    "The same for a weak name or a guess, where the data is most of the evidence.",
-)
 LEAST_ODDS = 3
 _INFERRED = {"name", "containment"}
-ORPHAN_ROWS = Rule(
-    "orphan_rows",
-    "warn",
-    "Rows of a child have no parent. An error when the join is declared for all rows.",
-    "Load the missing parents or correct the keys. An inner join drops these rows.",
-    of_objects=True,
-    skews=True,
-)
 
 
 def settle(
@@ -149,30 +126,6 @@ def _join(candidate: Candidate, counts: Measurement | None) -> Join:
         orphan_count=counts["orphans"] if counts else None,
         verified_at=counts["at"] if counts else None,
     )
-
-
-def report_joins(
-    run: Run,
-    objects: list[Object],
-    chosen: set[str],
-    candidates: list[Candidate],
-    joins: list[Join],
-) -> None:
-    """Findings on the joins of the chosen objects."""
-    owners = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
-    nodes = {key: owners[key] for key in chosen}
-    stated = [c for c in candidates if c.declared]
-    declared.report_disagreements(run, stated, nodes)
-    promised = {c.edge.identity for c in stated if not c.partial}
-    for join in joins:
-        if join["orphan_count"] and join["child"] in nodes:
-            text = f"{describe_orphans(join)} The join is {join['kind']}."
-            level: Severity = "error" if edge_of(join).identity in promised else "warn"
-            column = ", ".join(join["columns"])
-            found = run.report(
-                ORPHAN_ROWS, nodes[join["child"]], text, severity=level, column=column
-            )
-            found["subject"], found["share"] = owners[join["parent"]], join["orphan_fraction"] or 0
 
 
 def describe_orphans(join: Join) -> str:

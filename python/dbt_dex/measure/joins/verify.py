@@ -1,13 +1,13 @@
 """Measure orphans, reading each child once for all its joins."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Column, Object
-from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.joins.edges import Edge, Measurement
@@ -17,13 +17,6 @@ from dbt_dex.profiler.calls import (
 )
 
 PLACEHOLDERS = "'', '0', '-1', '-', '?', 'none', 'null', 'n/a', 'unknown'"
-UNVERIFIED_JOIN = Rule(
-    "unverified_join",
-    "warn",
-    "The query that measures an object's joins failed, so its orphans are unknown.",
-    "Check that it and its parents can be read, and that the joined types compare.",
-    of_objects=True,
-)
 
 
 @dataclass
@@ -32,6 +25,8 @@ class Verifier:
     warehouse: Warehouse
     budget: Budget
     sql: Sql
+    report_failed: Callable[[Run, Object, list[str]], None]
+    """Is told of a child, and those of its joins whose query failed."""
 
     def measure(self, objects: dict[str, Object], edges: list[Edge]) -> dict[Edge, Measurement]:
         """Children are taken in the order of `objects`, for as long as the budget lasts."""
@@ -71,8 +66,7 @@ class Verifier:
             with self.run.within_cap(f"the joins of {child}"):
                 failed = failures(by_child[child])
             if failed:
-                text = f"These joins could not be measured: {'; '.join(failed)}."
-                self.run.report(UNVERIFIED_JOIN, objects[child]["node"] or child, text)
+                self.report_failed(self.run, objects[child], failed)
 
         measured: dict[Edge, Measurement] = {}
         children = [child for child in objects if child in by_child and affordable(child)]

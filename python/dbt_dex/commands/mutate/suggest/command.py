@@ -19,12 +19,11 @@ from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
-from dbt_dex.core.kinds import COUNT
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
-from dbt_dex.core.settings import Setting
+from dbt_dex.core.settings import SUGGEST_PATIENCE
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.mutation.ranking import changes_values, subtlety
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
@@ -37,14 +36,6 @@ from dbt_dex.witness.invent import Inventor
 from dbt_dex.witness.polish import vocabulary
 from dbt_dex.witness.runner import FixtureRunner
 from dbt_dex.witness.unit_tests import call_of, definition
-
-SUGGEST_PATIENCE = Setting(
-    "suggest_patience",
-    COUNT,
-    90,
-    "How long a model's search goes on while it kills nothing, in invented fixtures. A count, so"
-    " that runs repeat.",
-)
 
 
 @dataclass

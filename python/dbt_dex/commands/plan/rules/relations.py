@@ -5,36 +5,12 @@ from collections.abc import Iterator
 from dbt_dex.changes.edits import BUILT, Edits, relation
 from dbt_dex.commands.plan.change import Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, search
-from dbt_dex.core.rules import Rule
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import node_key
-
-MODEL_REMOVED = Rule(
-    "model_removed",
-    "error",
-    "Destructive. A model, seed or snapshot is removed, disabled or renamed, and nothing builds"
-    " its relation.",
-    "Keep the old name as an `alias`, or acknowledge it and drop the relation.",
-)
-RELATION_ORPHANED = Rule(
-    "relation_orphaned",
-    "warn",
-    "Review. A new alias or schema, or a change to ephemeral, leaves the old relation to go stale.",
-    "Move its readers, then drop the old relation.",
-)
-RELATION_CHANGE = Rule(
-    "relation_change",
-    "warn",
-    "Review when a source or model points to another relation: check that it holds the same data."
-    " Breaking when only the letter case changes, and destructive when a model is built over a"
-    " source: choose another name.",
-)
-ACCESS_CHANGE = Rule(
-    "access_change",
-    "warn",
-    "Review. A public model is no longer public, or has another latest version. Check the projects"
-    " that read it.",
-)
+from dbt_dex.rules.plan.access_change import ACCESS_CHANGE
+from dbt_dex.rules.plan.model_removed import MODEL_REMOVED
+from dbt_dex.rules.plan.relation_change import RELATION_CHANGE
+from dbt_dex.rules.plan.relation_orphaned import RELATION_ORPHANED
 
 
 @search

@@ -14,29 +14,11 @@ from dbt_dex.changes.templates import is_builtin
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.storage import HISTORY_SETTINGS
-from dbt_dex.core.rules import Rule
+from dbt_dex.rules.plan.dbt_macro_change import DBT_MACRO_CHANGE
+from dbt_dex.rules.plan.unrecognised_change import UNRECOGNISED_CHANGE
+from dbt_dex.rules.plan.unseen_variable import UNSEEN_VARIABLE
 from dbt_dex.sql.parse import NotUnderstood
 
-UNRECOGNISED_CHANGE = Rule(
-    "unrecognised_change",
-    "warn",
-    "Review. The manifests differ in a field that is not known to be harmless, such as `grants`."
-    " The finding names it.",
-    "Review it yourself.",
-)
-DBT_MACRO_CHANGE = Rule(
-    "dbt_macro_change",
-    "warn",
-    "Review. An edited macro is one that dbt itself calls, so any model may be built differently.",
-    "Try a build on a copy.",
-)
-UNSEEN_VARIABLE = Rule(
-    "unseen_variable",
-    "warn",
-    "Review. SQL that the baseline does not hold, such as an incremental filter, reads a variable,"
-    " and a plain manifest does not tell whether its value changed.",
-    "Save the baseline with `dbt-dex snapshot`, or use `against`.",
-)
 _MACHINERY = ("materialization_", "get_incremental_", "snapshot_")
 
 

@@ -6,21 +6,14 @@ from functools import cache
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.risk import Found, Risk, by_cause, search
 from dbt_dex.commands.plan.rules.increments import recomputed
-from dbt_dex.core.rules import Rule
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.seeds import SeedColumn, all_fit, seed_columns, seed_values
+from dbt_dex.rules.plan.unfit_value import UNFIT_VALUE
 from dbt_dex.semantics.columns.shape import Conversion, Origin
 from dbt_dex.sql.conversions import DIVISOR
 from dbt_dex.sql.types import Type, named
 
-UNFIT_VALUE = Rule(
-    "unfit_value",
-    "warn",
-    "Review. A seed's new values, or text that is now computed in another way, reach a cast, a"
-    " division or a constraint, and are not proven to fit it.",
-    "Check the values, or build the model.",
-)
 _CONSTRAINT = Type("a constraint")
 
 

@@ -1,6 +1,6 @@
 """What a contract promises, beside what the SELECT produces."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -11,9 +11,23 @@ from dbt_dex.semantics.lineage import Lineage
 from dbt_dex.sql.types import Type, named
 
 Status = Literal["match", "missing", "extra", "untyped", "type", "size", "unchecked"]
+CONSTRAINTS = frozenset({"not_null", "unique", "primary_key", "foreign_key", "check"})
+ENFORCED = {
+    "duckdb": CONSTRAINTS,
+    "postgres": CONSTRAINTS,
+    "sqlserver": CONSTRAINTS,
+    "databricks": frozenset({"not_null", "check"}),
+    "snowflake": frozenset({"not_null"}),
+    "bigquery": frozenset({"not_null"}),
+    "redshift": frozenset({"not_null"}),
+    "spark": frozenset(),
+}
+"""What each adapter's `CONSTRAINT_SUPPORT` marks as enforced."""
 
 
 class Promise(TypedDict):
+    """One column of a contract, or of the SELECT under it."""
+
     name: str
     promised: str | None
     produced: str | None
@@ -24,6 +38,13 @@ class Promise(TypedDict):
 
 def is_enforced(node: Node) -> bool:
     return bool((node.config.get("contract") or {}).get("enforced"))
+
+
+def constraints(node: Node) -> Iterator[tuple[str | None, str]]:
+    """(column, kind) of each constraint. One on the whole model has no column."""
+    on_columns = {name: each.get("constraints") or [] for name, each in node.columns.items()}
+    for column, declared in [(None, node.constraints), *on_columns.items()]:
+        yield from ((column, each["type"]) for each in declared if each["type"] in CONSTRAINTS)
 
 
 def column_key(name: str) -> str:

@@ -1,0 +1,1 @@
+"""The rules of `drift`, one to a file."""

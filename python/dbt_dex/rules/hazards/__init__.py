@@ -1,0 +1,1 @@
+"""The rules of `hazards`, one to a file."""

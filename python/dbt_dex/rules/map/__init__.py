@@ -1,0 +1,1 @@
+"""The rules of `map`, one to a file."""

@@ -1,0 +1,26 @@
+"""Rows of a child have no parent. An error when the join is declared for all rows.
+
+Fix: Load the missing parents or correct the keys. An inner join drops these rows.
+"""
+
+from dbt_dex.core.records import Join, Severity
+from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.measure.joins.edges import Candidate
+from dbt_dex.measure.joins.settle import describe_orphans, edge_of
+
+ORPHAN_ROWS = Rule(__file__, "warn", of_objects=True, skews=True)
+
+
+def report_orphans(
+    run: Run, joins: list[Join], declared: list[Candidate], nodes: dict[str, str]
+) -> None:
+    """`nodes` gives the dbt node of each object, or else its own id."""
+    promised = {each.edge.identity for each in declared if not each.partial}
+    for join in joins:
+        if join["orphan_count"]:
+            text = f"{describe_orphans(join)} The join is {join['kind']}."
+            level: Severity = "error" if edge_of(join).identity in promised else "warn"
+            node, column = nodes[join["child"]], ", ".join(join["columns"])
+            found = run.report(ORPHAN_ROWS, node, text, severity=level, column=column)
+            found["subject"], found["share"] = nodes[join["parent"]], join["orphan_fraction"] or 0

@@ -1,0 +1,1 @@
+"""The rules of `mutate`, one to a file."""

@@ -1,0 +1,1 @@
+"""The rules of `plan`, one to a file."""

@@ -1,0 +1,21 @@
+"""Destructive. A model, seed or snapshot is removed, disabled or renamed, and nothing builds its
+relation.
+
+Fix: Keep the old name as an `alias`, or acknowledge it and drop the relation.
+
+Before:
+    select order_id from {{ ref('orders') }}
+Bad:
+    -- my_model.sql (deleted)
+    -- my_orders.sql
+    select order_id from {{ ref('orders') }}
+Good:
+    -- my_model.sql (deleted)
+    -- my_orders.sql
+    {{ config(alias='my_model') }}
+    select order_id from {{ ref('orders') }}
+"""
+
+from dbt_dex.core.rules import Rule
+
+MODEL_REMOVED = Rule(__file__, "error")

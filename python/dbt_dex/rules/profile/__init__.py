@@ -1,0 +1,1 @@
+"""The rules of `profile`, one to a file."""

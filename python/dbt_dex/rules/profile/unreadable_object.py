@@ -1,0 +1,8 @@
+"""A query on the object failed, so nothing is known about it. The message gives the kind of error
+only, since its text can quote a cell. Rebuild the object, grant access, or `exclude` it. A BigQuery
+table that requires a partition filter is reported here without being queried.
+"""
+
+from dbt_dex.core.rules import Rule
+
+UNREADABLE_OBJECT = Rule(__file__, "error", of_objects=True)

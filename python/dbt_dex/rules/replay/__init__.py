@@ -1,0 +1,1 @@
+"""The rules of `replay`, one to a file."""

@@ -1,0 +1,1 @@
+"""The rules of `rows`, one to a file."""

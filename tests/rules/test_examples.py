@@ -1,0 +1,106 @@
+"""Every rule's examples, run by real dbt: the bad one raises the rule, and the good one does not.
+
+All examples of one command share a project. Each has its own prefix in place of `my_`.
+"""
+
+import json
+import re
+import shutil
+from dataclasses import dataclass
+
+import pytest
+
+from dbt_dex.core.rules import Rule
+from dbt_dex.rules.catalog import RULE_FILES, rule_named
+from dbt_dex.rules.example_project import EXAMPLE_PROJECT
+from harness import Project
+
+RULES = [rule_named(name) for name in RULE_FILES]
+FILE_NAME = re.compile(r"(?m)^(?:--|#) ([\w/]+\.(?:sql|yml|csv|py))(?: \((deleted|not built)\))?$")
+OPTIONS = {"map": ["--verify", "--full"], "mutate": ["--min-score", "1"]}
+SETTINGS = {"name": "sample", "profile": "sample", "models": {"sample": {"+materialized": "table"}}}
+
+
+def files(text, folder, late=False):
+    """The files of an example by path. Those marked `not built` are written `late`."""
+    parts = ["my_model.sql", None, *FILE_NAME.split(text)]
+    found = {}
+    for name, mark, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        if (body.strip() or mark) and late == (mark == "not built"):
+            top, _, name = name.rpartition("/")
+            top = top or ("seeds" if name.endswith(".csv") else "models")
+            found[f"{top}/{folder}/{name}"] = None if mark == "deleted" else body.strip() + "\n"
+    return found
+
+
+@dataclass
+class Example:
+    rule: Rule
+    title: str
+    prefix: str
+
+    def files(self, title, late=False):
+        def renamed(text):
+            return text and re.sub(r"(?<![a-z])my_", self.prefix, text)
+
+        found = files(self.rule.examples.get(title, ""), self.prefix, late)
+        return {renamed(path): renamed(text) for path, text in found.items()}
+
+    def among(self, records):
+        return [each for each in records if self.prefix in json.dumps(each)]
+
+
+def prepare(project, command):
+    """Bring the project to where the command can read it."""
+    steps = ["build", "--exclude-resource-types", "test unit_test"]
+    outcome = project.dbt(*(["compile"] if command in ("contracts", "plan") else steps))
+    assert outcome.code == 0, outcome.out + outcome.err
+
+
+def report(project, command, *options):
+    outcome = project.cli(command, *options)
+    assert outcome.out, outcome.err
+    return outcome.json
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+def test_a_rule_has_its_text_and_examples(rule):
+    assert rule.about and rule.fix and {"Bad", "Good"} <= rule.examples.keys()
+
+
+def test_no_two_rules_share_a_name():
+    assert len(list(RULE_FILES["pii"].parents[1].glob("*/[a-z]*.py"))) == len(RULES)
+
+
+@pytest.mark.parametrize("command", sorted({rule.command for rule in RULES}))
+def test_examples(command, tmp_path):
+    examples = [
+        Example(rule, title, f"x{number}{title.lower()}_")
+        for number, rule in enumerate(RULES)
+        for title in ("Bad", "Good")
+        if rule.command == command and title in rule.examples
+    ]
+    shared = {"dbt_project.yml": SETTINGS, **files(EXAMPLE_PROJECT, "shared")}
+    project = Project(tmp_path, files=shared)
+    for each in examples:
+        project.write(each.files("Given") | each.files("Before"))
+    if any("Before" in each.rule.examples for each in examples):
+        prepare(project, command)
+        shutil.copy(tmp_path / "target/manifest.json", tmp_path / "manifest.json")
+        report(project, *(["drift", "--accept"] if command == "drift" else ["snapshot"]))
+    for each in examples:
+        project.write(each.files(each.title))
+    if command != "diff":
+        prepare(project, command)
+    for each in examples:
+        project.write(each.files(each.title, late=True))
+
+    result, wrong = report(project, command, *OPTIONS.get(command, [])), {}
+    for each in examples:
+        found = each.among(result["findings"])
+        is_raised = any(finding["rule"] == each.rule.name for finding in found)
+        skipped = each.among(result["data"].get("not_checked", []))
+        if is_raised != (each.title == "Bad") or (skipped and each.title == "Good"):
+            said = [f"{finding['rule']}: {finding['message']}" for finding in found]
+            wrong[f"{each.rule.name}, {each.title}"] = said + skipped
+    assert not wrong, json.dumps(wrong, indent=1)
