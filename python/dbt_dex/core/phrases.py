@@ -45,3 +45,10 @@ def did_you_mean(name: object, valid: Iterable[str], likeness: float = 0.6) -> s
 def mentioned(names: Iterable[str], text: object) -> list[str]:
     """The names that stand in the text as whole words."""
     return [name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", str(text))]
+
+
+def spoken(value: object) -> str:
+    """An invented value, as a sentence quotes it."""
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    return " ".join(str(value).split())[:40] or "empty"

@@ -1,10 +1,10 @@
-"""Compare two sets of rows as multisets of row fingerprints, inside the warehouse."""
+"""Compare two sets of rows as multisets of row hashes, inside the warehouse."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.comparison.values import exact_value
+from dbt_dex.mutation.records import RowCounts
 from dbt_dex.profiler.calls import Sql
 
 _TALLY = """select sum(a) as a, sum(b) as b, sum(case when a > b then a - b end) as only_a,
@@ -14,19 +14,8 @@ from (
 ) dex_counts"""
 
 
-class RowCounts(NamedTuple):
-    model_rows: int
-    mutant_rows: int
-    only_in_model: int
-    only_in_mutant: int
-
-    @property
-    def differs(self) -> bool:
-        return bool(self.only_in_model or self.only_in_mutant)
-
-
 class RowHashes:
-    """Of rows with these columns. Where the warehouse has no hash, a row stands for itself."""
+    """SQL for the hashes of rows. Where the warehouse has no hash, a row stands for itself."""
 
     def __init__(self, sql: Sql, families: Mapping[str, str]) -> None:
         """`families` has each column's family of types."""
@@ -48,13 +37,15 @@ class RowHashes:
         return f"select {self._whole} from (select {self._values} from {rows}) dex_values"
 
     def compare(self, warehouse: Warehouse, kept: str, rows: str) -> RowCounts:
-        """`kept` is a table of the model's fingerprints."""
+        """`kept` is a table of the model's hashes."""
         sides = f"select {self._names}, 1 as a, 0 as b from {kept}"
         sides += f" union all select {self._names}, 0 as a, 1 as b from (\n{{}}\n) dex_other"
         tally = _TALLY.format(self._names)
         whole = f"with dex_rows as (\n  {sides.replace('{}', self.of(rows))}\n)\n{tally}"
-        [row] = warehouse.query(whole)
-        return RowCounts._make(int(count or 0) for count in row)
+        ours, theirs, lost, gained = (int(count or 0) for count in warehouse.query(whole)[0])
+        return RowCounts(
+            model_rows=ours, mutant_rows=theirs, only_in_model=lost, only_in_mutant=gained
+        )
 
 
 def _row_text(as_text: str, names: list[str]) -> str:

@@ -135,6 +135,10 @@ class Variant(Editor):
             self._rewrites[defect] = self.rewrite(defect.edits)
         return self._rewrites[defect]
 
+    def spelled(self, relation: str) -> str:
+        """A relation's name as it stands in `sql`."""
+        return exp.to_table(relation, dialect=self.dialect).sql(self.dialect)
+
     @property
     def has_totals(self) -> bool:
         return bool(self.query.find(exp.Sum, exp.Avg))

@@ -3,12 +3,18 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block
+from dbt_dex.mutation.records import (
+    ModelRecord,
+    MutantRecord,
+    MutationData,
+    Suggestions,
+    changed_rows,
+)
 
-_STRYKER = {
+_STRYKER: dict[str | None, str] = {
     "killed": "Killed",
     "survived": "Survived",
     "rejected": "CompileError",
@@ -16,7 +22,7 @@ _STRYKER = {
 }
 
 
-def mutation_blocks(data: dict[str, Any]) -> list[Block]:
+def mutation_blocks(data: MutationData) -> list[Block]:
     counts = data["counts"]
     text = (
         f"Tests killed {counts['killed']:,} of"
@@ -41,16 +47,15 @@ def mutation_blocks(data: dict[str, Any]) -> list[Block]:
         names = some([short_name(model["node"]) for model in plain])
         text += f" No logic to mutate in: {names}."
     table: list[Block] = [{"table": rows}] if len(rows) > 1 else []
-    suggested = _suggestion_blocks(data) if data["suggested"] else []
+    suggested = _suggestion_blocks(data, data["suggested"]) if data["suggested"] else []
     return [{"text": text}, *table, *_diff_blocks(data["models"]), *suggested]
 
 
-def _diff_blocks(models: list[dict[str, Any]]) -> list[Block]:
+def _diff_blocks(models: list[ModelRecord]) -> list[Block]:
     """The survivors that change the most of today's rows, one from each model."""
 
-    def changed(mutant: dict[str, Any]) -> int:
-        found = mutant["comparison"] if mutant["diff"] else None
-        return max(found["only_in_model"], found["only_in_mutant"]) if found else 0
+    def changed(mutant: MutantRecord) -> int:
+        return changed_rows(mutant["comparison"]) if mutant["diff"] else 0
 
     worst = [(model, max(model["mutants"], key=changed)) for model in models if model["mutants"]]
     worst = sorted((pair for pair in worst if changed(pair[1])), key=lambda p: -changed(p[1]))
@@ -60,8 +65,8 @@ def _diff_blocks(models: list[dict[str, Any]]) -> list[Block]:
     return [heading, {"code": text, "language": "diff"}] if diffs else []
 
 
-def _suggestion_blocks(data: dict[str, Any]) -> list[Block]:
-    found, counts = data["suggested"], data["counts"]
+def _suggestion_blocks(data: MutationData, found: Suggestions) -> list[Block]:
+    counts = data["counts"]
     judged = counts["killed"] + counts["survived"]
     after = (counts["killed"] + found["killed"]) / judged if judged else None
     text = (
@@ -81,7 +86,7 @@ def _suggestion_blocks(data: dict[str, Any]) -> list[Block]:
     return [{"heading": "Suggested tests"}, {"text": text}, *bullets]
 
 
-def stryker_report(models: list[dict[str, Any]], sources: dict[str, str]) -> dict[str, Any]:
+def stryker_report(models: list[ModelRecord], sources: dict[str, str]) -> dict[str, object]:
     files = {}
     for model in models:
         source = sources[model["node"]]
@@ -92,7 +97,7 @@ def stryker_report(models: list[dict[str, Any]], sources: dict[str, str]) -> dic
     return {"schemaVersion": "2", "thresholds": {"high": 80, "low": 60}, "files": files}
 
 
-def _stryker_mutant(mutant: dict[str, Any], lines: list[str]) -> dict[str, Any]:
+def _stryker_mutant(mutant: MutantRecord, lines: list[str]) -> dict[str, object]:
     line = mutant["line"] or 1
     return {
         "id": mutant["id"],

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dbt_dex.core.phrases import plural
+from dbt_dex.core.phrases import plural, spoken
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, outputs
 from dbt_dex.witness.runner import Output
@@ -111,9 +111,3 @@ def effect(rows: Output, other: Output, columns: list[str]) -> str:
             )
             return f"`{name}` would be {spoken(wrong)}, not {spoken(right)}"
     return "these values would be on other rows"
-
-
-def spoken(value: object) -> str:
-    if value is None or isinstance(value, bool):
-        return "null" if value is None else str(value).lower()
-    return " ".join(str(value).split())[:40] or "empty"

@@ -7,8 +7,8 @@ import pytest
 from jinja2 import Template
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.suggest import wording
 from dbt_dex.core.errors import QueryError
+from dbt_dex.mutation import wording
 from dbt_dex.mutation.operators import OPERATORS
 from dbt_dex.mutation.source_sites import SourceSites
 from dbt_dex.mutation.variant import Variant

@@ -12,6 +12,8 @@ EVERY_LINE = range(10**9)
 
 
 class ChangedLines:
+    """Says which models a branch touches, and on which of their lines."""
+
     def __init__(self, project: Project, root: Path, ref: str) -> None:
         self._project = project
         plain = "--no-color", "--no-ext-diff", "--ignore-all-space", "--unified=0"

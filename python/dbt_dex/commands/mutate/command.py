@@ -5,17 +5,15 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dbt_dex.commands import mutate as options
 from dbt_dex.commands.mutate.equivalents import Equivalence
 from dbt_dex.commands.mutate.experiment import Experiment
+from dbt_dex.commands.mutate.known_faults import KnownFaults
 from dbt_dex.commands.mutate.model import ModelReader, ModelUnderTest
-from dbt_dex.commands.mutate.results import report_survivor, score
+from dbt_dex.commands.mutate.results import report_survivor
 from dbt_dex.commands.mutate.scope import MutantScope
-from dbt_dex.commands.mutate.suggest.command import Suggester
-from dbt_dex.commands.mutate.suggest.data_tests import DataTests
-from dbt_dex.commands.mutate.suggest.faults import KnownFaults
+from dbt_dex.commands.mutate.suggester import Suggester
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import ALLOW_PRODUCTION, SUGGEST_TESTS
@@ -27,6 +25,8 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
+from dbt_dex.measure.data_tests import DataTests
+from dbt_dex.mutation.records import STATUSES, ModelRecord, MutationData, score
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.rules.mutate.low_mutation_score import LOW_MUTATION_SCORE
 from dbt_dex.rules.mutate.model_not_mutated import MODEL_NOT_MUTATED
@@ -36,6 +36,8 @@ from dbt_dex.witness.inputs import InputReader
 
 @dataclass
 class _Mutator:
+    """The order of a run's steps."""
+
     run: Run
     reader: ModelReader
     verdicts: VerdictCache
@@ -45,47 +47,47 @@ class _Mutator:
     inputs: InputReader
     suggester: Suggester
 
-    def subjects(self) -> list[ModelUnderTest]:
+    def models(self) -> list[ModelUnderTest]:
         progress("finding the places for defects")
-        subjects = [self.reader.read(node) for node in self.scope.nodes()]
+        models = [self.reader.read(node) for node in self.scope.nodes()]
         if not self.scope.budget.is_limited:
-            self.verdicts.identify(subjects)
-        for subject in subjects:
-            suggested = self.suggester.stamp(subject) if self.run[SUGGEST_TESTS] else None
-            if self.scope.is_partial or not self.verdicts.recall_whole(subject, suggested):
-                self.reader.find_mutants(subject)
-        self.scope.narrow(subjects)
-        return subjects
+            self.verdicts.identify(models)
+        for model in models:
+            suggested = self.suggester.stamp(model) if self.run[SUGGEST_TESTS] else None
+            if self.scope.is_partial or not self.verdicts.recall_whole(model, suggested):
+                self.reader.find_mutants(model)
+        self.scope.narrow(models)
+        return models
 
-    def measure(self, subjects: list[ModelUnderTest]) -> None:
-        if not (ready := self.scope.affordable([each for each in subjects if each.mutants])):
+    def measure(self, models: list[ModelUnderTest]) -> None:
+        if not (ready := self.scope.affordable([each for each in models if each.mutants])):
             return
         if self.scope.budget.is_limited:
             self.verdicts.identify(ready)
-        for subject in ready:
-            self.verdicts.recall(subject)
+        for model in ready:
+            self.verdicts.recall(model)
         with self.laboratory(self.run.notes) as lab:
             self.experiment.conduct(lab, ready)
             progress("looking for equivalent mutants")
-            for subject in ready:
-                self._set_aside(subject)
-                subject.state["finished"] = True
+            for model in ready:
+                self._set_aside(model)
+                model.state["finished"] = True
             if self.run[SUGGEST_TESTS]:
                 with self.run.within_cap("the suggested tests"):
                     self.suggester.suggest(lab, ready)
 
-    def _set_aside(self, subject: ModelUnderTest) -> None:
+    def _set_aside(self, model: ModelUnderTest) -> None:
         """What today's rows or a test can tell from the model is never set aside."""
         unseen = [
             mutant
-            for mutant in subject.survivors
+            for mutant in model.survivors
             if mutant.record["equivalence"] != "distinguishable" and not mutant.incremental
             if not (mutant.record["warned_by"] or mutant.record["killed_downstream_by"])
         ]
-        with suppress(NotUnderstood, CompileError), self.run.within_cap(subject.node.id):
+        with suppress(NotUnderstood, CompileError), self.run.within_cap(model.node.id):
             if unseen:
-                bound = self.inputs.knowledge.bound(subject.node)
-                proofs, slotted = Equivalence(bound, self.inputs), subject.slotted(bound)
+                bound = self.inputs.knowledge.bound(model.node)
+                proofs, slotted = Equivalence(bound, self.inputs), model.slotted(bound)
                 for mutant in unseen:
                     defect = slotted.counterpart(mutant.defect, mutant.variant)
                     is_whole = defect and len(defect.copies) == len(mutant.defect.copies)
@@ -117,53 +119,56 @@ def run_mutate(services: WarehouseServices) -> Result:
         run, reader, verdicts, scope, services.laboratory, experiment, inputs, suggester
     )
     refuse_production(workspace.target, run[ALLOW_PRODUCTION], "mutation testing")
-    subjects = mutator.subjects()
+    models = mutator.models()
     try:
-        mutator.measure(subjects)
+        mutator.measure(models)
     finally:  # what is known so far is shown, and the next run goes on from it
-        mutator.verdicts.keep(*subjects, now=True)
-        models = [_reported(run, subject) for subject in subjects]
+        mutator.verdicts.keep(*models, now=True)
+        results = [_reported(run, model) for model in models]
 
-    models.sort(key=lambda model: (model["score"] is None, model["score"], model["node"]))
-    mutants = [mutant for model in models for mutant in model["mutants"]]
+    results.sort(key=lambda result: (result["score"] is None, result["score"], result["node"]))
+    mutants = [mutant for result in results for mutant in result["mutants"]]
     counts = Counter(mutant["status"] for mutant in mutants)
-    data = {
+    data: MutationData = {
         "score": score(mutants),
-        "counts": {name: counts[name] for name in ("killed", "survived", "rejected", "timeout")},
-        "equivalent": sum(len(model["equivalent"]) for model in models),
-        "reused": sum(subject.recalled for subject in subjects),
-        "models": models,
-        "suggested": mutator.suggester.summary(subjects) if run[SUGGEST_TESTS] else None,
+        "counts": {name: counts[name] for name in STATUSES},
+        "equivalent": sum(len(result["equivalent"]) for result in results),
+        "reused": sum(model.recalled for model in models),
+        "models": results,
+        "suggested": mutator.suggester.summary(models) if run[SUGGEST_TESTS] else None,
     }
-    _require_score(run, score(mutants), models)
+    _require_score(run, score(mutants), results)
     if path := run[options.REPORT]:
-        report = stryker_report(models, {subject.node.id: subject.source for subject in subjects})
+        report = stryker_report(results, {model.node.id: model.source for model in models})
         workspace.refuse_secrets(report)
         write_atomically(Path(path), json.dumps(report, indent=1) + "\n")
-    return Result(data, mutation_blocks(data))
+    return Result(dict(data), mutation_blocks(data))
 
 
-def _reported(run: Run, subject: ModelUnderTest) -> dict[str, Any]:
-    record = subject.result()
+def _reported(run: Run, model: ModelUnderTest) -> ModelRecord:
+    record = model.result()
     node, mutants = record["node"], record["mutants"]
     if record["left_out"] and node in run.left_out:
         run.not_checked(node, "budget", "it does not fit the budget")
     if why := record["not_mutated"]:
-        run.not_checked(node, obstacle_of(why) if subject.has_failed else "unsupported", why)
+        run.not_checked(node, obstacle_of(why) if model.has_failed else "unsupported", why)
         run.report(MODEL_NOT_MUTATED, node, f"It was not mutated: {record['not_mutated']}.")
     for test, why in record["excluded_tests"].items():
         run.notes.append(f"{test} cannot kill mutants of {node}: {why}.")
-    for key, lead in (("not_compared", "Survivors were not compared"), ("caution", "Take care")):
-        if record[key]:
-            run.notes.append(f"{lead} in {node}: {record[key]}.")
+    if why := record["not_compared"]:
+        run.notes.append(f"Survivors were not compared in {node}: {why}.")
+    if why := record["caution"]:
+        run.notes.append(f"Take care in {node}: {why}.")
     for mutant in (each for each in mutants if each["status"] == "survived"):
         report_survivor(run, node, mutant)
     return record
 
 
-def _require_score(run: Run, total: float | None, models: list[dict[str, Any]]) -> None:
+def _require_score(run: Run, total: float | None, results: list[ModelRecord]) -> None:
     least = run[options.MIN_SCORE]
-    unjudged = total is None and any(model["not_mutated"] or model["mutants"] for model in models)
+    unjudged = total is None and any(
+        result["not_mutated"] or result["mutants"] for result in results
+    )
     if least and (unjudged or (total is not None and total < least)):
         text = f"The run scores {percent(total)}, below `min_score` of {percent(least)}."
-        run.report(LOW_MUTATION_SCORE, models[0]["node"], text)
+        run.report(LOW_MUTATION_SCORE, results[0]["node"], text)

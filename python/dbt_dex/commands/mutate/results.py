@@ -1,10 +1,9 @@
 """What other commands need to read the stored results of `mutate`."""
 
-from collections import Counter
 from hashlib import sha256
-from typing import Any
 
 from dbt_dex.core.run import Run
+from dbt_dex.mutation.records import MutantRecord, changed_rows
 from dbt_dex.project.manifest import Project
 from dbt_dex.rules.mutate.surviving_mutant import SURVIVING_MUTANT
 
@@ -16,20 +15,13 @@ def basis(project: Project, model_id: str) -> str:
     return sha256(repr([text, tests]).encode()).hexdigest()[:16]
 
 
-def score(mutants: list[dict[str, Any]]) -> float | None:
-    counts = Counter(mutant["status"] for mutant in mutants)
-    judged = counts["killed"] + counts["survived"]
-    return counts["killed"] / judged if judged else None
-
-
-def report_survivor(run: Run, node_id: str, mutant: dict[str, Any]) -> None:
+def report_survivor(run: Run, node_id: str, mutant: MutantRecord) -> None:
     line = f" (line {mutant['line']})" if mutant["line"] else ""
     text, fix = f"No test fails when {mutant['description']}{line}.", f"Add {mutant['caught_by']}."
     if hidden := mutant["equivalence"] == "same_on_this_data":
         fix = "Today's rows cannot show it, so add a unit test with a fixture that does."
     elif found := mutant["comparison"]:
-        changed = max(found["only_in_model"], found["only_in_mutant"])
-        text += f" It changes {changed:,} of today's rows."
+        text += f" It changes {changed_rows(found):,} of today's rows."
     if test := mutant.get("suggested_data_test") or mutant.get("suggested_test"):
         fix = f"Check and keep the suggested test {test}."
     elif reason := mutant.get("not_killed_because"):

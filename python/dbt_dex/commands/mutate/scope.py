@@ -7,13 +7,14 @@ from itertools import zip_longest
 
 from dbt_dex.commands.mutate import MAX_MUTANTS, SHARD
 from dbt_dex.commands.mutate.changed import ChangedLines
-from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
+from dbt_dex.commands.mutate.model import ModelUnderTest
 from dbt_dex.core.command import AGAINST, SUGGEST_TESTS
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.profiler.calls import Budget, Catalog, Selection
 from dbt_dex.project.manifest import Node, Project
 
@@ -23,6 +24,8 @@ SEARCH_STATEMENTS, FIXTURE_CELLS = 30, 1000
 
 @dataclass
 class MutantScope:
+    """Applies `against`, `max_mutants`, `shard` and the budget."""
+
     run: Run
     project: Project
     workspace: Workspace
@@ -43,9 +46,9 @@ class MutantScope:
         nodes = self.selection.nodes("model")
         return [node for node in nodes if not self._changed or self._changed.touches(node)]
 
-    def narrow(self, subjects: list[ModelUnderTest]) -> None:
-        everything = [mutant for subject in subjects for mutant in subject.mutants]
-        steps = {"against": self._on_changed_lines(subjects) if self._changed else everything}
+    def narrow(self, models: list[ModelUnderTest]) -> None:
+        everything = [mutant for model in models for mutant in model.mutants]
+        steps = {"against": self._on_changed_lines(models) if self._changed else everything}
         steps["max_mutants"] = ordered = self._capped(steps["against"])
         # A shard is a run of neighbours, so that few shards must build the same baseline.
         (number, shards), size = self._shard, len(ordered)
@@ -55,13 +58,13 @@ class MutantScope:
                 self.run.notes.append(f"`{option}` left out {plural(count, 'mutant')}.")
             everything = left
         kept = set(everything)
-        for subject in subjects:
-            subject.mutants = [mutant for mutant in subject.mutants if mutant in kept]
+        for model in models:
+            model.mutants = [mutant for mutant in model.mutants if mutant in kept]
 
-    def _on_changed_lines(self, subjects: list[ModelUnderTest]) -> list[Mutant]:
+    def _on_changed_lines(self, models: list[ModelUnderTest]) -> list[Mutant]:
         assert self._changed
-        lines = {each: self._changed.of(each.node, each.source) for each in subjects}
-        return [m for s in subjects for m in s.mutants if any(n in lines[s] for n in m.lines)]
+        lines = {each: self._changed.of(each.node, each.source) for each in models}
+        return [m for s in models for m in s.mutants if any(n in lines[s] for n in m.lines)]
 
     def _capped(self, mutants: list[Mutant]) -> list[Mutant]:
         """The cap takes from each operator in turn."""
@@ -72,9 +75,9 @@ class MutantScope:
         capped = set(spread[: self.run[MAX_MUTANTS]])
         return [mutant for mutant in mutants if mutant in capped]
 
-    def affordable(self, subjects: list[ModelUnderTest]) -> list[ModelUnderTest]:
+    def affordable(self, models: list[ModelUnderTest]) -> list[ModelUnderTest]:
         if not self.budget.is_limited:
-            return subjects
+            return models
         objects = {node: obj for obj in self.catalog.objects() for node in obj["nodes"]}
 
         def cells(node: Node, own: bool = False) -> int:
@@ -84,14 +87,14 @@ class MutantScope:
                 sum(map(cells, self.project.relations(node.parents))) if own or not obj else 0
             )
 
-        def price(subject: ModelUnderTest) -> int:
+        def price(model: ModelUnderTest) -> int:
             """A variant reads the parents once, and is read about once by tests and comparison."""
-            mutants, searches = len(subject.mutants), bool(self.run[SUGGEST_TESTS])
-            runs = (mutants + 2) * (1 + searches) + 1
-            search = searches * mutants * SEARCH_STATEMENTS * FIXTURE_CELLS
-            return runs * max(cells(subject.node, True), 1) + search
+            mutants, searches = len(model.mutants), bool(self.run[SUGGEST_TESTS])
+            runs = 2 * (mutants + 2) + 1 if searches else mutants + 3
+            search = mutants * SEARCH_STATEMENTS * FIXTURE_CELLS if searches else 0
+            return runs * max(cells(model.node, True), 1) + search
 
-        return [each for each in subjects if self.budget.afford(each.node.id, price(each))]
+        return [each for each in models if self.budget.afford(each.node.id, price(each))]
 
 
 def _shard(text: str | None) -> tuple[int, int]:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from dbt_dex.commands.hazards import HAZARDS_COMMAND
 from dbt_dex.commands.hazards.command import run_hazards
-from dbt_dex.commands.mutate.model import Mutant
 from dbt_dex.commands.rows import ROWS_COMMAND
 from dbt_dex.commands.rows.command import run_rows
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.progress import progress
+from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.project.manifest import Node
 
 

@@ -6,14 +6,15 @@ Each is a singular test, since dbt allows a model's generic tests in one YAML fi
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import mentioned
+from dbt_dex.mutation.mutant import Mutant
+from dbt_dex.mutation.variant import Variant
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.chain import follow
@@ -32,7 +33,7 @@ class Proposal(NamedTuple):
 
     test: str
     """The generic test that says the same, if there is one."""
-    arguments: dict[str, Any]
+    arguments: dict[str, object]
     promise: str
     sql: str
     """Gives the failing rows of `MODEL`, beside `PARENT`."""
@@ -49,7 +50,7 @@ class DataTests:
     knowledge: Knowledge
 
     def killing(
-        self, subject: ModelUnderTest, mutants: list[Mutant]
+        self, node: Node, full: Variant, mutants: list[Mutant]
     ) -> list[tuple[Proposal, list[Mutant]]]:
         """Each passes on the model, and fails on its mutants on today's rows."""
         visible = [
@@ -57,35 +58,35 @@ class DataTests:
         ]
         proposals = []
         with suppress(NotUnderstood, CompileError):
-            if visible and not self.knowledge.inherits_fetched(subject.node):
-                proposals = list(self._proposals(subject, self.knowledge.bound(subject.node)))
-        model, hidden = subject.full.sql, {leaf.name.lower() for leaf in subject.full.fetched}
+            if visible and not self.knowledge.inherits_fetched(node):
+                proposals = list(self._proposals(full, self.knowledge.bound(node)))
+        hidden = {leaf.name.lower() for leaf in full.fetched}
         names = [name for name in hidden if not name.isdigit()]
         proposals = [each for each in proposals if not mentioned(names, each.sql)]
-        proposals = [each for each in proposals if self._failing([each], model, model) == [False]]
+        proposals = [each for each in proposals if self._failing([each], full.sql) == [False]]
         kills: dict[int, list[Mutant]] = {}
         for mutant in visible if proposals else []:
-            failing = self._failing(proposals, mutant.variant.mutated(mutant.defect), model)
+            failing = self._failing(proposals, mutant.sql)
             if any(failing):
                 kills.setdefault(failing.index(True), []).append(mutant)
         return [(proposals[place], kills[place]) for place in sorted(kills)]
 
-    def _failing(self, proposals: list[Proposal], sql: str, model: str) -> list[bool]:
+    def _failing(self, proposals: list[Proposal], sql: str) -> list[bool]:
         queries = [p.bound(MODEL, p.parent.relation_name if p.parent else "") for p in proposals]
         counts = (
             f"(select count(*) from (\n{q}\n) dex_failing) as c{n}" for n, q in enumerate(queries)
         )
-        return [bool(count) for count in self._ask(f"select {', '.join(counts)}", sql, model)]
+        return [bool(count) for count in self._ask(f"select {', '.join(counts)}", sql)]
 
-    def _ask(self, select: str, sql: str, model: str) -> list[Any]:
+    def _ask(self, select: str, sql: str) -> list[int]:
         with suppress(QueryError):
             whole = f"with {MODEL} as (\n{sql}\n)\n{select}"
             return self.knowledge.reading.warehouse.query(whole)[0]
         return []
 
-    def _proposals(self, subject: ModelUnderTest, bound: BoundModel) -> Iterator[Proposal]:
+    def _proposals(self, full: Variant, bound: BoundModel) -> Iterator[Proposal]:
         """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
-        known = self.knowledge.of(subject.node)
+        known = self.knowledge.of(bound.node)
         for key in [key for key in known.presumed.keys if key][:1]:
             names = ", ".join(map(self._name, key))
             sql = f"select {names}\nfrom {MODEL}\ngroup by {names}\nhaving count(*) > 1"
@@ -93,13 +94,13 @@ class DataTests:
                 "dex.grain", {"columns": key}, f"has one row per {' and '.join(key)}", sql
             )
         if not any(name in bound.text for name in bound.parents):
-            yield from self._of_generated(subject)
-        yield from self._against_parent(subject, bound)
+            yield from self._of_generated(bound.node, full)
+        yield from self._against_parent(bound)
         for name in sorted(known.proven.not_null)[:20]:
             sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
             yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 
-    def _against_parent(self, subject: ModelUnderTest, bound: BoundModel) -> Iterator[Proposal]:
+    def _against_parent(self, bound: BoundModel) -> Iterator[Proposal]:
         chain = follow(bound.query)
         parent = bound.parents.get(chain.table.name, [None])[0] if chain.table else None
         selects = chain.queries
@@ -110,7 +111,7 @@ class DataTests:
             return
         if any(join.side != "LEFT" for s in selects for join in joins_of(s)):
             return
-        call = call_of(parent, subject.node)
+        call = call_of(parent, bound.node)
         if not chain.reason:
             sql = _totals("count(*)", "count(*)", "own.total <> parent.total")
             words = f"has one row for each in {parent.name}"
@@ -125,26 +126,25 @@ class DataTests:
                 else []
             )
             root = bound.origins.root(summed[0]) if len(summed) == 1 else None
-            if root and not isinstance(totals[0].parent, exp.Window):
-                source, given = bound.parents[root[0]][0], {"column": name, "to_column": root[1]}
-                if source is parent:
-                    ours, theirs = (f"coalesce(sum({self._name(n)}), 0)" for n in (name, root[1]))
-                    sql = _totals(ours, theirs, "abs(own.total - parent.total) > 0.005")
-                    words = f"{name} adds up to {root[1]} in {parent.name}"
-                    yield Proposal("dex.reconciles", given | {"to": call}, words, sql, parent)
+            is_own = root and bound.parents[root[0]][0] is parent
+            if root and is_own and not isinstance(totals[0].parent, exp.Window):
+                ours, theirs = (f"coalesce(sum({self._name(n)}), 0)" for n in (name, root[1]))
+                sql = _totals(ours, theirs, "abs(own.total - parent.total) > 0.005")
+                words = f"{name} adds up to {root[1]} in {parent.name}"
+                given: dict[str, object] = {"column": name, "to_column": root[1], "to": call}
+                yield Proposal("dex.reconciles", given, words, sql, parent)
 
-    def _of_generated(self, subject: ModelUnderTest) -> Iterator[Proposal]:
+    def _of_generated(self, node: Node, full: Variant) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""
-        full, reading = subject.full, self.knowledge.reading
-        texts = []
-        if not self.knowledge.parents(subject.node):
+        reading, texts = self.knowledge.reading, []
+        if not self.knowledge.parents(node):
             clocks = filter(None, (disturbances(full.query, year=year) for year in (1961, 2061)))
             texts = [full.sql, *map(full.edited, clocks)]
-        counts = [self._ask(f"select count(*) from {MODEL}", sql, full.sql) for sql in texts]
+        counts = [self._ask(f"select count(*) from {MODEL}", sql) for sql in texts]
         if counts and counts[0] and all(each == counts[0] for each in counts):
             [rows] = counts[0]
             yield Proposal("singular", {"rows": rows}, f"has {rows} rows", _COUNTED.format(rows))
-        for name, kind in self.knowledge.types(subject.node).items():
+        for name, kind in self.knowledge.types(node).items():
             if reading.family(kind) in ("date", "timestamp"):
                 column = exp.var(self._name(name))
                 span = exp.DateDiff(

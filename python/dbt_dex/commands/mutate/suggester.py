@@ -8,13 +8,9 @@ from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from random import Random
-from typing import Any
 
-from dbt_dex.commands.mutate.model import ModelUnderTest, Mutant
-from dbt_dex.commands.mutate.suggest.data_tests import DataTests
-from dbt_dex.commands.mutate.suggest.faults import KnownFaults
-from dbt_dex.commands.mutate.suggest.listed import column_lists
-from dbt_dex.commands.mutate.suggest.wording import LONGEST_NAME, failure, promise, test_name
+from dbt_dex.commands.mutate.known_faults import KnownFaults
+from dbt_dex.commands.mutate.model import ModelUnderTest
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
@@ -25,9 +21,14 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import SUGGEST_PATIENCE
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.measure.data_tests import DataTests
+from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.mutation.ranking import changes_values, subtlety
+from dbt_dex.mutation.records import MutantRecord, SuggestedDataTest, Suggestions
+from dbt_dex.mutation.wording import LONGEST_NAME, failure, promise, test_name
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.witness import domains, files
+from dbt_dex.witness.column_lists import column_lists
 from dbt_dex.witness.comparer import Alternative
 from dbt_dex.witness.differences import Case, DifferenceSearch
 from dbt_dex.witness.engine import WarehouseEngine
@@ -35,11 +36,13 @@ from dbt_dex.witness.inputs import InputReader
 from dbt_dex.witness.invent import Inventor
 from dbt_dex.witness.polish import vocabulary
 from dbt_dex.witness.runner import FixtureRunner
-from dbt_dex.witness.unit_tests import call_of, definition
+from dbt_dex.witness.unit_tests import UnitTest, call_of, definition
 
 
 @dataclass
 class Suggester:
+    """Writes the unit tests and data tests that kill surviving mutants."""
+
     run: Run
     workspace: Workspace
     verdicts: VerdictCache
@@ -53,48 +56,48 @@ class Suggester:
         self._runners: list[FixtureRunner] = []
         self._words = vocabulary(self._knowledge.project)
 
-    def stamp(self, subject: ModelUnderTest) -> str:
+    def stamp(self, model: ModelUnderTest) -> str:
         """Changes with the settings of the search, and with the files that it wrote."""
-        paths = [files.path_for(self._folder, subject.node), *self._data_files(subject)]
+        paths = [files.path_for(self._folder, model.node), *self._data_files(model)]
         found = [path.is_file() and path.read_bytes() for path in paths]
         parts = self.run[SUGGEST_TESTS], self.run[SUGGEST_PATIENCE], found
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def _data_files(self, subject: ModelUnderTest) -> list[Path]:
-        stem = files.path_for(self._folder, subject.node).stem
+    def _data_files(self, model: ModelUnderTest) -> list[Path]:
+        stem = files.path_for(self._folder, model.node).stem
         return sorted(self._data_folder.glob(f"{stem}__*.sql"))
 
     @cached_property
     def _data_folder(self) -> Path:
         return files.data_test_folder(self.workspace.root, self._folder)
 
-    def suggest(self, lab: Lab, subjects: list[ModelUnderTest]) -> None:
-        waiting = sorted(subjects, key=lambda each: -len(each.survivors))
+    def suggest(self, lab: Lab, models: list[ModelUnderTest]) -> None:
+        waiting = sorted(models, key=lambda each: -len(each.survivors))
         self.faults.find([each.node for each in waiting if each.survivors])
         steps = count(1)
 
-        def work(subject: ModelUnderTest) -> None:
-            if subject.survivors:
+        def work(model: ModelUnderTest) -> None:
+            if model.survivors:
                 progress(
-                    f"inventing tests for {short_name(subject.node.id)}", next(steps), len(waiting)
+                    f"inventing tests for {short_name(model.node.id)}", next(steps), len(waiting)
                 )
-                self._for_model(lab, subject)
-            subject.state["suggested"] = self.stamp(subject)
-            self.verdicts.keep(subject)
+                self._for_model(lab, model)
+            model.state["suggested"] = self.stamp(model)
+            self.verdicts.keep(model)
 
         self._knowledge.reading.warehouse.each(work, waiting)
 
-    def summary(self, subjects: list[ModelUnderTest]) -> dict[str, Any]:
-        results = [(subject.node, subject.result()) for subject in subjects]
+    def summary(self, models: list[ModelUnderTest]) -> Suggestions:
+        results = [(model.node, model.result()) for model in models]
         survivors = [
             (node, m)
-            for node, model in results
-            for m in model["mutants"]
+            for node, result in results
+            for m in result["mutants"]
             if m["status"] == "survived"
         ]
         units = {(node, m["suggested_test"]) for node, m in survivors if "suggested_test" in m}
         data = [
-            test["file"] for _, model in results for test in model.get("suggested_data_tests", [])
+            test["file"] for _, result in results for test in result.get("suggested_data_tests", [])
         ]
         killed = sum(_has_test(m) for _, m in survivors)
         return {
@@ -106,47 +109,45 @@ class Suggester:
             "statements": sum(runner.statements for runner in self._runners),
         }
 
-    def _for_model(self, lab: Lab, subject: ModelUnderTest) -> None:
+    def _for_model(self, lab: Lab, model: ModelUnderTest) -> None:
         mutants, reasons = [], {}
-        for mutant in subject.survivors:
-            if rule := self.faults.under(subject.node, mutant):
+        for mutant in model.survivors:
+            if rule := self.faults.under(model.node, mutant):
                 reasons[mutant] = f"a test there would lock in what `{rule}` reports"
             else:
                 mutants.append(mutant)
-        subject.record["suggested_data_tests"] = self._write_data_tests(subject, mutants)
-        path, tests = files.path_for(self._folder, subject.node), dict[str, dict[str, Any]]()
-        reason = files.obstacle(path, self._knowledge.with_macros, subject.node)
-        reason = reason or self._obstacle(subject)
+        model.record["suggested_data_tests"] = self._write_data_tests(model, mutants)
+        path, tests = files.path_for(self._folder, model.node), dict[str, UnitTest]()
+        reason = files.obstacle(path, self._knowledge.with_macros, model.node)
+        reason = reason or self._obstacle(model)
         for incremental in (False, True) if not reason else ():
             try:
                 if some := [each for each in mutants if each.incremental == incremental]:
-                    reasons |= self._search(lab, subject, some, tests)
+                    reasons |= self._search(lab, model, some, tests)
             except (NotUnderstood, CompileError) as error:
                 reason = str(error)
-        for mutant in subject.survivors:
+        for mutant in model.survivors:
             if not _has_test(mutant.record):
                 mutant.record["not_killed_because"] = reasons.get(mutant, reason)
         with self.verdicts.store.locked("suggest"):  # another shard may be adding to the same file
             if tests and (earlier := files.earlier_tests(path)) is not None:
-                files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, subject))
+                files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, model))
 
-    def _obstacle(self, subject: ModelUnderTest) -> str | None:
-        if not self._knowledge.project.relations(subject.node.parents):
+    def _obstacle(self, model: ModelUnderTest) -> str | None:
+        if not self._knowledge.project.relations(model.node.parents):
             return "it reads no input that a fixture could make small"
-        if re.search(r"run_started_at|invocation_id|modules\.datetime", subject.node.raw_code):
+        if re.search(r"run_started_at|invocation_id|modules\.datetime", model.node.raw_code):
             return "its SQL changes with each invocation"
-        own = (
-            leaf for each in subject.variants for leaf in each.fetched if not inlined_model(leaf)
-        )
-        if self._knowledge.compiler.reads(subject.node.id) and any(own):
+        own = (leaf for each in model.variants for leaf in each.fetched if not inlined_model(leaf))
+        if self._knowledge.compiler.reads(model.node.id) and any(own):
             return "a test would copy what its macros read from the warehouse"
         return None
 
     def _write_data_tests(
-        self, subject: ModelUnderTest, mutants: list[Mutant]
-    ) -> list[dict[str, Any]]:
-        node, folder, written = subject.node, self._data_folder, []
-        for proposal, kills in self.data_tests.killing(subject, mutants):
+        self, model: ModelUnderTest, mutants: list[Mutant]
+    ) -> list[SuggestedDataTest]:
+        node, folder, written = model.node, self._data_folder, list[SuggestedDataTest]()
+        for proposal, kills in self.data_tests.killing(node, model.full, mutants):
             name = (
                 f"{files.path_for(folder, node).stem}__{test_name('', proposal.promise).strip('_')}"
             )
@@ -159,24 +160,31 @@ class Suggester:
             write_atomically(path, files.signed(files.DATA_TEST, plain.bound(*calls) + "\n", "--"))
             for mutant in kills:
                 mutant.record["suggested_data_test"] = name
-            found = {"test": proposal.test, "arguments": proposal.arguments, "file": str(path)}
-            written.append(found | {"kills": [mutant.id for mutant in kills]})
+            ids = [mutant.id for mutant in kills]
+            written.append(
+                {
+                    "test": proposal.test,
+                    "arguments": proposal.arguments,
+                    "file": str(path),
+                    "kills": ids,
+                }
+            )
         return written
 
     def _search(
         self,
         lab: Lab,
-        subject: ModelUnderTest,
+        model: ModelUnderTest,
         mutants: list[Mutant],
-        tests: dict[str, dict[str, Any]],
+        tests: dict[str, UnitTest],
     ) -> dict[Mutant, str]:
         """Adds to `tests`. Gives the reason why each mutant may be left without one."""
-        node, reading = subject.node, self._knowledge.reading
+        node, reading = model.node, self._knowledge.reading
         with self._analysing:  # what is known of the DAG is shared
             bound = self._knowledge.bound(node, mutants[0].incremental)
             inputs = self.reader.read(bound)
         bound.stop_clock(domains.NOW)
-        slotted, rng = subject.slotted(bound), Random(node.id)
+        slotted, rng = model.slotted(bound), Random(node.id)
         planted = {
             Alternative(defect.edits, mutant.record["line"], changes_values(defect)): mutant
             for mutant in sorted(mutants, key=lambda each: subtlety(each.defect))
@@ -221,10 +229,10 @@ class Suggester:
         runner: FixtureRunner,
         mutant: Mutant,
         case: Case,
-        tests: dict[str, Any],
+        tests: dict[str, UnitTest],
         lean: bool,
         macros: dict[str, str],
-    ) -> dict[str, Any]:
+    ) -> UnitTest:
         node, shown = runner.bound.node, case.expected.records(case.columns)
         sentence = promise(mutant.defect, shown)
         existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
@@ -240,13 +248,13 @@ class Suggester:
         return definition(runner, name, about, case.fixture, shown, lean, macros)
 
 
-def _has_test(mutant: dict[str, Any]) -> bool:
+def _has_test(mutant: MutantRecord) -> bool:
     return "suggested_test" in mutant or "suggested_data_test" in mutant
 
 
 def _beside(
-    earlier: list[dict[str, Any]], tests: dict[str, dict[str, Any]], subject: ModelUnderTest
-) -> list[dict[str, Any]]:
+    earlier: list[UnitTest], tests: dict[str, UnitTest], model: ModelUnderTest
+) -> list[UnitTest]:
     """A test replaces an earlier one only if both were written for the same defect."""
     known = {each["name"]: each for each in earlier}
     for name, test in tests.items():
@@ -258,10 +266,10 @@ def _beside(
             and (each == name or each not in tests)
         )
         known[own] = test | {"name": own}
-        for mutant in (m for m in subject.survivors if m.record.get("suggested_test") == name):
+        for mutant in (m for m in model.survivors if m.record.get("suggested_test") == name):
             mutant.record["suggested_test"] = own
     return list(known.values())
 
 
-def _purpose(test: dict[str, Any]) -> list[str]:
+def _purpose(test: UnitTest) -> list[str]:
     return [line for line in test["description"].splitlines() if line.startswith("Fails if")]

@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.mutate.model import Mutant
-from dbt_dex.core.phrases import plural
+from dbt_dex.core.phrases import plural, spoken
+from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.mutation.operators import quoted
 from dbt_dex.mutation.variant import Defect
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.sql.parse import INLINED, conjuncts
-from dbt_dex.witness.shown import spoken
 
 LONGEST_NAME = 63
 """PostgreSQL's limit, since dbt names a table after the test."""
@@ -35,15 +34,15 @@ _UNIT = re.compile(r"(?i)(?:^|_)(second|minute|hour|day|week|month|year)s?(?=_|`
 _STEPS = {"add": "adds", "sub": "subtracts", "mul": "multiplies by", "div": "divides by"}
 
 
-def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
+def promise(defect: Defect, expected: Sequence[Mapping[str, object]]) -> str:
     """One sentence, without its full stop. `expected` are the test's rows."""
     node, operator = defect.node, defect.operator.name
     sentence = str(_PROMISES[operator](node))
     if operator == "wrong_column" and (other := re.search(r" reads (`.+?`)", defect.description)):
         sentence += f", not {other[1]}"
-    subject = _subject(node)
+    owner = _owner(node)
     values = {
-        spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == subject.lower()
+        spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == owner.lower()
     }
     if len(values) == 1 and values <= {"true", "false", "null", "0"}:
         return sentence.replace(_OUTCOME, f"is {values.pop()}")
@@ -55,9 +54,10 @@ def promise(defect: Defect, expected: list[dict[str, Any]]) -> str:
 def failure(mutant: Mutant) -> str:
     """The defect, with its column's name for SQL that is too long to quote whole."""
     defect = mutant.defect
-    text = re.sub(r"^`[^`]*\.\.\.`", lambda _: _subject(defect.node), defect.description)
-    where = f", in the CTE {defect.cte}" if defect.cte else ""
-    return text + where + ", in an incremental run" * mutant.incremental
+    text = re.sub(r"^`[^`]*\.\.\.`", lambda _: _owner(defect.node), defect.description)
+    if defect.cte:
+        text += f", in the CTE {defect.cte}"
+    return f"{text}, in an incremental run" if mutant.incremental else text
 
 
 def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
@@ -99,7 +99,7 @@ def _short(node: exp.Expr) -> str:
     return text
 
 
-def _subject(node: exp.Expr) -> str:
+def _owner(node: exp.Expr) -> str:
     """The column, the join or the filter that a node is part of."""
     holder = node.find_ancestor(exp.Alias, exp.Join, exp.Where, exp.Having, exp.Qualify, exp.Select)
     if isinstance(holder, exp.Alias):
@@ -132,8 +132,8 @@ def _boundary(node: exp.Expr) -> str:
     if isinstance(holder, exp.Join):
         return f"{'joins' if holds else 'does not join'} {_table(holder.this)} when {case}"
     if isinstance(node.parent, exp.Alias):
-        return f"{_subject(node)} is {str(holds).lower()} at exactly {_short(limit)}"
-    return f"{_subject(node)} {_OUTCOME} when {case}"
+        return f"{_owner(node)} is {str(holds).lower()} at exactly {_short(limit)}"
+    return f"{_owner(node)} {_OUTCOME} when {case}"
 
 
 def _join_type(join: exp.Join) -> str:
@@ -157,20 +157,20 @@ def _branch(branch: exp.If) -> str:
     result = branch.args["true"]
     is_plain = isinstance(result, exp.Literal | exp.Boolean | exp.Null | exp.Column)
     if branch.parent and isinstance(branch.parent.parent, exp.AggFunc):
-        return f"{_subject(branch)} takes in rows where {when}"
+        return f"{_owner(branch)} takes in rows where {when}"
     outcome = f"is {_short(result)}" if is_plain else _OUTCOME
     if not is_plain and (column := result.find(exp.Column)):
-        is_own = _short(column) == _subject(branch)
+        is_own = _short(column) == _owner(branch)
         outcome = "is filled in" if is_own else f"comes from {_short(column)}"
-    return f"{_subject(branch)} {outcome} when {when}"
+    return f"{_owner(branch)} {outcome} when {when}"
 
 
 def _connector(node: exp.Connector) -> str:
-    if _subject(node) == "the filter":
+    if _owner(node) == "the filter":
         verb = "keeps a row only if also" if isinstance(node, exp.And) else "also keeps rows where"
         return f"{verb} {_short(node.right)}"
     verb = "also needs" if isinstance(node, exp.And) else "also accepts"
-    return f"{_subject(node)} {verb} {_short(node.right)}"
+    return f"{_owner(node)} {verb} {_short(node.right)}"
 
 
 def _constant(node: exp.Expr) -> str:
@@ -179,34 +179,34 @@ def _constant(node: exp.Expr) -> str:
         return _when(node, f"{_short(node.parent.this)} is {_short(node)}")
     if isinstance(node.parent, exp.Mul | exp.Div):
         return _step(node.parent)
-    if (subject := _subject(node)) == "the filter":
+    if (owner := _owner(node)) == "the filter":
         return _filter(node.parent)
     if isinstance(node.parent, exp.EQ) and node is node.parent.right:
         return _when(node, f"{_short(node.parent.left)} is {node.name}")
     if isinstance(node.parent, exp.GT | exp.GTE | exp.LT | exp.LTE):
-        return f"{subject} draws the line at {_short(node.parent)}"
-    return f"{subject} has its limit at {node.name}"
+        return f"{owner} draws the line at {_short(node.parent)}"
+    return f"{owner} has its limit at {node.name}"
 
 
 def _when(node: exp.Expr, case: str) -> str:
-    if (subject := _subject(node)) == "the filter":
+    if (owner := _owner(node)) == "the filter":
         return f"{'drops' if node.find_ancestor(exp.Not) else 'keeps'} a row when {case}"
-    return f"{subject} {_OUTCOME} when {case}"
+    return f"{owner} {_OUTCOME} when {case}"
 
 
 def _column(node: exp.Expr) -> str:
-    return f"{_subject(node)} goes by {_short(node)}"
+    return f"{_owner(node)} goes by {_short(node)}"
 
 
 def _step(node: exp.Binary) -> str:
-    subject, is_scaled = (
-        _subject(node),
+    owner, is_scaled = (
+        _owner(node),
         isinstance(node, exp.Mul | exp.Div) and node.right.is_number,
     )
-    if is_scaled and (units := _UNIT.findall(subject.lstrip("`"))):
-        return f"{subject} is in {units[0].lower()}s"
+    if is_scaled and (units := _UNIT.findall(owner.lstrip("`"))):
+        return f"{owner} is in {units[0].lower()}s"
     if is_scaled and "cent" in node.left.sql().lower():
-        return f"{subject} is converted from cents"
+        return f"{owner} is converted from cents"
     term = _short(node.right)
     if (interval := node.right.find(exp.Interval)) and not node.right.find(exp.Column):
         numbers = [each.name for each in node.right.find_all(exp.Literal)]
@@ -216,7 +216,7 @@ def _step(node: exp.Binary) -> str:
     if isinstance(node, exp.Add | exp.Sub) and (is_clock(start) or isinstance(start, exp.Column)):
         term += " to " if isinstance(node, exp.Add) else " from "
         term += "the present" if is_clock(start) else _short(start)
-    return f"{subject} {_STEPS[node.key]} {term}"
+    return f"{owner} {_STEPS[node.key]} {term}"
 
 
 def _end(key: exp.Expr, is_top: bool) -> str:
@@ -236,16 +236,14 @@ def _order(key: exp.Expr) -> str:
     pick = window and window.this.find(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
     if isinstance(pick, exp.Lag | exp.Lead):
         which = "next" if isinstance(pick, exp.Lead) != is_down else "previous"
-        return f"{_subject(key)} looks at the {which} row by {_short(key)}"
+        return f"{_owner(key)} looks at the {which} row by {_short(key)}"
     if pick:
-        return (
-            f"{_subject(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
-        )
-    return f"{_subject(key)} starts from {_end(key, is_down)}"
+        return f"{_owner(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
+    return f"{_owner(key)} starts from {_end(key, is_down)}"
 
 
 def _partition(key: exp.Expr) -> str:
-    what = "keeps a row" if _keeps_one(key) else f"{_subject(key)} is separate"
+    what = "keeps a row" if _keeps_one(key) else f"{_owner(key)} is separate"
     return f"{what} for each {_short(key)}"
 
 
@@ -268,17 +266,15 @@ def _numbering(node: exp.Expr) -> exp.Window | None:
 
 def _total(node: exp.Expr) -> str:
     if isinstance(node, exp.Min | exp.Max) and isinstance(node.this, exp.Column):
-        return f"{_subject(node)} is {_end(node.this, isinstance(node, exp.Max))} of its group"
-    if _short(node.this) == _subject(node):
-        return f"{_subject(node)} {_TOTALS[node.key]} over all rows of a group"
+        return f"{_owner(node)} is {_end(node.this, isinstance(node, exp.Max))} of its group"
+    if _short(node.this) == _owner(node):
+        return f"{_owner(node)} {_TOTALS[node.key]} over all rows of a group"
     if not isinstance(node.this, exp.Case):
-        return f"{_subject(node)} {_TOTALS[node.key]} {_short(node.this)}"
+        return f"{_owner(node)} {_TOTALS[node.key]} {_short(node.this)}"
     value = node.this.args["ifs"][0].args["true"]
     if value.is_number:
-        return (
-            f"{_subject(node)} {'counts every' if node.key == 'sum' else 'heeds any'} matching row"
-        )
-    return f"{_subject(node)} {_TOTALS[node.key]} {_short(value)} of the matching rows"
+        return f"{_owner(node)} {'counts every' if node.key == 'sum' else 'heeds any'} matching row"
+    return f"{_owner(node)} {_TOTALS[node.key]} {_short(value)} of the matching rows"
 
 
 def _fallback(node: exp.Coalesce) -> str:
@@ -291,9 +287,9 @@ def _fallback(node: exp.Coalesce) -> str:
         else "falls back"
     )
     missing = _short(columns[0] if len(columns) == 1 else node.this)
-    if missing == _subject(node) or (result != "falls back" and not columns):
-        return f"{_subject(node)} {result.replace('is', 'defaults to', 1)}"
-    return f"{_subject(node)} {result} when {missing} is null"
+    if missing == _owner(node) or (result != "falls back" and not columns):
+        return f"{_owner(node)} {result.replace('is', 'defaults to', 1)}"
+    return f"{_owner(node)} {result} when {missing} is null"
 
 
 def _counted(distinct: exp.Distinct) -> str:
@@ -309,7 +305,7 @@ def _filter(node: exp.Expr) -> str:
     verb, node = ("drops", node.this) if _is_unless(node) else ("keeps only", node)
     if isinstance(node, exp.Coalesce) and node.expressions == [exp.false()]:
         node = node.this
-    return f"{verb} rows where {_short(node)}{' is true' * isinstance(node, exp.Column)}"
+    return f"{verb} rows where {_short(node)}{' is true' if isinstance(node, exp.Column) else ''}"
 
 
 def _is_unless(node: exp.Expr) -> bool:
@@ -323,10 +319,12 @@ def _unit_of(node: exp.Expr) -> str:
 def _unit(node: exp.Expr) -> str:
     unit = _unit_of(node)
     if isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
-        return f"{_subject(node)} starts from the beginning of the {unit}"
+        return f"{_owner(node)} starts from the beginning of the {unit}"
     if isinstance(node, exp.Interval) and node.this.is_string:
-        return f"{_subject(node)} uses an offset of {node.name} {unit}{'s' * (node.name != '1')}"
-    return f"{_subject(node)} counts in {unit}s"
+        return (
+            f"{_owner(node)} uses an offset of {node.name} {unit}{'' if node.name == '1' else 's'}"
+        )
+    return f"{_owner(node)} counts in {unit}s"
 
 
 _PROMISES: dict[str, Callable[[Any], str]] = {
@@ -337,15 +335,15 @@ _PROMISES: dict[str, Callable[[Any], str]] = {
     "join_type": _join_type,
     "join_condition_dropped": _join_condition,
     "case_branch_missing": _branch,
-    "ratio_inverted": lambda n: f"{_subject(n)} divides {_short(n.this)} by {_short(n.expression)}",
+    "ratio_inverted": lambda n: f"{_owner(n)} divides {_short(n.this)} by {_short(n.expression)}",
     "arithmetic": _step,
     "coalesce_dropped": _fallback,
-    "window_shifted": lambda n: f"{_subject(n)} reads the right neighbouring rows",
+    "window_shifted": lambda n: f"{_owner(n)} reads the right neighbouring rows",
     "window_partition": _partition,
     "window_order": _order,
     "order_reversed": _order,
     "aggregate_swapped": _total,
-    "count_distinct_dropped": lambda n: f"{_subject(n)} counts each {_counted(n)} once",
+    "count_distinct_dropped": lambda n: f"{_owner(n)} counts each {_counted(n)} once",
     "distinct_dropped": lambda n: f"{_rows(n)} drops duplicate rows",
     "union_swapped": lambda n: (
         f"{_rows(n)} {'drops' if n.args.get('distinct') else 'keeps'} duplicate rows in its union"

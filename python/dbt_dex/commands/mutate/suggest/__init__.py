@@ -1,1 +1,0 @@
-"""Write the unit tests that kill surviving mutants."""
