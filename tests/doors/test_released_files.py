@@ -23,17 +23,14 @@ def project(tmp_path_factory):
     return Project(root, package=False).build()
 
 
-def test_its_results_open_whole(project):
-    shown = project.cli("docs")
-    assert shown.data["checked_at"] == stored("check")["checked_at"]
-    assert {(f["rule"], f["message"]) for f in shown.json["findings"]} == {
-        (f["rule"], f["message"]) for f in stored("check")["findings"]
-    }
-    assert shown.findings("surviving_mutant") and shown.findings("row_loss")
+def test_its_map_opens_and_the_rest_of_its_cache_is_rebuilt(project):
     assert "customer_id" in project.cli("diagram").data["mermaid"]
     mapped = project.cli("map", "--select", "orders")
     assert mapped.data["created_at"] == stored("map")["created_at"]
     assert mapped.objects["customers"]["profiled_at"] <= stored("map")["updated_at"]
+    shown = project.cli("docs")
+    assert shown.data["checked_at"] > stored("check")["checked_at"]
+    assert shown.findings("row_loss") and not shown.findings("surviving_mutant")
 
 
 def test_its_drift_baseline_still_judges(project):

@@ -5,9 +5,9 @@ from collections.abc import Container
 from functools import cache
 from typing import Any
 
-from dbt_dex.changes.inputs import Variables, names_read
 from dbt_dex.changes.templates import Templates
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.variables import Variables, names_read
 
 _GRAPH = re.compile(r"\bgraph\s*[.\[]")
 """Jinja that reads the graph may depend on any node."""

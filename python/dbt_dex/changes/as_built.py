@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dbt_dex.changes.edits import AS_BUILT
-from dbt_dex.changes.inputs import Variables
 from dbt_dex.changes.templates import Templates
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.variables import Variables
 
 
 def as_built(

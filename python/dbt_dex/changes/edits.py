@@ -6,13 +6,14 @@ from pathlib import Path
 
 from dbt_dex.changes.allowed import plain
 from dbt_dex.changes.clock import CLOCK, CLOCK_ARITHMETIC, Clock
-from dbt_dex.changes.inputs import Variables, changed_inputs, names_read, spoken
+from dbt_dex.changes.inputs import changed_inputs, spoken
 from dbt_dex.changes.literals import Literals
 from dbt_dex.changes.templates import Templates, essence, is_builtin
 from dbt_dex.project.macro_calls import tags
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.seeds import SeedColumn, seed_columns
 from dbt_dex.project.state import edited_macros
+from dbt_dex.project.variables import Variables, names_read
 from dbt_dex.semantics.lineage import Lineage
 from dbt_dex.sql.parse import INLINED
 

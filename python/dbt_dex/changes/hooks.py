@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from dbt_dex.changes.edits import RECOMPILED, Edits
-from dbt_dex.changes.inputs import names_read, spoken
+from dbt_dex.changes.inputs import spoken
 from dbt_dex.changes.templates import Templates, essence
 from dbt_dex.project.manifest import Node
+from dbt_dex.project.variables import names_read
 
 HOOKS = ("pre-hook", "post-hook", "sql_header")
 UNKNOWN_VALUE = "whose value the baseline does not hold"

@@ -3,9 +3,6 @@
 import hashlib
 import json
 import os
-import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,43 +12,7 @@ import yaml
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Project
-
-_CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
-
-
-def names_read(text: str) -> set[str]:
-    """Such as `var days` and `env_var HOME`. A name that is computed is `*`."""
-    return {f"{function} {name or '*'}" for function, name in _CALL.findall(text)}
-
-
-class Variables:
-    """A project's variables, as dbt ranks them. `given` are those of `--vars`."""
-
-    def __init__(self, root: Path, given: Mapping[str, Any]) -> None:
-        settings = _yaml(root / "dbt_project.yml")
-        installed = root / str(settings.get("packages-install-path") or "dbt_packages")
-        packages = map(_yaml, sorted(installed.glob("*/dbt_project.yml")))
-        self._given = given
-        self._own = settings.get("vars") or _yaml(root / "vars.yml").get("vars") or {}
-        self._defaults = {each.get("name"): each.get("vars") or {} for each in packages}
-        self._packages = {settings.get("name"), *self._defaults}
-
-    def of(self, package: str) -> Mapping[str, Any]:
-        defaults = self._defaults.get(package, {})
-        scopes = (self._given, self._own.get(package), self._own, defaults.get(package), defaults)
-        return ChainMap(*(scope for scope in scopes if isinstance(scope, dict)))
-
-    def digests(self, package: str) -> dict[str, str]:
-        scope = self.of(package)
-
-        def parts(name: str, seen: tuple[str, ...]) -> Iterator[object]:
-            function, _, key = name.partition(" ")
-            yield (value := scope.get(key) if function == "var" else os.environ.get(key))
-            for inner in sorted(names_read(str(value)) - {*seen}):
-                yield from parts(inner, (*seen, inner))
-
-        names = (f"var {key}" for key in scope if key not in (*self._packages, "dex"))
-        return {name: _digest(list(parts(name, ()))) for name in names}
+from dbt_dex.project.variables import Variables, names_read, value_digest
 
 
 def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variables:
@@ -60,7 +21,7 @@ def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variabl
     texts = [macro["macro_sql"] for macro in project.manifest["macros"].values()]
     texts += [f"{node.raw.get('raw_code')} {node.config}" for node in project.nodes.values()]
     environment = {
-        name: _digest(os.environ.get(name.removeprefix("env_var ")))
+        name: value_digest(os.environ.get(name.removeprefix("env_var ")))
         for name in names_read("\n".join(texts))
         if name.startswith("env_var ") and "DBT_ENV_SECRET" not in name
     }
@@ -106,13 +67,5 @@ def spoken(names: set[str]) -> str:
     return ", ".join(dict.fromkeys(words))
 
 
-def _yaml(path: Path) -> dict[str, Any]:
-    return (yaml.safe_load(path.read_bytes()) if path.is_file() else None) or {}
-
-
 def _content(text: str | None) -> str | None:
     return text and hashlib.sha256(text.replace("\r\n", "\n").strip("\n").encode()).hexdigest()[:16]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(yaml.safe_dump(value).encode()).hexdigest()[:16]

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
-from dbt_dex.changes.inputs import Variables, names_read
 from dbt_dex.project.macro_calls import MacroCalls
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
+from dbt_dex.project.variables import Variables, names_read
 
 _NAME = r"""(?:"[^"\n]+"|`[^`\n]+`|[\w$]+)"""
 DOTTED = rf"{_NAME}(?:\.{_NAME})+"

@@ -7,17 +7,18 @@ from typing import Self
 from dbt_dex.built.defer import Deferral
 from dbt_dex.built.redaction import Redactor
 from dbt_dex.changes.sides import Sides
-from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.command import Command
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Session
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.pii import PiiTracer
 from dbt_dex.profiler.calls import Budget, Catalog, Names, Selection, Sql, Waivers
 from dbt_dex.profiler.host import Macros
 from dbt_dex.project.compiled import Compiled
+from dbt_dex.project.fingerprints import Fingerprints
 from dbt_dex.project.manifest import Project
+from dbt_dex.results.accepted import AcceptedFindings
+from dbt_dex.results.store import Store
 
 
 @dataclass
@@ -34,12 +35,16 @@ class Services:
 
     def __post_init__(self) -> None:
         macros, run = self.macros, self.run
-        self.store, self.accepted = Store(self.workspace), AcceptedFindings(run, self.workspace)
+        self.accepted = AcceptedFindings(run, self.workspace)
         self.sql, self.names = Sql(macros), Names(macros, run)
         self.waivers, self.budget = Waivers(macros, run), Budget(macros, run)
         self.catalog, self.selection = Catalog(macros, run), Selection(macros, run, self.project)
         self.pii_tracer = PiiTracer(self.workspace, self.names, self.waivers)
         compiler = self.session.compiler if self.session else None
+        fingerprints = Fingerprints(self.project, self.workspace, compiler)
+        self.store: Store = (
+            self.parent.store if self.parent else Store(self.workspace, fingerprints)
+        )
         self.compiled = Compiled(self.project, compiler, self.workspace)
         self.redactor = Redactor(self.workspace, compiler)
         self.deferral = Deferral(self.project, self.workspace, self.catalog, compiler)

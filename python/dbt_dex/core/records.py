@@ -46,12 +46,8 @@ class Finding(TypedDict):
     verdict: NotRequired[str]
     chain: NotRequired[list[str]]
     """From `plan`: the nodes from an edit to the damage."""
-    part: NotRequired[str]
-    """As stored by `check`: the command that raised it."""
-    stamp: NotRequired[str]
-    """As stored: the version of the node that it is about."""
     outdated: NotRequired[bool]
-    """From `docs`: the node has changed since."""
+    """From `docs`: a node that it rests on has changed since."""
 
 
 Obstacle = Literal["budget", "privilege", "error", "no_rows", "unbuilt", "stale", "unsupported"]
@@ -192,7 +188,8 @@ def own_cause(finding: Finding) -> str:
 
 def failing(findings: list[Finding], fail_on: str, only_new: bool) -> list[Finding]:
     levels = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
-    open_findings = (f for f in findings if not f["waived"] and (f["new"] or not only_new))
+    current = (f for f in findings if not f["waived"] and not f.get("outdated"))
+    open_findings = (f for f in current if f["new"] or not only_new)
     return [finding for finding in open_findings if finding["severity"] in levels]
 
 

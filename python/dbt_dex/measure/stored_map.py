@@ -7,8 +7,9 @@ from typing_extensions import TypedDict
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Join, Object, may_show_range
-from dbt_dex.core.store import Store, load
 from dbt_dex.measure.joins.edges import Edge, Measurement
+from dbt_dex.results.files import load
+from dbt_dex.results.store import Store
 
 
 class Map(TypedDict):

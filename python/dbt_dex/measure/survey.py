@@ -9,12 +9,12 @@ from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Object
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.leftovers import Leftovers
 from dbt_dex.measure.ranges import Ranges, Spot, spot_name
 from dbt_dex.measure.stored_map import load_map
 from dbt_dex.profiler.calls import Budget, Profiler
+from dbt_dex.results.store import Store
 
 
 @dataclass

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 from dbt_dex.project.graph import Graph
@@ -197,25 +196,6 @@ class Project:
             ):
                 return node
         return None
-
-    def stamp(self, key: str) -> str:
-        """Changes when a node's own file does, or when it gains or loses a data test."""
-        raw = self.nodes[key].raw if key in self.nodes else {}
-        text = raw.get("raw_code") or (raw.get("checksum") or {}).get("checksum")
-        tests = sorted(child.id for child in self.children.get(key, []) if child.kind == "test")
-        return sha256(repr([text, tests]).encode()).hexdigest()[:12]
-
-    def stamped(
-        self, records: list[dict[str, Any]], findings: Iterable[Mapping[str, Any]] = ()
-    ) -> list[dict[str, Any]]:
-        """Results to store, each with the version of its node and the findings on it."""
-        by_node = defaultdict(list)
-        for finding in findings:
-            by_node[finding["node"]].append(finding)
-        return [
-            each | {"stamp": self.stamp(each["node"]), "findings": by_node[each["node"]]}
-            for each in records
-        ]
 
     @cached_property
     def _macro_graph(self) -> Graph:

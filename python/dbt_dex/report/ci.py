@@ -7,10 +7,10 @@ from collections.abc import Callable
 from hashlib import sha256
 from urllib.parse import quote
 
-from dbt_dex.core.accepted import identity
 from dbt_dex.core.records import SEVERITIES, Finding, own_cause
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.version import __version__
+from dbt_dex.results.accepted import identity
 from dbt_dex.rules.catalog import rule_named
 
 COMMENT_LIMIT = 65_000

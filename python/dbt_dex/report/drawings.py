@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pygraphviz import AGraph
 
 from dbt_dex.core.records import Join
-from dbt_dex.report.pages import Book, ExposurePage, Page, link
+from dbt_dex.report.pages import ExposurePage, Page, ProjectReport, link
 from dbt_dex.semantics.edges import Arrow
 
 MAX_TABLES = 40
@@ -21,21 +21,25 @@ _CHARACTER_WIDTH = 7
 
 
 class Drawing(NamedTuple):
+    """A picture, and a note on what it leaves out."""
+
     svg: str
     note: str
 
 
 class Drawings:
-    def __init__(self, book: Book) -> None:
-        self.book = book
-        self.pages = {page.object_id: page for page in book.pages.values() if page.object_id}
+    """Draws the joins and the lineage of each page."""
+
+    def __init__(self, report: ProjectReport) -> None:
+        self.report = report
+        self.pages = {page.object_id: page for page in report.pages.values() if page.object_id}
         self.into: dict[str, list[Arrow]] = defaultdict(list)
         self.readers: dict[str, list[str]] = defaultdict(list)
         self.joins_at: dict[str, list[Join]] = defaultdict(list)
-        for join in book.joins:
+        for join in report.joins:
             for end in {join["child"], join["parent"]}:
                 self.joins_at[end].append(join)
-        for edge in book.edges:
+        for edge in report.edges:
             self.into[edge.target].append(edge)
             if edge.kind == "table":
                 self.readers[edge.source].append(edge.target)
@@ -57,10 +61,10 @@ class Drawings:
             return None
         canvas = _Canvas()
         for key in sorted(drawn):
-            grain, page = self.book.objects[key]["grain"] or [], self.pages.get(key)
+            grain, page = self.report.objects[key]["grain"] or [], self.pages.get(key)
             names = grain + [name for join in joins for name in _columns_at(join, key)]
             rows = {name: f"{name} (grain)" if name in grain else name for name in names}
-            canvas.box(key, self.book.names[key], rows, page, key == centre)
+            canvas.box(key, self.report.names[key], rows, page, key == centre)
         for join in joins:
             canvas.arrow(
                 (join["child"], join["columns"][0]),
@@ -83,7 +87,7 @@ class Drawings:
 
         drawn: list[str] = []
         for start in best_first(starts):
-            queue = [start] * (start not in drawn)
+            queue = [] if start in drawn else [start]
             for key in queue:
                 if len(drawn) == MAX_TABLES:
                     return drawn
@@ -107,15 +111,15 @@ class Drawings:
         canvas.box(page.id, page.name, {name: name for name in own}, page, True)
         for key in near:
             rows = {name: name for e in edges if e.source == key and (name := e.source_column)}
-            canvas.box(key, self.book.names[key], rows, self.book.pages.get(key))
+            canvas.box(key, self.report.names[key], rows, self.report.pages.get(key))
             if not rows:
                 canvas.arrow((key, None), (page.id, None))
         for edge in edges:
             ends = (edge.source, edge.source_column), (edge.target, edge.target_column)
             canvas.arrow(*ends, style="solid" if edge.kind == "value" else "dotted")
         for key in readers[:MAX_TABLES]:
-            reader = self.book.pages.get(key) or self.book.exposures.get(key)
-            canvas.box(key, self.book.names[key], {}, reader)
+            reader = self.report.pages.get(key) or self.report.exposures.get(key)
+            canvas.box(key, self.report.names[key], {}, reader)
             canvas.arrow((page.id, None), (key, None))
         note = f"{hidden} more arrows are not drawn. Choose a column to list all of its own."
         return Drawing(canvas.svg(), note if hidden else "")
@@ -127,7 +131,7 @@ def _columns_at(join: Join, key: str) -> list[str]:
 
 
 class _Canvas:
-    """Boxes and ports are numbered, so that a name only ever stands in an escaped label."""
+    """One Graphviz graph. Boxes are numbered, so that a name stands only in an escaped label."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []

@@ -17,15 +17,16 @@ from markupsafe import Markup, escape
 from dbt_dex.core.records import Finding
 from dbt_dex.report import pages
 from dbt_dex.report.drawings import Drawings
-from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.pages import Page, ProjectReport
 from dbt_dex.report.ranking import counted
+from dbt_dex.results.current import level, levels
 
 _SCRIPTS = ("figure.js", "trace.js", "report.js")
 # No HTML, and no image, which would be a request.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
-def html_report(book: Book) -> str:
+def html_report(report: ProjectReport) -> str:
     loader = PackageLoader("dbt_dex.report", "page")
     environment = Environment(
         loader=loader,
@@ -36,15 +37,15 @@ def html_report(book: Book) -> str:
     )
     style, *scripts = (loader.get_source(environment, n)[0] for n in ("report.css", *_SCRIPTS))
     script = "\n".join(['"use strict";', *scripts])
-    environment.filters |= {"when": pages.when, "level": pages.level, "anchor": pages.anchor}
+    environment.filters |= {"when": pages.when, "level": level, "anchor": pages.anchor}
     environment.filters |= {"packed": _packed, "coded": _coded, "markdown": _markdown}
-    environment.filters |= {"breakable": _breakable, "counted": counted, "levels": pages.levels}
-    environment.globals |= {"book": book, "link": pages.link, "most": pages.MOST_CONCERNS}
+    environment.filters |= {"breakable": _breakable, "counted": counted, "levels": levels}
+    environment.globals |= {"report": report, "link": pages.link, "most": pages.MOST_GROUPS}
     return environment.get_template("report.html").render(
-        draw=Drawings(book),
+        draw=Drawings(report),
         marks=_marks,
-        index=_index(book),
-        graph=_graph(book),
+        index=_index(report),
+        graph=_graph(report),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -79,26 +80,26 @@ def _marks(page: Page) -> dict[int, list[Finding]]:
     return marks
 
 
-def _index(book: Book) -> dict[str, Any]:
+def _index(report: ProjectReport) -> dict[str, Any]:
     """What the menu lists: an id, a name, errors, warnings, and a state or kind."""
     relations = [
-        [p.id, p.name, p.levels["error"], p.levels["warn"], p.state] for p in book.pages.values()
+        [p.id, p.name, p.levels["error"], p.levels["warn"], p.state] for p in report.pages.values()
     ]
-    exposures = [[each.id, each.name, 0, 0, "exposure"] for each in book.exposures.values()]
-    return {"nodes": relations + exposures, "twins": book.twins}
+    exposures = [[each.id, each.name, 0, 0, "exposure"] for each in report.exposures.values()]
+    return {"nodes": relations + exposures, "pageOf": report.page_of}
 
 
-def _graph(book: Book) -> dict[str, Any]:
+def _graph(report: ProjectReport) -> dict[str, Any]:
     """Every node's columns, and the edges between numbered nodes, for search and for traces."""
     keys = sorted(
-        {*book.pages, *(key for edge in book.edges for key in (edge.source, edge.target))}
+        {*report.pages, *(key for edge in report.edges for key in (edge.source, edge.target))}
     )
     number = {key: index for index, key in enumerate(keys)}
-    columns = {key: list(page.columns) for key, page in book.pages.items()}
+    columns = {key: list(page.columns) for key, page in report.pages.items()}
     return {
-        "nodes": [[key, book.names[key], columns.get(key, [])] for key in keys],
+        "nodes": [[key, report.names[key], columns.get(key, [])] for key in keys],
         "edges": [
             [number[e.source], e.source_column, number[e.target], e.target_column, e.kind]
-            for e in book.edges
+            for e in report.edges
         ],
     }

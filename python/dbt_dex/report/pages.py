@@ -8,18 +8,20 @@ from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import quote
 
-from dbt_dex.core.accepted import identity
 from dbt_dex.core.records import Block, Finding, Join, Object
-from dbt_dex.report.ranking import Concern
+from dbt_dex.report.ranking import FindingGroup
+from dbt_dex.results.accepted import identity
+from dbt_dex.results.current import NOT_CHECKED, OUTDATED, levels
 from dbt_dex.semantics.edges import Arrow
 
 REPORT = "dex_report.html"
-MOST_CONCERNS = 10
-LEVELS = ("error", "warn", "info", "waived")
-NOT_CHECKED, OUTDATED = "not checked", "out of date"
+MOST_GROUPS = 10
+LEVELS = ("error", "warn", "info", "waived", OUTDATED)
 
 
 class Section(NamedTuple):
+    """One card of a page, such as the grain or the row flow."""
+
     title: str
     lines: list[str]
     measured_at: str | None = None
@@ -28,6 +30,8 @@ class Section(NamedTuple):
 
 
 class ColumnFacts(NamedTuple):
+    """What a page says of one column."""
+
     type: str
     sentence: str
     pii: bool
@@ -54,7 +58,7 @@ class Page:
     checked_at: str | None = None
     state: str | None = None
     """Why its findings may not be all: `NOT_CHECKED` or `OUTDATED`."""
-    twins: list[str] = field(default_factory=list)
+    also_named: list[str] = field(default_factory=list)
     """The other nodes that name its relation, as a source may a seed's."""
 
     @cached_property
@@ -67,7 +71,7 @@ class Page:
         if self.state == NOT_CHECKED:
             return "Not checked. Run `dbt-dex check`."
         if self.state:
-            return "Out of date: it has changed since it was checked. Run `dbt-dex check`."
+            return "Out of date: it, or what it is built from, has changed. Run `dbt-dex check`."
         if any(each["rule"] != "surviving_mutant" for each in self.findings):
             return None
         is_flagged = any(column.pii for column in self.columns.values())
@@ -80,6 +84,8 @@ class Page:
 
 @dataclass(frozen=True)
 class ExposurePage:
+    """An exposure, with what it reads and what is wrong upstream."""
+
     id: str
     name: str
     about: str
@@ -96,7 +102,9 @@ class ExposurePage:
 
 
 @dataclass(frozen=True)
-class Book:
+class ProjectReport:
+    """All that the HTML report and the docs site show."""
+
     project: str
     checked_at: str
     pages: dict[str, Page]
@@ -107,7 +115,7 @@ class Book:
     health: list[str] = field(default_factory=list)
     """Like all that follows, of the whole project."""
     findings: list[Finding] = field(default_factory=list)
-    concerns: list[Concern] = field(default_factory=list)
+    groups: list[FindingGroup] = field(default_factory=list)
     """The errors and warnings, as `check` groups and ranks them."""
     unchecked: dict[str, str] = field(default_factory=dict)
     """The state of each relation that has one."""
@@ -125,16 +133,9 @@ class Book:
         return sorted(faulty, key=lambda p: (-p.levels["error"], -p.levels["warn"], p.name))
 
     @cached_property
-    def twins(self) -> dict[str, str]:
-        return {twin: page.id for page in self.pages.values() for twin in page.twins}
-
-
-def level(finding: Finding) -> str:
-    return "waived" if finding["waived"] else finding["severity"]
-
-
-def levels(findings: list[Finding]) -> Counter[str]:
-    return Counter(map(level, findings))
+    def page_of(self) -> dict[str, str]:
+        """For a source that names another node's relation, that node."""
+        return {key: page.id for page in self.pages.values() for key in page.also_named}
 
 
 def anchor(finding: Finding) -> str:

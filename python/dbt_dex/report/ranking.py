@@ -11,7 +11,9 @@ from dbt_dex.project.manifest import Project
 from dbt_dex.rules.catalog import rule_named
 
 
-class Concern(NamedTuple):
+class FindingGroup(NamedTuple):
+    """The findings that one fix would end."""
+
     cause: str
     findings: list[Finding]
     """The one at the cause comes first."""
@@ -26,17 +28,17 @@ class Concern(NamedTuple):
         return self.findings[0].get("new", True)
 
 
-def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> list[Concern]:
+def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> list[FindingGroup]:
     """What is new of a cause is an item of its own. `hops` are the distances from a change."""
-    groups = defaultdict(list)
-    for each in (each for each in findings if not each["waived"]):
-        groups[each.get("cause") or own_cause(each), each.get("new", True)].append(each)
-    concerns = []
-    for (cause, _), group in groups.items():
+    by_cause = defaultdict(list)
+    for each in (each for each in findings if not (each["waived"] or each.get("outdated"))):
+        by_cause[each.get("cause") or own_cause(each), each.get("new", True)].append(each)
+    groups = []
+    for (cause, _), group in by_cause.items():
         group.sort(key=lambda f: (own_cause(f) != cause, SEVERITIES.index(f["severity"])))
-        concerns.append(Concern(cause, group, sorted(set(_exposures(group, project)))))
+        groups.append(FindingGroup(cause, group, sorted(set(_exposures(group, project)))))
 
-    def harm(each: Concern) -> tuple[object, ...]:
+    def harm(each: FindingGroup) -> tuple[object, ...]:
         wrong = any(
             rule_named(f["rule"]).skews or f.get("verdict") == "destructive" for f in each.findings
         )
@@ -45,7 +47,7 @@ def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> l
         first = (not each.is_new, each.severity == "info", not wrong, each.severity != "error")
         return *first, not each.exposures, nearest, -len(each.findings), each.cause
 
-    return sorted(concerns, key=harm)
+    return sorted(groups, key=harm)
 
 
 def _exposures(group: list[Finding], project: Project) -> Iterator[str]:
@@ -61,7 +63,7 @@ def _exposures(group: list[Finding], project: Project) -> Iterator[str]:
                 yield reader.id
 
 
-def counted(concerns: list[Concern]) -> str:
+def counted(groups: list[FindingGroup]) -> str:
     """Such as `3 items (2 pii, 1 row_loss)`."""
-    rules = Counter(each.findings[0]["rule"] for each in concerns).most_common()
-    return f"{plural(len(concerns), 'item')} ({some([f'{n} {rule}' for rule, n in rules], 6)})"
+    rules = Counter(each.findings[0]["rule"] for each in groups).most_common()
+    return f"{plural(len(groups), 'item')} ({some([f'{n} {rule}' for rule, n in rules], 6)})"

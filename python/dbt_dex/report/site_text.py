@@ -8,19 +8,17 @@ from urllib.parse import quote
 from dbt_dex.core.phrases import some
 from dbt_dex.core.records import Finding
 from dbt_dex.report.pages import (
-    MOST_CONCERNS,
-    NOT_CHECKED,
-    OUTDATED,
+    MOST_GROUPS,
     REPORT,
-    Book,
     ExposurePage,
     Page,
+    ProjectReport,
     Section,
-    level,
     link,
     when,
 )
-from dbt_dex.report.ranking import Concern, counted
+from dbt_dex.report.ranking import FindingGroup, counted
+from dbt_dex.results.current import NOT_CHECKED, OUTDATED, level
 
 BLOCKS_HEADER = "<!-- Written by dbt-dex docs, which replaces this file. -->"
 HEADING = "#### Measured by dbt-dex"
@@ -36,7 +34,7 @@ def escape(text: str) -> str:
     return "".join(chain(*zip_longest(plain, parts[1::2], fillvalue="")))
 
 
-def page_text(book: Book, page: Page) -> str:
+def page_text(report: ProjectReport, page: Page) -> str:
     survivors = [f for f in page.findings if f["rule"] == "surviving_mutant"]
     others = _findings([f for f in page.findings if f["rule"] != "surviving_mutant"])
     parts = [HEADING, f"[Open the diagrams and SQL in the report]({REPORT}{link(page.id)})"]
@@ -47,61 +45,63 @@ def page_text(book: Book, page: Page) -> str:
     return "\n\n".join(parts)
 
 
-def exposure_text(book: Book, exposure: ExposurePage) -> str:
+def exposure_text(report: ProjectReport, exposure: ExposurePage) -> str:
     parts = [HEADING, f"[Open it in the report]({REPORT}{link(exposure.id)})"]
-    parts += _section("PII that reaches it", None, [_pii(book, exposure)])
-    lines = [f"{_linked(book, each['node'])}: {_finding(each)}" for each in exposure.findings]
-    if names := [book.names[key] for key in exposure.unchecked]:
+    parts += _section("PII that reaches it", None, [_pii(report, exposure)])
+    lines = [f"{_linked(report, each['node'])}: {_finding(each)}" for each in exposure.findings]
+    if names := [report.names[key] for key in exposure.unchecked]:
         lines.insert(0, escape(f"Not checked, or out of date: {some(names)}."))
     none = "No error or warning in the last check."
     return "\n\n".join(parts + _section("Findings upstream", None, lines or [none]))
 
 
-def overview_text(book: Book) -> str:
+def overview_text(report: ProjectReport) -> str:
     parts = [
         "### Project health",
         f"**[Open the dbt-dex report]({REPORT})** to search the findings and see the diagrams.",
-        *_section("Summary", book.checked_at, [escape(line) for line in book.health]),
+        *_section("Summary", report.checked_at, [escape(line) for line in report.health]),
     ]
-    if items := [_concern(book, each) for each in book.concerns[:MOST_CONCERNS]]:
+    if items := [_group(report, each) for each in report.groups[:MOST_GROUPS]]:
         parts += _section("Read these first", None, items)
-    if rest := book.concerns[MOST_CONCERNS:]:
+    if rest := report.groups[MOST_GROUPS:]:
         parts.append(escape(f"Not shown: {counted(rest)}."))
     for state in (NOT_CHECKED, OUTDATED):
-        if names := [_linked(book, key) for key, own in book.unchecked.items() if own == state]:
+        if names := [_linked(report, key) for key, own in report.unchecked.items() if own == state]:
             parts += _section(state.capitalize(), None, [some(names, _MOST)])
-    if worst := book.worst:
+    if worst := report.worst:
         rows = ["| relation | errors | warnings | defects caught |", "| --- | --- | --- | --- |"]
         rows += [
-            f"| {_linked(book, page.id)} | {page.levels['error']} | {page.levels['warn']}"
+            f"| {_linked(report, page.id)} | {page.levels['error']} | {page.levels['warn']}"
             f" | {escape(page.score or 'not measured')} |"
             for page in worst[:_MOST]
         ]
         parts += ["**Worst first**", "\n".join(rows), *_rest(len(worst))]
-    parts += (part for section in book.runs for part in _measured(section, []))
-    exposures = [f"**{escape(each.name)}**: {_pii(book, each)}" for each in book.exposures.values()]
+    parts += (part for section in report.runs for part in _measured(section, []))
+    exposures = [
+        f"**{escape(each.name)}**: {_pii(report, each)}" for each in report.exposures.values()
+    ]
     return "\n\n".join(parts + _section("PII by exposure", None, exposures or ["No exposures."]))
 
 
-def _linked(book: Book, key: str) -> str:
-    name, kind = escape(book.names[key]), key.partition(".")[0]
+def _linked(report: ProjectReport, key: str) -> str:
+    name, kind = escape(report.names[key]), key.partition(".")[0]
     has_page = kind in ("model", "seed", "snapshot", "source", "exposure")
     return f"[{name}](#!/{kind}/{quote(key, safe='')})" if has_page else name
 
 
-def _pii(book: Book, exposure: ExposurePage) -> str:
-    columns = (f"{book.names[key]}.{column} ({kind})" for key, column, kind in exposure.pii)
+def _pii(report: ProjectReport, exposure: ExposurePage) -> str:
+    columns = (f"{report.names[key]}.{column} ({kind})" for key, column, kind in exposure.pii)
     return escape(", ".join(columns)) or "no flagged column"
 
 
-def _concern(book: Book, concern: Concern) -> str:
-    first, *others = concern.findings
-    more = f" {len(others):,} more have the same cause." * bool(others)
-    return f"{_linked(book, first['node'])}: {_finding(first)}{more}"
+def _group(report: ProjectReport, group: FindingGroup) -> str:
+    first, *others = group.findings
+    more = f" {len(others):,} more have the same cause." if others else ""
+    return f"{_linked(report, first['node'])}: {_finding(first)}{more}"
 
 
 def _measured(section: Section, more: list[str]) -> list[str]:
-    title = section.title + f", {OUTDATED}" * section.is_outdated
+    title = f"{section.title}, {OUTDATED}" if section.is_outdated else section.title
     parts = _section(title, section.measured_at, [*map(escape, section.lines), *more])
     for block in section.blocks:
         if "table" in block:
@@ -117,13 +117,13 @@ def _measured(section: Section, more: list[str]) -> list[str]:
     return parts
 
 
-def docs_blocks(book: Book) -> str:
-    texts = {"dex_overview": overview_text(book)}
-    for node, page in ((k, p) for p in book.pages.values() for k in (p.id, *p.twins)):
+def docs_blocks(report: ProjectReport) -> str:
+    texts = {"dex_overview": overview_text(report)}
+    for node, page in ((k, p) for p in report.pages.values() for k in (p.id, *p.also_named)):
         kind, _, rest = node.partition(".")
         stem = f"dex_{kind}__{rest.partition('.')[2].replace('.', '__')}"
         name = _block_name(stem, node, texts)
-        texts[name] = page_text(book, page)
+        texts[name] = page_text(report, page)
         for column, facts in page.columns.items():
             if facts.sentence:
                 key = _block_name(f"{name}__{column}", f"{node}.{column}", texts)
@@ -168,4 +168,5 @@ def _finding(finding: Finding) -> str:
     basis = "" if finding["exact"] or finding["rule"] == "pii" else " (estimated)"
     end = f"Waived: {finding['waived']}" if finding["waived"] else f"Fix: {finding['fix']}"
     text = f"{finding['rule']}{column}: {finding['message']}{basis} {end}"
-    return f"**{level(finding)}{f', {OUTDATED}' * finding.get('outdated', False)}** {escape(text)}"
+    label = f"{finding['severity']}, {OUTDATED}" if finding.get("outdated") else level(finding)
+    return f"**{label}** {escape(text)}"

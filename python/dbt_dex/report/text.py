@@ -7,18 +7,19 @@ from collections.abc import Iterable, Iterator
 
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import Block, Envelope, Finding
+from dbt_dex.results.current import level
 
 
 def closing_blocks(envelope: Envelope) -> Iterator[Block]:
     """One list for each severity and rule, with a fix that its findings share given once."""
     groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for each in envelope["findings"]:
-        groups["waived" if each["waived"] else each["severity"], each["rule"]].append(each)
-    for (level, rule), group in groups.items():
+        groups[level(each), each["rule"]].append(each)
+    for (label, rule), group in groups.items():
         shared = len({finding["fix"].lower() for finding in group}) == 1
-        yield {"heading": f"{level.upper()} {rule} ({len(group)})"}
+        yield {"heading": f"{label.upper()} {rule} ({len(group)})"}
         yield {"bullets": [_line(finding, shared) for finding in group]}
-        if shared and level != "waived":
+        if shared and label != "waived":
             yield {"text": f"Fix: {group[0]['fix']}"}
     if envelope["notes"]:
         yield {"heading": "Notes"}

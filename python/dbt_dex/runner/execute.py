@@ -7,7 +7,6 @@ from typing import Any
 
 from dbt_dex.backends.protocol import Backend
 from dbt_dex.commands.services import Services
-from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.command import EXCLUDE, NAMED, OUTPUT, SELECT
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.core.files import write_atomically
@@ -19,6 +18,7 @@ from dbt_dex.core.unchecked import blocking, why_incomplete
 from dbt_dex.profiler.calls import Budget, Selection, Waivers, new_cost, open_macros
 from dbt_dex.project.manifest import RELATIONS
 from dbt_dex.project.selectors import NamedSelectors
+from dbt_dex.results.accepted import AcceptedFindings
 from dbt_dex.runner.commands import COMMANDS, code_of, gate_of
 from dbt_dex.runner.output import Incomplete, Interrupted, Report, failure, render
 

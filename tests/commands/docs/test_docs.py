@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dbt_dex.report.drawings import MAX_TABLES, Drawings
-from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.pages import Page, ProjectReport
 from dbt_dex.semantics.edges import Arrow
 from harness import Project, quote
 
@@ -125,8 +125,8 @@ def test_it_replaces_nothing_of_the_users(project, option, path):
 def test_a_drawing_counts_what_it_leaves_out():
     pages = {f"m{n}": Page(f"m{n}", f"m{n}", "view", "", "", [], {}, []) for n in range(500)}
     edges = [Arrow("m0", None, key, None, "table") for key in list(pages)[1:]]
-    book = Book("p", "", pages, edges, {key: key for key in pages})
-    drawing = Drawings(book).lineage(pages["m0"])
+    report = ProjectReport("p", "", pages, edges, {key: key for key in pages})
+    drawing = Drawings(report).lineage(pages["m0"])
     assert drawing.svg.count('class="node"') == MAX_TABLES + 1
     assert drawing.note.startswith(f"{499 - MAX_TABLES} more")
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dbt_dex.report.html import html_report
-from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.pages import Page, ProjectReport
 from harness import Project
 from parsers import NODE
 
@@ -202,13 +202,13 @@ def test_a_large_er_diagram_is_connected_and_moves(page, tmp_path):
     keys = [f"{side}{n}" for n in range(60) for side in "ab"] + [f"c{n}" for n in range(200)]
     pairs = [(f"c{n}", f"{'ab'[n % 2]}{n % 60}") for n in range(200)]
     ends = {"columns": ["id"], "parent_columns": ["id"], "kind": "declared", "orphan_fraction": 0}
-    book = Book(
+    report = ProjectReport(
         *("p", "2024-01-01T00:00", {k: Page(k, k, "view", "", "", [], {}, [], k) for k in keys}),
         *([], {key: key for key in keys}),
         objects={key: {"grain": ["id"]} for key in keys},
         joins=[ends | {"child": child, "parent": parent} for child, parent in pairs],
     )
-    (tmp_path / "r.html").write_text(html_report(book))
+    (tmp_path / "r.html").write_text(html_report(report))
     page.goto(f"{(tmp_path / 'r.html').as_uri()}#/joins")
     svg = page.locator("figure svg")
     expect(svg.locator(".node")).to_have_count(40)
@@ -229,7 +229,7 @@ def test_a_large_er_diagram_is_connected_and_moves(page, tmp_path):
 def test_the_overview_ranks_as_check_does_and_counts_the_rest(whole, page):
     items = [each for each in whole.checked.data["items"] if each["severity"] != "info"]
     main = opened(page, whole.docs)
-    rules = main.locator("#concerns > li > .own").all_text_contents()
+    rules = main.locator("#groups > li > .own").all_text_contents()
     later = ("incremental_drift", "rows_changed", "surviving_mutant")
     shared = [rule for rule in rules if rule not in later]
     assert (

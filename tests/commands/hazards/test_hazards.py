@@ -120,7 +120,9 @@ def test_a_tie_that_only_a_join_makes_names_the_join(result):
 
 def test_witnesses_are_small_and_hold_no_real_value(project, result):
     assert max(sum(map(len, w["parents"].values())) for w in result.data["witnesses"]) <= 5
-    kept = result.out + "".join(p.read_text() for p in project.root.glob(".dex/*/hazards.json"))
+    kept = result.out + "".join(
+        p.read_text() for p in project.root.glob(".dex/*/results/hazards.json")
+    )
     kept += "".join(Path(path).read_text() for path in result.data["files"])
     assert MARKER not in kept and "987654" not in kept
 

@@ -151,10 +151,10 @@ def test_shards_caps_scores_and_the_report(project, result, tmp_path):
 
 def test_shards_add_up_in_the_stored_result(project, result):
     def stored():
-        [kept] = [m for m in json.loads(path.read_text())["models"] if m["node"].endswith("kept")]
+        kept = json.loads(path.read_text())["nodes"]["model.sample.kept"]["record"]
         return [(m["id"], m["status"]) for m in kept["mutants"]], kept["score"], kept["left_out"]
 
-    path = project.root / ".dex" / "dev" / "mutate.json"
+    path = project.root / ".dex" / "dev" / "results" / "mutate.json"
     project.cli("mutate", "-s", "kept")
     whole = stored()
     project.cli("mutate", "-s", "kept", "--shard", "2/2")

@@ -12,7 +12,6 @@ from test_plan import by_case
 
 from dbt_dex.changes.allowed import DEFAULTS, reason_allowed
 from dbt_dex.changes.edits import Edits
-from dbt_dex.changes.inputs import Variables
 from dbt_dex.changes.templates import essence
 from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.command import risks
@@ -20,6 +19,7 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Settings
 from dbt_dex.project import manifest as records
 from dbt_dex.project.state import select_state
+from dbt_dex.project.variables import Variables
 from harness import REPO, Project
 
 CASES = [

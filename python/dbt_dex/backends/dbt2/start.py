@@ -21,10 +21,10 @@ from dbt_dex.backends.dbt_core.start import connected
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
-from dbt_dex.core.store import cache_folder
 from dbt_dex.core.warehouse import Session, Traits
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
+from dbt_dex.results.files import cache_folder
 
 
 class Dbt2Backend:

@@ -10,7 +10,7 @@ from typing import Any
 from dbt.cli.main import dbtRunner
 
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.store import cache_folder
+from dbt_dex.results.files import cache_folder
 
 
 def dbt_flags(config: Any) -> list[str]:

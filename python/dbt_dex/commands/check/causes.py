@@ -20,6 +20,8 @@ Spot = tuple[str, str]
 
 @dataclass
 class Causes:
+    """Traces findings upstream, to the column or relation where each problem enters."""
+
     run: Run
     project: Project
     lineage: ValueLineage

@@ -8,12 +8,11 @@ from typing import Any
 from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
-from dbt_dex.commands.check.ledger import record
 from dbt_dex.commands.check.promises import less_tested
 from dbt_dex.commands.check.refactoring import Refactorings
 from dbt_dex.commands.check.report import report
-from dbt_dex.commands.check.results import Check
 from dbt_dex.commands.check.scope import CheckScope, Coverage
+from dbt_dex.commands.check.totals import Excuses, Totals, excuse
 from dbt_dex.commands.contracts import CONTRACTS_COMMAND
 from dbt_dex.commands.contracts.command import run_contracts
 from dbt_dex.commands.diff import DIFF_COMMAND
@@ -31,15 +30,18 @@ from dbt_dex.commands.replay.command import run_replay
 from dbt_dex.commands.rows import ROWS_COMMAND
 from dbt_dex.commands.rows.command import run_rows
 from dbt_dex.commands.warehouse_services import WarehouseServices
-from dbt_dex.core.accepted import acceptance
 from dbt_dex.core.command import AGAINST, EXCLUDE, NAMED, SCHEMAS, SELECT, STATE, Command
 from dbt_dex.core.errors import DexError, NoScratch
 from dbt_dex.core.records import Finding, Object, Result, failing
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.unchecked import blocking
 from dbt_dex.measure.pii import ValueLineage
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.project.manifest import RELATIONS
 from dbt_dex.report.ranking import ranked
+from dbt_dex.results.accepted import acceptance
+from dbt_dex.results.current import IN_EVERY_CHECK, ON_REQUEST, CurrentResults
+from dbt_dex.results.records import LastRun
 
 _Part = Callable[[WarehouseServices], Result]
 
@@ -55,6 +57,7 @@ class _Checker:
         self.data: dict[str, Any] = {}
         self.raised: list[tuple[str, Finding]] = []
         self.hops: dict[str, int] = {}
+        self.excuses: Excuses = {}
 
     def part(self, run: Run, command: Command, code: _Part, **options: object) -> None:
         known, vetted = len(run.findings), replace(run, selectors_vetted=True)
@@ -122,19 +125,48 @@ class _Checker:
                     part.not_checked(node.id, "privilege", f"there is no scratch space. {error}")
 
     def _assign_causes(self, listed: list[Object], chosen: set[str]) -> None:
-        listed = self.services.value_names.masked(listed)
-        project = self.services.redactor.redacted(
-            self.services.compiled.with_columns(listed, *RELATIONS)
-        )
-        lineage, known = (
-            ValueLineage(project, self.services.compiled.workspace.root),
-            len(self.run.findings),
-        )
+        services, run, known = self.services, self.run, len(self.run.findings)
+        listed = services.value_names.masked(listed)
+        project = services.redactor.redacted(services.compiled.with_columns(listed, *RELATIONS))
+        lineage = ValueLineage(project, services.workspace.root)
         objects = self.data["objects"]
-        Causes(
-            self.run, project, lineage, self.services.names, self.services.waivers, objects, listed
-        ).assign(chosen)
-        self.raised += [("map", finding) for finding in self.run.findings[known:]]
+        causes = Causes(run, project, lineage, services.names, services.waivers, objects, listed)
+        causes.assign(chosen)
+        self.raised += [("map", finding) for finding in run.findings[known:]]
+        if any(waiver["rule"] == "pii" for waiver in run.waivers):
+            self.excuses = services.pii_tracer.trace(project, load_map(services.store)).excused
+            for finding in run.findings:
+                finding["waived"] = finding["waived"] or excuse(finding, self.excuses)
+
+    def store(self, chosen: list[str], coverage: Coverage, checked_at: str) -> None:
+        """A check that read a part of the project replaces only that part of what is stored."""
+        run, store, read = self.run, self.services.store, set(chosen)
+        scope = {each.name: run.options[each.name] for each in (SELECT, EXCLUDE) if run[each]}
+        scope |= {each.name: [run[each]] for each in (NAMED, AGAINST) if run[each]}
+        is_whole = not (scope or run[SCHEMAS] or run.left_out)
+        parts = [part for part in (*IN_EVERY_CHECK, *ON_REQUEST) if part in self.data]
+
+        def ends(part: str, old: Finding) -> bool:
+            if is_whole and part in IN_EVERY_CHECK:
+                return True
+            if part in ("plan", "mutate"):  # they judged one change, or one run's score
+                return True
+            if part not in ("map", "contracts"):  # it has stored its own results
+                return False
+            is_remark = old["severity"] == "info" and old["node"] in read
+            return is_remark or coverage.has(acceptance(old, part))
+
+        for part in dict.fromkeys([*parts, "plan", "mutate"]):
+            # Survivors are stored as mutants, so that shards add up.
+            raised = [f for p, f in self.raised if p == part and f["rule"] != "surviving_mutant"]
+            store.update(part, findings=raised, ends=partial(ends, part))
+        visited = [
+            {"node": node.id}
+            for node in self.services.project.relations(chosen)
+            if coverage.is_whole(node.id) or (node.kind == "model" and not run.left_out)
+        ]
+        last_run = LastRun(at=checked_at, parts=parts, scope=scope, left_out=sorted(run.left_out))
+        store.update("check", visited, last_run=last_run)
 
 
 def run_check(services: WarehouseServices) -> Result:
@@ -159,34 +191,25 @@ def run_check(services: WarehouseServices) -> Result:
         accepted.save(entries + [entry for entry in unmet if entry not in fixed])
         accepted.mark(run.findings)
 
+    checker.store(chosen, coverage, checked_at := now())
+    stored = CurrentResults(store)
+    totals = Totals.read(services, stored, checker.excuses)
     findings = list(map(services.waivers.applied, run.findings))
-    concerns = ranked(findings, project, checker.hops)
+    groups = ranked(findings, project, checker.hops)
     blocked = blocking(run, findings, judged)
     verdict = "fail" if failing(findings, run.options["fail_on"], only_new=True) else "pass"
     data |= {
-        "checked_at": now(),
-        "last_mutation": list(store.models("mutate", project.nodes).values()),
+        "checked_at": checked_at,
+        "last_mutation": list(stored.records("mutate").values()),
         "verdict": "incomplete" if blocked else verdict,
         "not_checked": [],
         "items": [
             {"cause": each.cause, "severity": each.severity, "new": each.is_new}
             | {"findings": len(each.findings), "exposures": each.exposures}
-            for each in concerns
+            for each in groups
         ],
         "baseline": accepted.path.name if accepted.path.exists() else None,
         "accepted": run[ACCEPT] and not is_blind,
         "fixed": fixed,
     }
-    narrowing = {option.name: run[option] for option in (SELECT, EXCLUDE) if run[option]}
-    narrowing |= {option.name: [text] for option in (NAMED, AGAINST) if (text := run[option])}
-    kept = Check(
-        checked_at=data["checked_at"],
-        findings=[
-            {**finding, "part": part, "stamp": project.stamp(finding["node"])}
-            for part, finding in checker.raised
-        ],
-        scope=narrowing,
-        left_out=sorted(run.left_out),
-    )
-    record(store, project, kept, chosen, coverage, bool(narrowing or run[SCHEMAS]))
-    return Result(data, report=partial(report, run, concerns, blocked), subjects=judged)
+    return Result(data, report=partial(report, run, groups, blocked, totals), subjects=judged)

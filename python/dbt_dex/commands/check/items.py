@@ -4,7 +4,7 @@ from collections import Counter
 
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.records import Block, Finding, own_cause
-from dbt_dex.report.ranking import Concern
+from dbt_dex.report.ranking import FindingGroup
 from dbt_dex.report.text import plain
 
 SCREEN_LINES = 36
@@ -12,11 +12,13 @@ SCREEN_LINES = 36
 MOST_ITEMS = 15
 
 
-def screen(concerns: list[Concern], marks_new: bool, is_comment: bool) -> tuple[list[Block], int]:
+def screen(
+    groups: list[FindingGroup], marks_new: bool, is_comment: bool
+) -> tuple[list[Block], int]:
     """The new errors and warnings that fit, and how many those are."""
     lines: list[str] = []
     fixes: set[str] = set()
-    for each in [c for c in concerns if c.is_new and c.severity != "info"][:MOST_ITEMS]:
+    for each in [c for c in groups if c.is_new and c.severity != "info"][:MOST_ITEMS]:
         line = _sentence(each, marks_new, fixes)
         height = plain([{"bullets": [*lines, line]}]).count("\n") + 1
         if lines and height > SCREEN_LINES and not is_comment:
@@ -25,22 +27,20 @@ def screen(concerns: list[Concern], marks_new: bool, is_comment: bool) -> tuple[
     return [{"bullets": lines}] if lines else [], len(lines)
 
 
-def _sentence(concern: Concern, marks_new: bool, fixes: set[str]) -> str:
-    first, *others = concern.findings
-    state = ("worse " if first.get("worse") else "new ") * marks_new
-    text = f"{state}{concern.severity} {first['rule']}".upper().replace(
-        first["rule"].upper(), first["rule"]
-    )
-    origin = concern.cause.partition(":")[2]
-    if concern.cause != own_cause(first) and not origin.startswith(first["node"]):
+def _sentence(group: FindingGroup, marks_new: bool, fixes: set[str]) -> str:
+    first, *others = group.findings
+    state = ("worse " if first.get("worse") else "new ") if marks_new else ""
+    text = f"{state.upper()}{group.severity.upper()} {first['rule']}"
+    origin = group.cause.partition(":")[2]
+    if group.cause != own_cause(first) and not origin.startswith(first["node"]):
         text += f" from {short_name(origin)}, in"
     text += f" {_place(first)}: {first['message']}"
     if others:
         by_rule = Counter(each["rule"] for each in others)
         counts = ", ".join(f"{count} {rule}" for rule, count in by_rule.items())
         text += f" Same cause, {counts}: {some(list(dict.fromkeys(map(_place, others))), 2)}."
-    if concern.exposures and "exposures" not in first:
-        text += f" Reaches {some(list(map(short_name, concern.exposures)), 3)}."
+    if group.exposures and "exposures" not in first:
+        text += f" Reaches {some(list(map(short_name, group.exposures)), 3)}."
     if first["fix"] not in fixes:
         fixes.add(first["fix"])
         text += f" Fix: {first['fix']}"

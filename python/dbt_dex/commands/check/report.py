@@ -1,38 +1,44 @@
 """The verdict of `check`, and the one screen below it."""
 
-from collections import Counter
 from typing import Any
 
 from dbt_dex.commands.check import ACCEPT, ALL
 from dbt_dex.commands.check.items import screen
-from dbt_dex.core.accepted import Acceptance
+from dbt_dex.commands.check.totals import Totals
 from dbt_dex.core.command import FORMAT
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Envelope, Unchecked
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import fixes, named, sentences
-from dbt_dex.report.ranking import Concern, counted
+from dbt_dex.report.ranking import FindingGroup, counted
 from dbt_dex.report.text import closing_blocks
+from dbt_dex.results.accepted import Acceptance
+from dbt_dex.results.current import errors_and_warnings
 
 MOST_GAPS = 4
 """The reasons for not looking that the first screen gives."""
 
 
 def report(
-    run: Run, concerns: list[Concern], blocked: list[Unchecked], envelope: Envelope
+    run: Run,
+    groups: list[FindingGroup],
+    blocked: list[Unchecked],
+    totals: Totals,
+    envelope: Envelope,
 ) -> list[Block]:
     data = envelope["data"]
-    levels = Counter(each.severity for each in concerns if each.is_new)
-    new = "new " if data["baseline"] else ""
-    title = f"{plural(levels['error'], new + 'error')}, {plural(levels['warn'], new + 'warning')}"
-    items, shown = screen(concerns, bool(new), run[FORMAT] == "markdown")
+    title = errors_and_warnings(envelope["findings"], only_new=bool(data["baseline"]))
+    items, shown = screen(groups, bool(data["baseline"]), run[FORMAT] == "markdown")
     blocks: list[Block] = [{"heading": f"dbt-dex: {title}. {_verdict(data, blocked)}"}, *items]
     blocks += _gaps(run, data["not_checked"], blocked)
-    blocks += [{"text": " ".join(_outcomes(run, data, concerns))}]
+    lines = _outcomes(run, data, groups)
+    if errors_and_warnings(totals.checked) != errors_and_warnings(envelope["findings"]):
+        lines.append(f"With earlier checks, the project has {errors_and_warnings(totals.checked)}.")
+    blocks += [{"text": " ".join(lines + totals.beside_the_check())}]
     if run[ALL]:
         return [*blocks, *closing_blocks(envelope)]
 
-    rest = [each for each in concerns if each.is_new][shown:]
+    rest = [each for each in groups if each.is_new][shown:]
     waived = sum(bool(finding["waived"]) for finding in envelope["findings"])
     hidden = [counted(rest)] if rest else []
     if waived:
@@ -66,7 +72,7 @@ def _gaps(run: Run, gaps: list[Unchecked], blocked: list[Unchecked]) -> list[Blo
     return [{"text": " ".join(["Not checked:", *lines])}] if lines else []
 
 
-def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[str]:
+def _outcomes(run: Run, data: dict[str, Any], groups: list[FindingGroup]) -> list[str]:
     models = data["rows"]["models"]
     joins = [join for model in models for join in model["joins"]]
     lines = [
@@ -87,7 +93,7 @@ def _outcomes(run: Run, data: dict[str, Any], concerns: list[Concern]) -> list[s
         lines.append(f"Replayed {done} of {plural(len(listed), 'incremental model')}.")
     if "mutate" in data:
         lines.append(f"Tests kill {percent(data['mutate']['score'])} of the mutants.")
-    if old := sum(len(each.findings) for each in concerns if not each.is_new):
+    if old := sum(len(each.findings) for each in groups if not each.is_new):
         verb = "Wrote" if data["accepted"] else "Still there, as accepted:"
         lines.append(f"{verb} {plural(old, 'finding')} in {data['baseline']}.")
     if run[ACCEPT] and not data["accepted"]:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dbt_dex.commands.check.results import is_measured
-from dbt_dex.core.accepted import Acceptance, portable
 from dbt_dex.core.command import SCHEMAS
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object
@@ -13,10 +11,14 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.profiler.calls import Catalog, Selection
 from dbt_dex.project.manifest import RELATIONS, Project
+from dbt_dex.results.accepted import Acceptance, is_removed, portable
+from dbt_dex.results.records import is_measured
 
 
 @dataclass
 class CheckScope:
+    """The nodes and relations that a check is asked to read."""
+
     project: Project
     catalog: Catalog
     selection: Selection
@@ -51,7 +53,7 @@ class CheckScope:
 
 
 class Coverage:
-    """An accepted finding is fixed only where the part that raised it has looked again."""
+    """Where each part has looked. Only there can an earlier finding be called fixed."""
 
     def __init__(self, project: Project, chosen: list[str], data: Mapping[str, Any], since: str):
         self._project, self._chosen = project, set(map(portable, chosen))
@@ -87,7 +89,7 @@ class Coverage:
 
     def has(self, entry: Acceptance) -> bool:
         node, part = entry["node"], entry["part"]
-        if node.partition(".")[0] in (*RELATIONS, "exposure") and node not in self._project.nodes:
+        if is_removed(entry, self._project):
             return True
         blind = node in self._unverified or entry.get("subject") not in self._nodes.values()
         if part == "map" and "subject" in entry and blind:  # a join also needs its parent

@@ -22,13 +22,13 @@ from dbt_dex.core.errors import DexError
 from dbt_dex.core.lab import Lab, Laboratory, is_production
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.comparison.compare import Comparer, not_compared
 from dbt_dex.measure.comparison.counts import Counter
 from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.profiler.calls import Budget
+from dbt_dex.results.records import LastRun, Model
 
 
 @dataclass
@@ -149,7 +149,7 @@ def run_diff(services: WarehouseServices) -> Result:
     known = len(run.findings)
     data = differ.compare({node.id for node in services.selection.nodes(*BUILT)})
     kept = [{k: v for k, v in model.items() if k != "sql"} for model in data["models"]]
-    kept = services.project.stamped(kept, run.findings[known:])
-    about = {"compared_at": now(), "against": run[AGAINST] or run[STATE] or "the snapshot"}
-    store.save(store.path("diff"), data | about | {"models": kept})
+    against = run[AGAINST] or run[STATE] or "the snapshot"
+    last_run = LastRun(at=now(), against=against, summary=data["summary"])
+    store.update("diff", kept, run.findings[known:], last_run=last_run)
     return Result(data, blocks(data))

@@ -5,10 +5,10 @@ from typing import Any
 from dbt_dex.core.phrases import count, plural, short_name, some
 from dbt_dex.core.records import Block
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Model
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import Project
 from dbt_dex.report.comparison import effect
+from dbt_dex.results.records import Model
 from dbt_dex.rules.diff.not_compared import NOT_COMPARED
 from dbt_dex.rules.diff.rows_changed import ROWS_CHANGED
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dbt_dex.core.records import Object
 from dbt_dex.project.manifest import Project
-from dbt_dex.report.pages import Book, Page
+from dbt_dex.report.pages import Page, ProjectReport
 from dbt_dex.report.site_text import HEADING, exposure_text, overview_text, page_text
 
 _OF_ONE_RUN = ("invocation_id", "invocation_started_at", "run_started_at", "user_id")
@@ -19,7 +19,7 @@ _OURS = "\u2063"
 _RULE = "\n\n---\n\n"
 
 
-def without_blocks(book: Book, manifest: dict[str, Any]) -> Book:
+def without_blocks(report: ProjectReport, manifest: dict[str, Any]) -> ProjectReport:
     """Take our own docs blocks out of the descriptions, also in `manifest`."""
     docs = [doc for doc in manifest["docs"].values() if _OUR_BLOCK.match(doc["name"])]
     blocks = {doc["unique_id"]: doc["block_contents"] for doc in docs}
@@ -30,8 +30,8 @@ def without_blocks(book: Book, manifest: dict[str, Any]) -> Book:
                 holder["description"] = (
                     holder["description"].replace(blocks.get(key, ""), "").strip()
                 )
-    pages = {k: replace(p, description=entries[k]["description"]) for k, p in book.pages.items()}
-    return replace(book, pages=pages) if blocks else book
+    pages = {k: replace(p, description=entries[k]["description"]) for k, p in report.pages.items()}
+    return replace(report, pages=pages) if blocks else report
 
 
 def index_html(page: str) -> str:
@@ -42,35 +42,35 @@ def index_html(page: str) -> str:
     return page.replace(search, _TEXT_SEARCHED.sub(authored, search), 1)
 
 
-def manifest_json(manifest: dict[str, Any], compiled: Project, book: Book) -> str:
+def manifest_json(manifest: dict[str, Any], compiled: Project, report: ProjectReport) -> str:
     """Patch `manifest` in place, and take out all that differs from one parse to the next."""
     metadata = manifest["metadata"]
     metadata |= {key: None for key in _OF_ONE_RUN if key in metadata}
-    metadata |= {"generated_at": book.checked_at, "send_anonymous_usage_stats": False}
+    metadata |= {"generated_at": report.checked_at, "send_anonymous_usage_stats": False}
     for key, entry in (manifest["nodes"] | manifest["sources"]).items():
         if key in compiled.nodes and (code := compiled.nodes[key].compiled_code):
             entry |= {"compiled": True, "compiled_code": code}
-        if page := book.pages.get(book.twins.get(key, key)):
-            _describe(entry, book, page)
+        if page := report.pages.get(report.page_of.get(key, key)):
+            _describe(entry, report, page)
     for key, entry in manifest["exposures"].items():
-        texts = entry["description"], exposure_text(book, book.exposures[key])
+        texts = entry["description"], exposure_text(report, report.exposures[key])
         entry["description"] = _RULE.join(filter(None, texts))
 
     # The site shows the last overview that is not dbt's own, so the project's is the only one kept.
-    docs, own = manifest["docs"], f"doc.{book.project}.__overview__"
+    docs, own = manifest["docs"], f"doc.{report.project}.__overview__"
     authored = [key for key, doc in docs.items() if doc["name"] == "__overview__"]
     authored = sorted(set(authored) - {"doc.dbt.__overview__"}, key=lambda key: (key == own, key))
     kept = [docs.pop(key)["block_contents"] for key in authored][-1:]
     docs[own] = docs["doc.dbt.__overview__"] | {
         "unique_id": own,
-        "package_name": book.project,
-        "block_contents": _RULE.join([*kept, overview_text(book)]),
+        "package_name": report.project,
+        "block_contents": _RULE.join([*kept, overview_text(report)]),
     }
     return json.dumps(_settled(manifest), default=str)
 
 
-def _describe(entry: dict[str, Any], book: Book, page: Page) -> None:
-    entry["description"] = _RULE.join(filter(None, [entry["description"], page_text(book, page)]))
+def _describe(entry: dict[str, Any], report: ProjectReport, page: Page) -> None:
+    entry["description"] = _RULE.join(filter(None, [entry["description"], page_text(report, page)]))
     documented = {name.lower().strip('"'): column for name, column in entry["columns"].items()}
     for name, facts in page.columns.items():
         if facts.sentence:

@@ -9,8 +9,7 @@ from dbt_dex.commands.check import CHECK_COMMAND
 from dbt_dex.commands.check.command import run_check
 from dbt_dex.commands.docs import BLOCKS, SITE
 from dbt_dex.commands.docs.artifacts import catalog_json, index_html, manifest_json, without_blocks
-from dbt_dex.commands.docs.book import Gatherer
-from dbt_dex.commands.docs.stored import Ledger
+from dbt_dex.commands.docs.builder import ReportBuilder
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import SELECT
 from dbt_dex.core.errors import DexError
@@ -21,19 +20,17 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import RELATIONS, Project
 from dbt_dex.report.html import html_report
-from dbt_dex.report.pages import REPORT, Book, when
+from dbt_dex.report.pages import REPORT, ProjectReport, when
 from dbt_dex.report.site_text import BLOCKS_HEADER, docs_blocks
 from dbt_dex.report.text import plain
 
 
-def _read(services: WarehouseServices) -> tuple[Book, Project, list[Object]]:
+def _read(services: WarehouseServices) -> tuple[ProjectReport, Project, list[Object]]:
     """The last check is shown. It runs now only if there is none."""
     run, store = services.run, services.store
     nodes, quiet = services.selection.nodes(*RELATIONS), replace(run, findings=[])
-    if not (store.path("check").exists() and store.path("map").exists()):
+    if not (store.read("check")["last_run"] and store.path("map").exists()):
         run_check(services.part(CHECK_COMMAND, quiet))
-    ledger = Ledger(run, services.project, store, services.waivers, services.accepted)
-    ledger.read()
     objects = services.value_names.masked(replace(services.catalog, run=quiet).objects())
     progress("compiling the project")
     types = {
@@ -42,7 +39,7 @@ def _read(services: WarehouseServices) -> tuple[Book, Project, list[Object]]:
         for node in obj["nodes"]
     }
     project = services.redactor.redacted(Project(services.compiled.project.manifest, types))
-    return Gatherer(project, ledger, services.pii_tracer).book(nodes), project, objects
+    return ReportBuilder(services, project).build(nodes), project, objects
 
 
 def run_docs(services: WarehouseServices) -> Result:
@@ -50,29 +47,30 @@ def run_docs(services: WarehouseServices) -> Result:
     folder = Path(run[SITE] or workspace.artifacts / "dex").resolve()
     blocks = Path(given).resolve() if (given := run[BLOCKS]) else None
     _refuse_to_replace(workspace, folder, blocks)
-    book, project, objects = _read(services)
+    report, project, objects = _read(services)
     # What cannot have a page, such as an unmanaged table, is listed unless `select` is given.
-    paged = book.pages.keys() | book.twins.keys()
+    paged = report.pages.keys() | report.page_of.keys()
     run.findings.extend(
         each
-        for each in book.findings
+        for each in report.findings
         if each["node"] in paged or not (run[SELECT] or each["node"].partition(".")[0] in RELATIONS)
     )
-    run.notes.extend(book.notes)
+    run.notes.extend(report.notes)
 
     progress("drawing the report")
     parts = services.compiler.docs_site()
-    book = without_blocks(book, parts.manifest)
+    report = without_blocks(report, parts.manifest)
     files = {
-        folder / REPORT: html_report(book),
+        folder / REPORT: html_report(report),
         folder / "index.html": index_html(parts.index_html),
-        folder / "manifest.json": manifest_json(parts.manifest, project, book),
+        folder / "manifest.json": manifest_json(parts.manifest, project, report),
         folder / "catalog.json": catalog_json(objects, parts.manifest["metadata"]),
     }
-    files |= {blocks: docs_blocks(book)} if blocks else {}
+    if blocks:
+        files[blocks] = docs_blocks(report)
     # The files hold escaped text, so the last check also reads what they were made from.
-    workspace.vet({"findings": book.findings, "notes": book.notes})
-    texts = [*map(asdict, book.pages.values()), *map(asdict, book.exposures.values())]
+    workspace.vet({"findings": report.findings, "notes": report.notes})
+    texts = [*map(asdict, report.pages.values()), *map(asdict, report.exposures.values())]
     workspace.refuse_secrets([texts, parts.manifest])
     write_together(files)
     _copy_assets(run, workspace.root.resolve(), parts.assets, folder)
@@ -81,8 +79,8 @@ def run_docs(services: WarehouseServices) -> Result:
     static = shlex.join(["python3", "-m", "http.server", "-b", "127.0.0.1", "-d", str(folder)])
     serve = static if workspace.dbt2 else _serve_command(workspace, folder)
     lines = [
-        *book.health,
-        f"Checked {when(book.checked_at)}. To measure again, run `dbt-dex check` first.",
+        *report.health,
+        f"Checked {when(report.checked_at)}. To measure again, run `dbt-dex check` first.",
         f"Report, for any browser: {folder / REPORT}",
         *([f"Docs blocks: {blocks}"] if blocks else []),
     ]
@@ -93,7 +91,7 @@ def run_docs(services: WarehouseServices) -> Result:
         "blocks": blocks and str(blocks),
         "serve": serve,
         "serve_static": static,
-        "checked_at": book.checked_at,
+        "checked_at": report.checked_at,
     }
     # The findings are in the site, so plain text leaves them out and ends in the next command.
     notes: list[Block] = [{"heading": "Notes"}, {"bullets": run.notes}] if run.notes else []

@@ -3,42 +3,42 @@
 from collections import Counter
 
 from dbt_dex.commands.docs import sentences
-from dbt_dex.commands.docs.stored import Ledger
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.records import Block
-from dbt_dex.core.store import Model
-from dbt_dex.project.manifest import Node
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.report.comparison import effect, replay_table
 from dbt_dex.report.pages import Section
 from dbt_dex.report.witness import witness_blocks
+from dbt_dex.results.current import CurrentResults
+from dbt_dex.results.records import LastRun, Model
 
 _HAZARDS, _REPLAY, _DIFF = "Hazards", "Incremental replay", "Last diff"
 
 
-def of_model(ledger: Ledger, node: Node) -> list[Section]:
-    records = {part: models.get(node.id) for part, models in ledger.parts.items()}
+def of_model(stored: CurrentResults, node: Node) -> list[Section]:
     sections = {
-        "rows": sentences.row_flow(records["rows"]),
-        "hazards": _hazards(records["hazards"]),
+        "rows": sentences.row_flow(stored.record("rows", node.id)),
+        "hazards": _hazards(stored.record("hazards", node.id)),
     }
     if node.materialized == "incremental":
-        sections["replay"] = _replay(records["replay"])
-    if ledger.diff and (compared := records["diff"]):
-        sections["diff"] = _diff(compared, ledger.diff)
+        sections["replay"] = _replay(stored.record("replay", node.id))
+    if (diff := stored.last_run("diff")) and (compared := stored.record("diff", node.id)):
+        sections["diff"] = _diff(compared, diff)
+    mutated, is_outdated = stored.record("mutate", node.id), stored.is_outdated("mutate", node.id)
     return [
-        section._replace(
-            is_outdated=ledger.is_outdated(node.id, (records[part] or {}).get("stamp"))
-        )
-        for part, section in sections.items()
+        *(
+            s._replace(is_outdated=stored.is_outdated(part, node.id))
+            for part, s in sections.items()
+        ),
+        sentences.strength(None if is_outdated else mutated, is_outdated),
     ]
 
 
-def of_project(ledger: Ledger) -> list[Section]:
-    models = [node for node in ledger.project.of_kind("model") if node.package != "dex"]
+def of_project(stored: CurrentResults, project: Project) -> list[Section]:
+    models = [node for node in project.of_kind("model") if node.package != "dex"]
     incremental = sum(node.materialized == "incremental" for node in models)
     suspected, replayed, compared = (
-        [m for key, m in ledger.parts[part].items() if not ledger.is_outdated(key, m.get("stamp"))]
-        for part in ("hazards", "replay", "diff")
+        list(stored.records(part).values()) for part in ("hazards", "replay", "diff")
     )
     proven = plural(sum(len(model["witnesses"]) for model in suspected), "hazard")
     checked = sum(model["status"] == "checked" for model in suspected)
@@ -48,17 +48,19 @@ def of_project(ledger: Ledger) -> list[Section]:
         status = Counter(model["status"] for model in replayed)
         done, of = status["same"] + status["different"], plural(incremental, "incremental model")
         text = f"Replayed {done:,} of {of}. {status['different']:,} can differ from a full refresh."
-        text += " Run `dbt-dex replay`." * (len(replayed) < incremental)
+        if len(replayed) < incremental:
+            text += " Run `dbt-dex replay`."
         sections.append(Section(_REPLAY, [text], None, replay_table(replayed)))
-    if diff := ledger.diff:
+    if diff := stored.last_run("diff"):
         counts = ", ".join(
             f"{n:,} {name.replace('_', ' ')}" for name, n in diff["summary"].items() if n
         )
         rows = [[short_name(m["node"]), _outcome(m)] for m in compared if m["status"] != "same"]
         table: list[Block] = [{"table": [["model", "rows"], *rows]}] if rows else []
         text = f"Against {diff['against']}: {counts or 'no model was edited'}."
-        is_outdated = len(compared) < len(diff["models"])
-        sections.append(Section(_DIFF, [text], diff["compared_at"], table, is_outdated))
+        if is_outdated := not stored.is_last_run_current("diff"):
+            text = "The project has changed since. Run `dbt-dex diff` again."
+        sections.append(Section(_DIFF, [text], diff["at"], table, is_outdated))
     return sections
 
 
@@ -84,13 +86,13 @@ def _replay(record: Model | None) -> Section:
     return Section(_REPLAY, lines, record["measured_at"])
 
 
-def _diff(record: Model, diff: Model) -> Section:
+def _diff(record: Model, diff: LastRun) -> Section:
     lines = [f"Against {diff['against']}: {_outcome(record)}."]
     if record["status"] == "different":
         before, after = (count(record[key], True) for key in ("rows_before", "rows_after"))
         lines.append(f"Rows: {before} before, {after} after.")
         lines += [f"Cause: {cause['message']}." for cause in record["causes"]]
-    return Section(_DIFF, lines, diff["compared_at"])
+    return Section(_DIFF, lines, diff["at"])
 
 
 def _outcome(comparison: Model) -> str:

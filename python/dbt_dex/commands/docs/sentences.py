@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from dbt_dex.core.phrases import count, percent, plural, short_name
 from dbt_dex.core.records import Column, Join, Object
-from dbt_dex.core.store import Model
 from dbt_dex.report.pages import Section
+from dbt_dex.results.records import Model
 
 _JOIN_COUNTS = {
     "rows_in": "in",
@@ -68,7 +68,7 @@ def row_flow(record: Model | None) -> Section:
 
 def strength(record: Model | None, was_measured: bool) -> Section:
     if not record:
-        since = " since it or its tests changed" * was_measured
+        since = " since it, its tests or its parents changed" if was_measured else ""
         return Section("Test strength", [f"Not measured{since}. Run `dbt-dex mutate`."])
     statuses = Counter(mutant["status"] for mutant in record["mutants"])
     killed, judged = statuses["killed"], statuses["killed"] + statuses["survived"]

@@ -8,9 +8,9 @@ from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Join, Object, Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import BLOCKING_CONFIDENCE
-from dbt_dex.core.store import Store
 from dbt_dex.measure.joins.edges import Edge
 from dbt_dex.measure.joins.settle import edge_of
+from dbt_dex.results.store import Store
 
 
 class Accepted(TypedDict):

@@ -11,7 +11,6 @@ from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.records import Join, Object, Result
-from dbt_dex.core.store import load
 from dbt_dex.measure.joins.declared import apply_grains
 from dbt_dex.measure.joins.edges import Candidate
 from dbt_dex.measure.joins.gather import JoinGatherer
@@ -22,6 +21,7 @@ from dbt_dex.profiler.calls import (
     Names,
 )
 from dbt_dex.project.manifest import Project
+from dbt_dex.results.files import load
 from dbt_dex.rules.drift.object_dropped import OBJECT_DROPPED
 
 

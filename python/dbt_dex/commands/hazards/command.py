@@ -18,11 +18,11 @@ from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.witness import witness_blocks
+from dbt_dex.results.records import Model
 from dbt_dex.rules.hazards.hazards_not_checked import HAZARDS_NOT_CHECKED
 from dbt_dex.rules.hazards.unstable_pick import UNSTABLE_PICK
 from dbt_dex.rules.hazards.untested_key import UNTESTED_KEY
@@ -153,8 +153,7 @@ def run_hazards(services: WarehouseServices) -> Result:
         for each in reviews
     ]
     kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, reviews, strict=True)]
-    own = [each for each in run.findings[known:] if each["rule"] != UNTESTED_KEY.name]
-    services.store.update("hazards", knowledge.project.nodes, knowledge.project.stamped(kept, own))
+    services.store.update("hazards", kept, run.findings[known:])
     data: Model = {"witnesses": [w for each in reviews for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
         data["files"] = _write(run, knowledge, reviews, reviewer.workspace.root / folder)

@@ -8,13 +8,13 @@ from dbt_dex.commands.check.command import run_check
 from dbt_dex.commands.init.allowance import Allowance
 from dbt_dex.commands.init.workflow import SECRET, Workflow
 from dbt_dex.commands.warehouse_services import WarehouseServices
-from dbt_dex.core.accepted import AcceptedFindings
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import sentences, why_incomplete
+from dbt_dex.results.accepted import AcceptedFindings
 
 
 def run_init(services: WarehouseServices) -> Result:

@@ -97,7 +97,7 @@ class _Mutator:
 
 def run_mutate(services: WarehouseServices) -> Result:
     run, workspace = services.run, services.workspace
-    reader = ModelReader(workspace, services.knowledge)
+    reader = ModelReader(workspace, services.knowledge, services.store.fingerprints)
     verdicts = VerdictCache(run, services.store, services.knowledge)
     scope = MutantScope(
         run,

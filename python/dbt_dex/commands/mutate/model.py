@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing_extensions import TypedDict
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.mutate.results import basis
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.run import now
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.mutation.mutant import Mutant, mutants_of
 from dbt_dex.mutation.records import ModelRecord, with_verdicts
 from dbt_dex.mutation.variant import Variant
+from dbt_dex.project.fingerprints import Fingerprints
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.positions import source_text
 from dbt_dex.semantics.bound import BoundModel
@@ -79,13 +79,14 @@ class ModelReader:
 
     workspace: Workspace
     knowledge: Knowledge
+    fingerprints: Fingerprints
 
     def read(self, node: Node) -> ModelUnderTest:
         """Compile it."""
         record: ModelRecord = {
             "node": node.id,
             "path": node.path,
-            "basis": basis(self.knowledge.project, node.id),
+            "basis": self.fingerprints.of(node.id),
             "measured_at": now(),
             "engine": None,
             "tests": 0,

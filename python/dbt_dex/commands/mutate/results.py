@@ -1,18 +1,8 @@
 """What other commands need to read the stored results of `mutate`."""
 
-from hashlib import sha256
-
 from dbt_dex.core.run import Run
 from dbt_dex.mutation.records import MutantRecord, changed_rows
-from dbt_dex.project.manifest import Project
 from dbt_dex.rules.mutate.surviving_mutant import SURVIVING_MUTANT
-
-
-def basis(project: Project, model_id: str) -> str:
-    """Changes when the model's own text does, or when it gains or loses a test."""
-    tests = sorted(c.id for c in project.children[model_id] if c.kind in ("test", "unit_test"))
-    text = project.nodes[model_id].raw_code
-    return sha256(repr([text, tests]).encode()).hexdigest()[:16]
 
 
 def report_survivor(run: Run, node_id: str, mutant: MutantRecord) -> None:

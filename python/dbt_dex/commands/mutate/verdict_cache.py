@@ -16,13 +16,14 @@ from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE, FRESH
 from dbt_dex.commands.mutate.model import CacheState, ModelUnderTest, data_tests, readers
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.run import Run
-from dbt_dex.core.store import Model, Store
 from dbt_dex.core.version import __version__
 from dbt_dex.measure.row_hashes import RowHashes
 from dbt_dex.mutation.operators import OPERATORS
 from dbt_dex.mutation.records import ModelRecord, MutantRecord, with_verdicts
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.relations import node_key
+from dbt_dex.results.records import Model
+from dbt_dex.results.store import Store
 from dbt_dex.semantics.relations_read import relations_read
 from dbt_dex.sql.clock import reads_clock
 from dbt_dex.sql.parse import NotUnderstood, shared_tree
@@ -47,8 +48,7 @@ class VerdictCache:
 
     def __post_init__(self) -> None:
         self._project, self._warehouse = self.knowledge.project, self.knowledge.reading.warehouse
-        # A damaged file should stop the run now, not at its end.
-        self._stored = self.store.models("mutate", self._project.nodes)
+        self._stored = {k: each["record"] for k, each in self.store.read("mutate")["nodes"].items()}
         self._rows = cache(self._digest_of_rows)
         self._lock, self._saved_at = threading.Lock(), time.monotonic()
         self._unsaved: dict[ModelUnderTest, None] = {}
@@ -119,6 +119,7 @@ class VerdictCache:
             return False
         if suggested and old["state"].get("suggested") != suggested:
             return False
+        old["basis"] = model.record["basis"]
         model.record = cast(ModelRecord, {k: value for k, value in old.items() if k != "state"})
         model.state, model.recalled = old["state"], len(old["mutants"]) + len(old["equivalent"])
         if not suggested:
@@ -143,14 +144,12 @@ class VerdictCache:
         with self._lock:
             self._unsaved |= dict.fromkeys(models)
             if now or time.monotonic() - self._saved_at > SAVE_EVERY:
-                entries = [self._entry(each) for each in self._unsaved if not each.is_whole]
+                entries = [self._entry(each) for each in self._unsaved]
                 measured = [
                     m for m in entries if m["mutants"] or m["equivalent"] or not m["left_out"]
                 ]
                 order = [key for each in self._unsaved for key in each.ids]
-                self.store.update(
-                    "mutate", self._project.nodes, measured, lambda a, b: _merged(a, b, order)
-                )
+                self.store.update("mutate", measured, merge=lambda a, b: _merged(a, b, order))
                 self._unsaved, self._saved_at = {}, time.monotonic()
 
     def _reads_unwatched(self, node: Node, sql: str) -> bool:
@@ -161,6 +160,8 @@ class VerdictCache:
         return True
 
     def _entry(self, model: ModelUnderTest) -> Model:
+        if model.is_whole:  # stored again, since its verdicts hold for today's fingerprint too
+            return self._stored[model.node.id]
         state = model.state.copy()
         if model.variants and self._reads_unwatched(model.node, model.texts[0]):
             state["key"] = None
@@ -179,7 +180,7 @@ def _verdict(mutant: MutantRecord) -> MutantRecord:
 def _merged(old: Model, new: Model, order: list[str]) -> Model:
     """A part of a model's result, with the stored verdicts on the mutants that it left out."""
     keys = [each.get("state", {}).get("key") for each in (old, new)]
-    if not new["left_out"] or old.get("basis") != new["basis"] or len({*keys} - {None}) > 1:
+    if not new["left_out"] or len({*keys} - {None}) > 1:
         return new
     lists = [each.get(name, []) for each in (old, new) for name in ("mutants", "equivalent")]
     known = {mutant["id"]: mutant for mutants in lists for mutant in mutants}

@@ -22,13 +22,13 @@ from dbt_dex.core.records import Block, Result, Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import ALWAYS_IGNORED
-from dbt_dex.core.store import cache_folder
 from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.files import newer_files, seed_headers, seed_text
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.seeds import seed_columns
 from dbt_dex.project.state import select_state
+from dbt_dex.results.files import cache_folder
 from dbt_dex.rules.plan.stale_manifest import STALE_MANIFEST
 
 for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):

@@ -3,9 +3,9 @@
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object, Result
-from dbt_dex.core.store import Store
 from dbt_dex.measure.stored_map import degrees, load_map
 from dbt_dex.profiler.calls import Profiler
+from dbt_dex.results.store import Store
 
 
 def run_inventory(services: WarehouseServices) -> Result:

@@ -22,7 +22,6 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import KEEPS_HISTORY, REPLAY_ROWS
-from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.comparison.compare import not_compared
@@ -31,6 +30,7 @@ from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
 from dbt_dex.report.comparison import replay_table
+from dbt_dex.results.records import Model
 from dbt_dex.rules.replay.incremental_drift import INCREMENTAL_DRIFT
 from dbt_dex.rules.replay.incremental_fails import INCREMENTAL_FAILS
 from dbt_dex.rules.replay.model_not_replayed import MODEL_NOT_REPLAYED
@@ -211,7 +211,7 @@ def run_replay(services: WarehouseServices) -> Result:
     nodes = [
         node for node in services.selection.nodes("model") if node.materialized == "incremental"
     ]
-    project, known = replayer.knowledge.project, len(run.findings)
+    known = len(run.findings)
     if nodes:
         refuse_production(replayer.workspace.target, run[ALLOW_PRODUCTION], "a replay")
     aside = {node.id: replayer.set_aside(node) for node in nodes}
@@ -228,7 +228,7 @@ def run_replay(services: WarehouseServices) -> Result:
             for group in [others, *([entry] for entry in alone)]:
                 models += replayer.knowledge.reading.warehouse.each(work, group)
     models.sort(key=lambda model: model["node"])
-    services.store.update("replay", project.nodes, project.stamped(models, run.findings[known:]))
+    services.store.update("replay", models, run.findings[known:])
     done = sum(model["status"] != "not_compared" for model in models)
     blocks: list[Block] = [
         {"text": f"Replayed {done:,} of {plural(len(models), 'incremental model')}."}

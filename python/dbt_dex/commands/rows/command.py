@@ -15,13 +15,13 @@ from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.run import Run, now
-from dbt_dex.core.store import Model
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.profiler.calls import Budget, Catalog, Sql
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.results.records import Model
 from dbt_dex.rules.rows.model_not_checked import MODEL_NOT_CHECKED
 from dbt_dex.rules.rows.unbuilt_model import UNBUILT_MODEL
 from dbt_dex.sql.parse import NotUnderstood
@@ -137,9 +137,7 @@ def run_rows(services: WarehouseServices) -> Result:
     )
     known = len(checker.run.findings)
     models = checker.check(services.selection.nodes("model"))
-    services.store.update(
-        "rows", project.nodes, project.stamped(models, checker.run.findings[known:])
-    )
+    services.store.update("rows", models, services.run.findings[known:])
     counted = {m["node"] for m in models if m["joins"] or m["rows"] is not None}
     missed = {gap["node"] for gap in checker.run.unchecked if gap["obstacle"] != "unsupported"}
     return Result({"models": models}, _blocks(models), subjects=counted | missed)

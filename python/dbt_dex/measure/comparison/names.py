@@ -10,12 +10,12 @@ from dbt_dex.built.redaction import CellValues
 from dbt_dex.built.value_names import PIVOT, Judge, ValueNames, Vocabulary
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.records import Object
-from dbt_dex.core.store import Store
 from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.measure.ranges import Ranges
 from dbt_dex.measure.stored_map import profiled_objects
 from dbt_dex.profiler.calls import Catalog, Names
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.results.store import Store
 
 
 @dataclass

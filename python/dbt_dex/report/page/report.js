@@ -19,7 +19,7 @@ function decoded(text) {
 function place() {
   const [path, query] = location.hash.split(/\?(.*)/s);
   const [, view = "", node, column] = path.split("/").map(decoded);
-  return { path, view, node: index.twins[node] ?? node, column, filters: new URLSearchParams(query) };
+  return { path, view, node: index.pageOf[node] ?? node, column, filters: new URLSearchParams(query) };
 }
 
 function parsed(id) {

@@ -8,12 +8,13 @@ from sqlglot import exp
 from dbt_dex.changes.differences import unlisted
 from dbt_dex.changes.edits import BUILT, Edits
 from dbt_dex.changes.hooks import UNKNOWN_VALUE
-from dbt_dex.changes.inputs import names_read, spoken
+from dbt_dex.changes.inputs import spoken
 from dbt_dex.changes.settings import strategy
 from dbt_dex.changes.templates import is_builtin
 from dbt_dex.commands.plan.change import Change, Impact, is_cumulative
 from dbt_dex.commands.plan.risk import Found, Risk, Risks, rule, search
 from dbt_dex.commands.plan.rules.storage import HISTORY_SETTINGS
+from dbt_dex.project.variables import names_read
 from dbt_dex.rules.plan.dbt_macro_change import DBT_MACRO_CHANGE
 from dbt_dex.rules.plan.unrecognised_change import UNRECOGNISED_CHANGE
 from dbt_dex.rules.plan.unseen_variable import UNSEEN_VARIABLE

@@ -2,42 +2,55 @@
 
 from collections import Counter, defaultdict
 
+from dbt_dex.commands.check.totals import Totals
 from dbt_dex.commands.docs import runs, sentences
-from dbt_dex.commands.docs.stored import Ledger
+from dbt_dex.commands.services import Services
 from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Finding, Join
-from dbt_dex.measure.pii import PiiTracer
+from dbt_dex.measure.stored_map import load_map
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.positions import source_text
+from dbt_dex.project.relations import node_key
 from dbt_dex.report.pages import (
     LEVELS,
-    NOT_CHECKED,
-    OUTDATED,
-    Book,
     ColumnFacts,
     ExposurePage,
     Page,
-    level,
-    levels,
+    ProjectReport,
 )
-from dbt_dex.report.ranking import Concern, ranked
+from dbt_dex.report.ranking import FindingGroup, ranked
+from dbt_dex.results.current import (
+    NOT_CHECKED,
+    OUTDATED,
+    CurrentResults,
+    errors_and_warnings,
+    level,
+)
 from dbt_dex.semantics.edges import Arrow, edges_into, exposure_reads, relations_read
 from dbt_dex.semantics.lineage import BuiltLineage
 
 
-class Gatherer:
-    def __init__(self, project: Project, ledger: Ledger, tracer: PiiTracer) -> None:
-        self.project, self.ledger, self.root = project, ledger, ledger.store.workspace.root
-        self.lineage, self.pii = BuiltLineage(project, self.root), tracer.trace(project, ledger.map)
+class ReportBuilder:
+    """Lays the stored results out as pages. `project` is compiled, and knows its columns."""
+
+    def __init__(self, services: Services, project: Project) -> None:
+        self.project, self.root = project, services.workspace.root
+        self.stored, mapped = CurrentResults(services.store), load_map(services.store)
+        check = self.stored.last_run("check")
+        assert check and mapped, "a check has run"
+        self.check, self.mutated = check, self.stored.records("mutate")
+        self.lineage = BuiltLineage(project, self.root)
+        self.pii = services.pii_tracer.trace(project, mapped)
+        self.totals = Totals.read(services, self.stored, self.pii.excused)
         # What was built by a node that is gone is no longer the project's.
         self.objects = {
             obj["id"]: obj
-            for obj in (ledger.map["objects"] if ledger.map else [])
+            for obj in mapped["objects"]
             if not obj["nodes"] or project.nodes.keys() & set(obj["nodes"])
         }
         self.by_node = {node: obj for obj in self.objects.values() for node in obj["nodes"]}
-        joins = ledger.map["joins"] if ledger.map else []
+        joins = mapped["joins"]
         self.joins = [j for j in joins if {j["child"], j["parent"]} <= self.objects.keys()]
         self.joins_at: dict[str, list[Join]] = defaultdict(list)
         for join in self.joins:
@@ -46,47 +59,49 @@ class Gatherer:
         self.names = {key: short_name(key) for key in project.nodes} | {
             key: short_name(obj["node"] or key) for key, obj in self.objects.items()
         }
-        self.twins: dict[str, list[str]] = defaultdict(list)
-        for key, builder in ledger.owner.items():
-            self.twins[builder] += [key] * (key != builder)
-        own = (key for key in self.twins if project.nodes[key].package != "dex")
-        self.relations = sorted(own)
+        # A seed and a source can name one table, whose page is that of the node that builds it.
+        by_relation = defaultdict(list)
+        for node in sorted(project.of_kind(*RELATIONS), key=lambda n: (n.kind == "source", n.id)):
+            by_relation[node_key(node) or node.id].append(node.id)
+        self.also_named = {first: others for first, *others in by_relation.values()}
+        self.owners = {key: first for first, others in self.also_named.items() for key in others}
+        self.relations = sorted(k for k in self.also_named if project.nodes[k].package != "dex")
 
-    def book(self, nodes: list[Node]) -> Book:
-        ledger, findings = self.ledger, self.ledger.findings(self.pii)
+    def build(self, nodes: list[Node]) -> ProjectReport:
+        findings = self.totals.findings
         self.names = {f["node"]: short_name(f["node"]) for f in findings} | self.names
-        concerns = ranked(findings, self.project, {})
-        order = {id(f): n for n, each in enumerate(concerns) for f in each.findings}
+        groups = ranked(findings, self.project, {})
+        order = {id(f): n for n, each in enumerate(groups) for f in each.findings}
         findings.sort(key=lambda f: (LEVELS.index(level(f)), order.get(id(f), 0), f["node"]))
         by_node = defaultdict(list)
         for finding in findings:
             by_node[self._owner(finding["node"])].append(finding)
         chosen = dict.fromkeys(self._owner(node.id) for node in nodes)
         unchecked = {key: state for key in self.relations if (state := self._state(key))}
-        concerns = [each for each in concerns if each.severity != "info"]
+        groups = [each for each in groups if each.severity != "info"]
         exposures = sorted(self.project.of_kind("exposure"), key=lambda node: node.id)
-        return Book(
+        return ProjectReport(
             project=self.project.manifest["metadata"]["project_name"],
-            checked_at=ledger.check["checked_at"],
+            checked_at=self.check["at"],
             pages={key: self._page(self.project.nodes[key], by_node[key]) for key in chosen},
             edges=self._edges(),
             names=self.names,
-            health=self._health(findings, Counter(unchecked.values())),
+            health=self._health(Counter(unchecked.values())),
             findings=findings,
-            concerns=concerns,
+            groups=groups,
             unchecked=unchecked,
-            exposures={each.id: self._exposure(each, concerns, unchecked) for each in exposures},
-            runs=runs.of_project(ledger),
+            exposures={each.id: self._exposure(each, groups, unchecked) for each in exposures},
+            runs=runs.of_project(self.stored, self.project),
             objects=self.objects,
             joins=self.joins,
             notes=self._notes(nodes),
         )
 
     def _owner(self, key: str) -> str:
-        return self.ledger.owner.get(key, key)
+        return self.owners.get(key, key)
 
     def _state(self, key: str) -> str | None:
-        states = [self.ledger.state(each) for each in (key, *self.twins[key])]
+        states = [self.stored.state(each) for each in (key, *self.also_named[key])]
         return OUTDATED if OUTDATED in states else None if None in states else NOT_CHECKED
 
     def _edges(self) -> list[Arrow]:
@@ -96,15 +111,14 @@ class Gatherer:
         return list(dict.fromkeys(joined))
 
     def _page(self, node: Node, findings: list[Finding]) -> Page:
-        ledger, obj = self.ledger, self.by_node.get(node.id)
-        mutated, state = ledger.mutated.get(node.id), self._state(node.id)
+        obj, state = self.by_node.get(node.id), self._state(node.id)
+        mutated = self.mutated.get(node.id, {"score": None, "mutants": []})
+        survivors = (each for each in mutated["mutants"] if each["status"] == "survived")
         sections = [sentences.grain(obj)]
         sections += [sentences.keys(obj, self.joins_at[obj["id"]], self.names)] if obj else []
         sections = [each._replace(is_outdated=state == OUTDATED) for each in sections]
         if node.kind == "model":
-            sections += runs.of_model(ledger, node)
-            sections.append(sentences.strength(mutated, node.id in ledger.once_mutated))
-        visit = ledger.visits.get(node.id)
+            sections += runs.of_model(self.stored, node)
         return Page(
             id=node.id,
             name=self.names[node.id],
@@ -115,12 +129,12 @@ class Gatherer:
             columns=self._columns(node),
             findings=findings,
             object_id=obj["id"] if obj else None,
-            score=percent(mutated["score"]) if mutated and mutated["score"] is not None else None,
+            score=percent(mutated["score"]) if mutated["score"] is not None else None,
             sql=source_text(self.root, node) if node.raw_code else "",
-            diffs={m["id"]: m["diff"] for m in ledger.survivors(node.id) if m.get("diff")},
-            checked_at=visit["at"] if visit else None,
+            diffs={m["id"]: m["diff"] for m in survivors if m.get("diff")},
+            checked_at=self.stored.checked_at(node.id),
             state=state,
-            twins=self.twins[node.id],
+            also_named=self.also_named[node.id],
         )
 
     def _columns(self, node: Node) -> dict[str, ColumnFacts]:
@@ -131,7 +145,7 @@ class Gatherer:
         }
         columns = {}
         for name, kind in types.items():
-            spots = [(key, name.lower()) for key in (node.id, *self.twins[node.id])]
+            spots = [(key, name.lower()) for key in (node.id, *self.also_named[node.id])]
             flags = [self.pii.columns[spot] for spot in spots if spot in self.pii.columns]
             is_waived = any(spot in self.pii.excused for spot in spots) or any(
                 f["waived"] for f in flags
@@ -142,7 +156,7 @@ class Gatherer:
         return columns
 
     def _exposure(
-        self, node: Node, concerns: list[Concern], unchecked: dict[str, str]
+        self, node: Node, groups: list[FindingGroup], unchecked: dict[str, str]
     ) -> ExposurePage:
         reads = {self._owner(key): list[str]() for key in relations_read(node, self.lineage)}
         for key, column in exposure_reads(node, self.lineage):
@@ -158,28 +172,31 @@ class Gatherer:
             pii=[(self._owner(f["node"]), f["column"], f["category"]) for f in flags],
             findings=[
                 finding
-                for each in concerns
+                for each in groups
                 for finding in each.findings
                 if self._owner(finding["node"]) in upstream and finding["severity"] != "info"
             ],
             unchecked=sorted(upstream & unchecked.keys()),
         )
 
-    def _health(self, findings: list[Finding], states: Counter[str]) -> list[str]:
-        count, total = levels(findings), len(self.relations)
+    def _health(self, states: Counter[str]) -> list[str]:
+        totals, total = self.totals, len(self.relations)
         objects = [self.by_node[key] for key in self.relations if key in self.by_node]
         profiled = [obj for obj in objects if obj["profiled_at"]]
         proven = sum(bool(obj["grain"]) and obj["grain_source"] != "declared" for obj in profiled)
-        mutated = [model for model in self.ledger.mutated.values() if model["score"] is not None]
+        mutated = [model for model in self.mutated.values() if model["score"] is not None]
         statuses = [mutant["status"] for model in mutated for mutant in model["mutants"]]
         killed, survived = statuses.count("killed"), statuses.count("survived")
         gaps = " and ".join(
             f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items()
         )
+        counts = [totals.headline() + (", so far." if gaps else ".")]
+        if gaps:
+            counts.append(f"Of {plural(total, 'relation')}, {gaps}.")
+        if not all(finding["new"] for finding in totals.checked):
+            counts.append(f"Not accepted: {errors_and_warnings(totals.checked, only_new=True)}.")
         return [
-            f"{plural(count['error'], 'error')}, {plural(count['warn'], 'warning')},"
-            f" {count['info']:,} for information and {count['waived']:,} waived"
-            + (f", so far. Of {plural(total, 'relation')}, {gaps}." if gaps else "."),
+            " ".join(counts + totals.beside_the_check()),
             f"{len(profiled):,} of {plural(total, 'relation')} profiled,"
             f" {proven:,} with a proven grain.",
             f"Tests catch {killed:,} of {plural(killed + survived, 'planted defect')}"
@@ -190,7 +207,7 @@ class Gatherer:
         ]
 
     def _notes(self, nodes: list[Node]) -> list[str]:
-        check, ledger = self.ledger.check, self.ledger
+        check = self.check
         notes = [
             f"No column lineage into {self.names[node.id]}: {reason}."
             for node in nodes
@@ -203,16 +220,11 @@ class Gatherer:
             )
         if left_out := check.get("left_out"):
             notes.append(f"The last check left out for cost: {some(left_out)}.")
-        if outdated := [self.names[node.id] for node in nodes if node.id in ledger.once_mutated]:
+        if outdated := [self.names[n.id] for n in nodes if self.stored.is_outdated("mutate", n.id)]:
             notes.append(
-                "Test strength is not shown where the SQL or the tests have changed since it was"
+                "Test strength is not shown where SQL, tests or parents have changed since it was"
                 f" measured: {some(outdated)}. Run `dbt-dex mutate` again."
             )
-        if not all(visit["stamp"] for visit in ledger.visits.values()):
-            notes.append("An earlier release stored this check, so later edits cannot be marked.")
-        if (
-            max((o["profiled_at"] or "" for o in self.objects.values()), default="")
-            > check["checked_at"]
-        ):
+        if any((obj["profiled_at"] or "") > check["at"] for obj in self.objects.values()):
             notes.append("Some profiles are newer than the findings. Run `dbt-dex check` again.")
         return notes

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NotRequired, cast
+from typing import NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -15,14 +15,15 @@ from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import SEVERITIES, Finding, Severity
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import WORSE_FACTOR
-from dbt_dex.core.store import FORMAT_VERSION, load
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.manifest import Project
+from dbt_dex.results.files import FORMAT_VERSION, load
 
 _NODE_KINDS = ("model.", "seed.", "snapshot.", "source.", "exposure.", "test.", "unit_test.")
 
 
 class Acceptance(TypedDict):
-    """It holds no message, line or count, so that a rerun leaves the file as it is."""
+    """An accepted finding, with no message, line or count, so that a rerun changes nothing."""
 
     node: str
     column: NotRequired[str]
@@ -35,6 +36,8 @@ class Acceptance(TypedDict):
 
 
 class _AcceptedFile(TypedDict):
+    """What dex_accepted.json holds."""
+
     findings: list[Acceptance]
 
 
@@ -43,7 +46,12 @@ def portable(node: str) -> str:
     return node if node.startswith(_NODE_KINDS) else short_name(node).lower()
 
 
-def identity(finding: Mapping[str, Any]) -> tuple[str, str, str, str]:
+def is_removed(finding: Finding | Acceptance, project: Project) -> bool:
+    """Whether the node that it is about has left the project."""
+    return finding["node"].startswith(_NODE_KINDS) and finding["node"] not in project.nodes
+
+
+def identity(finding: Finding | Acceptance) -> tuple[str, str, str, str]:
     """The same after moved lines, other aliases and other row counts, and on any target."""
     column, subject = finding.get("column") or "", finding.get("subject") or ""
     return portable(finding["node"]), column.lower(), finding["rule"], portable(subject)
@@ -51,14 +59,16 @@ def identity(finding: Mapping[str, Any]) -> tuple[str, str, str, str]:
 
 def acceptance(finding: Finding, part: str) -> Acceptance:
     node, column, rule, subject = identity(finding)
-    entry: Any = {"node": node, "column": column, "rule": rule, "subject": subject}
-    entry |= {"severity": finding["severity"], "share": finding.get("share"), "part": part}
-    entry["share"] = entry["share"] and float(f"{entry['share']:.2g}")
-    return cast(Acceptance, {name: value for name, value in entry.items() if value})
+    share = float(f"{finding.get('share') or 0:.2g}")
+    entry = {"node": node, "column": column, "rule": rule, "subject": subject}
+    weighed = entry | {"severity": finding["severity"], "share": share, "part": part}
+    return cast(Acceptance, {name: value for name, value in weighed.items() if value})
 
 
 @dataclass
 class AcceptedFindings:
+    """The baseline of `check`, which tells new findings from accepted ones."""
+
     run: Run
     workspace: Workspace
 
@@ -97,5 +107,5 @@ class AcceptedFindings:
         write_atomically(self.path, text)
 
 
-def _weight(finding: Mapping[str, Any]) -> tuple[int, float]:
+def _weight(finding: Finding | Acceptance) -> tuple[int, float]:
     return -SEVERITIES.index(finding["severity"]), finding.get("share") or 0

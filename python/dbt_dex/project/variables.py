@@ -1,0 +1,56 @@
+"""The variables that a project sets, and those that its Jinja reads."""
+
+import hashlib
+import os
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
+
+
+def names_read(text: str) -> set[str]:
+    """Such as `var days` and `env_var HOME`. A name that is computed is `*`."""
+    return {f"{function} {name or '*'}" for function, name in _CALL.findall(text)}
+
+
+class Variables:
+    """A project's variables, as dbt ranks them. `given` are those of `--vars`."""
+
+    def __init__(self, root: Path, given: Mapping[str, Any]) -> None:
+        settings = _yaml(root / "dbt_project.yml")
+        installed = root / str(settings.get("packages-install-path") or "dbt_packages")
+        packages = map(_yaml, sorted(installed.glob("*/dbt_project.yml")))
+        self._given = given
+        self._own = settings.get("vars") or _yaml(root / "vars.yml").get("vars") or {}
+        self._defaults = {each.get("name"): each.get("vars") or {} for each in packages}
+        self._packages = {settings.get("name"), *self._defaults}
+
+    def of(self, package: str) -> Mapping[str, Any]:
+        defaults = self._defaults.get(package, {})
+        scopes = (self._given, self._own.get(package), self._own, defaults.get(package), defaults)
+        return ChainMap(*(scope for scope in scopes if isinstance(scope, dict)))
+
+    def digests(self, package: str) -> dict[str, str]:
+        scope = self.of(package)
+
+        def parts(name: str, seen: tuple[str, ...]) -> Iterator[object]:
+            function, _, key = name.partition(" ")
+            yield (value := scope.get(key) if function == "var" else os.environ.get(key))
+            for inner in sorted(names_read(str(value)) - {*seen}):
+                yield from parts(inner, (*seen, inner))
+
+        names = (f"var {key}" for key in scope if key not in (*self._packages, "dex"))
+        return {name: value_digest(list(parts(name, ()))) for name in names}
+
+
+def _yaml(path: Path) -> dict[str, Any]:
+    return (yaml.safe_load(path.read_bytes()) if path.is_file() else None) or {}
+
+
+def value_digest(value: object) -> str:
+    return hashlib.sha256(yaml.safe_dump(value).encode()).hexdigest()[:16]

@@ -1,0 +1,57 @@
+"""What the store holds. Each command's results have this one shape."""
+
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from dbt_dex.core.records import Finding
+
+Model = dict[str, Any]
+"""A command's result for one node, as in the `models` of its JSON."""
+
+
+class NodeResult(TypedDict):
+    """What one command measured of one node, and on which version of it."""
+
+    fingerprint: str
+    at: str
+    record: Model
+
+
+class StoredFinding(TypedDict):
+    """A finding, with the fingerprint of all the nodes that it rests on."""
+
+    fingerprint: str
+    finding: Finding
+
+
+class LastRun(TypedDict):
+    """When `check` or `diff` last ran, and what it was asked."""
+
+    at: str
+    parts: NotRequired[list[str]]
+    """The commands that a check ran."""
+    scope: NotRequired[dict[str, list[str]]]
+    """The selectors that narrowed a check."""
+    left_out: NotRequired[list[str]]
+    """What its budget did not reach."""
+    against: NotRequired[str]
+    summary: NotRequired[dict[str, int]]
+    """How many models of a diff had each outcome."""
+
+
+class Results(TypedDict):
+    """All that is stored of one command."""
+
+    nodes: dict[str, NodeResult]
+    findings: list[StoredFinding]
+    last_run: LastRun | None
+    fingerprint: NotRequired[str]
+    """Of the whole project, at the last run."""
+
+
+def is_measured(record: Model) -> bool:
+    """Whether a model's result from `rows`, `hazards` or `replay` leaves nothing out."""
+    is_skipped = record.get("status") in ("unbuilt", "not_checked")
+    is_skipped |= record.get("status") == "not_compared" and "scenarios" in record
+    return not is_skipped and all(join["measured"] for join in record.get("joins", []))
