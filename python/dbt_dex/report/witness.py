@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbt_dex.core.phrases import short_name
+from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.records import Block
 
 _RESULTS = {
@@ -11,6 +11,17 @@ _RESULTS = {
     "alternative": "With the tied rows the other way round it gives",
     "expected": "It should give",
 }
+
+
+def hazard_blocks(data: Mapping[str, Any]) -> list[Block]:
+    checked = sum(model["status"] == "checked" for model in data["models"])
+    text = f"{plural(len(data['witnesses']), 'hazard')} proven in {checked:,} of"
+    blocks: list[Block] = [{"text": f"{text} {plural(len(data['models']), 'model')} checked."}]
+    for witness in data["witnesses"]:
+        line = f", line {witness['line']}" if witness["line"] else ""
+        blocks += [{"heading": f"{witness['rule']} in {short_name(witness['node'])}{line}"}]
+        blocks += [{"text": witness["message"]}, *witness_blocks(witness)]
+    return blocks + ([{"text": f"Wrote {some(data['files'])}."}] if data.get("files") else [])
 
 
 def witness_blocks(witness: Mapping[str, Any]) -> list[Block]:

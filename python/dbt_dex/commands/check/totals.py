@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dbt_dex.commands.mutate.results import report_survivor
 from dbt_dex.commands.services import Services
 from dbt_dex.core.phrases import plural
 from dbt_dex.core.records import Finding
 from dbt_dex.results.current import OUTDATED, CurrentResults, errors_and_warnings, levels
+from dbt_dex.rules.mutate.surviving_mutant import report_survivor
 
 Excuses = Mapping[tuple[str, str], str]
 """The plain copies of columns whose PII flags are waived, by node and column, with the reason."""

@@ -3,29 +3,27 @@
 import itertools
 import re
 import threading
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.hazards import joins, nulls, outer, picks, promises
-from dbt_dex.commands.hazards.suspect import Hazard, ModelUnderReview
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.phrases import plural, short_name, some
+from dbt_dex.core.phrases import short_name
 from dbt_dex.core.progress import progress
-from dbt_dex.core.records import Block, Obstacle, Result
+from dbt_dex.core.records import Obstacle, Result
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
-from dbt_dex.report.witness import witness_blocks
+from dbt_dex.report.witness import hazard_blocks
 from dbt_dex.results.records import Model
+from dbt_dex.rules.catalog import checks_of
+from dbt_dex.rules.hazards._review import KEYWORDS, Hazard, ModelUnderReview
 from dbt_dex.rules.hazards.hazards_not_checked import HAZARDS_NOT_CHECKED
 from dbt_dex.rules.hazards.unstable_pick import UNSTABLE_PICK
-from dbt_dex.rules.hazards.untested_key import UNTESTED_KEY
+from dbt_dex.rules.hazards.untested_key import report_untested_keys
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood
 from dbt_dex.witness import files
 from dbt_dex.witness.claims import Prover, Witness
@@ -35,10 +33,8 @@ from dbt_dex.witness.report import witness_rows
 from dbt_dex.witness.runner import FixtureRunner
 from dbt_dex.witness.unit_tests import UnitTest, definition
 
-_FINDERS = (joins, outer, nulls, picks, promises)
-_OF_INTEREST = re.compile(
-    r"(?i)\b(join|over|limit|fetch|distinct|in|all|sum|count|(arg_?)?m(ax|in)(_by)?|first|last)\b|\w_agg"
-)
+_FIRST = ("partial_key_join", "outer_join_undone", "null_trap", "unstable_pick")
+"""A model's hazards are listed in this order, causes before the tests that they break."""
 
 
 @dataclass(eq=False)
@@ -70,12 +66,14 @@ class Reviewer:
             if not knowledge.parents(node):
                 return Review(node)
             bound = knowledge.bound(node)
-            if not (_OF_INTEREST.search(bound.text) or knowledge.tests(node)):
+            if not (KEYWORDS.search(bound.text) or knowledge.tests(node)):
                 return Review(node)
             engine = WarehouseEngine(reading.warehouse, reading.sql)
             runner = FixtureRunner(engine, bound, self.reader.read(bound))
             model = ModelUnderReview(Prover(runner, self.reader))
-            return Review(node, model, [s for each in _FINDERS for s in each.find_hazards(model)])
+            checks = {rule.name: check for rule, check in checks_of("hazards")}
+            names = dict.fromkeys([*_FIRST, *checks])
+            return Review(node, model, [each for name in names for each in checks[name](model)])
         except CompileError as error:
             return Review(node, reason=str(error), obstacle="error")
         except NotBuilt as error:
@@ -107,21 +105,6 @@ class Reviewer:
         if not (prover.could_run or proven):
             review.reason = "it gave no row on any invented input"
 
-    def report_untested(self, reviews: list[Review]) -> None:
-        needs: dict[tuple[str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
-        for model in (each.model for each in reviews if each.model):
-            for slot, columns in model.relied_on:
-                needs[model.bound.parents[slot][0].id, columns][model.bound.node.name] = None
-        for (parent, columns), names in needs.items():
-            if any(node == parent and set(fewer) < set(columns) for node, fewer in needs):
-                continue
-            key, readers = " + ".join(columns), some(list(names), 3)
-            text = f"{readers} {'rely' if len(names) > 1 else 'relies'} on {key} being unique."
-            finding = self.run.report(
-                UNTESTED_KEY, parent, text, column=columns[0] if len(columns) == 1 else None
-            )
-            finding["subject"] = key
-
 
 def run_hazards(services: WarehouseServices) -> Result:
     run = services.run
@@ -139,7 +122,7 @@ def run_hazards(services: WarehouseServices) -> Result:
         return review
 
     reviews = knowledge.reading.warehouse.each(work, nodes)
-    reviewer.report_untested(reviews)
+    report_untested_keys(run, [each.model for each in reviews if each.model])
     for each in reviews:
         for reason in each.model.untried if each.model else ():
             run.not_checked(each.node.id, "unsupported", reason)
@@ -157,7 +140,7 @@ def run_hazards(services: WarehouseServices) -> Result:
     data: Model = {"witnesses": [w for each in reviews for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
         data["files"] = _write(run, knowledge, reviews, reviewer.workspace.root / folder)
-    return Result(data, _blocks(data))
+    return Result(data, hazard_blocks(data))
 
 
 def _unit_tests(
@@ -183,14 +166,3 @@ def _write(run: Run, knowledge: Knowledge, reviews: list[Review], folder: Path) 
             files.write_tests(path, files.HAZARDS, each.tests)
             written.append(str(path))
     return written
-
-
-def _blocks(data: dict[str, Any]) -> list[Block]:
-    checked = sum(model["status"] == "checked" for model in data["models"])
-    text = f"{plural(len(data['witnesses']), 'hazard')} proven in {checked:,} of"
-    blocks: list[Block] = [{"text": f"{text} {plural(len(data['models']), 'model')} checked."}]
-    for witness in data["witnesses"]:
-        line = f", line {witness['line']}" if witness["line"] else ""
-        blocks += [{"heading": f"{witness['rule']} in {short_name(witness['node'])}{line}"}]
-        blocks += [{"text": witness["message"]}, *witness_blocks(witness)]
-    return blocks + ([{"text": f"Wrote {some(data['files'])}."}] if data.get("files") else [])

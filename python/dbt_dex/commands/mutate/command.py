@@ -11,7 +11,6 @@ from dbt_dex.commands.mutate.equivalents import Equivalence
 from dbt_dex.commands.mutate.experiment import Experiment
 from dbt_dex.commands.mutate.known_faults import KnownFaults
 from dbt_dex.commands.mutate.model import ModelReader, ModelUnderTest
-from dbt_dex.commands.mutate.results import report_survivor
 from dbt_dex.commands.mutate.scope import MutantScope
 from dbt_dex.commands.mutate.suggester import Suggester
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
@@ -20,7 +19,6 @@ from dbt_dex.core.command import ALLOW_PRODUCTION, SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.lab import Laboratory, refuse_production
-from dbt_dex.core.phrases import percent
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Result
 from dbt_dex.core.run import Run
@@ -28,8 +26,9 @@ from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.measure.data_tests import DataTests
 from dbt_dex.mutation.records import STATUSES, ModelRecord, MutationData, score
 from dbt_dex.report.mutation import mutation_blocks, stryker_report
-from dbt_dex.rules.mutate.low_mutation_score import LOW_MUTATION_SCORE
+from dbt_dex.rules.mutate.low_mutation_score import require_score
 from dbt_dex.rules.mutate.model_not_mutated import MODEL_NOT_MUTATED
+from dbt_dex.rules.mutate.surviving_mutant import report_survivor
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.witness.inputs import InputReader
 
@@ -137,7 +136,7 @@ def run_mutate(services: WarehouseServices) -> Result:
         "models": results,
         "suggested": mutator.suggester.summary(models) if run[SUGGEST_TESTS] else None,
     }
-    _require_score(run, score(mutants), results)
+    require_score(run, run[options.MIN_SCORE], score(mutants), results)
     if path := run[options.REPORT]:
         report = stryker_report(results, {model.node.id: model.source for model in models})
         workspace.refuse_secrets(report)
@@ -162,13 +161,3 @@ def _reported(run: Run, model: ModelUnderTest) -> ModelRecord:
     for mutant in (each for each in mutants if each["status"] == "survived"):
         report_survivor(run, node, mutant)
     return record
-
-
-def _require_score(run: Run, total: float | None, results: list[ModelRecord]) -> None:
-    least = run[options.MIN_SCORE]
-    unjudged = total is None and any(
-        result["not_mutated"] or result["mutants"] for result in results
-    )
-    if least and (unjudged or (total is not None and total < least)):
-        text = f"The run scores {percent(total)}, below `min_score` of {percent(least)}."
-        run.report(LOW_MUTATION_SCORE, results[0]["node"], text)

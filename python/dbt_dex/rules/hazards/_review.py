@@ -1,5 +1,6 @@
 """What the rules of `hazards` are given, and what they give back."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -20,6 +21,11 @@ from dbt_dex.witness.claims import Check, Claim, Prover
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.invent import Style
 from dbt_dex.witness.runner import Output, Value
+
+KEYWORDS = re.compile(
+    r"(?i)\b(join|over|limit|fetch|distinct|in|all|sum|count|(arg_?)?m(ax|in)(_by)?|first|last)\b|\w_agg"
+)
+"""A model with none of these words and no test is given to no rule, to save time."""
 
 
 @dataclass
