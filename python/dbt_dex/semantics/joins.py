@@ -111,6 +111,11 @@ class JoinSite:
         """The (left, right) operands of each equality between the sides."""
         return list(filter(None, map(self._pair, self.conditions)))
 
+    @property
+    def key_columns(self) -> list[exp.Column]:
+        """The columns of the joined side that are in its keys."""
+        return [column for _, key in self.keys for column in key.find_all(exp.Column)]
+
     def is_inequality(self, condition: exp.Expr) -> bool:
         return any(map(self.links, condition.find_all(*_RANGES)))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dbt_dex.semantics.chain import aggregates, is_windowed
-from dbt_dex.semantics.column_origins import branches, definition
+from dbt_dex.semantics.column_origins import branches, choices, definition
 from dbt_dex.semantics.readers import Readers, Reading, outputs_of
 from dbt_dex.sql.parse import own_nodes
 
@@ -150,13 +150,24 @@ def _keys_in(node: exp.Expr) -> list[exp.Expr]:
     return [node] if node.find(exp.Column) else []
 
 
+def subtotal_keys(value: exp.Expr) -> list[exp.Expr]:
+    """For a sum or a count under a ROLLUP, a CUBE or GROUPING SETS, the keys of its levels."""
+    function = value.this if isinstance(value, exp.Filter) else value
+    select = value.parent_select if isinstance(function, exp.Sum | exp.Count) else None
+    return group_keys(select) if select and _has_subtotals(select) else []
+
+
+def _has_subtotals(select: exp.Expr) -> bool:
+    group = select.args.get("group")
+    return bool(group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets))
+
+
 def _widest_groups(select: exp.Expr) -> list[list[exp.Expr]]:
     """The keys of the groups that merge the most rows: a ROLLUP's total, or each grouping set."""
-    group = select.args.get("group")
-    if not group or not group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+    if not _has_subtotals(select):
         return [group_keys(select)]
     found: list[list[exp.Expr]] = [[]]
-    for part in group.iter_expressions():
+    for part in select.args["group"].iter_expressions():
         if isinstance(part, exp.Rollup | exp.Cube) and not part.expressions:
             return [[]]  # WITH ROLLUP, which applies to all the keys
         sets = part.expressions if isinstance(part, exp.GroupingSets) else [part]
@@ -226,6 +237,21 @@ def _terms(value: exp.Expr) -> list[exp.Expr]:
     if isinstance(value, exp.Add | exp.Sub | exp.Coalesce | exp.Paren):
         return list(value.iter_expressions())
     return branches(value)
+
+
+def amount_parts(value: exp.Expr) -> list[exp.Expr]:
+    """The parts of a value that grow it. A difference or a ratio of totals may be a true amount."""
+    if isinstance(value, exp.Add | exp.Mul):
+        return [value.left, value.right]
+    if isinstance(value, exp.Sub):
+        is_step = value.find(exp.Lag, exp.Lead) or value.right.find(exp.Window)
+        return [] if is_step else [value.left]
+    if isinstance(value, exp.Div):
+        return [] if value.right.find(exp.Column) else [value.left]
+    if isinstance(value, exp.Neg | exp.Round | exp.Abs):
+        return [value.this]
+    is_total = isinstance(value, exp.AggFunc | exp.Window | exp.Filter | exp.Query)
+    return [] if is_total else choices(value)
 
 
 def _totals(

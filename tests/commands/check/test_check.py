@@ -237,7 +237,7 @@ def test_ctrl_c_shows_what_is_known_so_far(project, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(rows.RowChecker, "check", interrupt)
+    monkeypatch.setattr(rows, "check_models", interrupt)
     outcome = project.cli("check")
     assert (outcome.code, outcome.json["status"]) == (2, "error")
     assert outcome.findings("empty_object") and "Interrupted" in outcome.notes

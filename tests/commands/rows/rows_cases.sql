@@ -777,3 +777,20 @@ select p.payment_id, o.status, sum(o.amount) as n from {payments} p left join {o
 -- cube_of_child_amounts_ok:
 select o.status, p.order_id, sum(p.paid) as n from {payments} p left join {orders} o using (order_id)
 group by cube (o.status, p.order_id)
+
+-- status_rollup:
+select status, grouping(status) as level, sum(amount) as amount from {orders} group by rollup (status)
+
+-- subtotals_summed: summed_twice
+select sum(amount) as n from {status_rollup}
+
+-- cube_counts_summed_by_one_key: summed_twice
+with g as (select status, ordered_on, count(*) as n from {orders} group by cube (1, 2))
+select status, sum(coalesce(n, 0)) as n from g where status is not null group by 1
+
+-- subtotals_left_out_ok:
+select sum(amount) as n, sum(amount * length(status)) as m from {status_rollup} where level = 0
+
+-- subtotals_kept_apart_ok:
+select sum(case when status is null then amount else 0 end) as whole,
+sum(amount) filter (where status is not null) as parts from {status_rollup}

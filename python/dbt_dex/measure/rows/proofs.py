@@ -25,6 +25,16 @@ class Repeats(NamedTuple):
     uneven: int
     """Of `repeated`, those in a group that holds other rows too, which alone skew an average."""
 
+    def is_price_list(self, is_sum: bool = True) -> bool:
+        """A few rows, each used in several of many groups, are meant to be repeated."""
+        return self.placings > self.rows and (self.groups >= self.rows or not is_sum)
+
+
+def loosened(value: exp.Expr) -> exp.Expr:
+    """As text, in lower case and without spaces."""
+    text = exp.Lower(this=exp.cast(value, "text"))
+    return exp.func("replace", text, exp.Literal.string(" "), exp.Literal.string(""))
+
 
 def unfiltered_loss_sql(site: JoinSite, conditions: list[exp.Expr], dialect: str | None) -> str:
     """Count the rows that match nothing on `conditions`, with the joined side's filters off."""

@@ -1,11 +1,12 @@
 """What the warehouse's catalog and the project say about the relations that a model reads."""
 
+from collections.abc import Iterable
 from functools import cache
 
 from sqlglot import exp
 
 from dbt_dex.core.errors import CompileError
-from dbt_dex.core.records import Object
+from dbt_dex.core.records import Column, Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Project
@@ -14,10 +15,12 @@ from dbt_dex.sql.spelling import plain_joins
 
 
 class Relations:
+    """Ties the tables in a model's SQL to the warehouse's objects and the project's nodes."""
+
     def __init__(
         self, objects: list[Object], project: Project, compiler: Compiler, dialect: str | None
     ) -> None:
-        self._compiler, self._dialect = compiler, dialect
+        self.project, self._compiler, self._dialect = project, compiler, dialect
         self._by_key = {obj["id"].replace('"', "").lower(): obj for obj in objects}
         self.by_node = {node: obj for obj in objects for node in obj["nodes"]}
         self._grains = declared_grains(project)
@@ -35,28 +38,27 @@ class Relations:
         """A node's declared keys, in lower case."""
         return [[name.lower() for name in key] for key in self._grains.get(node_id, [])]
 
-    def find(self, table: exp.Table | None) -> Object | None:
-        return self._by_key.get(relation_key(table)) if table else None
+    def find(self, source: exp.Expr | None) -> Object | None:
+        return self._by_key.get(relation_key(source)) if isinstance(source, exp.Table) else None
 
-    def node_of(self, table: exp.Table | None) -> str:
+    def columns(self, source: exp.Expr | None) -> list[Column]:
+        return obj["columns"] if (obj := self.find(source)) else []
+
+    def node_of(self, table: exp.Expr | None) -> str:
         """The node, or else the object, that a table names. Empty if that is not known."""
         return (obj["node"] or obj["id"]) if (obj := self.find(table)) else ""
 
-    def is_key(self, table: exp.Table, names: list[str]) -> bool:
-        """Whether these columns are declared, or named, as the relation's key."""
-        obj, given = self.find(table), {name.lower() for name in names}
-        if not obj:
+    def is_key(self, table: exp.Table | None, names: Iterable[str], by_name: bool = True) -> bool:
+        """Whether these columns are declared as the relation's key, or else are named as it."""
+        if not (obj := self.find(table)):
             return False
-        keys = self.declared_keys(table) or [
-            [column["name"]] for column in obj["columns"] if column["role"].startswith("own")
-        ]
-        return any({name.lower() for name in key} <= given for key in keys)
+        keys = [key for node in obj["nodes"] for key in self.grains(node)]
+        if by_name and not keys:
+            keys = [[c["name"].lower()] for c in obj["columns"] if c["role"].startswith("own")]
+        given = {name.lower() for name in names}
+        return any(given.issuperset(key) for key in keys)
 
-    def declared_keys(self, table: exp.Table | None) -> list[list[str]]:
-        nodes = obj["nodes"] if (obj := self.find(table)) else []
-        return [key for node in nodes for key in self.grains(node)]
-
-    def model_query(self, table: exp.Table) -> exp.Query | None:
+    def model_query(self, table: exp.Expr | None) -> exp.Query | None:
         obj = self.find(table)
         if not obj or not (obj["node"] or "").startswith("model."):
             return None

@@ -1,40 +1,59 @@
 """What the project and the data can say about one join, beyond its counts."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
+from functools import cache, cached_property
 from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.commands.rows.catalog import Relations
 from dbt_dex.measure.rows import proofs
+from dbt_dex.measure.rows.model import MeasuredModel, Unproven
+from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.measure.rows.proofs import Repeats
 from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import definition, source_named
 from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.readers import outputs_of
 from dbt_dex.semantics.row_flow import Path, Total
 from dbt_dex.sql.spelling import columns_from, is_lateral, sources_of
 
+USUALLY_SEVERAL = 0.25
+"""When fewer matched rows than this find several partners, several is the exception."""
+NEARLY_A_LOOKUP = 0.5
+"""When rows share their matches and fewer than this find several, the join is a lookup."""
 _STEPS = [timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)]
 _SERIES = (exp.GenerateSeries, exp.GenerateDateArray, exp.GenerateTimestampArray)
 
 
-class Unproven(Exception):
-    """A verdict needs a fact that cannot be had. The message says why."""
+class MeasuredJoin:
+    """A join with its counts. Each further question costs a probe, and may raise Unproven."""
 
+    def __init__(self, model: MeasuredModel, site: JoinSite, counts: Counts) -> None:
+        self.model, self.site, self.counts = model, site, counts
+        self.relations, self.dialect, self.ask = model.relations, model.dialect, cache(model.ask)
 
-@dataclass(frozen=True)
-class Evidence:
-    site: JoinSite
-    dialect: str | None
-    ask: Callable[[str], Sequence[Any]]
-    """The one row of a query."""
-    relations: Relations
-    grains: list[list[str]]
-    """The model's declared keys, in lower case."""
-    grain_breaks: Callable[[list[str]], bool]
+    @property
+    def several(self) -> float:
+        """The share of matched rows that find several partners."""
+        matched = self.counts.rows_in - (self.counts.unmatched or 0)
+        return (self.counts.multiplied or 0) / max(matched, 1)
+
+    @cached_property
+    def is_lookup(self) -> bool:
+        """Whether each driving row should find one row: by a key, an interval or the data."""
+        site, table = self.site, self.site.right.table
+        if site.is_interval:
+            several = NEARLY_A_LOOKUP if site.keys else USUALLY_SEVERAL
+            if self.several < several and not self.is_spine():
+                return True
+        origins = [definition(site.select, column) for column in site.key_columns]
+        names = [value.name for source, value in origins if source is table]
+        if table and names and self.relations.is_key(table, names):
+            return True
+        return bool(self.counts.sharing) and not site.is_range and self.several < NEARLY_A_LOOKUP
 
     def unfiltered_loss(self, conditions: list[exp.Expr]) -> int:
         return int(self.ask(proofs.unfiltered_loss_sql(self.site, conditions, self.dialect))[0])
@@ -67,18 +86,12 @@ class Evidence:
 
     def is_numeric(self, key: exp.Expr) -> bool:
         """Whether a key of the joined side is no text, as far as the catalog tells."""
-        columns = (definition(self.site.select, column) for column in key.find_all(exp.Column))
-        found = [
-            (self.relations.find(s), c.name.lower()) for s, c in columns if isinstance(s, exp.Table)
-        ]
-        families = (
-            c["family"]
-            for obj, name in found
-            if obj
-            for c in obj["columns"]
-            if c["name"].lower() == name
+        origins = (definition(self.site.select, column) for column in key.find_all(exp.Column))
+        return not any(
+            column["family"] == "string" and column["name"].lower() == value.name.lower()
+            for source, value in origins
+            for column in self.relations.columns(source)
         )
-        return "string" not in families
 
     def is_spine(self) -> bool:
         """Whether the join is on a gapless run of dates or generated numbers, and no more."""
@@ -108,7 +121,7 @@ class Evidence:
         chain = follow(source_named(self.site.select, column.table) or column)
         used = set(columns_from(self.site.select, {column.table}))
         queries = list(chain.queries)
-        if isinstance(source, exp.Table) and (query := self.relations.model_query(source)):
+        if query := self.relations.model_query(source):
             queries.append(query)
         return used == {column} or any(
             _all_from(query, value.name or column.name) for query in queries
@@ -121,11 +134,11 @@ class Evidence:
 
 def _all_from(query: exp.Expr, name: str) -> bool:
     """Whether a query passes one column on as `name`, and computes all its others from it."""
-    selects = query.selects if isinstance(query, exp.Select) else []
-    value = next((each.unalias() for each in selects if each.alias_or_name == name), None)
+    values = outputs_of(query) if isinstance(query, exp.Select) else {}
+    value = values.get(name)
     while isinstance(value, exp.Cast | exp.DateTrunc | exp.TimestampTrunc):
         value = value.this
-    read = {column for each in selects for column in each.find_all(exp.Column)}
+    read = {column for each in values.values() for column in each.find_all(exp.Column)}
     return read == {value}
 
 

@@ -1,0 +1,153 @@
+"""One model's joins and rows, counted on today's data within the budget."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlglot import exp
+
+from dbt_dex.core.errors import CompileError, QueryError
+from dbt_dex.core.phrases import mentioned
+from dbt_dex.core.records import Finding
+from dbt_dex.core.run import Run
+from dbt_dex.core.warehouse import Warehouse
+from dbt_dex.measure.rows.probes import Counts, probe_sql
+from dbt_dex.measure.rows.relations import Relations
+from dbt_dex.profiler.calls import Budget, Sql
+from dbt_dex.project.manifest import Node
+from dbt_dex.project.positions import SourceLines, source_text
+from dbt_dex.semantics.joins import JoinSite, join_sites, stray_joins
+from dbt_dex.sql.parse import NotUnderstood, inlined_model, parse, relation_key
+
+RAN_OUT, FAILED = "the budget ran out", "its probe failed"
+_LEDGER = threading.Lock()
+
+
+class Unproven(Exception):
+    """A verdict needs a fact that cannot be had. The message says why."""
+
+
+@dataclass(eq=False)
+class RowCounter:
+    """What the models of one run share. It measures each once, also one that is only upstream."""
+
+    run: Run
+    warehouse: Warehouse
+    sql: Sql
+    budget: Budget
+    relations: Relations
+    root: Path
+
+    def __post_init__(self) -> None:
+        self.model = cache(lambda node: MeasuredModel(self, node))
+
+
+class MeasuredModel:
+    """A model's freshly compiled SQL, and its counts. Raises NotUnderstood or CompileError."""
+
+    def __init__(self, counter: RowCounter, node: Node) -> None:
+        self.counter, self.node, self.run = counter, node, counter.run
+        self.relations, self.dialect = counter.relations, counter.warehouse.dialect
+        self.query = self.relations.query(node.id)
+        self.chain, sites = join_sites(self.query)
+        # An inlined model's joins are its own affair, except where they shape this model's rows.
+        self.joins = [s for s in sites if not inlined_model(s.select) or s.select in self.chain]
+        self.strays = [j for j in stray_joins(self.query, sites) if not inlined_model(j)]
+        self.affordable = True
+        self._spare_probes: int | None = None
+        """How many further probes are paid for, where there is a budget."""
+
+    def reserve(self, spare_probes: int = 0, totals: bool = False) -> None:
+        """Pay once for a probe of each join, some spare ones, and one of the row `totals`."""
+        if self.counter.budget.is_limited and self._spare_probes is None:
+            self._spare_probes = spare_probes
+            self.affordable = self._afford(len(self.joins) + spare_probes + totals)
+
+    def _afford(self, probes: int) -> bool:
+        """Each probe may read everything that the model reads."""
+        budget = self.counter.budget
+        tables = {relation_key(table): table for table in self.query.find_all(exp.Table)}
+        read = [obj for table in tables.values() if (obj := self.relations.find(table))]
+        with _LEDGER:
+            cells = probes * sum(map(budget.cells, read))
+            fits = not cells or budget.afford(self.node.id, cells)
+        if not fits:
+            self.run.not_checked(self.node.id, "budget", "it does not fit the budget")
+        return fits
+
+    @cached_property
+    def counts(self) -> dict[JoinSite, Counts | str]:
+        """For each join, or else why it has none."""
+        self.reserve()
+        found = self._measure([s for s in self.joins if not s.obstacle and self.affordable])
+        return {site: found.get(site, site.obstacle or RAN_OUT) for site in self.joins}
+
+    def _measure(self, joins: list[JoinSite]) -> dict[JoinSite, Counts | str]:
+        """One statement for all. If that fails, one for each, so that one hides no other."""
+        if not joins:
+            return {}
+        try:
+            sql = probe_sql(self.query, joins, self.dialect)
+            return {
+                joins[int(number)]: Counts._make(n if n is None else int(n) for n in counts)
+                for number, *counts in self.counter.warehouse.query(sql)
+            }
+        except QueryError as error:
+            if len(joins) == 1:
+                return {joins[0]: f"{FAILED}: {error}"}
+            return {join: self._measure([join])[join] for join in joins}
+
+    def ask(self, sql: str) -> Sequence[Any]:
+        """The one row of a further probe. Raises Unproven."""
+        if self._spare_probes:
+            self._spare_probes -= 1
+        elif self._spare_probes == 0 and not self._afford(1):
+            raise Unproven(RAN_OUT)
+        try:
+            return self.counter.warehouse.query(sql)[0]
+        except QueryError as error:
+            raise Unproven(f"{FAILED}: {error}") from None
+
+    def grain_breaks(self, grain: list[str]) -> bool:
+        names = [self.counter.sql.quote(n) for n in self.query.named_selects if n.lower() in grain]
+        groups = f"select 1 as one from {self.as_source} group by {', '.join(names)}"
+        return bool(self.count_rows(f"({groups} having count(*) > 1) dex_groups")[0])
+
+    @property
+    def as_source(self) -> str:
+        return f"({self.query.sql(self.dialect, comments=False)}) dex_model"
+
+    def count_rows(self, *sources: str) -> list[int]:
+        counts = (f"(select count(*) from {source}) as n{n}" for n, source in enumerate(sources))
+        return [int(n) for n in self.counter.warehouse.query(f"select {', '.join(counts)}")[0]]
+
+    def joins_more_when_incremental(self) -> bool:
+        with suppress(CompileError, NotUnderstood):
+            texts = (self.relations.sql(self.node.id, later) for later in (False, True))
+            full, later = ([*parse(sql, self.dialect).find_all(exp.Join)] for sql in texts)
+            return len(later) > len(full)
+        return False
+
+    def locate(self, finding: Finding, place: exp.Expr, subject: str = "") -> None:
+        """Give a finding its line, and as its subject by default the first column there."""
+        column = (place.parent or place).find(exp.Column)
+        finding["line"] = self.line(place)
+        finding["subject"] = subject or (column.name if column else "")
+
+    def line(self, place: exp.Expr) -> int | None:
+        """What stands in an ephemeral parent is at the `ref` of it, or else at the first."""
+        if not (name := inlined_model(place)):
+            return self._lines.of(place)
+        lines = enumerate(source_text(self.counter.root, self.node).splitlines(), 1)
+        refs = {number: text for number, text in lines if "ref(" in text}
+        own = [number for number, text in refs.items() if mentioned([name], text)]
+        return min(own or refs, default=None)
+
+    @cached_property
+    def _lines(self) -> SourceLines:
+        source = source_text(self.counter.root, self.node)
+        return SourceLines(source, self.relations.sql(self.node.id))
