@@ -9,10 +9,13 @@ import shutil
 from dataclasses import dataclass
 
 import pytest
+import yaml
 
 from dbt_dex.core.rules import Rule
 from dbt_dex.rules.catalog import RULE_FILES, rule_named
 from dbt_dex.rules.example_project import EXAMPLE_PROJECT
+from dbt_dex.rules.plan.unseen_variable import UNSEEN_VARIABLE
+from dbt_dex.rules.profile.not_run import NOT_RUN
 from harness import Project
 
 RULES = [rule_named(name) for name in RULE_FILES]
@@ -50,6 +53,10 @@ class Example:
         return [each for each in records if self.prefix in json.dumps(each)]
 
 
+def example_project(root):
+    return Project(root, files={"dbt_project.yml": SETTINGS, **files(EXAMPLE_PROJECT, "shared")})
+
+
 def prepare(project, command):
     """Bring the project to where the command can read it."""
     steps = ["build", "--exclude-resource-types", "test unit_test"]
@@ -78,10 +85,9 @@ def test_examples(command, tmp_path):
         Example(rule, title, f"x{number}{title.lower()}_")
         for number, rule in enumerate(RULES)
         for title in ("Bad", "Good")
-        if rule.command == command and title in rule.examples
+        if rule.command == command and rule is not NOT_RUN
     ]
-    shared = {"dbt_project.yml": SETTINGS, **files(EXAMPLE_PROJECT, "shared")}
-    project = Project(tmp_path, files=shared)
+    project = example_project(tmp_path)
     for each in examples:
         project.write(each.files("Given") | each.files("Before"))
     if any("Before" in each.rule.examples for each in examples):
@@ -95,8 +101,10 @@ def test_examples(command, tmp_path):
     for each in examples:
         project.write(each.files(each.title, late=True))
 
-    result, wrong = report(project, command, *OPTIONS.get(command, [])), {}
+    usual, wrong = report(project, command, *OPTIONS.get(command, [])), {}
+    with_plain_manifest = command == "plan" and report(project, command, "--state", tmp_path)
     for each in examples:
+        result = with_plain_manifest if each.rule is UNSEEN_VARIABLE else usual
         found = each.among(result["findings"])
         is_raised = any(finding["rule"] == each.rule.name for finding in found)
         skipped = each.among(result["data"].get("not_checked", []))
@@ -104,3 +112,14 @@ def test_examples(command, tmp_path):
             said = [f"{finding['rule']}: {finding['message']}" for finding in found]
             wrong[f"{each.rule.name}, {each.title}"] = said + skipped
     assert not wrong, json.dumps(wrong, indent=1)
+
+
+def test_examples_of_not_run(tmp_path):
+    """It is raised by the package's own models, and is about the whole project."""
+    project = example_project(tmp_path)
+    project.dbt("seed")
+    for title, count in (("Bad", 1), ("Good", 0)):
+        project.write({"dbt_project.yml": SETTINGS | yaml.safe_load(NOT_RUN.examples[title])})
+        assert project.dbt("run", "--select", "dex_measurements dex_findings").code == 0
+        raised = project.sql("select 1 from main_dex.dex_findings where rule_name = 'not_run'")
+        assert len(raised) == count

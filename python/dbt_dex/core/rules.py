@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from dbt_dex.core.records import Severity
 
@@ -54,3 +55,13 @@ class Rule:
         text = ast.get_docstring(ast.parse(Path(self.file).read_bytes()), clean=False) or ""
         parts = ["About", *re.split(rf"(?m)^(Fix|{'|'.join(_EXAMPLES)}):", text)]
         return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+class Breach(NamedTuple):
+    """What a rule's `check` finds on a node. `fix` and `severity` default to the rule's."""
+
+    message: str
+    column: str | None = None
+    fix: str | None = None
+    severity: Severity | None = None
+    exact: bool = True

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import pytest
 
-from dbt_dex.commands.plan.risk import VERDICTS
+from dbt_dex.rules.plan._risk import VERDICTS
 from harness import REPO, Project
 
 CASES = [

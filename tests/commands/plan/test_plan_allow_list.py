@@ -12,8 +12,8 @@ from test_plan import by_case
 
 from dbt_dex.changes.allowed import DEFAULTS, reason_allowed
 from dbt_dex.changes.edits import Edits
+from dbt_dex.changes.impact import Impact
 from dbt_dex.changes.templates import essence
-from dbt_dex.commands.plan.change import Impact
 from dbt_dex.commands.plan.command import risks
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Settings

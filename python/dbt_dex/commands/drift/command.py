@@ -1,67 +1,31 @@
 """`drift`: measure afresh and compare with a baseline that only `accept` writes."""
 
-from collections import defaultdict
-from dataclasses import dataclass
 from typing import cast
 from urllib.parse import quote
 
-from dbt_dex.commands.drift import ACCEPT, rules
-from dbt_dex.commands.drift.baseline import Accepted, Baseline, accept, accepted
+from dbt_dex.commands.drift import ACCEPT
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.phrases import plural, some
-from dbt_dex.core.records import Join, Object, Result
-from dbt_dex.measure.joins.declared import apply_grains
-from dbt_dex.measure.joins.edges import Candidate
-from dbt_dex.measure.joins.gather import JoinGatherer
-from dbt_dex.measure.joins.settle import settle
-from dbt_dex.measure.joins.verify import Verifier
-from dbt_dex.profiler.calls import (
-    Catalog,
-    Names,
+from dbt_dex.core.records import Object, Result
+from dbt_dex.measure.drift import (
+    Baseline,
+    BaselineObject,
+    baseline_object,
+    count_keys,
+    measure_joins,
 )
-from dbt_dex.project.manifest import Project
+from dbt_dex.measure.joins.declared import apply_grains
 from dbt_dex.results.files import load
+from dbt_dex.rules.catalog import checks_of
+from dbt_dex.rules.drift._object import ComparedObject
+from dbt_dex.rules.drift.declared_grain_broken import DECLARED_GRAIN_BROKEN
 from dbt_dex.rules.drift.object_dropped import OBJECT_DROPPED
-
-
-@dataclass
-class _Joins:
-    project: Project
-    catalog: Catalog
-    names: Names
-    verifier: Verifier
-    gatherer: JoinGatherer
-
-    def measure(
-        self, listed: dict[str, Object], objects: list[Object], before: dict[str, Accepted]
-    ) -> dict[str, list[Join]]:
-        """Today's joins by child. Those of the baseline are measured even if they hold no more."""
-        names = {(key, column["name"]) for key, obj in listed.items() for column in obj["columns"]}
-        candidates = [
-            Candidate(edge, 1.0, "baseline")
-            for entry in before.values()
-            for edge, _ in entry["orphans"]
-            if all((edge.child, name) in names for name in edge.columns)
-            and all((edge.parent, name) in names for name in edge.parent_columns)
-        ]
-        candidates += self.gatherer.gather(self.catalog.rank([*listed.values()]), set(listed), True)
-        profiled = {obj["id"] for obj in objects if obj["profiled_at"]}
-        edges = [c.edge for c in candidates if c.edge.child in profiled]
-        measured = self.verifier.measure(listed, edges)
-        self.verifier.price_unknown(objects)
-        by_child: dict[str, list[Join]] = defaultdict(list)
-        for join in settle(self.names.run, candidates, measured)[0]:
-            by_child[join["child"]] += [join] if join["verified_at"] else []
-        return by_child
 
 
 def run_drift(services: WarehouseServices) -> Result:
     run, store, catalog = services.run, services.store, services.catalog
-    survey = services.survey
-    joins = _Joins(
-        services.project, catalog, services.names, services.verifier, services.join_gatherer
-    )
+    survey, verifier = services.survey, services.verifier
     path = (
         store.workspace.root / f"dex_baseline.{quote(store.workspace.target or '', safe='')}.json"
     )
@@ -83,21 +47,30 @@ def run_drift(services: WarehouseServices) -> Result:
     dropped = [key for key in chosen if key not in listed]
 
     survey.profile(objects, [*listed.values()])
-    apply_grains(joins.project, run, objects)
-    found, after = joins.measure(listed, objects, before), {}
+    apply_grains(services.project, run, objects)
+    candidates = services.join_gatherer.gather(catalog.rank([*listed.values()]), set(listed), True)
+    joins, after = measure_joins(verifier, listed, candidates, before), {}
+    verifier.price_unknown(objects)
     survey.profiler.report([obj for obj in objects if obj["error"]])
     for obj in objects:
-        key, old = obj["id"], None if run[ACCEPT] else before.get(obj["id"])
-        if not run[ACCEPT]:
-            rules.compare_structure(run, obj, old)
+        key, keys = obj["id"], []
+        old = None if run[ACCEPT] else before.get(key)
         if obj["profiled_at"]:
-            held = rules.check_keys(joins.verifier, run, obj, old)
-            after[key] = accepted(run, obj, held, found[key])
-            if not run[ACCEPT]:
-                rules.compare_data(run, obj, old, after[key], found[key])
+            keys = list(count_keys(verifier, obj, old["keys"] if old else []))
+            after[key] = baseline_object(run, obj, keys, joins[key])
+        compared = ComparedObject(run, obj, old, after.get(key), keys, joins[key])
+        for rule, check in checks_of("drift"):
+            # Accepting ends every other finding.
+            if not run[ACCEPT] or rule is DECLARED_GRAIN_BROKEN:
+                for breach in check(compared):
+                    run.report(rule, obj["node"] or key, **breach._asdict())
 
     if run[ACCEPT]:
-        return accept(store, path, {k: v for k, v in before.items() if k not in dropped}, after)
+        kept = {key: entry for key, entry in before.items() if key not in dropped}
+        if after or path.exists():
+            store.save(path, _merged(kept, after))
+        text = f"Accepted {plural(len(after), 'object')} into {path.name}."
+        return Result({"baseline": path.name, "accepted": sorted(after)}, [{"text": text}])
     for key in dropped:
         run.report(OBJECT_DROPPED, [*before[key]["nodes"], key][0], "It is gone.")
     text = f"Compared {plural(len(chosen), 'object')} with {path.name}."
@@ -106,3 +79,20 @@ def run_drift(services: WarehouseServices) -> Result:
     for what in sorted(run.left_out):
         run.not_checked(what, "budget", "it does not fit the budget")
     return Result({"baseline": path.name, "compared": chosen}, [{"text": text}])
+
+
+def _merged(kept: dict[str, BaselineObject], new: dict[str, BaselineObject]) -> Baseline:
+    """A join that this run could not measure keeps its count, while its columns exist."""
+    merged = kept | new
+    for key in kept.keys() & new.keys():
+        measured = {edge.identity for edge, _ in new[key]["orphans"]}
+        new[key]["orphans"] += [
+            (edge, count)
+            for edge, count in kept[key]["orphans"]
+            if edge.identity not in measured
+            and set(edge.columns) <= new[key]["types"].keys()
+            and edge.parent in merged
+            and set(edge.parent_columns) <= merged[edge.parent]["types"].keys()
+        ]
+        new[key]["orphans"].sort()
+    return Baseline(tables=[merged[key] for key in sorted(merged)])

@@ -1,38 +1,34 @@
 """`plan` runs the rules on every change and gives the verdict. `snapshot` saves its baseline."""
 
 import json
-import pkgutil
-from importlib import import_module
 from typing import Any
 
 from dbt_dex.built.redaction import CellValues, hide_values
 from dbt_dex.changes.edits import BUILT, Edits
+from dbt_dex.changes.impact import Impact
 from dbt_dex.changes.inputs import record_inputs
 from dbt_dex.changes.outside import OutsideEdits
 from dbt_dex.changes.sides import state_folder
-from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS, rules
-from dbt_dex.commands.plan.change import Impact
-from dbt_dex.commands.plan.risk import SEARCHES, VERDICTS, Found, Risk
+from dbt_dex.commands.plan import ACKNOWLEDGE, IGNORE_MODELS
 from dbt_dex.commands.services import Services
 from dbt_dex.core.command import AGAINST, STATE
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
-from dbt_dex.core.phrases import did_you_mean, plural, short_name, some
+from dbt_dex.core.phrases import did_you_mean, plural, short_name
 from dbt_dex.core.records import Block, Result, Severity
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import ALWAYS_IGNORED
 from dbt_dex.project.artifacts import INPUTS, SEED_HEADERS
 from dbt_dex.project.exposures import owner
-from dbt_dex.project.files import newer_files, seed_headers, seed_text
+from dbt_dex.project.files import seed_headers, seed_text
 from dbt_dex.project.manifest import Project
 from dbt_dex.project.seeds import seed_columns
 from dbt_dex.project.state import select_state
 from dbt_dex.results.files import cache_folder
-from dbt_dex.rules.plan.stale_manifest import STALE_MANIFEST
-
-for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
-    import_module(_module.name)
+from dbt_dex.rules.catalog import checks_of
+from dbt_dex.rules.plan._risk import VERDICTS, Risk, Verdict, explained
+from dbt_dex.rules.plan.stale_manifest import STALE_MANIFEST, check_files
 
 
 def run_snapshot(services: Services) -> Result:
@@ -68,15 +64,16 @@ def run_plan(services: Services) -> Result:
     impact = Impact(edits, root, run)
     found = risks(impact)
     run.notes.extend(edits.doubts())
-    from_disk = not compiler and not run[AGAINST]
-    if from_disk and (newer := newer_files(after, root, workspace.artifacts / "manifest.json")):
-        text = f"The manifest is older than {some(newer, 3)}."
-        found.append((STALE_MANIFEST, Risk("review", text), ["manifest.json"]))
+    if not compiler and not run[AGAINST]:
+        stale = check_files(after, root, workspace.artifacts / "manifest.json")
+        found += [(STALE_MANIFEST, risk, chain) for risk, chain in stale]
 
-    verdicts, known = ["safe"], len(run.findings)
+    verdicts: list[Verdict] = ["safe"]
+    known = len(run.findings)
     for rule, risk, chain in found:
         reason = accepted.get(chain[-1])
-        verdicts += [] if reason == "ignored" else [risk.verdict]
+        if reason != "ignored":
+            verdicts.append(risk.verdict)
         _report(run, edits.after if chain[-1] in after.nodes else before, rule, risk, chain, reason)
     if found:
         values = CellValues(before, workspace), CellValues(after, workspace, compiler)
@@ -91,8 +88,17 @@ def run_plan(services: Services) -> Result:
     return Result(data, _blocks(data))
 
 
-def risks(impact: Impact) -> list[Found]:
-    return [found for search in SEARCHES for found in search(impact)]
+def risks(impact: Impact) -> list[tuple[Rule, Risk, list[str]]]:
+    """What all rules find, each with the chain of nodes that ends at the damage."""
+    found = [
+        (rule, *explained(impact.edits, risk, change.chain(risk.column)))
+        for rule, check in checks_of("plan")
+        for change in impact.changes
+        for risk in check(change, impact)
+    ]
+    for rule, check in checks_of("plan", "check_project"):
+        found += [(rule, risk, chain) for risk, chain in check(impact)]
+    return found
 
 
 def _selection(before: Project, after: Project, edits: Edits) -> dict[str, Any]:

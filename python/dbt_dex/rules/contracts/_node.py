@@ -1,10 +1,8 @@
-"""What a rule of `contracts` is given, and what it yields."""
+"""What a rule of `contracts` is given."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from dbt_dex.core.records import Severity
 from dbt_dex.core.run import Run
 from dbt_dex.profiler.calls import Names
 from dbt_dex.project.manifest import Node
@@ -31,13 +29,3 @@ class CheckedNode:
 
     def having(self, *statuses: str) -> list[Promise]:
         return [each for each in self.promises if each["status"] in statuses]
-
-
-class Breach(NamedTuple):
-    """A finding on the node. With no `fix` or `severity`, it has those of its rule."""
-
-    message: str
-    column: str | None = None
-    fix: str | None = None
-    severity: Severity | None = None
-    exact: bool = True

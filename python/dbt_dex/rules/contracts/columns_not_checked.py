@@ -14,10 +14,10 @@ Good:
 
 from collections.abc import Iterator
 
-from dbt_dex.core.rules import Rule
+from dbt_dex.core.rules import Breach, Rule
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import RELATIONS
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.rules.contracts._node import CheckedNode
 
 COLUMNS_NOT_CHECKED = Rule(__file__, "info")
 

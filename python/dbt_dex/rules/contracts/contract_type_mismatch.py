@@ -18,8 +18,8 @@ Good:
 from collections.abc import Iterator
 
 from dbt_dex.core.records import Severity
-from dbt_dex.core.rules import Rule
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.core.rules import Breach, Rule
+from dbt_dex.rules.contracts._node import CheckedNode
 
 CONTRACT_TYPE_MISMATCH = Rule(__file__, "error")
 

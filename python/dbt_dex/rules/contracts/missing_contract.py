@@ -18,9 +18,9 @@ Good:
 
 from collections.abc import Iterator
 
-from dbt_dex.core.rules import Rule
+from dbt_dex.core.rules import Breach, Rule
 from dbt_dex.project.manifest import RELATIONS
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.rules.contracts._node import CheckedNode
 from dbt_dex.semantics.contracts import (
     is_enforced,
 )

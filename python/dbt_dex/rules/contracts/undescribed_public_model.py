@@ -15,8 +15,8 @@ Good:
 
 from collections.abc import Iterator
 
-from dbt_dex.core.rules import Rule
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.core.rules import Breach, Rule
+from dbt_dex.rules.contracts._node import CheckedNode
 
 UNDESCRIBED_PUBLIC_MODEL = Rule(__file__, "warn")
 

@@ -18,9 +18,9 @@ Good:
 
 from collections.abc import Iterator
 
-from dbt_dex.core.rules import Rule
+from dbt_dex.core.rules import Breach, Rule
 from dbt_dex.project.exposures import owner
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.rules.contracts._node import CheckedNode
 
 UNOWNED_EXPOSURE = Rule(__file__, "warn")
 

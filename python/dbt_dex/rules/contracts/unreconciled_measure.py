@@ -22,9 +22,9 @@ Good:
 from collections.abc import Iterator
 
 from dbt_dex.core.phrases import mentioned
-from dbt_dex.core.rules import Rule
+from dbt_dex.core.rules import Breach, Rule
 from dbt_dex.project.manifest import Node
-from dbt_dex.rules.contracts._node import Breach, CheckedNode
+from dbt_dex.rules.contracts._node import CheckedNode
 from dbt_dex.semantics.contracts import (
     column_key,
 )

@@ -1,6 +1,14 @@
 """An object is gone, and whatever reads it fails.
 
 Fix: Restore it, or accept the change if nothing reads it.
+
+Before:
+    select order_id from {{ ref('orders') }}
+Bad:
+    {{ config(post_hook='drop table {{ this }}') }}
+    select order_id from {{ ref('orders') }}
+Good:
+    select order_id from {{ ref('orders') }} where amount > 10
 """
 
 from dbt_dex.core.rules import Rule

@@ -2,6 +2,29 @@
 different numbers.
 
 Fix: Correct one declaration, or waive this if both joins are meant.
+
+Given:
+    select customer_id, customer_id as payer_id from {{ ref('orders') }}
+Bad:
+    # my.yml
+    models:
+      - name: my_model
+        columns:
+          - name: customer_id
+            data_tests: [{relationships: {arguments: {to: ref('customers'), field: customer_id}}}]
+        constraints:
+          - {type: foreign_key, columns: [payer_id],
+             to: ref('customers'), to_columns: [customer_id]}
+Good:
+    # my.yml
+    models:
+      - name: my_model
+        columns:
+          - name: customer_id
+            data_tests: [{relationships: {arguments: {to: ref('customers'), field: customer_id}}}]
+        constraints:
+          - {type: foreign_key, columns: [customer_id],
+             to: ref('customers'), to_columns: [customer_id]}
 """
 
 from collections import defaultdict

@@ -1,6 +1,18 @@
 """Rows of a child have no parent. An error when the join is declared for all rows.
 
 Fix: Load the missing parents or correct the keys. An inner join drops these rows.
+
+Given:
+    # my.yml
+    models:
+      - name: my_model
+        columns:
+          - name: customer_id
+            data_tests: [{relationships: {arguments: {to: ref('customers'), field: customer_id}}}]
+Bad:
+    select customer_id from {{ ref('orders') }} union all select 9
+Good:
+    select customer_id from {{ ref('orders') }} union all select 3
 """
 
 from dbt_dex.core.records import Join, Severity

@@ -1,6 +1,20 @@
 """The query that measures an object's joins failed, so its orphans are unknown.
 
 Fix: Check that it and its parents can be read, and that the joined types compare.
+
+Given:
+    -- my_parent.sql
+    select [customer_id] as customer_id from {{ ref('customers') }}
+    # my.yml
+    models:
+      - name: my_model
+        columns:
+          - name: customer_id
+            data_tests: [{relationships: {arguments: {to: ref('my_parent'), field: customer_id}}}]
+Bad:
+    select {'id': customer_id} as customer_id from {{ ref('orders') }}
+Good:
+    select [customer_id] as customer_id from {{ ref('orders') }}
 """
 
 from dbt_dex.core.records import Object

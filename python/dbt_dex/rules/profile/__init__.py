@@ -1,1 +1,1 @@
-"""The rules of `profile`, one to a file."""
+"""The rules of `profile`. They must work without Python, so their logic is in macros/."""

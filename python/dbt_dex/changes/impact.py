@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from dbt_dex.changes.edits import Edits, relation
+from dbt_dex.changes.edits import BUILT, Edits, relation
 from dbt_dex.core.run import Run
+from dbt_dex.project.declared import column_names
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.semantics.columns.shape import Field, Problem
 from dbt_dex.semantics.lineage import Lineage, Resolved
@@ -22,7 +23,7 @@ def by_name(fields: Fields) -> dict[str, Field]:
 
 @dataclass
 class Difference:
-    """Between two lists of columns. All is empty if either is unknown."""
+    """How two lists of columns differ. All is empty if either is unknown."""
 
     old: Fields
     new: Fields
@@ -98,6 +99,8 @@ class Change:
 
 
 class Impact:
+    """The two sides of a change, and each node that the change touches, parents first."""
+
     def __init__(self, edits: Edits, root: Path, run: Run) -> None:
         self.edits, self.run = edits, run
         self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
@@ -160,6 +163,12 @@ class Impact:
             return False
         return is_cumulative(node)
 
+    @cached_property
+    def abandoned(self) -> list[Node]:
+        """The baseline's nodes whose relation nothing builds any more."""
+        built = {None, *map(relation, self.edits.after.of_kind(*BUILT))}
+        return [old for old in self.edits.before.of_kind(*BUILT) if relation(old) not in built]
+
     def sql(self, lineage: Lineage, node: Node) -> list[str]:
         """What a full refresh runs, and then what the next run does if that differs."""
         return self._branches(lineage, node) or [node.compiled_code]
@@ -195,3 +204,7 @@ class Impact:
 def is_cumulative(node: Node) -> bool:
     rebuilt = node.config.get("full_refresh") is True
     return node.kind == "snapshot" or (node.materialized == "incremental" and not rebuilt)
+
+
+def unique_key(node: Node) -> set[str]:
+    return {name.lower() for name in column_names(node.config.get("unique_key"))}

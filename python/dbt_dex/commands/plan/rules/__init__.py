@@ -1,1 +1,0 @@
-"""Each module here registers its rules, and is found without being listed."""
