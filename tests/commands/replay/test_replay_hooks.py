@@ -1,6 +1,6 @@
 import pytest
 
-from dbt_dex.commands.replay.hooks import HookFilter, UnsafeHook
+from dbt_dex.semantics.hook_statements import HookFilter, UnsafeHook
 
 OWN = {"database": "wh", "schema": "dex_scratch_1", "alias": "dex_replay_1"}
 THIS = "wh.dex_scratch_1.dex_replay_1"

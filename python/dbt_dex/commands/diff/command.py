@@ -13,9 +13,9 @@ from dbt_dex.changes.inputs import record_inputs
 from dbt_dex.changes.sides import Sides
 from dbt_dex.commands.diff import SHOW_SQL
 from dbt_dex.commands.diff.report import NEW, blocks, cause_text, report_findings
-from dbt_dex.commands.diff.texts import Texts
-from dbt_dex.commands.diff.versions import Versions
-from dbt_dex.commands.diff.walk import Compared, Walk
+from dbt_dex.changes.model_sql import Texts
+from dbt_dex.measure.diff.versions import Versions
+from dbt_dex.measure.diff.walk import Compared, Walk
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import AGAINST, ALLOW_PRODUCTION, STATE
 from dbt_dex.core.errors import DexError

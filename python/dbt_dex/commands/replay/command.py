@@ -10,9 +10,9 @@ from sqlglot import exp
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.replay import findings
-from dbt_dex.commands.replay.feed import NoRows
-from dbt_dex.commands.replay.player import NOT_ITS_FAULT, BranchFails, Player
-from dbt_dex.commands.replay.scenarios import LATE_BY, Scenario, scenarios
+from dbt_dex.measure.replay.feed import NoRows
+from dbt_dex.measure.replay.player import NOT_ITS_FAULT, BranchFails, Player
+from dbt_dex.measure.replay.scenarios import LATE_BY, Scenario, scenarios
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.command import ALLOW_PRODUCTION
 from dbt_dex.core.errors import CompileError, QueryError

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.replay.player import Player
+from dbt_dex.measure.replay.player import Player
 from dbt_dex.core.phrases import plural, some
 from dbt_dex.semantics.column_origins import outputs
 

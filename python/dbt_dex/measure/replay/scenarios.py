@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from dbt_dex.commands.replay.changes import Change, Changes
-from dbt_dex.commands.replay.feed import Feed, Step
-from dbt_dex.commands.replay.paces import Paces
-from dbt_dex.commands.replay.spans import SPAN
+from dbt_dex.measure.replay.row_changes import Change, Changes
+from dbt_dex.measure.replay.feed import Feed, Step
+from dbt_dex.measure.replay.streams import Paces
+from dbt_dex.sql.spans import SPAN
 from dbt_dex.core import settings
 from dbt_dex.core.records import Severity
 from dbt_dex.core.settings import Meta

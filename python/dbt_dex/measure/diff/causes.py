@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
-from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
+from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
+from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import OverCap, QueryError
 from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
 from dbt_dex.project.manifest import Node

@@ -7,8 +7,8 @@ from functools import cache
 from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.commands.replay.signs import ParentColumn
-from dbt_dex.commands.replay.spans import UNITS, CursorSpan, shift
+from dbt_dex.semantics.column_signs import ParentColumn
+from dbt_dex.sql.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.settings import CURSOR
 from dbt_dex.project.declared import column_names

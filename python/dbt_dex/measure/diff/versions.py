@@ -10,7 +10,7 @@ from dbt_dex.built.reading import Reading, Rows, statement
 from dbt_dex.changes.edits import Edits
 from dbt_dex.changes.outside import OutsideEdits
 from dbt_dex.changes.templates import DOTTED
-from dbt_dex.commands.diff.texts import (
+from dbt_dex.changes.model_sql import (
     AFTER,
     BEFORE,
     NotCompared,

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.replay.feed import Feed, in_utc
-from dbt_dex.commands.replay.signs import DELETED, NUMBERS, ParentColumn
-from dbt_dex.commands.replay.spans import CursorSpan
+from dbt_dex.measure.replay.feed import Feed, in_utc
+from dbt_dex.semantics.column_signs import DELETED, NUMBERS, ParentColumn
+from dbt_dex.sql.spans import CursorSpan
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import some
 from dbt_dex.project.manifest import Node

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from dbt_dex.built.reading import Rows
-from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
-from dbt_dex.commands.diff.versions import Version, Versions
+from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
+from dbt_dex.measure.diff.versions import Version, Versions
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.phrases import short_name
 from dbt_dex.project.manifest import Node

@@ -9,12 +9,12 @@ from typing import Any
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.built.reading import Rows
-from dbt_dex.commands.replay.cursor import ArrivalReader
-from dbt_dex.commands.replay.feed import Feed, Step
-from dbt_dex.commands.replay.hooks import with_helpers_inlined
-from dbt_dex.commands.replay.rendering import Renderer
-from dbt_dex.commands.replay.scenarios import Scenario
-from dbt_dex.commands.replay.spans import period_start
+from dbt_dex.semantics.cursor import ArrivalReader
+from dbt_dex.measure.replay.feed import Feed, Step
+from dbt_dex.semantics.hook_statements import with_helpers_inlined
+from dbt_dex.measure.replay.runs import Renderer
+from dbt_dex.measure.replay.scenarios import Scenario
+from dbt_dex.sql.spans import period_start
 from dbt_dex.core.errors import CompileError, JinjaWrites, QueryError
 from dbt_dex.core.lab import Batch, Increment, Lab
 from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.replay.cursor import Arrival, ArrivalReader
-from dbt_dex.commands.replay.signs import NUMBERS, TIMES, ParentColumn
-from dbt_dex.commands.replay.spans import CursorSpan, period_start, time_literal
+from dbt_dex.semantics.cursor import Arrival, ArrivalReader
+from dbt_dex.semantics.column_signs import NUMBERS, TIMES, ParentColumn
+from dbt_dex.sql.spans import CursorSpan, period_start, time_literal
 from dbt_dex.core.lab import Lab, Place
 from dbt_dex.project.relations import compiled_name
 from dbt_dex.sql.parse import NotUnderstood

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.changes.hooks import hooks
-from dbt_dex.commands.replay.hooks import HookFilter, UnsafeHook, retargeted
+from dbt_dex.semantics.hook_statements import HookFilter, UnsafeHook, retargeted
 from dbt_dex.core.errors import CompileError, JinjaWrites
 from dbt_dex.core.lab import Batch, Increment, Lab, Place
 from dbt_dex.project.manifest import Node

@@ -10,10 +10,10 @@ from sqlglot import exp
 
 from dbt_dex.changes.edits import RECOMPILED
 from dbt_dex.commands.diff import TOLERANCE
-from dbt_dex.commands.diff.causes import Cause, CauseFinder
-from dbt_dex.commands.diff.evidence import Doubts
-from dbt_dex.commands.diff.texts import AFTER, BEFORE, NotCompared
-from dbt_dex.commands.diff.versions import HEAVY, Version, Versions
+from dbt_dex.measure.diff.causes import Cause, CauseFinder
+from dbt_dex.measure.diff.doubts import Doubts
+from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
+from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress

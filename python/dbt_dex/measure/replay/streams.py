@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.commands.replay.feed import Feed, Step
-from dbt_dex.commands.replay.signs import NUMBERS, ParentColumn
+from dbt_dex.measure.replay.feed import Feed, Step
+from dbt_dex.semantics.column_signs import NUMBERS, ParentColumn
 from dbt_dex.core.errors import CompileError
 from dbt_dex.semantics.column_origins import outputs
 from dbt_dex.sql.parse import NotUnderstood
