@@ -14,6 +14,8 @@ from dbt_dex.project.manifest import DEFERRED, Project
 
 @dataclass
 class Deferral:
+    """Points the project and its compiler at the relations that dbt would defer to."""
+
     project: Project
     workspace: Workspace
     catalog: Catalog

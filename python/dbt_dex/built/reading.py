@@ -11,6 +11,8 @@ from dbt_dex.profiler.calls import Names, Sql
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """What may follow FROM, with the CTEs that it needs."""
+
     name: str
     ctes: dict[str, str] = field(default_factory=dict)
     """In order. If there are any, one of them has `name`."""
@@ -43,6 +45,11 @@ class Reading:
 
     def query(self, select: str, *reading: Rows) -> list[list[Any]]:
         return self.warehouse.query(statement(select, *reading))
+
+    def count(self, rows: Rows, most: int) -> int:
+        """The number of rows, but no more than `most`, so that it takes no scan."""
+        select = f"select count(*) from (select 1 as one from {rows.name} limit {most}) dex_few"
+        return int(self.query(select, rows)[0][0])
 
     def _types(self, rows: Rows) -> dict[str, str]:
         select = f"select * from {rows.name} where 1 = 0"

@@ -30,6 +30,8 @@ _CODES = ("compiled_code", "incremental_code")
 
 @dataclass
 class Redactor:
+    """Makes a copy of a project that is fit to be shown."""
+
     workspace: Workspace
     compiler: Compiler | None
 

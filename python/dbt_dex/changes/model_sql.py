@@ -15,11 +15,13 @@ from dbt_dex.core.records import Obstacle
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Sql
 from dbt_dex.project.macro_calls import tags
-from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
 from dbt_dex.project.slots import Slots, slot
 
 BEFORE, AFTER = 0, 1
+NEW = "it is new"
+"""Why a model that has no other side is not compared."""
 
 
 class NotCompared(Exception):
@@ -41,7 +43,9 @@ class StoredParent:
     place: Place
 
 
-class Texts:
+class ModelSql:
+    """The SQL of each model before and after a change, over one set of slots."""
+
     def __init__(self, edits: Edits, compiler: Compiler, sql: Sql, dialect: str | None) -> None:
         self._edits, self._compiler, self._sql, self.dialect = edits, compiler, sql, dialect
         self._today = {old.id: key for key, old in edits.old.items()}
@@ -94,15 +98,14 @@ class Texts:
         try:
             return self._compiler.as_built(node.raw, places)
         except CompileError:
-            why = (
+            raise NotCompared(
                 "its SQL depends on flags.WHICH, and cannot be rendered for a build by reads alone"
-            )
-            raise NotCompared(why) from None
+            ) from None
 
     def _written(self, key: str, side: int) -> str:
         node = self._edits.after.nodes[key] if side == AFTER else self.old(key)
         if not node:
-            raise NotCompared("it is new")
+            raise NotCompared(NEW)
         if node.kind != "model":
             raise NotCompared(f"it is a {node.kind}, whose rows do not follow from its SQL alone")
         if node.language == "python":
@@ -154,15 +157,12 @@ class Texts:
                 raise NotCompared(why)
         return edits.at_todays_time(sql, self.written(key, AFTER), old, node), project
 
-    def _slotted(self, sql: str, node: Node, project: Project, moved: dict[str, str]) -> str:
+    def _slotted(self, sql: str, node: Node, project: Project, moved: Mapping[str, str]) -> str:
         renamed = self._today if project is self._edits.before else {}
-        parents = (project.nodes[key] for key in node.parents if key in project.nodes)
         relations = {
-            compiled_name(parent): renamed.get(parent.id, parent.id)
-            for parent in parents
-            if parent.kind in RELATIONS
+            compiled_name(p): renamed.get(p.id, p.id) for p in project.relations(node.parents)
         }
-        sql = self.slots.put(sql, relations | moved)
+        sql = self.slots.put(sql, {**relations, **moved})
         stored = node.materialized in ("table", "incremental")
         if not (stored and (node.config.get("contract") or {}).get("enforced")):
             return sql

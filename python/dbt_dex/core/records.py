@@ -25,6 +25,13 @@ class Block(TypedDict, total=False):
     language: str
 
 
+class ReachedExposure(TypedDict):
+    """An exposure below the node that a finding is about."""
+
+    exposure: str
+    owner: str | None
+
+
 class Finding(TypedDict):
     rule: str
     severity: Severity
@@ -46,6 +53,7 @@ class Finding(TypedDict):
     verdict: NotRequired[str]
     chain: NotRequired[list[str]]
     """From `plan`: the nodes from an edit to the damage."""
+    exposures: NotRequired[list[ReachedExposure]]
     outdated: NotRequired[bool]
     """From `docs`: a node that it rests on has changed since."""
 

@@ -23,6 +23,7 @@ from dbt_dex.core.kinds import (
     refuse_unknown,
 )
 from dbt_dex.core.phrases import did_you_mean
+from dbt_dex.core.spans import SPAN
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,7 @@ EXPECT_ROW_LOSS = Meta("expect_row_loss", FLAG, "This model's joins are meant to
 KEEPS_HISTORY = Meta(
     "keeps_history", FLAG, "For `replay`: it differs from a full build on purpose."
 )
-LATE_BY = Meta("late_by", ANYTHING, "For `replay`: how late a row may arrive, such as `3 days`.")
+LATE_BY = Meta("late_by", SPAN, "For `replay`: how late a row may arrive, such as `3 days`.")
 OWN_TOLERANCE = Meta("row_tolerance", FRACTION, "The setting `row_tolerance`, for this model.")
 WAIVERS = Meta("waivers", ENTRIES, "[Waivers](#waivers) on this node or column.")
 

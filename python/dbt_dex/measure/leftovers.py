@@ -14,6 +14,7 @@ from dbt_dex.built.reading import Reading, Rows, statement
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.records import RANGED, Column, Object
 from dbt_dex.core.warehouse import Compiler
+from dbt_dex.measure.cost import parent_cells
 from dbt_dex.measure.ranges import spot_name
 from dbt_dex.profiler.calls import Budget
 from dbt_dex.project.manifest import Node, Project
@@ -25,6 +26,8 @@ _NEARLY_EQUAL = "abs({0} - {1}) <= 1e-9 * abs({0})"
 
 @dataclass
 class Leftovers:
+    """Compares built columns with what today's SQL gives."""
+
     project: Project
     compiler: Compiler
     reading: Reading
@@ -42,18 +45,13 @@ class Leftovers:
         if not self.budget.is_limited:
             return
         built = {key: obj for obj in catalog for key in obj["nodes"]}
-
-        def cells(key: str) -> int:
-            if key in built:
-                return self.budget.cells(built[key])
-            node = self.project.nodes.get(key)
-            return sum(map(cells, node.parents)) if node else 0
-
         for obj in objects:
             node = self.builder(obj)
             ranged = (c for c in obj["columns"] if c["family"] in RANGED and not c["pii"])
             if node and not obj["error"] and any(not c.get("range_withheld") for c in ranged):
-                price = sum(map(cells, node.parents)) or self.budget.cells(obj)
+                price = parent_cells(node, self.project, built, self.budget) or self.budget.cells(
+                    obj
+                )
                 if self.budget.afford(f"the ranges of {obj['id']}", price):
                     self._affordable.add(obj["id"])
 

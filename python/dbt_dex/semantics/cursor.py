@@ -1,26 +1,29 @@
-"""Read from a model's incremental branch the order in which it expects its parents' rows."""
+"""Read from a model's incremental branch the order in which it expects its parents' rows.
+
+    where updated_at > (select max(updated_at) from this) - interval '3 days'
+
+Here rows arrive by `updated_at`, the mark is the model's latest value, and the lookback is 3 days.
+"""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 
 from sqlglot import exp
 
-from dbt_dex.built.knowledge import Knowledge
-from dbt_dex.semantics.column_signs import ParentColumn
-from dbt_dex.sql.spans import UNITS, CursorSpan, shift
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.settings import CURSOR
-from dbt_dex.project.declared import column_names
-from dbt_dex.project.manifest import Node
+from dbt_dex.core.spans import UNITS, CursorSpan
 from dbt_dex.project.slots import THIS
-from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, choices, outputs
+from dbt_dex.semantics.determinism import all_parts
 from dbt_dex.semantics.facts import grouping
+from dbt_dex.semantics.incremental import IncrementalModel
 from dbt_dex.sql.clock import is_clock
-from dbt_dex.sql.parse import NotUnderstood, stored_name
+from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.spans import shift
 
 _ORDERS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.EQ)
+_SET_OUTSIDE = "a variable or the start of the run sets its window"
 
 
 @dataclass
@@ -45,231 +48,165 @@ class Arrival:
     """Whether its mark is finer than its period, so that an ordinary run falls inside one."""
 
 
-def _all_parts(node: exp.Expr) -> list[exp.Expr]:
-    return list(node.iter_expressions())
+def read_arrival(model: IncrementalModel, stated: list[str]) -> Arrival:
+    """`stated` is the model's `meta.dex.cursor`. Raises NotUnderstood."""
+    found = _of_microbatch(model) if model.is_microbatch else _of_branch(model)
+    if stated:
+        found.values = _as_values([_stated(model, text) for text in stated])
+    if not found.values:
+        found.values, found.is_key = _as_values([_key(model)]), True
+    for slot, value in found.values.items():
+        found.watched |= {(slot, column.name) for column in value.find_all(exp.Column)}
+    found.period = found.period or _period(model, found)
+    return found
 
 
-@dataclass
-class ArrivalReader:
-    """Reads a model's full SQL beside its incremental branch."""
+def _as_values(roots: list[Root]) -> dict[str, exp.Expr]:
+    return {slot: exp.column(name, quoted=True) for slot, name in roots}
 
-    knowledge: Knowledge
-    full: BoundModel
-    branch: BoundModel
-    fetches: bool
-    """Whether the branch's literals or variables may have been read from the warehouse."""
-    batched: list[str] | None
-    """Of a microbatch model, the slots of the parents that dbt filters by the batch."""
 
-    def __post_init__(self) -> None:
-        self.is_microbatch = self.batched is not None
-        self.columns_of = cache(self._columns_of)
+def _named(model: IncrementalModel, slot: str, name: str) -> list[Root]:
+    return [(slot, each) for each in model.columns[slot] if each.lower() == name.lower()]
 
-    def _columns_of(self, parent: Node) -> dict[str, ParentColumn]:
-        reading, found = self.knowledge.reading, []
-        for name, kind in self.knowledge.types(parent).items():
-            found.append(
-                ParentColumn(
-                    name=stored_name(name, self.knowledge.dialect),
-                    sql=reading.sql.quote(name),
-                    data_type=kind,
-                    family=reading.family(kind),
-                    role=reading.names.role(parent.name, name, kind),
-                    words=frozenset(reading.names.words(name)),
-                )
-            )
-        return {column.name: column for column in found}
 
-    def columns(self, slot: str) -> dict[str, ParentColumn]:
-        return self.columns_of(self.full.parents[slot][0])
+def _of_microbatch(model: IncrementalModel) -> Arrival:
+    config, roots = model.node.config, list[Root]()
+    for slot in model.batched or []:
+        times = (parent.config.get("event_time") for parent in model.full.parents[slot])
+        roots += _named(model, slot, str(next(filter(None, times), "")).strip('"`'))
+    if not roots:
+        raise NotUnderstood("dbt filters no parent by `event_time`, so a batch reads all rows")
+    lookback = CursorSpan(config.get("lookback", 1), config["batch_size"])
+    return Arrival(_as_values(roots), period=lookback.unit, lookback=lookback)
 
-    def read(self) -> Arrival:
-        """Raises NotUnderstood."""
-        node, found = self.full.node, Arrival()
-        if self.is_microbatch:
-            found = self._of_microbatch()
+
+def _of_branch(model: IncrementalModel) -> Arrival:
+    found, origins = Arrival(), model.branch.origins
+    for test, value, limit, is_lower in _limits(model):
+        parts = list(origins.walk(limit, all_parts))
+        slots = {slot for slot, _ in origins.roots(limit)}
+        by_clock = any(map(is_clock, parts))
+        spans = list(filter(None, map(shift, [*parts, *value.walk()])))
+        if isinstance(test, exp.EQ) and not by_clock:
+            continue
+        found.waits |= by_clock and (not is_lower or (isinstance(test, exp.EQ) and bool(spans)))
+        if not is_lower:
+            continue
+        if not (slots or by_clock or model.fetches):
+            if any(column and column.is_time for column in map(model.column, origins.roots(value))):
+                raise NotUnderstood(_SET_OUTSIDE)
+            continue
+        if not (values := _over_parents(model, value)):
+            continue
+        found.watched.update(origins.roots(value))
+        marks = _marks(model, limit)
+        if marks and not any(is_clock(n) or isinstance(n, exp.Column) for n in marks):
+            raise NotUnderstood(_SET_OUTSIDE)
+        is_latest = any(is_clock(n) or isinstance(n, exp.Max) for n in marks)
+        found.cuts_periods |= not by_clock and (is_latest or not slots)
+        found.is_frequent |= any(map(is_clock, marks))
+        found.is_frequent |= THIS not in slots and bool(slots or by_clock)
+        found.test = found.test or test
+        found.lookback = found.lookback or next(iter(spans), None)
+        for slot, each in values.items():
+            columns = (model.column((slot, c.name)) for c in each.find_all(exp.Column))
+            if slot not in found.values or any(c and c.is_named_moving for c in columns):
+                found.values[slot] = each
+    return found
+
+
+def _marks(model: IncrementalModel, limit: exp.Expr) -> list[exp.Expr]:
+    """All parts of the model's own columns that a limit takes its latest value from."""
+    names = [name for slot, name in model.branch.origins.copies(limit) if slot == THIS]
+    values = (value for name in names for value in outputs(model.full.query, name))
+    return [node for value in values for node in model.full.origins.walk(value, all_parts)]
+
+
+def _limits(model: IncrementalModel) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr, bool]]:
+    """Each of the branch's own comparisons, a parent's value, its limit, and if that is a lower."""
+    origins, shared = model.branch.origins, set(model.full.query.find_all(*_ORDERS))
+    for test in model.branch.query.find_all(*_ORDERS, bfs=False):
+        if test in shared:
+            continue
+        if isinstance(test, exp.Between):
+            sides = [(test.this, test.args[end], end == "low") for end in ("low", "high")]
         else:
-            self._read_branch(found)
-        if stated := CURSOR.of(node.raw):
-            found.values, found.is_key = dict(map(self._stated, stated)), False
-        if not found.values:
-            slot, column = self._key()
-            found.values, found.is_key = {slot: exp.column(column, quoted=True)}, True
-        for slot, value in found.values.items():
-            found.watched |= {(slot, c.name) for c in value.find_all(exp.Column)}
-        found.period = found.period or self._period(found)
-        return found
+            sides = [
+                (test.this, test.expression, not isinstance(test, exp.LT | exp.LTE)),
+                (test.expression, test.this, not isinstance(test, exp.GT | exp.GTE)),
+            ]
+        for value, limit, is_lower in sides:
+            slots = {slot for slot, _ in origins.roots(value)}
+            others = {slot for slot, _ in origins.roots(limit)}
+            is_apart = THIS in others or not others or limit.find(exp.Query)
+            if slots and THIS not in slots and is_apart and not value.find(exp.Query):
+                yield test, value, limit, is_lower
 
-    def _of_microbatch(self) -> Arrival:
-        config, values = self.full.node.config, dict[str, exp.Expr]()
-        for slot in self.batched or []:
-            nodes = self.full.parents[slot]
-            times = [str(n.config["event_time"]) for n in nodes if n.config.get("event_time")]
-            if names := self.knowledge.spelled(nodes[0], [t.strip('"`') for t in times[:1]]):
-                values[slot] = exp.column(names[0], quoted=True)
-        if not values:
-            raise NotUnderstood("dbt filters no parent by `event_time`, so a batch reads all rows")
-        period = config["batch_size"]
-        return Arrival(
-            values, period=period, lookback=CursorSpan(config.get("lookback", 1), period)
+
+def _over_parents(model: IncrementalModel, value: exp.Expr) -> dict[str, exp.Expr]:
+    """The value in one parent's columns, or else each column that it may be a copy of."""
+    origins = model.branch.origins
+
+    def inlined(node: exp.Expr) -> exp.Expr:
+        if root := origins.root(node):
+            return exp.column(root[1], quoted=True)
+        if isinstance(node, exp.Max | exp.Min):
+            return inlined(node.this)
+        if isinstance(node, exp.Column) and len(below := origins.step(node)) == 1:
+            return exp.Paren(this=inlined(*below))
+        if isinstance(node, exp.Column | exp.AggFunc | exp.Window | exp.Query):
+            raise LookupError
+        copy = node.copy()
+        for old, new in list(zip(all_parts(node), all_parts(copy), strict=True)):
+            new.replace(inlined(old))
+        return copy
+
+    slots = {slot for slot, _ in origins.roots(value)}
+    if len(slots) == 1 and slots <= model.parents.keys():
+        with suppress(LookupError):
+            return {slots.pop(): inlined(value)}
+    return _as_values([root for root in origins.copies(value) if root[0] in model.parents])
+
+
+def _stated(model: IncrementalModel, text: str) -> Root:
+    parent, _, name = text.rpartition(".")
+    found = [] if parent else model.copied_into([name])
+    for slot, nodes in model.full.parents.items():
+        if not parent or any(parent.lower() == each.name.lower() for each in nodes):
+            found += _named(model, slot, name)
+    if not found:
+        raise DexError(
+            f"`cursor` in `meta.dex` of {model.node.id} is `{text}`, which no parent has."
         )
+    return found[0]
 
-    def _read_branch(self, found: Arrival) -> None:
-        origins = self.branch.origins
-        for test, value, lower, is_lower in self._bounds():
-            parts = list(origins.walk(lower, _all_parts))
-            slots = {slot for slot, _ in origins.roots(lower)}
-            by_clock = any(map(is_clock, parts))
-            spans = list(filter(None, map(shift, [*parts, *value.walk()])))
-            if isinstance(test, exp.EQ) and not by_clock:
-                continue
-            found.waits |= by_clock and (not is_lower or (isinstance(test, exp.EQ) and bool(spans)))
-            if not is_lower:
-                continue
-            if not (slots or by_clock or self.fetches):
-                if self._is_timed(value):
-                    raise NotUnderstood("a variable or the start of the run sets its window")
-                continue
-            if not (values := self._over_parents(value)):
-                continue
-            found.watched.update(origins.roots(value))
-            marks = self._marks(lower)
-            if marks and not any(is_clock(n) or isinstance(n, exp.Column) for n in marks):
-                raise NotUnderstood("a variable or the start of the run sets its window")
-            is_latest = any(is_clock(n) or isinstance(n, exp.Max) for n in marks)
-            found.cuts_periods |= not by_clock and (is_latest or not slots)
-            found.is_frequent |= any(map(is_clock, marks))
-            found.is_frequent |= THIS not in slots and bool(slots or by_clock)
-            found.test, found.lookback = (
-                found.test or test,
-                found.lookback or next(iter(spans), None),
-            )
-            for slot, each in values.items():
-                columns = (self.columns(slot).get(c.name) for c in each.find_all(exp.Column))
-                if slot not in found.values or any(c and c.is_named_moving for c in columns):
-                    found.values[slot] = each
 
-    def _marks(self, lower: exp.Expr) -> list[exp.Expr]:
-        """All parts of the model's own columns that a bound takes its latest value from."""
-        origins = self.branch.origins
-        names = [name for slot, name in origins.copies(lower) if slot == THIS]
-        values = (value for name in names for value in outputs(self.full.query, name))
-        return [node for value in values for node in self.full.origins.walk(value, _all_parts)]
+def _key(model: IncrementalModel) -> Root:
+    """What the branch looks up in its own table, the unique key, or a parent's own key."""
+    found = list[Root]()
+    for test in model.branch.query.find_all(exp.EQ, exp.In):
+        roots = model.branch.origins.roots(test)
+        if any(slot == THIS for slot, _ in roots):
+            found += [root for root in roots if root[0] in model.parents]
+    found += model.copied_into(model.unique_key)
+    for table in model.full.query.find_all(exp.Table, bfs=False):
+        found += [(table.name, key[0]) for key in model.likely_keys.get(table.name, []) if key]
+    found += model.copied_into(model.full.query.named_selects[:1])
+    if not found:
+        raise NotUnderstood("it has no cursor and no key; name one in `meta.dex.cursor`")
+    return found[0]
 
-    def _bounds(self) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr, bool]]:
-        """The branch's own comparisons of a parent's value, and whether each bounds it below."""
-        origins, shared = self.branch.origins, set(self.full.query.find_all(*_ORDERS))
-        for test in self.branch.query.find_all(*_ORDERS, bfs=False):
-            if test in shared:
-                continue
-            if isinstance(test, exp.Between):
-                sides = [(test.this, test.args[end], end == "low") for end in ("low", "high")]
-            else:
-                sides = [
-                    (test.this, test.expression, not isinstance(test, exp.LT | exp.LTE)),
-                    (test.expression, test.this, not isinstance(test, exp.GT | exp.GTE)),
-                ]
-            for value, lower, is_lower in sides:
-                slots = {slot for slot, _ in origins.roots(value)}
-                others = {slot for slot, _ in origins.roots(lower)}
-                is_apart = THIS in others or not others or lower.find(exp.Query)
-                if slots and THIS not in slots and is_apart and not value.find(exp.Query):
-                    yield test, value, lower, is_lower
 
-    def _over_parents(self, value: exp.Expr) -> dict[str, exp.Expr]:
-        """The value in one parent's columns, or else each column that it may be a copy of."""
-        origins = self.branch.origins
-
-        def inlined(node: exp.Expr) -> exp.Expr:
-            if root := origins.root(node):
-                return exp.column(root[1], quoted=True)
-            if isinstance(node, exp.Max | exp.Min):
-                return inlined(node.this)
-            if isinstance(node, exp.Column) and len(below := origins.step(node)) == 1:
-                return exp.Paren(this=inlined(*below))
-            if isinstance(node, exp.Column | exp.AggFunc | exp.Window | exp.Query):
-                raise LookupError
-            copy = node.copy()
-            for old, new in list(zip(_all_parts(node), _all_parts(copy), strict=True)):
-                new.replace(inlined(old))
-            return copy
-
-        slots = {slot for slot, _ in origins.roots(value)}
-        try:
-            if len(slots) == 1 and slots <= self.full.parents.keys():
-                return {slots.pop(): inlined(value)}
-        except LookupError:
-            pass
-        copies = (root for root in origins.copies(value) if root[0] in self.full.parents)
-        return {slot: exp.column(name, quoted=True) for slot, name in copies}
-
-    def family(self, root: Root) -> str:
-        column = self.columns(root[0]).get(root[1]) if root[0] in self.full.parents else None
-        return column.family if column else "other"
-
-    def _is_timed(self, value: exp.Expr) -> bool:
-        return any(
-            self.family(r) in ("date", "timestamp") for r in self.branch.origins.roots(value)
-        )
-
-    def _stated(self, text: str) -> tuple[str, exp.Expr]:
-        node, (parent, _, name) = self.full.node, text.rpartition(".")
-        own = [r for r in self.roots_of([name]) if not parent]
-        for slot, nodes in self.full.parents.items():
-            named = not parent or any(parent.lower() == each.name.lower() for each in nodes)
-            own += [(slot, n) for n in self.knowledge.spelled(nodes[0], [name]) or () if named]
-        if not own:
-            raise DexError(f"`cursor` in `meta.dex` of {node.id} is `{text}`, which no parent has.")
-        return own[0][0], exp.column(own[0][1], quoted=True)
-
-    def roots_of(self, names: list[str]) -> list[Root]:
-        """The parents' columns of which these columns of the model are copies."""
-        query, wanted = self.full.query, {name.lower() for name in names}
-        values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
-        roots = (root for value in values for root in self.full.origins.copies(value))
-        return [root for root in roots if root[0] in self.full.parents]
-
-    @property
-    def key_roots(self) -> list[Root]:
-        return self.roots_of(column_names(self.full.node.config.get("unique_key")))
-
-    @property
-    def key_inputs(self) -> list[Root]:
-        """All that the `unique_key` is computed from, as by a hash."""
-        query = self.full.query
-        wanted = {name.lower() for name in column_names(self.full.node.config.get("unique_key"))}
-        values = (v for n in query.named_selects if n.lower() in wanted for v in outputs(query, n))
-        roots = dict.fromkeys(root for value in values for root in self.full.origins.roots(value))
-        return [
-            (s, name) for s, name in roots if s in self.full.parents and name in self.columns(s)
-        ]
-
-    def _key(self) -> Root:
-        """What the branch looks up in its own table, the unique key, or a parent's own key."""
-        origins, found = self.branch.origins, list[Root]()
-        for test in self.branch.query.find_all(exp.EQ, exp.In):
-            roots = origins.roots(test)
-            if any(slot == THIS for slot, _ in roots):
-                found += [root for root in roots if root[0] in self.full.parents]
-        found += self.key_roots
-        for table in self.full.query.find_all(exp.Table, bfs=False):
-            keys = self.knowledge.at(self.full, table.name).presumed.keys
-            found += [(table.name, key[0]) for key in keys if key]
-        found += self.roots_of(self.full.query.named_selects[:1])
-        if not found:
-            raise NotUnderstood("it has no cursor and no key; name one in `meta.dex.cursor`")
-        return found[0]
-
-    def _period(self, found: Arrival) -> str | None:
-        origins, units = self.branch.origins, ["day"] * found.waits
-        keys = [key for each in self.branch.query.find_all(exp.Select) for key in grouping(each)]
-        for node in (n for key in keys for n in origins.walk(key, choices)):
-            is_own = not found.watched.isdisjoint(origins.copies(node))
-            is_date = isinstance(node, exp.Cast) and node.to.is_type("date")
-            if isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and is_own:
-                units.append(node.text("unit").lower())
-            elif (is_own and (is_date or isinstance(node, exp.Date | exp.TsOrDsToDate))) or (
-                (root := origins.root(node)) and self.family(root) == "date"
-            ):
-                units.append("day")
-        return max((unit for unit in units if unit in UNITS), key=UNITS.index, default=None)
+def _period(model: IncrementalModel, found: Arrival) -> str | None:
+    origins, units = model.branch.origins, ["day"] if found.waits else []
+    keys = [key for each in model.branch.query.find_all(exp.Select) for key in grouping(each)]
+    for node in (n for key in keys for n in origins.walk(key, choices)):
+        is_own = not found.watched.isdisjoint(origins.copies(node))
+        is_cast = isinstance(node, exp.Cast) and node.to.is_type("date")
+        is_made_date = is_cast or isinstance(node, exp.Date | exp.TsOrDsToDate)
+        column = model.column(root) if (root := origins.root(node)) else None
+        if is_own and isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
+            units.append(node.text("unit").lower())
+        elif (is_own and is_made_date) or (column and column.family == "date"):
+            units.append("day")
+    return max((unit for unit in units if unit in UNITS), key=UNITS.index, default=None)

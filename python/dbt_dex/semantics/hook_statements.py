@@ -51,7 +51,7 @@ class UnsafeHook(NotUnderstood):
 
 @dataclass
 class HookFilter:
-    """For the statements of one run, in their order."""
+    """Chooses among the statements of one run, which it must be given in their order."""
 
     own: Place
     dialect: str | None
@@ -62,11 +62,8 @@ class HookFilter:
 
     def runnable(self, sql: str, table_exists: bool) -> list[str]:
         """Raises UnsafeHook."""
-        found = []
-        for text in self._statements(sql):
-            if _TIME_ZONE.fullmatch(text) or self._runs(text, table_exists):
-                found.append(text)
-        return found
+        texts = self._statements(sql)
+        return [t for t in texts if _TIME_ZONE.fullmatch(t) or self._runs(t, table_exists)]
 
     def _statements(self, sql: str) -> Iterator[str]:
         """Without the comments around each."""

@@ -23,6 +23,8 @@ _WHOLE = {
 
 @dataclass(frozen=True)
 class Clause:
+    """One edit between two versions of a query."""
+
     kind: str
     """Such as `join type` or `removed filter`."""
     place: exp.Expr
@@ -30,7 +32,6 @@ class Clause:
     _holder: tuple[exp.Expr, exp.Expr]
     _apply: Change
     _revert: Change
-    column: str | None = None
 
     def applied(self) -> exp.Expr:
         """The old query with only this edit."""
@@ -190,7 +191,7 @@ def _projections(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
                 _put("expressions", was[name], after, True),
                 _put("expressions", at, before, True),
             )
-            yield Clause("expression", after, (old, new), *changes, after.alias_or_name or None)
+            yield Clause("expression", after, (old, new), *changes)
 
 
 def _source(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:

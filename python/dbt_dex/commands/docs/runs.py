@@ -1,14 +1,16 @@
 """The stored results of `rows`, `hazards`, `replay` and `diff`, as sections of a page."""
 
 from collections import Counter
+from typing import cast
 
 from dbt_dex.commands.docs import sentences
 from dbt_dex.core.phrases import count, plural, short_name
 from dbt_dex.core.records import Block
 from dbt_dex.project.manifest import Node, Project
-from dbt_dex.report.comparison import effect, replay_table
+from dbt_dex.report.comparison import replay_table
 from dbt_dex.report.pages import Section
 from dbt_dex.report.witness import witness_blocks
+from dbt_dex.results.comparisons import ModelReplay, RowChanges, effect
 from dbt_dex.results.current import CurrentResults
 from dbt_dex.results.records import LastRun, Model
 
@@ -50,7 +52,9 @@ def of_project(stored: CurrentResults, project: Project) -> list[Section]:
         text = f"Replayed {done:,} of {of}. {status['different']:,} can differ from a full refresh."
         if len(replayed) < incremental:
             text += " Run `dbt-dex replay`."
-        sections.append(Section(_REPLAY, [text], None, replay_table(replayed)))
+        sections.append(
+            Section(_REPLAY, [text], None, replay_table(cast(list[ModelReplay], replayed)))
+        )
     if diff := stored.last_run("diff"):
         counts = ", ".join(
             f"{n:,} {name.replace('_', ' ')}" for name, n in diff["summary"].items() if n
@@ -98,4 +102,8 @@ def _diff(record: Model, diff: LastRun) -> Section:
 def _outcome(comparison: Model) -> str:
     if comparison["status"] == "not_compared":
         return f"not compared, since {comparison['reason']}"
-    return "the same rows" if comparison["status"] == "same" else effect(comparison) or "other rows"
+    return (
+        "the same rows"
+        if comparison["status"] == "same"
+        else effect(cast(RowChanges, comparison)) or "other rows"
+    )

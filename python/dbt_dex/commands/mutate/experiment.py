@@ -8,7 +8,6 @@ from dbt_dex.commands.mutate import DOWNSTREAM, ENGINE
 from dbt_dex.commands.mutate.model import ModelUnderTest, data_tests, readers
 from dbt_dex.commands.mutate.trials import TrialMaker
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
-from dbt_dex.commands.replay.hooks import UnsafeHook
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.lab import CONTRACT, Lab, Outcome, Trial
 from dbt_dex.core.phrases import short_name
@@ -21,6 +20,7 @@ from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.mutation.records import RowCounts, changed_rows
 from dbt_dex.profiler.calls import Names, Sql
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.semantics.hook_statements import UnsafeHook
 
 _UNSAFE_HEADER = "it may need a part of its `sql_header` that cannot be run in scratch space"
 

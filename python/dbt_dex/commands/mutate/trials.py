@@ -6,12 +6,12 @@ from itertools import pairwise
 
 from dbt_dex.changes.hooks import hooks
 from dbt_dex.commands.mutate.model import ModelUnderTest
-from dbt_dex.commands.replay.hooks import HookFilter, retargeted
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.lab import Lab, Trial
 from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.mutation.variant import Variant
 from dbt_dex.project.manifest import Project
+from dbt_dex.semantics.hook_statements import HookFilter, retargeted
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.patching import with_stand_ins
 

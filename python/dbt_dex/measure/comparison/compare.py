@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from dbt_dex.built.reading import Reading, Rows
-from dbt_dex.measure.comparison.counts import ColumnCounts, Counter, Pair, RowCounts
+from dbt_dex.measure.comparison.counts import ColumnCounts, Pair, RowCounter, RowCounts
 from dbt_dex.measure.comparison.values import Tolerance
+from dbt_dex.results.comparisons import ColumnChange, ComparisonRecord, RowChanges, Status
 
 _NUMBERS = ("integer", "decimal", "float")
 _KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code", "time", "plain", "guid")
@@ -68,60 +68,55 @@ class Comparison:
         is_small = bool(changed) and all(column["may_be_rounding"] for column in changed)
         return is_small and is_paired and counts.before == counts.after
 
-    def columns(self) -> list[dict[str, Any]]:
+    def columns(self) -> list[ColumnChange]:
         """The columns that differ."""
-        by_name, entries = {pair.new: pair for pair in self.pairs}, []
-        for name, kind in self.new_types.items():
-            pair = by_name.get(name)
-            found = (pair and self.counts.columns.get(pair)) or ColumnCounts()
-            was = pair and self.old_types[pair.old]
-            changes = {
-                "added": not pair,
-                "renamed": pair and pair.old != name,
-                "retyped": was != kind,
-                "unstable": name in self.unstable,
-                "changed": found.changed,
-            }
-            if change := next((word for word, holds in changes.items() if holds), None):
-                entries.append(_entry(name, change, pair and pair.old, was, kind, found))
-        gone = self.old_types.keys() - {pair.old for pair in self.pairs}
-        return entries + [
-            _entry(name, "removed", name, kind, None, ColumnCounts())
-            for name, kind in self.old_types.items()
-            if name in gone
-        ]
+        by_name = {pair.new: pair for pair in self.pairs}
+        kept = {pair.old for pair in self.pairs}
+        found = [self._column(name, by_name.get(name)) for name in self.new_types]
+        found += [self._column(name, None, True) for name in self.old_types if name not in kept]
+        return [column for column in found if column["change"]]
 
-    def record(self) -> dict[str, Any]:
-        counts = self.counts
+    def _column(self, name: str, pair: Pair | None, is_removed: bool = False) -> ColumnChange:
+        counts = (pair and self.counts.columns.get(pair)) or ColumnCounts()
+        old = name if is_removed else pair.old if pair else None
+        was = None if old is None else self.old_types[old]
+        now = None if is_removed else self.new_types[name]
+        changes = {
+            "removed": is_removed,
+            "added": not pair,
+            "renamed": old != name,
+            "retyped": was != now,
+            "unstable": name in self.unstable,
+            "changed": counts.changed,
+        }
+        change = next((word for word, holds in changes.items() if holds), "")
         return {
-            "status": "different" if self.differs else "same",
-            "reason": None,
-            "key": self.key_names,
-            **{"rows_before": counts.before, "rows_after": counts.after},
-            **{"rows_added": counts.added, "rows_removed": counts.removed},
-            **{"rows_changed": counts.changed, "columns": self.columns(), "causes": []},
+            "name": name,
+            "change": change,
+            "name_before": old,
+            "type_before": was,
+            "type_after": now,
+            "rows_changed": None if change in ("added", "removed", "unstable") else counts.changed,
+            "became_null": counts.became_null,
+            "stopped_being_null": counts.stopped_being_null,
+            "total_change": counts.total_change,
+            "may_be_rounding": counts.may_be_rounding,
         }
 
+    def changes(self) -> RowChanges:
+        return {
+            "key": self.key_names,
+            "rows_before": self.counts.before,
+            "rows_after": self.counts.after,
+            "rows_added": self.counts.added,
+            "rows_removed": self.counts.removed,
+            "rows_changed": self.counts.changed,
+            "columns": self.columns(),
+        }
 
-def not_compared(reason: str) -> dict[str, Any]:
-    counts = (f"rows_{word}" for word in ("before", "after", "added", "removed", "changed"))
-    unknown = dict.fromkeys(("key", *counts))
-    return {"status": "not_compared", "reason": reason, **unknown, "columns": [], "causes": []}
-
-
-def _entry(
-    name: str, change: str, old: str | None, was: str | None, now: str | None, found: ColumnCounts
-) -> dict[str, Any]:
-    counted = change not in ("added", "removed", "unstable")
-    return {
-        **{"name": name, "change": change, "name_before": old},
-        **{"type_before": was, "type_after": now},
-        "rows_changed": found.changed if counted else None,
-        "became_null": found.became_null,
-        "stopped_being_null": found.stopped_being_null,
-        "total_change": found.total_change,
-        "may_be_rounding": found.may_be_rounding,
-    }
+    def record(self, node: str) -> ComparisonRecord:
+        status: Status = "different" if self.differs else "same"
+        return {"node": node, "status": status, "reason": None, "causes": [], **self.changes()}
 
 
 @dataclass(frozen=True)
@@ -132,7 +127,7 @@ class Comparer:
 
     def compare(self, before: Rows, after: Rows, terms: Terms) -> Comparison:
         """Raises QueryError."""
-        counter = Counter(self.reading, before, after)
+        counter = RowCounter(self.reading, before, after)
         pairs = self._pairs(counter, terms)
         compared = [pair for pair in pairs if pair.new not in terms.left_out]
         counts, key = None, None
@@ -157,7 +152,7 @@ class Comparer:
             return None
         return names + rest.changed_columns
 
-    def _pair(self, counter: Counter, old: str, new: str, terms: Terms) -> Pair:
+    def _pair(self, counter: RowCounter, old: str, new: str, terms: Terms) -> Pair:
         kinds = self.reading.types(counter.before)[old], self.reading.types(counter.after)[new]
         families = set(map(self.reading.family, kinds))
         family = next(iter(families)) if len(families) == 1 else "other"
@@ -173,7 +168,7 @@ class Comparer:
         totalled = family in _NUMBERS and role in ("measure", "plain")
         return Pair(old, new, family, tolerance, totalled, kinds[0] if len(set(kinds)) == 1 else "")
 
-    def _pairs(self, counter: Counter, terms: Terms) -> list[Pair]:
+    def _pairs(self, counter: RowCounter, terms: Terms) -> list[Pair]:
         old, new = list(self.reading.types(counter.before)), list(self.reading.types(counter.after))
         folded = {name.lower(): name for name in old if name not in new}
         matches = {name: name if name in old else folded.get(name.lower()) for name in new}
@@ -183,15 +178,19 @@ class Comparer:
         tried = [self._pair(counter, was, now, terms) for was in gone for now in fresh]
         tried.sort(key=lambda pair: abs(old.index(pair.old) - new.index(pair.new)))
         # A column is renamed if its values are all still there, or else all were there before.
-        bags = counter.bags([pair for pair in tried if pair.family != "other"][:MOST_RENAMES])
-        for pair in sorted(tried, key=lambda pair: sum(bags.get(pair, (0, 0))[:2])):
-            lost, gained, filled, _ = bags.get(pair, (0, 0, 0, None))
+        alone = counter.each_alone(
+            [pair for pair in tried if pair.family != "other"][:MOST_RENAMES]
+        )
+        for pair in sorted(tried, key=lambda pair: sum(alone.get(pair, (0, 0))[:2])):
+            lost, gained, filled, _ = alone.get(pair, (0, 0, 0, None))
             free = all(pair.old != each.old and pair.new != each.new for each in pairs)
             if free and filled and not (lost and gained):
                 pairs.append(pair)
         return pairs
 
-    def _keys(self, counter: Counter, pairs: list[Pair], terms: Terms) -> Iterator[Sequence[Pair]]:
+    def _keys(
+        self, counter: RowCounter, pairs: list[Pair], terms: Terms
+    ) -> Iterator[Sequence[Pair]]:
         by_name = {name.lower(): pair for pair in pairs for name in (pair.old, pair.new)}
         tried: list[list[Pair]] = []
         for names in terms.likely_keys():
@@ -206,7 +205,7 @@ class Comparer:
             yield from (key for key in tried if len(key) > LONG_KEY)
 
     def _proven(
-        self, counter: Counter, pairs: list[Pair], terms: Terms
+        self, counter: RowCounter, pairs: list[Pair], terms: Terms
     ) -> Iterator[Sequence[Pair]]:
         types, role = self.reading.types(counter.after), self.reading.names.role
         roles = {pair: role(terms.table, pair.new, types[pair.new]) for pair in pairs}
@@ -224,11 +223,11 @@ class Comparer:
         yield from sorted(found, key=lambda key: (not found[key], named[key], -found[key]))[:1]
 
 
-def _keyless(counter: Counter, pairs: list[Pair]) -> RowCounts:
+def _keyless(counter: RowCounter, pairs: list[Pair]) -> RowCounts:
     counts = counter.multiset(pairs)
     if not (counts.added and counts.removed):
         return counts
-    for pair, (lost, gained, _, total) in counter.bags(pairs).items():
+    for pair, (lost, gained, _, total) in counter.each_alone(pairs).items():
         counts.columns[pair] = ColumnCounts(min(lost, gained), total_change=total)
     if inexact := [pair for pair in pairs if pair.tolerance and counts.columns[pair].changed]:
         exact = [pair for pair in pairs if pair not in inexact]

@@ -1,10 +1,11 @@
 """The statements that count how two sets of rows differ. Each gives aggregates alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dbt_dex.built.reading import Reading, Rows
+from dbt_dex.built.reading import Reading, Rows, statement
 from dbt_dex.measure.comparison.values import Tolerance, exact_value, printed_length
 
 
@@ -23,6 +24,8 @@ class Pair(NamedTuple):
 
 @dataclass
 class ColumnCounts:
+    """How one column differs between paired rows."""
+
     changed: int = 0
     became_null: int | None = None
     stopped_being_null: int | None = None
@@ -33,6 +36,8 @@ class ColumnCounts:
 
 @dataclass
 class RowCounts:
+    """How many rows each side has, and how many differ."""
+
     before: int
     after: int
     removed: int
@@ -66,9 +71,10 @@ def _any(conditions: Sequence[str]) -> str:
     return f"case{cases} else 0 end" if conditions else "0"
 
 
-def _share(value: Any) -> float | None:
-    finite = value is not None and abs(float(value)) < float("inf")
-    return float(f"{float(value):.4g}") if finite else None
+def _share(value: float | None) -> float | None:
+    if value is None or not math.isfinite(value):
+        return None
+    return float(f"{float(value):.4g}")
 
 
 def _is_opened(pair: Pair) -> bool:
@@ -88,7 +94,7 @@ def _differs(n: int, pair: Pair, or_residue: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class Counter:
+class RowCounter:
     """Counts over the rows before and after."""
 
     reading: Reading
@@ -179,6 +185,13 @@ class Counter:
     def _cells(self, select: str, rows: Rows) -> Iterator[Any]:
         return iter(self.reading.query(select, rows)[0])
 
+    def _each(self, selects: list[str], pairs: Sequence[Pair]) -> list[list[Any]]:
+        return (
+            self.reading.query("\nunion all\n".join(selects), self.stacked(pairs))
+            if selects
+            else []
+        )
+
     def _grouped(self, pairs: Sequence[Pair]) -> Rows:
         values = ", ".join(f"v{n}" for n in range(len(pairs)))
         sums = f"select sum(a) as a, sum(b) as b, {self._reprinted(pairs)} as reprinted"
@@ -201,7 +214,7 @@ class Counter:
         select = "select sum(b - a) from dex_groups where a > 0 and b > a"
         return int(next(self._cells(select, self._grouped(key))) or 0)
 
-    def bags(self, pairs: Sequence[Pair]) -> dict[Pair, tuple[int, int, int, float | None]]:
+    def each_alone(self, pairs: Sequence[Pair]) -> dict[Pair, tuple[int, int, int, float | None]]:
         """For each column alone: its values lost, gained and not null, and its total's change."""
         selects = []
         for n, pair in enumerate(pairs):
@@ -213,12 +226,9 @@ class Counter:
                 total = _total(f"{value} * a", f"{value} * b", pair.family)
             values = f"select v{n}, sum(a) as a, sum(b) as b from dex_both group by v{n}"
             selects.append(f"select {n}, {_SURPLUS}, count(v{n}), {total} from ({values}) dex_bag")
-        found = (
-            self.reading.query("\nunion all\n".join(selects), self.stacked(pairs)) if pairs else []
-        )
         return {
             pairs[n]: (int(lost or 0), int(gained or 0), int(filled), _share(total))
-            for n, lost, gained, filled, total in found
+            for n, lost, gained, filled, total in self._each(selects, pairs)
         }
 
     def unique(self, keys: Sequence[Sequence[Pair]]) -> dict[Sequence[Pair], int]:
@@ -229,18 +239,18 @@ class Counter:
             values = ", ".join(f"v{pairs.index(pair)}" for pair in key)
             groups = f"select sum(a) as a, sum(b) as b from dex_both group by {values}"
             selects.append(f"select {n}, {_REPEATED}, sum(a * b) from ({groups}) dex_key")
-        found = (
-            self.reading.query("\nunion all\n".join(selects), self.stacked(pairs)) if keys else []
-        )
+        found = self._each(selects, pairs)
         return {keys[n]: paired for n, repeated, paired in sorted(found) if repeated == 0}
 
-    def listing(self, key: Sequence[Pair], others: Sequence[Pair]) -> Rows:
-        """The rows that differ, each with its side."""
+    def listing(self, key: Sequence[Pair], others: Sequence[Pair]) -> str:
+        """A query for the rows that differ, each with its side."""
         pairs, quote = [*key, *others], self.reading.sql.quote
-        shown = ", ".join(f"v{n} as {quote(pair.new)}" for n, pair in enumerate(pairs))
+        shown = "".join(f", v{n} as {quote(pair.new)}" for n, pair in enumerate(pairs))
         side = "case when a > b then 'before' else 'after' end as dex_side, abs(a - b) as dex_rows"
-        select = f"select {side}{', ' * bool(pairs)}{shown} from dex_groups where a <> b"
-        return Rows.of("dex_differing", select, [self._grouped(pairs)])
+        select = f"select {side}{shown} from dex_groups where a <> b"
+        rows = Rows.of("dex_differing", select, [self._grouped(pairs)])
+        order = "".join(f"{n + 3}, " for n in range(len(key)))
+        return statement(f"select * from {rows.name} order by {order}1 desc", rows)
 
 
 _SURPLUS = "sum(case when a > b then a - b else 0 end), sum(case when b > a then b - a else 0 end)"

@@ -1,10 +1,10 @@
 """What a comparison may show of a model's columns: no name made from a value, no total of PII."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 from dbt_dex.built.redaction import CellValues
 from dbt_dex.built.value_names import PIVOT, Judge, ValueNames, Vocabulary
@@ -15,11 +15,14 @@ from dbt_dex.measure.ranges import Ranges
 from dbt_dex.measure.stored_map import profiled_objects
 from dbt_dex.profiler.calls import Catalog, Names
 from dbt_dex.project.manifest import Node, Project
+from dbt_dex.results.comparisons import RowChanges
 from dbt_dex.results.store import Store
 
 
 @dataclass
 class ColumnNames:
+    """Learns the columns of compared models, and masks what a record may not show of them."""
+
     project: Project
     warehouse: Warehouse
     compiler: Compiler
@@ -38,6 +41,10 @@ class ColumnNames:
     @cached_property
     def objects(self) -> list[Object]:
         return self.catalog.objects()
+
+    @cached_property
+    def built(self) -> dict[str, Object]:
+        return {node: obj for obj in self.objects for node in obj["nodes"]}
 
     @cached_property
     def _judge(self) -> Judge:
@@ -80,9 +87,8 @@ class ColumnNames:
             )
         return True
 
-    def clean(self, records: Iterable[tuple[str, dict[str, Any]]]) -> None:
+    def clean(self, entries: Sequence[tuple[str, RowChanges]]) -> None:
         """Edit comparisons in place. Each comes with its node's id."""
-        entries = [(key, record) for key, record in records]
         totalled = {
             (key, column["name"])
             for key, record in entries
@@ -96,13 +102,15 @@ class ColumnNames:
             for column in record["columns"]:
                 if (key, column["name"]) in hidden:
                     column["total_change"] = None
-                for field in ("name", "name_before"):
-                    column[field] = masks.get(column[field], column[field])
+                column["name"] = masks.get(column["name"], column["name"])
+                column["name_before"] = masks.get(
+                    column["name_before"] or "", column["name_before"]
+                )
 
     def _flagged(self, wanted: set[tuple[str, str]]) -> set[tuple[str, str]]:
         """Those that are PII or that PII may reach, with the columns that the models would have."""
         earlier = profiled_objects(self.store, self.catalog.run.notes)
-        built = {node: obj["id"] for obj in self.objects for node in obj["nodes"]}
+        built = {key: obj["id"] for key, obj in self.built.items()}
         flagged = {(o["id"], c["name"]) for o in earlier for c in o["columns"] if c["pii"]}
         made = {}
         for key, types in self._types.items():

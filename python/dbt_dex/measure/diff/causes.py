@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
-from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.core.errors import OverCap, QueryError
 from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
+from dbt_dex.results.comparisons import MeasuredCause, NamedCause
 from dbt_dex.sql.clauses import Clause, edited_clauses
 from dbt_dex.sql.parse import NotUnderstood, parse
 
@@ -19,15 +20,26 @@ MOST_TRIED = 12
 
 @dataclass(frozen=True)
 class Cause:
+    """What makes a model differ, with its effect alone if that was measured."""
+
     kind: str
     """A clause, `upstream`, or `edit` for one that could not be taken apart."""
     node: str
     line: int | None = None
     effect: Comparison | None = None
 
+    def record(self) -> MeasuredCause | NamedCause:
+        named: NamedCause = {"kind": self.kind, "node": self.node, "line": self.line}
+        if not self.effect:
+            return named
+        measured: MeasuredCause = {**named, **self.effect.changes()}
+        return measured
+
 
 @dataclass
 class CauseFinder:
+    """Explains `whole`, the comparison of both versions of one node."""
+
     versions: Versions
     comparer: Comparer
     node: Node
@@ -37,14 +49,13 @@ class CauseFinder:
 
     def find(self, origins: Mapping[str, list[str]], explain: bool) -> list[Cause]:
         """`origins` has the nodes that differ. Without `explain`, nothing is run."""
-        key, texts = self.node.id, self.versions.texts
+        key, sql = self.node.id, self.versions.sql
         old, new = (version.text for version in self.both)
         if not (old and new):
             return [Cause("edit", key, None, self.whole)]
-        parents = [
-            p for p in texts.slots.read_by(new) if p in origins and p in texts.slots.read_by(old)
-        ]
-        is_edited = texts.is_edited(key)
+        shared = origins.keys() & sql.slots.read_by(old)
+        parents = [parent for parent in sql.slots.read_by(new) if parent in shared]
+        is_edited = sql.is_edited(key)
         if explain and len(parents) + is_edited > 1:
             effects = {parent: self._effect(old, BEFORE, parent) for parent in parents}
             acting = [p for p, effect in effects.items() if not effect or effect.differs]
@@ -59,15 +70,14 @@ class CauseFinder:
         return causes or [Cause("edit", key, None, self.whole)]
 
     def _clauses(self, old: str, new: str, alone: bool) -> Iterator[Cause]:
-        dialect = self.versions.texts.dialect
+        dialect = self.versions.sql.dialect
         clauses = edited_clauses(parse(old, dialect), parse(new, dialect))
         lines = SourceLines(source_text(self.versions.edits.root, self.node), new)
-        reshaped = any(c["change"] in ("added", "removed", "renamed") for c in self.whole.columns())
-        if len(clauses) == 1 and alone and self.whole.counts.differs and not reshaped:
+        changes = {column["change"] for column in self.whole.columns()}
+        is_reshaped = bool(changes & {"added", "removed", "renamed"})
+        if len(clauses) == 1 and alone and self.whole.counts.differs and not is_reshaped:
             effects: list[Comparison | None] = [self.whole]
-        elif not self.whole.counts.differs and not any(
-            c["change"] == "retyped" for c in self.whole.columns()
-        ):
+        elif not self.whole.counts.differs and "retyped" not in changes:
             effects = []
         else:
             effects = [self._try(clause) for clause in clauses[:MOST_TRIED]]
@@ -84,13 +94,11 @@ class CauseFinder:
             )
 
     def _try(self, clause: Clause) -> Comparison | None:
-        text = clause.applied().sql(self.versions.texts.dialect, comments=False)
+        text = clause.applied().sql(self.versions.sql.dialect, comments=False)
         return self._effect(text, BEFORE) or self._reverted(clause)
 
     def _reverted(self, clause: Clause) -> Comparison | None:
-        return self._effect(
-            clause.reverted().sql(self.versions.texts.dialect, comments=False), AFTER
-        )
+        return self._effect(clause.reverted().sql(self.versions.sql.dialect, comments=False), AFTER)
 
     def _effect(self, text: str, side: int, changed: str | None = None) -> Comparison | None:
         """How the SQL, over one side's parents, differs from that side. None if it cannot run."""
@@ -99,14 +107,12 @@ class CauseFinder:
         terms = replace(
             self.terms, likely_keys=lambda: key, searches=False, left_out=self.whole.unstable
         )
+
+        def side_of(parent: str) -> int:
+            return AFTER if parent == changed or not versions.sql.old(parent) else side
+
         with suppress(QueryError, NotCompared, OverCap):
-            parents = {
-                each: versions.of(
-                    each, AFTER if each == changed or not versions.texts.old(each) else side
-                )
-                for each in versions.texts.slots.read_by(text)
-            }
-            trial = versions.computed(text, parents)
+            trial = versions.computed(text, side_of)
             if versions.budget.afford(f"the causes in {self.node.id}", 2 * trial.cells):
                 rows = (versions.stored(trial) if base.table or trial.work >= HEAVY else trial).rows
                 sides = (base.rows, rows) if side == BEFORE else (rows, base.rows)

@@ -2,21 +2,19 @@
 
 import itertools
 import re
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dbt_dex.built.reading import Reading, Rows, statement
 from dbt_dex.changes.edits import Edits
-from dbt_dex.changes.outside import OutsideEdits
-from dbt_dex.changes.templates import DOTTED
 from dbt_dex.changes.model_sql import (
     AFTER,
     BEFORE,
+    ModelSql,
     NotCompared,
     StoredParent,
-    Texts,
 )
+from dbt_dex.changes.templates import DOTTED
 from dbt_dex.core.lab import Lab
 from dbt_dex.core.phrases import short_name
 from dbt_dex.core.records import Object
@@ -35,6 +33,8 @@ _CHARACTERS_AS_WORK = 10_000
 
 @dataclass(frozen=True)
 class Version:
+    """A node's rows on one side of a change."""
+
     rows: Rows
     again: Rows
     """A second run, which differs only if the SQL is unstable."""
@@ -49,8 +49,10 @@ class Version:
 
 @dataclass
 class Versions:
+    """Makes each version once, and remembers which nodes the change leaves as they were."""
+
     edits: Edits
-    texts: Texts
+    sql: ModelSql
     reading: Reading
     compiler: Compiler
     budget: Budget
@@ -59,14 +61,13 @@ class Versions:
 
     def __post_init__(self) -> None:
         after = self.edits.after
-        self.outside = OutsideEdits(self.edits, self.texts.dialect)
         self.moved = {node.id for node in after.of_kind("source") if self._has_moved(node)}
         edited = (node.id for node in after.of_kind(*RELATIONS) if self.is_touched(node))
         self.reached = {key for key in after.hops(edited) if after.nodes[key].kind in RELATIONS}
         self.unaffected: set[str] = set()
         self.blocked: dict[str, NotCompared] = {}
         self.made: dict[tuple[str, int], Version] = {}
-        self._names, self._lock = itertools.count(1), threading.Lock()
+        self._numbers = itertools.count(1)
 
     def is_touched(self, node: Node) -> bool:
         if node.package == "dex" or node.kind == "source":
@@ -87,36 +88,12 @@ class Versions:
             parts += ["database", "schema", "relation_name"]
         return any(old.raw.get(part) != source.raw.get(part) for part in parts)
 
-    def doubts(self, differing: Mapping[str, list[str]]) -> dict[str, NotCompared]:
-        """The nodes whose rows may differ though their SELECTs give the same, and why.
-
-        `differing` has the nodes whose SELECTs do not, with the columns that differ.
-        """
-        after, reasons = self.edits.after, dict(self.outside.reasons)
-        for node in (after.nodes[key] for key in sorted(self.reached)):
-            is_fed = any(key in differing for key in (node.id, *node.parents))
-            if is_fed and self.outside.alters_its_rows(node):
-                why = "its hook or materialization, which only a build runs, may read changed rows"
-                reasons.setdefault(node.id, why)
-            columns = [name for key in node.parents for name in differing.get(key, ())]
-            if columns and self.outside.picks_rows_by(node, columns):
-                reasons.setdefault(node.id, "its incremental filter reads a column that changed")
-        found = {key: NotCompared(reason) for key, reason in reasons.items()}
-        for key, child in after.graph.edges_below(*found, through=lambda k: after.relations([k])):
-            origin = found[key].origin or key
-            why = f"it lies below {short_name(origin)}, which was not compared"
-            if origin in differing:
-                why = f"it lies below {short_name(origin)}, where {reasons[origin]}"
-            if after.nodes[child].kind in RELATIONS:
-                found[child] = NotCompared(why, origin)
-        return found
-
     def of(self, key: str, side: int) -> Version:
         if failure := self.blocked.get(key):
             origin = failure.origin or key
             why = f"it lies below {short_name(origin)}, which was not compared"
             raise NotCompared(why, origin, failure.obstacle)
-        if key in self.edits.after.nodes and (key in self.unaffected or key not in self.reached):
+        if not self._is_changed(key):
             side = AFTER
         if (key, side) not in self.made:
             self.made[key, side] = self._make(key, side)
@@ -124,41 +101,40 @@ class Versions:
 
     def _make(self, key: str, side: int) -> Version:
         node = self.edits.after.nodes.get(key)
-        is_changed = not node or (key in self.reached and key not in self.unaffected)
-        holder = node if node and side == AFTER else self.texts.old(key) or node
+        is_changed = self._is_changed(key)
+        holder = node if node and side == AFTER else self.sql.old(key) or node
         assert holder, "a node is on one side at least"
         if holder.kind == "seed" and is_changed:
             return self._seed(key, holder, side)
         if holder.kind == "source" and is_changed:
             return self._relation(key, holder)
-        if node and not is_changed and key in self.built:
-            return self._relation(key, node)
+        if not is_changed and key in self.built:
+            return self._relation(key, holder)
         if holder.materialized != "ephemeral" and node and key not in self.reached:
             raise NotCompared(f"it reads {short_name(key)}, which is not built", obstacle="unbuilt")
-        text = self._over_parents(node, side) if node else None
-        text = text or self.texts.of(key, side)
-        return self.computed(
-            text, {each: self.of(each, side) for each in self.texts.slots.read_by(text)}
-        )
+        text = self._recompiled(node, side) if node else None
+        return self.computed(text or self.sql.of(key, side), lambda parent: side)
 
     def _relation(self, key: str, node: Node) -> Version:
         rows, obj = Rows(node.relation_name), self.built.get(key)
         cells = self.budget.cells(obj) if obj and self.budget.is_limited else 0
         return Version(rows, rows, rows, cells=cells)
 
-    def computed(self, text: str, parents: Mapping[str, Version]) -> Version:
+    def computed(self, text: str, side_of: Callable[[str], int]) -> Version:
+        """The rows of slotted SQL, over the given side of each parent."""
+        parents = {key: self.of(key, side_of(key)) for key in self.sql.slots.read_by(text)}
         name = self._name()
 
-        def bound(label: str, rows: Mapping[str, Rows]) -> Rows:
-            sql = self.texts.slots.fill(text, {key: each.name for key, each in rows.items()})
+        def filled(label: str, rows: Mapping[str, Rows]) -> Rows:
+            sql = self.sql.slots.fill(text, {key: each.name for key, each in rows.items()})
             return Rows.of(label, sql, rows.values())
 
         plain = {key: each.plain for key, each in parents.items() if each.plain}
         work = len(_WORK.findall(text)) + len(text) // _CHARACTERS_AS_WORK
         return Version(
-            bound(name, {key: each.rows for key, each in parents.items()}),
-            bound(f"{name}_again", {key: each.again for key, each in parents.items()}),
-            bound(name, plain) if len(plain) == len(parents) else None,
+            filled(name, {key: each.rows for key, each in parents.items()}),
+            filled(f"{name}_again", {key: each.again for key, each in parents.items()}),
+            filled(name, plain) if len(plain) == len(parents) else None,
             work + sum(each.work for each in parents.values()),
             sum(each.cells for each in parents.values()),
             text=text,
@@ -166,22 +142,22 @@ class Versions:
 
     def bound(self, node: Node, version: Version, side: int) -> BoundModel:
         """One side of a model in bound form. Both sides read the same slot for the same parent."""
-        slots, text = self.texts.slots, version.text or ""
+        slots, text = self.sql.slots, version.text or ""
         columns = {slots.by_node[key]: self._columns(key, side) for key in slots.read_by(text)}
         parents = {name: slots.parents[name] for name in columns}
         return BoundModel(node, text, parents, columns, slots.dialect)
 
     def _columns(self, key: str, side: int) -> list[str]:
-        if key in self.built and key in self.edits.after.nodes and not self._is_changed(key):
+        if key in self.built and not self._is_changed(key):
             return [column["name"] for column in self.built[key]["columns"]]
         return list(self.reading.types(self.of(key, side).rows))
 
     def _is_changed(self, key: str) -> bool:
-        return key in self.reached and key not in self.unaffected
+        is_removed = key not in self.edits.after.nodes
+        return is_removed or (key in self.reached and key not in self.unaffected)
 
     def _name(self) -> str:
-        with self._lock:
-            return f"dex_rows_{next(self._names)}"
+        return f"dex_rows_{next(self._numbers)}"
 
     def stored(self, version: Version) -> Version:
         """In a scratch table, if there is scratch space."""
@@ -208,14 +184,14 @@ class Versions:
         cells = text.count(seed.config.get("delimiter") or ",") + text.count("\n")
         return Version(rows, rows, None, 0, cells, StoredParent(rows.name, lab.place(name)))
 
-    def _over_parents(self, node: Node, side: int) -> str | None:
+    def _recompiled(self, node: Node, side: int) -> str | None:
         """The SQL of a model whose Jinja would find other columns or rows in a changed parent."""
         nodes = self.edits.after.nodes
         changed = [
             key
             for key in node.parents
             if key in self.reached and key not in self.unaffected and key not in self.moved
-            if nodes[key].materialized != "ephemeral" and (side == AFTER or self.texts.old(key))
+            if nodes[key].materialized != "ephemeral" and (side == AFTER or self.sql.old(key))
         ]
         if not changed or node.kind != "model" or node.language != "sql":
             return None
@@ -229,4 +205,4 @@ class Versions:
                     why = "its Jinja reads a changed parent, which takes scratch space"
                     raise NotCompared(why, obstacle="privilege")
                 tables[key] = table
-        return self.texts.recompiled(node.id, side, tables) if tables else None
+        return self.sql.recompiled(node.id, side, tables) if tables else None

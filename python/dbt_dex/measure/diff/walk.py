@@ -8,22 +8,24 @@ from functools import cache, partial
 
 from sqlglot import exp
 
+from dbt_dex.built.reading import Rows
 from dbt_dex.changes.edits import RECOMPILED
-from dbt_dex.commands.diff import TOLERANCE
-from dbt_dex.measure.diff.causes import Cause, CauseFinder
-from dbt_dex.measure.diff.doubts import Doubts
-from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
-from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
+from dbt_dex.changes.model_sql import AFTER, BEFORE, NEW, NotCompared
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.counts import RowCounter
 from dbt_dex.measure.comparison.names import ColumnNames
+from dbt_dex.measure.diff.causes import Cause, CauseFinder
+from dbt_dex.measure.diff.doubts import Doubts
+from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import Node
+from dbt_dex.results.comparisons import ModelDiff, not_compared
 from dbt_dex.semantics.facts import Facts, Reader
 from dbt_dex.sql.parse import NotUnderstood, stored_name
 
@@ -38,25 +40,26 @@ class Compared:
     node: Node
     comparison: Comparison | None = None
     failure: NotCompared | None = None
-    versions: tuple[Version, Version] | None = None
+    plain_rows: tuple[Rows | None, Rows | None] = None, None
     causes: list[Cause] = field(default_factory=list)
 
 
 @dataclass
-class Walk:
+class ChangeWalk:
     """The comparisons of one change."""
 
     run: Run
     versions: Versions
     comparer: Comparer
     column_names: ColumnNames
+    tolerance: float | None
 
     def __post_init__(self) -> None:
         self.outcomes: dict[str, Compared] = {}
         self._origins = {key: [key] for key in self.versions.moved}
         """For each node whose sides may differ, the edited nodes that this comes from."""
         self._grains = declared_grains(self.versions.edits.after)
-        self._evidence = Doubts(self.versions)
+        self._doubts = Doubts(self.versions)
         self._resorted: set[str] = set()
         """The nodes whose equal rows a child could still sort or match in another way."""
         self._below_table: dict[str, str] = {}
@@ -78,13 +81,52 @@ class Walk:
             self.versions.reading.warehouse.each(visit, [nodes[key] for key in sorted(ready)])
         self._withdraw_doubtful(selected)
 
+    def records(self, selected: set[str], with_sql: bool) -> list[ModelDiff]:
+        """The edited models first, and then those below them, nearest first."""
+        after = self.versions.edits.after
+        hops = after.hops(k for k in self.outcomes if self.versions.is_touched(after.nodes[k]))
+        shown = sorted(selected & self.outcomes.keys(), key=lambda key: (hops.get(key, 0), key))
+        models = [self._record(self.outcomes[key], with_sql) for key in shown]
+        causes = [(m["node"], cause) for m in models for cause in m["causes"] if "columns" in cause]
+        self.column_names.clean([*((model["node"], model) for model in models), *causes])
+        return models
+
+    def _record(self, outcome: Compared, with_sql: bool) -> ModelDiff:
+        key, found = outcome.node.id, outcome.comparison
+        if failure := outcome.failure:
+            if str(failure) != NEW:
+                self.run.not_checked(key, failure.obstacle, str(failure))
+            record: ModelDiff = {**not_compared(key, str(failure)), "origin": failure.origin or key}
+            return {**record, **found.changes()} if found else record
+        assert found
+        if not found.differs:
+            return {**found.record(key), "reason": "on today's data"}
+        record = {**found.record(key), "causes": [cause.record() for cause in outcome.causes]}
+        if with_sql:
+            record["sql"] = self._listing(outcome, found)
+        return record
+
+    def _listing(self, outcome: Compared, found: Comparison) -> str | None:
+        """The query that lists the rows that differ, for the user to run."""
+        before, after = outcome.plain_rows
+        if not (before and after):
+            why = "it needs a seed's file in the warehouse"
+        elif self.column_names.may_hold_values(outcome.node):
+            why = "it may hold values that a macro or a pivot read from the warehouse"
+        else:
+            key = found.key or []
+            others = [p for p in found.pairs if p not in key and p.new not in found.unstable]
+            return RowCounter(self.comparer.reading, before, after).listing(key, others)
+        self.run.notes.append(f"The query for {outcome.node.name} is not shown: {why}.")
+        return None
+
     def _withdraw_doubtful(self, selected: set[str]) -> None:
         """Equal SELECTs prove nothing where an edit outside them may change the rows."""
         differing: dict[str, list[str]] = {key: [] for key in self.versions.moved}
         for key, outcome in self.outcomes.items():
             if outcome.comparison and outcome.comparison.differs:
                 differing[key] = [column["name"] for column in outcome.comparison.columns()]
-        for key, failure in self.versions.doubts(differing).items():
+        for key, failure in self._doubts.outside_the_select(differing).items():
             known = self.outcomes.get(key)
             if key in selected and key not in differing and not (known and known.failure):
                 self.outcomes[key] = Compared(self.versions.edits.after.nodes[key], failure=failure)
@@ -94,9 +136,9 @@ class Walk:
         progress(f"comparing {short_name(node.id)}", next(self._steps), of)
         if node.kind == "source":
             return
-        if not versions.texts.old(node.id):
+        if not versions.sql.old(node.id):
             self._origins[node.id] = [node.id]
-            self.outcomes[node.id] = replace(outcome, failure=NotCompared("it is new"))
+            self.outcomes[node.id] = replace(outcome, failure=NotCompared(NEW))
             return
         try:
             with _explained():
@@ -110,16 +152,16 @@ class Walk:
         self.outcomes[node.id] = outcome
 
     def _may_differ(self, node: Node) -> bool:
-        versions, old = self.versions, self.versions.texts.old(node.id)
+        versions, old = self.versions, self.versions.sql.old(node.id)
         assert old
-        if reason := versions.outside.in_its_build(node):
+        if reason := self._doubts.outside.in_its_build(node):
             raise NotCompared(reason)
         if any(key in self._origins or key in versions.blocked for key in node.parents):
             return True
         if node.kind != "model" or node.language != "sql":
             return versions.is_touched(node) and versions.edits.why(node) != RECOMPILED
         is_rewritten = old.raw_code != node.raw_code
-        return is_rewritten or versions.texts.is_edited(node.id)
+        return is_rewritten or versions.sql.is_edited(node.id)
 
     def _compare(self, outcome: Compared, explain: bool) -> None:
         node, versions = outcome.node, self.versions
@@ -135,30 +177,30 @@ class Walk:
                 words = words if node.kind == "model" else words.replace("SQL", "rows")
                 raise _unreadable(words, error) from None
         before, after = both
-        keys = cache(lambda: self._derived_keys(node, after))
-        terms = Terms(node.name, lambda: self._keys(node, keys), self.run[TOLERANCE])
+        derived = cache(partial(self._derived_keys, node, after))
+        terms = Terms(node.name, lambda: self._keys(node, derived), self.tolerance)
         found = self.comparer.compare(before.rows, after.rows, terms)
         is_stable = True
         if found.counts.differs and node.kind == "model":
-            is_stable, found = self._steadied(found, before, after, terms)
+            is_stable, found = self._without_unstable(found, before, after, terms)
         if is_stable:
             before, after = (replace(each, again=each.rows) for each in both)
         if node.kind == "seed" and not before.table:
             self._trust_table(node, found, before)
-        outcome.comparison, outcome.versions = found, (before, after)
+        outcome.comparison, outcome.plain_rows = found, (before.plain, after.plain)
         versions.made[node.id, AFTER] = after
         if not found.differs:
             outcome.failure = self._doubt(node, found, before, after)
         is_read = node.id in self._read
         if self._resorted.intersection(node.parents) or (
-            is_read and not self._evidence.sorts_alike(before, after)
+            is_read and not self._doubts.sorts_alike(before, after)
         ):
             self._resorted.add(node.id)
         if (
             found.is_identical
             and not outcome.failure
             and node.id not in self._resorted
-            and (not is_read or self._evidence.collates_alike(before, after))
+            and (not is_read or self._doubts.collates_alike(before, after))
         ):
             versions.unaffected.add(node.id)
             return
@@ -184,7 +226,7 @@ class Walk:
                 origin = failure.origin or parent
                 why = f"it lies below {short_name(origin)}, which had no rows to compare"
                 return NotCompared(why, origin, "no_rows")
-        lack = self._evidence.lack_of_rows(after) if found.counts.after else "neither side has rows"
+        lack = self._doubts.lack_of_rows(after) if found.counts.after else "neither side has rows"
         if lack:
             return NotCompared(f"{lack}, and no rows is no evidence", obstacle="no_rows")
         if seed := self._below_table.get(node.id):
@@ -193,7 +235,7 @@ class Walk:
         if unknown := [
             f"`{name}`"
             for name in found.unstable
-            if not self._evidence.is_mere_chance(node, before, after, name)
+            if not self._doubts.is_mere_chance(node, before, after, name)
         ]:
             return NotCompared(
                 f"two runs of the same SQL differ in {some(unknown)}, which may hide a change."
@@ -201,7 +243,7 @@ class Walk:
             )
         return None
 
-    def _steadied(
+    def _without_unstable(
         self, found: Comparison, before: Version, after: Version, terms: Terms
     ) -> tuple[bool, Comparison]:
         """Whether today's SQL is stable, and the comparison less what both sides vary in."""

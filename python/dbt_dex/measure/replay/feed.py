@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbt_dex.semantics.cursor import Arrival, ArrivalReader
-from dbt_dex.semantics.column_signs import NUMBERS, TIMES, ParentColumn
-from dbt_dex.sql.spans import CursorSpan, period_start, time_literal
-from dbt_dex.core.lab import Lab, Place
+from dbt_dex.built.reading import Rows
+from dbt_dex.core.lab import Place
+from dbt_dex.core.spans import CursorSpan, in_utc, period_start
+from dbt_dex.measure.replay.runs import ModelRuns
 from dbt_dex.project.relations import compiled_name
+from dbt_dex.semantics.column_signs import NUMBERS, TIMES, ParentColumn
+from dbt_dex.semantics.cursor import Arrival
+from dbt_dex.semantics.incremental import IncrementalModel
 from dbt_dex.sql.parse import NotUnderstood
+from dbt_dex.sql.spans import span_sql, time_literal
 
 MOST_PERIODS = 6
 """Of a microbatch model, each of which is a run of its own."""
@@ -46,99 +51,97 @@ class Step:
     """If the clock is set: how long after the newest row the run is."""
 
 
-@dataclass
+class Event(NamedTuple):
+    """Something that happens to the parents' rows, and what they then hold."""
+
+    step: Step
+    about: str
+    is_shown: bool
+    """Whether the project or its data shows that this happens."""
+    fix: str | None = None
+
+
 class Feed:
     """A fed parent's rows get `dex_rank` by their cursor, and `dex_place` among their ties."""
 
-    lab: Lab
-    name: str
-    reader: ArrivalReader
-    arrival: Arrival
-
-    def __post_init__(self) -> None:
-        self._knowledge, self._bound = self.reader.knowledge, self.reader.full
-        self._reading, self.dialect = self._knowledge.reading, self._knowledge.dialect
-        self._line = self.lab.relation(f"{self.name}_line")
+    def __init__(
+        self, runs: ModelRuns, model: IncrementalModel, arrival: Arrival, most_rows: int
+    ) -> None:
+        """Copy at most `most_rows` rows of each fed parent, and the rest of the last key."""
+        self.runs, self.model, self.arrival, self._most_rows = runs, model, arrival, most_rows
+        self._reading, self.dialect = runs.knowledge.reading, model.full.dialect
+        self.ask = self._reading.warehouse.query
+        self.identity = cache(self._identity)
         self._served: dict[str, str] = {}
-        self._identities: dict[str, list[ParentColumn]] = {}
-        self.tables: list[str] = []
+        self._numbered: dict[str, str] = {}
         self.batches: list[datetime] = []
         """Of a microbatch model, the start of each period that is replayed, from period 1."""
-        self.is_capped = False
-
-    def _create(self, part: str, select: str) -> str:
-        name = f"{self.name}_{part}"
-        if name in self.tables:
-            self.lab.drop(name)
-        else:
-            self.tables.append(name)
-        self.lab.create(name, select)
-        return self.lab.relation(name)
-
-    def ask(self, select: str) -> list[list[Any]]:
-        return self._reading.warehouse.query(select)
-
-    def _original(self, slot: str) -> str:
-        node = self._bound.parents[slot][0]
-        if node.materialized == "ephemeral":
-            return f"(\n{self._knowledge.compiler.compile(node.id)}\n) dex_parent"
-        return f"{compiled_name(node)} dex_parent"
-
-    def source(self, slot: str) -> str:
-        """All rows of a parent, for a FROM."""
-        if slot in self.arrival.values:
-            return f"{self.lab.relation(f'{self.name}_{slot[4:]}_all')} dex_parent"
-        return self._original(slot)
-
-    def rows(self, slot: str, where: str) -> str:
-        names = ", ".join(column.sql for column in self.reader.columns(slot).values())
-        return f"select {names} from {self.source(slot)} where {where}"
-
-    def can_copy(self, slot: str) -> bool:
-        if slot in self.arrival.values:
-            return True
-        few = f"select 1 as one from {self._original(slot)} limit {self._cap + 1}"
-        return bool(self.ask(f"select count(*) from ({few}) dex_few")[0][0] <= self._cap)
-
-    def load(self, cap: int) -> None:
-        """Copy at most `cap` rows of each fed parent, and the rest of the last key."""
-        self._cap, counts, copies = cap, [], {}
-        for slot, value in self.arrival.values.items():
-            columns, cursor = self.reader.columns(slot), value.sql(self.dialect)
-            keys = [columns[c].sql for s, c in self.reader.key_roots if s == slot and c in columns]
-            order = ", ".join(f"{each} desc" for each in keys or [cursor])
-            ranked = f"select *, {cursor} as dex_v, rank() over (order by {order}) as dex_r"
-            rows = f"select * from ({ranked} from {self._original(slot)}) dex_ranked"
-            copies[slot] = self._create(f"{slot[4:]}_copy", f"{rows} where dex_r <= {cap}")
-            counts.append(f"select dex_v, count(*) as n from {copies[slot]} group by dex_v")
-        first = f"{self.name}_{next(iter(copies))[4:]}_copy"
-        kinds = {name.lower(): kind for name, kind in self.lab.columns(first).items()}
-        self.family = self._reading.family(kinds["dex_v"])
+        copies = {slot: self._copy(slot) for slot in arrival.values}
+        kinds = runs.lab.columns(f"{runs.name}_{next(iter(copies))[4:]}_copy")
+        self.family = self._reading.family({n.lower(): kind for n, kind in kinds.items()}["dex_v"])
         self.is_timed = self.family in TIMES
+        counts = (f"select dex_v, count(*) as n from {c} group by dex_v" for c in copies.values())
         values = f"({' union all '.join(counts)}) dex_counts"
-        self._create(
+        self._line = self._create(
             "line",
             f"select dex_v, max(n) as n, sum(n) as total, row_number() over (order by dex_v) as r,"
             f" {self._period(values)} as p from {values} where dex_v is not null group by dex_v",
         )
         found = self.ask(f"select r, p, n, total from {self._line} order by r")
         self.ticks = [Tick(*map(int, row[:3])) for row in found if row[1]]
-        self.is_capped = sum(row[3] for row in found) >= cap
+        self.is_capped = sum(row[3] for row in found) >= most_rows
         if not self.ticks:
             raise NoRows("its parents hold no row with a cursor")
-        for slot, copy in copies.items():
-            keys = [self.reader.columns(slot)[c].sql for k in self._keys(slot)[:1] for c in k]
-            order = ", ".join(f"c.{key}" for key in keys or ["dex_r"])
-            self._create(
-                f"{slot[4:]}_all",
-                f"select c.*, coalesce(l.r, 0) as dex_rank,"
-                f" row_number() over (partition by l.r order by {order}) as dex_place"
-                f" from {copy} c left join {self._line} l on l.dex_v = c.dex_v",
-            )
+        self.whole = Step(self.ticks[-1].rank)
+        self._numbered = {slot: self._number(slot, copy) for slot, copy in copies.items()}
+
+    def _create(self, part: str, select: str) -> str:
+        self.runs.lab.create(name := self.runs.new_table(part), select)
+        return self.runs.lab.relation(name)
+
+    def _copy(self, slot: str) -> str:
+        model, cursor = self.model, self.arrival.values[slot].sql(self.dialect)
+        columns = (
+            model.column(root) for root in model.copied_into(model.unique_key) if root[0] == slot
+        )
+        keys = [column.sql for column in columns if column]
+        order = ", ".join(f"{each} desc" for each in keys or [cursor])
+        ranked = f"select *, {cursor} as dex_v, rank() over (order by {order}) as dex_r"
+        rows = f"select * from ({ranked} from {self.source(slot)}) dex_ranked"
+        return self._create(f"{slot[4:]}_copy", f"{rows} where dex_r <= {self._most_rows}")
+
+    def _number(self, slot: str, copy: str) -> str:
+        columns = self.model.columns[slot]
+        keys = [columns[name].sql for key in self.model.likely_keys[slot][:1] for name in key]
+        order = ", ".join(f"c.{key}" for key in keys or ["dex_r"])
+        return self._create(
+            f"{slot[4:]}_all",
+            f"select c.*, coalesce(l.r, 0) as dex_rank,"
+            f" row_number() over (partition by l.r order by {order}) as dex_place"
+            f" from {copy} c left join {self._line} l on l.dex_v = c.dex_v",
+        )
+
+    def source(self, slot: str) -> str:
+        """All rows of a parent, for a FROM."""
+        parent = self.model.parents[slot]
+        if slot not in self._numbered and parent.materialized == "ephemeral":
+            return f"(\n{self.runs.knowledge.compiler.compile(parent.id)}\n) dex_parent"
+        return f"{self._numbered.get(slot) or compiled_name(parent)} dex_parent"
+
+    def rows(self, slot: str, where: str, source: str | None = None) -> str:
+        """A SELECT of a parent's own columns."""
+        names = ", ".join(column.sql for column in self.model.columns[slot].values())
+        return f"select {names} from {source or self.source(slot)} where {where}"
+
+    def can_copy(self, slot: str) -> bool:
+        most = self._most_rows
+        return (
+            slot in self._numbered or self._reading.count(Rows(self.source(slot)), most + 1) <= most
+        )
 
     def _period(self, values: str) -> str:
         """SQL that numbers the period of `dex_v` from 1. It is 0 before a microbatch's first."""
-        if self.reader.is_microbatch:
+        if self.model.is_microbatch:
             return self._batch_number(values)
         bucket = "dex_v"
         if self.is_timed and self.arrival.period:
@@ -150,7 +153,7 @@ class Feed:
         """dbt cuts its batches in UTC, whatever the connection's time zone."""
         if not self.is_timed:
             raise NotUnderstood("the `event_time` of its parents is no date or time")
-        config, earlier, tests = self._bound.node.config, "1 = 1", list[str]()
+        config, earlier, tests = self.model.node.config, "1 = 1", list[str]()
         size, begin = config["batch_size"], datetime.min.replace(tzinfo=UTC)
         with suppress(ValueError):
             begin = datetime.fromisoformat(str(config.get("begin"))[:19]).replace(tzinfo=UTC)
@@ -164,20 +167,20 @@ class Feed:
             tests.append(f"case when dex_v >= {literal} then 1 else 0 end")
         return " + ".join(tests) or "0"
 
-    def _keys(self, slot: str) -> list[list[str]]:
-        return self._knowledge.at(self._bound, slot).presumed.keys
+    def batches_up_to(self, rank: int) -> list[datetime]:
+        """The start of each batch that has a row up to this rank."""
+        return self.batches[: max((t.period for t in self.ticks if t.rank <= rank), default=0)]
 
-    def identity(self, slot: str) -> list[ParentColumn]:
+    def _identity(self, slot: str) -> list[ParentColumn]:
         """The columns that tell a parent's rows apart, on its data. None in a log of versions."""
-        if slot not in self._identities:
-            columns = self.reader.columns(slot)
-            own = [name for each, name in self.reader.key_inputs if each == slot]
-            ids = [name for name in [*own, *list(columns)[:1]] if columns[name].is_id]
-            keys = [*self._keys(slot), *([name] for name in ids), own]
-            tried = ([columns[name] for name in key] for key in keys if key)
-            steady = (key for key in tried if not any(c.is_time and c.moves for c in key))
-            self._identities[slot] = next((k for k in steady if self._is_unique(slot, k)), [])
-        return self._identities[slot]
+        columns = self.model.columns[slot]
+        own = [name for each, name in self.model.key_inputs if each == slot]
+        ids = [[name] for name in [*own, *list(columns)[:1]] if columns[name].is_id]
+        keys = (
+            [columns[n] for n in key] for key in [*self.model.likely_keys[slot], *ids, own] if key
+        )
+        lasting = (key for key in keys if not any(c.is_time and c.moves for c in key))
+        return next((key for key in lasting if self._is_unique(slot, key)), [])
 
     def _is_unique(self, slot: str, key: list[ParentColumn]) -> bool:
         groups = f"from {self.source(slot)} group by {', '.join(column.sql for column in key)}"
@@ -194,7 +197,9 @@ class Feed:
         """The earliest rank, short of the last, that is at most so much behind the last."""
         if not self.is_timed and (span.unit or self.family not in NUMBERS):
             return None
-        edge = f"(select max(dex_v) from {self._line}) - {span.sql(self.is_timed, self.dialect)}"
+        edge = (
+            f"(select max(dex_v) from {self._line}) - {span_sql(span, self.is_timed, self.dialect)}"
+        )
         for sign in (">", ">=") if inclusive else (">",):
             [[rank]] = self.ask(f"select min(r) from {self._line} where dex_v {sign} {edge}")
             if rank is not None and rank < self.ticks[-1].rank:
@@ -209,12 +214,6 @@ class Feed:
             if self._served.get(slot) != select:
                 self._create(slot[4:], select)
                 self._served[slot] = select
-            place = self.lab.place(f"{self.name}_{slot[4:]}")
-            places |= {node.id: place for node in self._bound.parents[slot]}
+            place = self.runs.lab.place(f"{self.runs.name}_{slot[4:]}")
+            places |= {node.id: place for node in self.model.full.parents[slot]}
         return places
-
-
-def in_utc(value: date) -> datetime:
-    """A date, or a time without a zone, is taken to be in UTC, as dbt takes it."""
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

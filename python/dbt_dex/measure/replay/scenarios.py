@@ -4,16 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from dbt_dex.measure.replay.row_changes import Change, Changes
-from dbt_dex.measure.replay.feed import Feed, Step
-from dbt_dex.measure.replay.streams import Paces
-from dbt_dex.sql.spans import SPAN
-from dbt_dex.core import settings
 from dbt_dex.core.records import Severity
-from dbt_dex.core.settings import Meta
-from dbt_dex.project.manifest import Node
+from dbt_dex.core.spans import CursorSpan
+from dbt_dex.measure.replay.feed import Event, Feed, Step
+from dbt_dex.measure.replay.row_changes import RowEdits
+from dbt_dex.measure.replay.streams import Streams
 
-LATE_BY = Meta(settings.LATE_BY.name, SPAN, settings.LATE_BY.help)
 DAYS_LATER = 400
 """How long after its last row a model is run again: far enough for any age to change."""
 Item = TypeVar("Item")
@@ -32,35 +28,31 @@ class Scenario:
     fix: str | None = None
 
 
-def scenarios(node: Node, feed: Feed, has_ages: bool) -> Iterator[Scenario]:
+def scenarios(feed: Feed, late_by: CursorSpan | None, has_ages: bool) -> Iterator[Scenario]:
     """Where several have one name, the first that differs stands for it.
 
     `has_ages` says that a column is computed from the clock and from a parent.
     """
-    whole, paces = Step(feed.ticks[-1].rank), Paces(feed)
+    whole, streams = feed.whole, Streams(feed)
     yield Scenario("rerun", "error", [whole, whole], "it runs again with no new rows")
-    yield from _in_order(feed, whole, paces.all_begun)
+    yield from _in_order(feed, streams.all_begun)
 
-    if late := _late_rank(node, feed):
-        held = f"not (dex_place = 1 and dex_rank between {late} and {whole.rank - 1})"
-        steps = [Step(whole.rank, held), whole]
-        if LATE_BY.of(node.raw):
-            yield Scenario("late_row", "warn", steps, "a row arrives late, within `late_by`")
-        else:
-            yield Scenario("late_row", "info", steps, "a row arrives late")
+    if span := late_by or feed.arrival.lookback:
+        late = feed.first_within(span, inclusive=bool(late_by))
     else:
-        yield Scenario("late_row", "info", [], "no row is within the time that one may be late")
-
-    lags = sorted(paces.lags(late), key=lambda lag: not lag.is_shown)
-    for lag in lags:
-        yield Scenario("uneven_pace", _severity(lag.is_shown), [lag.step, whole], lag.about)
-    if not lags:
-        yield Scenario("uneven_pace", "info", [], "its rows arrive as one stream")
+        late = feed.ticks[-3:][0].rank if len(feed.ticks) > 1 else None
+    held = f"not (dex_place = 1 and dex_rank between {late} and {whole.rank - 1})"
+    about = "a row arrives late, within `late_by`" if late_by else "a row arrives late"
+    events = [Event(Step(whole.rank, held), about, bool(late_by))] if late else []
+    yield from _delays(feed, "late_row", events, "no row is within the time that one may be late")
+    yield from _delays(
+        feed, "uneven_pace", list(streams.lags(late)), "its rows arrive as one stream"
+    )
 
     since = (late or whole.rank) if feed.arrival.lookback else feed.ticks[0].rank
-    changes = Changes(feed, since)
-    yield from _changed(node, "updated_row", list(changes.updates()), whole)
-    yield from _changed(node, "deleted_row", list(changes.deletes()), whole)
+    parents = RowEdits(feed, since).parents
+    yield from _edits(feed, "updated_row", [e for parent in parents for e in parent.updates()])
+    yield from _edits(feed, "deleted_row", [e for parent in parents for e in parent.deletes()])
 
     if has_ages and feed.is_timed and not feed.arrival.is_frequent:
         steps = [replace(whole, days_later=0), replace(whole, days_later=DAYS_LATER)]
@@ -70,9 +62,9 @@ def scenarios(node: Node, feed: Feed, has_ages: bool) -> Iterator[Scenario]:
     yield Scenario("empty_start", "info", [Step(0, "1 = 0"), whole], "the first run finds no rows")
 
 
-def _in_order(feed: Feed, whole: Step, all_begun: int) -> Iterator[Scenario]:
+def _in_order(feed: Feed, all_begun: int) -> Iterator[Scenario]:
     """`in_order` and `split_tie`. Cuts come after `all_begun`, the first row of each stream."""
-    arrival = feed.arrival
+    arrival, whole = feed.arrival, feed.whole
     ticks = [tick for tick in feed.ticks if tick.rank >= all_begun]
     ends = list({tick.period: tick.rank for tick in ticks}.values())[:-1]
     recent = [t for t in ticks if not arrival.is_frequent or t.period == ticks[-1].period]
@@ -107,31 +99,29 @@ def _up_to(rank: int) -> Step:
     return Step(rank, f"dex_rank <= {rank}")
 
 
-def _severity(is_shown: bool) -> Severity:
-    return "warn" if is_shown else "info"
-
-
 def _spread(items: Sequence[Item], count: int) -> list[Item]:
     places = {len(items) * (n + 1) // (count + 1) for n in range(count)}
     return [items[place] for place in sorted(places) if items]
 
 
-def _late_rank(node: Node, feed: Feed) -> int | None:
-    stated = LATE_BY.of(node.raw)
-    if span := stated or feed.arrival.lookback:
-        return feed.first_within(span, inclusive=bool(stated))
-    return feed.ticks[-3:][0].rank if len(feed.ticks) > 1 else None
+def _delays(feed: Feed, name: str, events: list[Event], why_none: str) -> Iterator[Scenario]:
+    """Those that the project shows come first."""
+    for event in sorted(events, key=lambda event: not event.is_shown):
+        yield Scenario(
+            name, "warn" if event.is_shown else "info", [event.step, feed.whole], event.about
+        )
+    if not events:
+        yield Scenario(name, "info", [], why_none)
 
 
-def _changed(node: Node, name: str, changes: list[Change], whole: Step) -> Iterator[Scenario]:
-    """The changes that the project shows come first."""
+def _edits(feed: Feed, name: str, events: list[Event]) -> Iterator[Scenario]:
+    """Those that the project shows come first."""
     # Such a model may be meant to outlive its parents' rows. Of a microbatch, dbt advises it.
-    keeps_rows = node.config.get("full_refresh") is False and (
-        node.config.get("incremental_strategy") != "microbatch"
+    keeps_rows = (
+        feed.model.node.config.get("full_refresh") is False and not feed.model.is_microbatch
     )
-    for change in sorted(changes, key=lambda change: not change.is_shown):
-        steps = [whole, replace(whole, parents={change.slot: change.select})]
-        severity = _severity(change.is_shown and not keeps_rows)
-        yield Scenario(name, severity, steps, change.about, change.fix)
-    if not changes:
+    for event in sorted(events, key=lambda event: not event.is_shown):
+        severity: Severity = "warn" if event.is_shown and not keeps_rows else "info"
+        yield Scenario(name, severity, [feed.whole, event.step], event.about, event.fix)
+    if not events:
         yield Scenario(name, "info", [], "it reads no column that could change")

@@ -12,12 +12,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from sqlglot import exp
-
-from dbt_dex.measure.replay.feed import Feed, Step
-from dbt_dex.semantics.column_signs import NUMBERS, ParentColumn
 from dbt_dex.core.errors import CompileError
-from dbt_dex.semantics.column_origins import outputs
+from dbt_dex.measure.replay.feed import Event, Feed, Step
+from dbt_dex.semantics.column_signs import NUMBERS, ParentColumn
+from dbt_dex.semantics.incremental import labels_a_union
 from dbt_dex.sql.parse import NotUnderstood
 
 MOST_TENANTS, MOST_COLUMNS = 1000, 8
@@ -40,26 +38,17 @@ class Stream(NamedTuple):
         return self.first < self.last < newest - self.gap
 
 
-class Lag(NamedTuple):
-    """A run at which some rows have not arrived, though later ones of others have."""
-
-    step: Step
-    about: str
-    is_shown: bool
-    """Whether the project or its data shows that this happens."""
-
-
 @dataclass
-class Paces:
+class Streams:
     """The streams in which one model's rows arrive."""
 
     feed: Feed
 
     def __post_init__(self) -> None:
-        self._reader, self._arrival = self.feed.reader, self.feed.arrival
-        self._newest = self.feed.ticks[-1].rank
+        self._model, self._arrival = self.feed.model, self.feed.arrival
+        self._newest = self.feed.whole.rank
         self._has_mark = not (
-            self._arrival.is_key or self._arrival.is_frequent or self._reader.is_microbatch
+            self._arrival.is_key or self._arrival.is_frequent or self._model.is_microbatch
         )
 
     def _streams(self, slot: str, by: str = "", order: str = "dex_rank") -> list[Stream]:
@@ -99,7 +88,7 @@ class Paces:
     def _candidates(self, slot: str) -> list[ParentColumn]:
         columns = [
             column
-            for column in self._reader.columns(slot).values()
+            for column in self._model.columns[slot].values()
             if column.family in ("string", "integer", "decimal") and column.role != "measure"
             if not column.is_state and (slot, column.name) not in self._arrival.watched
         ]
@@ -121,8 +110,7 @@ class Paces:
             return True
         if not (is_behind or column.names_a_stream):
             return False
-        columns = self._reader.columns(slot)
-        cursors = [columns[n] for s, n in self._arrival.watched if s == slot and n in columns]
+        cursors = self._model.among(slot, self._arrival.watched)
         # An update takes a row out of order too, so then the column must also be named as a tenant.
         may_be_tenant = column.names_a_stream or not any(c.is_time and c.moves for c in cursors)
         is_ordered_alone = whole.turns > 0 and not any(stream.turns for stream in streams)
@@ -135,16 +123,9 @@ class Paces:
         return counts_alone or (have_own_ranges and column.names_a_stream)
 
     def _labels_a_union(self, slot: str, column: ParentColumn) -> bool:
-        """Whether the parent stacks other models, and writes into this column which is which."""
-        parent = self._reader.full.parents[slot][0]
-        if parent.kind == "model":
+        if (parent := self._model.parents[slot]).kind == "model":
             with suppress(NotUnderstood, CompileError):
-                bound = self._reader.knowledge.bound(parent)
-                values = outputs(bound.query, column.name)
-                labels = [node for value in values for node in bound.origins.walk(value, _uncast)]
-                is_computed = any(bound.origins.root(node) for node in labels)
-                count = sum(isinstance(node, exp.Literal) for node in labels)
-                return len(bound.parents) > 1 and count > 1 and not is_computed
+                return labels_a_union(self.feed.runs.knowledge.bound(parent), column.name)
         return False
 
     @cached_property
@@ -153,15 +134,18 @@ class Paces:
         tenants = (stream for _, streams in self._tenants.values() for stream in streams)
         return max((stream.first for stream in [*self._parents.values(), *tenants]), default=0)
 
-    def lags(self, late: int | None) -> Iterator[Lag]:
-        """`late` is the earliest rank that may be late, if the model allows for some lateness."""
+    def lags(self, late: int | None) -> Iterator[Event]:
+        """Runs at which some rows have not arrived, though later ones of other streams have.
+
+        `late` is the earliest rank that may be late, if the model allows for some lateness.
+        """
         for slot, (column, streams) in self._tenants.items():
             slowest = min(streams, key=lambda each: (not each.is_behind(self._newest), each.last))
             if cut := self._cut(slowest, self._newest, late):
-                name = self._reader.full.parents[slot][0].name
+                name = self._model.parents[slot].name
                 about = f"one `{column.name}` of {name} is behind the others"
                 step = Step(self._newest, parents={slot: self._held(slot, column, slowest, cut)})
-                yield Lag(step, about, not self._has_ended(slowest, streams))
+                yield Event(step, about, not self._has_ended(slowest, streams))
         yield from self._of_parents(late)
         yield from self._by_load_time()
 
@@ -183,11 +167,9 @@ class Paces:
         order = f"case when dex_last = {stream.last} then 0 else 1 end, {column.sql}"
         numbered = f"select *, dense_rank() over (order by {order}) as dex_tenant"
         rows = f"({numbered} from ({last} from {self.feed.source(slot)}) dex_lasts) dex_rows"
-        names = ", ".join(each.sql for each in self._reader.columns(slot).values())
-        return f"select {names} from {rows} where dex_tenant > 1 or dex_rank < {cut}"
+        return self.feed.rows(slot, f"dex_tenant > 1 or dex_rank < {cut}", rows)
 
-    def _of_parents(self, late: int | None) -> Iterator[Lag]:
-        is_stacked = bool(self._reader.full.query.find(exp.Union))
+    def _of_parents(self, late: int | None) -> Iterator[Event]:
         for slot, stream in self._parents.items():
             newest = max((s.last for name, s in self._parents.items() if name != slot), default=0)
             if cut := self._cut(stream, newest, late):
@@ -195,17 +177,17 @@ class Paces:
                 is_apart = stream.ranks < len(self.feed.ticks)
                 has_ended = self._has_ended(stream, self._parents.values())
                 step = Step(self._newest, parents={slot: self.feed.rows(slot, f"dex_rank < {cut}")})
-                about = f"{self._reader.full.parents[slot][0].name} is behind its other parents"
-                yield Lag(step, about, is_stacked and is_apart and not has_ended)
+                about = f"{self._model.parents[slot].name} is behind its other parents"
+                yield Event(step, about, self._model.has_union and is_apart and not has_ended)
 
-    def _by_load_time(self) -> Iterator[Lag]:
+    def _by_load_time(self) -> Iterator[Event]:
         """A run just before the load of the row that came latest, by the parents' own record."""
         if self._arrival.is_key or self._arrival.is_frequent:
             return
         times = {
             slot: column
-            for slot in self._reader.full.parents
-            for column in reversed(self._reader.columns(slot).values())
+            for slot in self._model.parents
+            for column in reversed(self._model.columns[slot].values())
             if column.is_load_time
         }
         fed = [slot for slot in self._arrival.values if slot in times]
@@ -232,11 +214,13 @@ class Paces:
                 for slot in fed
             }
             about = f"rows arrive in the order of `{times[fed[0]].name}`"
-            yield Lag(Step(int(mark), parents=parents), about, True)
+            yield Event(Step(int(mark), parents=parents), about, True)
         for slot in (slot for slot in times if slot not in fed and self.feed.can_copy(slot)):
             yield from self._joined_late(slot, times, loads)
 
-    def _joined_late(self, slot: str, times: dict[str, ParentColumn], loads: str) -> Iterator[Lag]:
+    def _joined_late(
+        self, slot: str, times: dict[str, ParentColumn], loads: str
+    ) -> Iterator[Event]:
         """A run just before the last load of a parent that has no cursor."""
         time, source = times[slot].sql, self.feed.source(slot)
         last = f"(select max({time}) from {source})"
@@ -250,10 +234,6 @@ class Paces:
                 each: self.feed.rows(each, f"coalesce({times[each].sql} < {last}, true)")
                 for each in [*self._arrival.values, slot]
             }
-            name = self._reader.full.parents[slot][0].name
+            name = self._model.parents[slot].name
             about = f"{name} is loaded after its other parents, as `{times[slot].name}` shows"
-            yield Lag(Step(int(mark), parents=parents), about, True)
-
-
-def _uncast(node: exp.Expr) -> list[exp.Expr]:
-    return [node.this] if isinstance(node, exp.Cast | exp.Paren) else []
+            yield Event(Step(int(mark), parents=parents), about, True)

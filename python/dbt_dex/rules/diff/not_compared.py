@@ -2,8 +2,27 @@
 to run, so its numbers may differ. Info for a new model, which has no other side.
 
 Fix: Remove the reason, or build both sides and compare them.
+
+Before:
+    select order_id, amount from {{ ref('orders') }}
+
+Bad:
+    select order_id, ammount from {{ ref('orders') }}
+
+Good:
+    select o.order_id, o.amount from {{ ref('orders') }} as o
 """
 
+from dbt_dex.changes.model_sql import NEW
 from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.results.comparisons import ModelDiff
 
 NOT_COMPARED = Rule(__file__, "warn")
+
+
+def report_not_compared(run: Run, model: ModelDiff) -> None:
+    message = f"Its rows were not compared: {model['reason']}."
+    is_new = model["reason"] == NEW
+    finding = run.report(NOT_COMPARED, model["node"], message, severity="info" if is_new else None)
+    finding["cause"] = f"{NOT_COMPARED.name}:{model['origin']}"

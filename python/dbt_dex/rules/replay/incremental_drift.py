@@ -2,8 +2,104 @@
 Its severity depends on [the scenario](replay.md#scenarios).
 
 Fix: Make the incremental branch read every row that can change the result.
+
+Bad:
+    {{ config(materialized='incremental') }}
+    select order_id, amount from {{ ref('orders') }}
+    {% if is_incremental() %}
+    where order_id >= (select coalesce(max(order_id), 0) from {{ this }})
+    {% endif %}
+
+Good:
+    {{ config(materialized='incremental') }}
+    select order_id from {{ ref('orders') }}
+    {% if is_incremental() %}
+    where order_id not in (select order_id from {{ this }})
+    {% endif %}
 """
 
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from dbt_dex.core.phrases import plural, some
 from dbt_dex.core.rules import Rule
+from dbt_dex.core.run import Run
+from dbt_dex.measure.replay.player import ScenarioPlayer
+from dbt_dex.measure.replay.scenarios import Scenario
+from dbt_dex.results.comparisons import ScenarioRecord
+from dbt_dex.rules.replay._lines import line_of
 
 INCREMENTAL_DRIFT = Rule(__file__, "error", skews=True)
+_FIXES = {
+    "late_row": "Look back from the cursor as far as rows can be late, with a `unique_key`; or use"
+    " the time at which rows were loaded.",
+    "updated_row": "Take the cursor from the time of the update, in every parent that changes, and"
+    " let the merge update each such column.",
+    "uneven_pace": "Keep a mark for each parent or tenant; or look back as far as one can be"
+    " behind, with a `unique_key`.",
+    "deleted_row": "Take the cursor from a time that moves when a row is deleted, and let the merge"
+    " update the flag.",
+    "time_passes": "A row that is not read again keeps its old value. Compute this column in a view"
+    " downstream.",
+    "empty_start": "`max()` of an empty table is null, so no row passes. Give it a `coalesce`.",
+}
+
+
+class Diagnosis(NamedTuple):
+    """The likely repair of a drift, and the SQL at fault."""
+
+    fix: str | None = None
+    place: exp.Expr | None = None
+
+
+def diagnose(player: ScenarioPlayer, record: ScenarioRecord) -> Diagnosis:
+    """To be called while the record still has the columns' real names."""
+    test, (has_null, has_repeats) = player.arrival.test, player.key_faults
+    if record["rows_repeated"] and has_null:
+        return Diagnosis("A null in the `unique_key` matches nothing. `coalesce` it, or hash it.")
+    if has_repeats:
+        return Diagnosis("The `unique_key` repeats in a full build. Complete it, or de-duplicate.")
+    if record["rows_repeated"] and not player.model.unique_key:
+        return Diagnosis("Rows that are read again are added again. Set a `unique_key`.", test)
+    if fix := _FIXES.get(record["name"]):
+        return Diagnosis(fix, test)
+    changed = [each["name"] for each in record["columns"] if each["change"] == "changed"]
+    if node := player.model.window_or_total(changed):
+        what = "window" if isinstance(node, exp.Window) else "total"
+        fix = "Read all rows of the keys that have a new one, not just the new rows."
+        return Diagnosis(f"This {what} sees the batch alone. {fix}", node)
+    if record["rows_removed"] and isinstance(test, exp.GT | exp.LT):
+        return Diagnosis("`>` skips rows that equal the last loaded. Use `>=` and a key.", test)
+    return Diagnosis(None, test)
+
+
+def report_drift(
+    run: Run,
+    player: ScenarioPlayer,
+    scenario: Scenario,
+    record: ScenarioRecord,
+    source: str,
+    diagnosis: Diagnosis | None = None,
+) -> None:
+    """A record with a `reason` is of a run that failed."""
+    fix, place = diagnosis or Diagnosis()
+    outcome = record["reason"] or f"against a full build it has {_differences(record)}"
+    message, node = f"When {scenario.about} ({scenario.name}), {outcome}.", record["node"]
+    finding = run.report(
+        INCREMENTAL_DRIFT, node, message, scenario.fix or fix, severity=record["severity"]
+    )
+    finding["line"], finding["subject"] = line_of(source, player, place), scenario.name
+    finding["cause"] = f"{INCREMENTAL_DRIFT.name}:{node}"
+
+
+def _differences(record: ScenarioRecord) -> str:
+    counts = {
+        "missing": record["rows_removed"],
+        "extra": max((record["rows_added"] or 0) - (record["rows_repeated"] or 0), 0),
+        "repeated": record["rows_repeated"],
+        "changed": record["rows_changed"],
+    }
+    parts = [f"{plural(count, 'row')} {word}" for word, count in counts.items() if count]
+    names = [f"`{each['name']}`" for each in record["columns"] if each["change"] != "unstable"]
+    return ", ".join(parts or ["other columns"]) + (f", in {some(names, 4)}" if names else "")

@@ -1,0 +1,155 @@
+"""The records of `diff` and `replay`, and the same in words. A count that is not known is None."""
+
+from typing import Literal, NotRequired, final
+
+from typing_extensions import TypedDict
+
+from dbt_dex.core.phrases import percent, plural, some
+from dbt_dex.core.records import ReachedExposure, Severity
+
+Status = Literal["same", "different", "not_compared"]
+
+
+class ColumnChange(TypedDict):
+    """How one column differs."""
+
+    name: str
+    change: str
+    """`added`, `removed`, `renamed`, `retyped`, `unstable` or `changed`."""
+    name_before: str | None
+    type_before: str | None
+    type_after: str | None
+    rows_changed: int | None
+    became_null: int | None
+    stopped_being_null: int | None
+    total_change: float | None
+    may_be_rounding: bool
+
+
+class RowChanges(TypedDict):
+    """How two sets of rows differ."""
+
+    key: list[str] | None
+    rows_before: int | None
+    rows_after: int | None
+    rows_added: int | None
+    rows_removed: int | None
+    rows_changed: int | None
+    columns: list[ColumnChange]
+
+
+class _Cause(TypedDict):
+    """An edited clause, or an edited node upstream, that makes a model differ."""
+
+    kind: str
+    node: str
+    line: int | None
+    message: NotRequired[str]
+
+
+@final
+class NamedCause(_Cause):
+    """A cause that was not tried alone."""
+
+
+@final
+class MeasuredCause(_Cause, RowChanges):
+    """A cause with what it does alone."""
+
+
+class ComparisonRecord(RowChanges):
+    """The verdict on two versions of a node's rows."""
+
+    node: str
+    status: Status
+    reason: str | None
+    causes: list[MeasuredCause | NamedCause]
+
+
+class ModelDiff(ComparisonRecord, total=False):
+    """One model in `diff`."""
+
+    origin: str
+    """If it was not compared, the node with which the reason began."""
+    exposures: list[ReachedExposure]
+    sql: str | None
+
+
+class ScenarioRecord(ComparisonRecord):
+    """A replayed table beside a full build."""
+
+    name: str
+    rows_repeated: int | None
+    severity: Severity | None
+
+
+class ModelReplay(TypedDict):
+    """One model in `replay`."""
+
+    node: str
+    status: Status
+    reason: str | None
+    scenarios: list[ScenarioRecord]
+    strategy: str
+    cursor: list[str] | None
+    capped: bool
+    measured_at: str
+
+
+def not_compared(node: str, reason: str) -> ComparisonRecord:
+    return {
+        "node": node,
+        "status": "not_compared",
+        "reason": reason,
+        "key": None,
+        "rows_before": None,
+        "rows_after": None,
+        "rows_added": None,
+        "rows_removed": None,
+        "rows_changed": None,
+        "columns": [],
+        "causes": [],
+    }
+
+
+def effect(record: RowChanges, most: int = 3) -> str:
+    """Such as `212 rows fewer`, or "`net` changes in 3,051 rows, total -2.4%"."""
+    added, removed = record["rows_added"] or 0, record["rows_removed"] or 0
+    columns = [column for column in record["columns"] if column["change"] != "unstable"]
+    parts = []
+    if added and removed and (record["key"] or added != removed or not columns):
+        parts.append(f"{plural(removed, 'row')} removed and {added:,} added")
+    elif added != removed:
+        parts.append(f"{plural(added or removed, 'row')} {'more' if added else 'fewer'}")
+    parts += map(column_change, columns[:most])
+    if rest := [f"`{column['name']}`" for column in columns[most:]]:
+        parts.append(f"also {some(rest, most)}")
+    return "; ".join(parts)
+
+
+def column_change(column: ColumnChange) -> str:
+    parts = {
+        "added": ["is added"],
+        "removed": ["is removed"],
+        "renamed": [f"was `{column['name_before']}`"],
+        "unstable": ["is unstable, and left out"],
+    }.get(column["change"], [])
+    if column["type_before"] and column["type_after"] not in (None, column["type_before"]):
+        parts.append(f"goes from {column['type_before']} to {column['type_after']}")
+    if column["rows_changed"]:
+        parts.append(f"changes in {plural(column['rows_changed'], 'row')}")
+        nulls = {
+            "became null": column["became_null"],
+            "no longer null": column["stopped_being_null"],
+        }
+        parts += [f"{number:,} {words}" for words, number in nulls.items() if number]
+        if column["may_be_rounding"]:
+            parts.append("by so little that it may be rounding")
+        elif total := column["total_change"]:
+            size = percent(abs(total))
+            parts.append(
+                f"total {'-' if total < 0 else '+'}{size}"
+                if size[0].isdigit()
+                else f"total {'down' if total < 0 else 'up'} {size}"
+            )
+    return f"`{column['name']}` {', '.join(parts)}"
