@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from typing import cast
 
 from sqlglot import exp
 
@@ -92,16 +93,16 @@ class ChangeWalk:
         return models
 
     def _record(self, outcome: Compared, with_sql: bool) -> ModelDiff:
-        key, found = outcome.node.id, outcome.comparison
-        if failure := outcome.failure:
+        key, found, failure = outcome.node.id, outcome.comparison, outcome.failure
+        record = cast(ModelDiff, found.record(key) if found else not_compared(key, str(failure)))
+        if failure:
             if str(failure) != NEW:
                 self.run.not_checked(key, failure.obstacle, str(failure))
-            record: ModelDiff = {**not_compared(key, str(failure)), "origin": failure.origin or key}
-            return {**record, **found.changes()} if found else record
-        assert found
-        if not found.differs:
-            return {**found.record(key), "reason": "on today's data"}
-        record = {**found.record(key), "causes": [cause.record() for cause in outcome.causes]}
+            origin = failure.origin or key
+            return {**record, "status": "not_compared", "reason": str(failure), "origin": origin}
+        if not (found and found.differs):
+            return {**record, "reason": "on today's data"}
+        record["causes"] = [cause.record() for cause in outcome.causes]
         if with_sql:
             record["sql"] = self._listing(outcome, found)
         return record
