@@ -93,6 +93,8 @@ class DbtLab:
             connection = self._adapter.connections.get_thread_connection()
             self._adapter.connections.close(connection)
             self._adapter.acquire_connection(connection.name)
+        # If dbt listed the schema, it could cache a table that another thread has just dropped.
+        self._adapter.cache.add_schema(self._database, self._schema)
         if run.is_later:
             self._adapter.cache_added(table.incorporate(type="table"))
         else:
