@@ -22,6 +22,8 @@ _STAND_INS = {"number": "decimal", "time": "timestamp", "boolean": "boolean", "t
 
 
 class Carried(Flag):
+    """A PII flag on one column, which may have come from a column upstream."""
+
     node: str
     column: str
     origin_node: str
@@ -31,6 +33,8 @@ class Carried(Flag):
 
 @dataclass(frozen=True)
 class Pii:
+    """Where PII is in a project, and which exposures show it."""
+
     columns: dict[Key, Carried]
     """A waived flag is listed, and goes no further."""
     exposures: dict[str, list[Carried]]
@@ -41,6 +45,8 @@ class Pii:
 
 @dataclass(frozen=True)
 class PiiTracer:
+    """Follows each flag down the columns that its values feed."""
+
     workspace: Workspace
     names: Names
     waivers: Waivers

@@ -12,7 +12,7 @@ from dbt_dex.core.warehouse import Compiler, Warehouse
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.pii import ValueLineage
 from dbt_dex.profiler.calls import Names, Waivers
-from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape
 from dbt_dex.sql.parse import relation_key
 from dbt_dex.sql.types import signature
@@ -157,8 +157,7 @@ class Ranges(ValueLineage):
         """What feeds each column that the SQL explains, and what may feed any other."""
         if not (node := self._builder(place)):
             return {}, set()
-        parents = [self.project.nodes[key] for key in node.parents if key in self.project.nodes]
-        parents = [parent for parent in parents if parent.kind in RELATIONS]
+        parents = self.project.relations(node.parents)
         for parent in parents:
             self._fields(parent)  # first, so that the strangers met below are this node's own
         self._strangers, understood = set(), True

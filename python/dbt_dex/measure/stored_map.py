@@ -1,13 +1,12 @@
 """The stored map."""
 
 from collections import Counter
-from typing import Any
 
 from typing_extensions import TypedDict
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Join, Object, may_show_range
-from dbt_dex.measure.joins.edges import Edge, Measurement
+from dbt_dex.measure.joins.edges import Edge, Measurement, RejectedJoin
 from dbt_dex.results.files import load
 from dbt_dex.results.store import Store
 
@@ -17,7 +16,7 @@ class Map(TypedDict):
     updated_at: str
     objects: list[Object]
     joins: list[Join]
-    rejected_joins: list[dict[str, Any]]
+    rejected_joins: list[RejectedJoin]
     measurements: list[tuple[Edge, Measurement]]
 
 

@@ -1,6 +1,7 @@
 """What depends on what, by unique id: the nodes of a project, or its macros."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from functools import cached_property
 
 Test = Callable[[str], object]
 _START = ""
@@ -52,6 +53,15 @@ class Graph:
 
     def parents_first(self) -> list[str]:
         return [key for group in self.generations() for key in group]
+
+    def still_needed(self, key: str, done: Container[str]) -> list[str]:
+        """`key`, after the ancestors that lie between it and those `done`, parents first."""
+        above = self.ancestors(key, through=lambda each: each not in done)
+        return [*sorted((k for k in above if k not in done), key=self._ranks.__getitem__), key]
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {key: rank for rank, key in enumerate(self.parents_first())}
 
     def _search(
         self, keys: Iterable[str], step: Callable[[str], Iterator[str]], through: Test | None

@@ -45,6 +45,8 @@ class Node:
     compiled_code = _Text()
     language = _Text()
     relation_name = _Text()
+    database = _Text()
+    schema = _Text()
     alias = _Text()
     identifier = _Text()
     source_name = _Text()

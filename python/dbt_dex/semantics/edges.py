@@ -1,11 +1,15 @@
-"""The edges into a node, and those that one column reaches."""
+"""The edges into a node, and those that one column reaches.
+
+For `select cents as amount from payments where is_settled` there is a `table` edge from `payments`,
+a `value` edge from `cents` to `amount`, and a `rows` edge from `is_settled` to the whole model.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from dbt_dex.project.exposures import columns_read
-from dbt_dex.project.manifest import RELATIONS, Node
+from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.columns.shape import Origin
 from dbt_dex.semantics.lineage import Lineage
 
@@ -21,8 +25,7 @@ class Arrow(NamedTuple):
 
 
 def relations_read(node: Node, lineage: Lineage) -> list[str]:
-    nodes = lineage.project.nodes
-    return [key for key in node.parents if key in nodes and nodes[key].kind in RELATIONS]
+    return [parent.id for parent in lineage.project.relations(node.parents)]
 
 
 def exposure_reads(exposure: Node, lineage: Lineage) -> list[tuple[str, str]]:

@@ -1,4 +1,8 @@
-"""Column-level lineage of a project, resolved in DAG order and only as far as it is asked for."""
+"""Column-level lineage of a project, resolved in DAG order and only as far as it is asked for.
+
+If the model `paid` is `select cents / 100 as amount from payments where is_settled`, its one field
+`amount` has the origin `payments.cents`, and `payments.is_settled` only decides its rows.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,7 +12,7 @@ from pathlib import Path
 from sqlglot import Dialect, exp
 
 from dbt_dex.project.files import seed_header
-from dbt_dex.project.manifest import RELATIONS, Node, Project
+from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.columns.namespace import Spelling
 from dbt_dex.semantics.columns.resolver import Resolver
@@ -21,6 +25,8 @@ _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_vali
 
 @dataclass(frozen=True)
 class Resolved:
+    """What is known of one node's columns."""
+
     fields: tuple[Field, ...] | None
     """The node's columns. Unknown is None, never a partial list."""
     reason: str | None = None
@@ -33,6 +39,8 @@ class Resolved:
 
 
 class Lineage:
+    """The columns of each node, from its compiled SQL and the catalog. It needs no warehouse."""
+
     def __init__(self, project: Project, root: Path) -> None:
         self.project, self._root = project, root
         alias = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark"}.get(project.adapter)
@@ -44,15 +52,10 @@ class Lineage:
         """The columns that readers find in a node's relation, which can lag behind its SQL."""
 
     def of(self, node_id: str) -> Resolved:
-        waiting = [node_id]
-        while waiting:  # a stack, since a DAG can be deeper than Python's recursion limit
-            node = self.project.nodes[waiting[-1]]
-            known = (key for key in node.parents if key in self.project.nodes)
-            parents = [key for key in known if key not in self._resolved]
-            if parents and node.id not in self._resolved:
-                waiting += parents
-            elif waiting.pop() not in self._resolved:
-                self._resolved[node.id] = self._resolve(node)
+        if node_id not in self._resolved:
+            for key in self.project.graph.still_needed(node_id, self._resolved):
+                if key in self.project.nodes:
+                    self._resolved[key] = self._resolve(self.project.nodes[key])
         return self._resolved[node_id]
 
     def _resolve(self, node: Node) -> Resolved:
@@ -106,9 +109,8 @@ class Lineage:
     def analyse(self, node: Node, sql: str, this: tuple[Field, ...] | None = None) -> Resolved:
         """Resolve SQL as `node` would run it. `this` is what its own relation holds so far."""
         shapes = {node_key(node): _shape(node, this)} if node.relation_name else {}
-        for parent in (self.project.nodes.get(key) for key in node.parents):
-            if parent and parent.kind in RELATIONS:
-                shapes[node_key(parent)] = _shape(parent, self.stored(parent))
+        for parent in self.project.relations(node.parents):
+            shapes[node_key(parent)] = _shape(parent, self.stored(parent))
         resolver = Resolver(
             self.dialect, lambda table: shapes.get(relation_key(table)) or self.stranger(table)
         )

@@ -40,15 +40,14 @@ def tables(
 def _table(
     node: Node, columns: dict[str, GraphColumn], lineage: Lineage, query: bool
 ) -> GraphTable:
-    raw = node.raw
     return GraphTable(
-        schema=".".join(filter(None, [raw.get("database"), raw.get("schema")])) or "exposures",
-        name=raw.get("identifier") or raw.get("alias") or node.name,
+        schema=".".join(filter(None, [node.database, node.schema])) or "exposures",
+        name=node.identifier or node.alias or node.name,
         label=node.id.split(".", 2)[2],
         materialized=node.materialized,
-        description=(raw.get("description") or "").strip(),
+        description=node.description.strip(),
         owner=owner(node) or _meta_owner(node) or _group_owner(node, lineage),
-        query=(raw.get("compiled_code") or "").strip() if query else None,
+        query=node.compiled_code.strip() if query else None,
         columns=columns,
     )
 

@@ -1,159 +1,152 @@
 """`map`: rank, profile the best, find joins, and merge the result into the stored map."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
-from dbt_dex.built.value_names import ValueNames
 from dbt_dex.commands.map import FULL, VERIFY
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.phrases import plural, short_name, some
-from dbt_dex.core.records import Block, Object, Result, may_show_range
+from dbt_dex.core.records import Block, Join, Object, Result, may_show_range
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import PROFILE_ALL_UP_TO, TOP_OBJECTS
 from dbt_dex.measure.joins.declared import apply_grains
-from dbt_dex.measure.joins.edges import Edge, Measurement
-from dbt_dex.measure.joins.gather import JoinGatherer
+from dbt_dex.measure.joins.edges import Edge, Measurement, RejectedJoin
 from dbt_dex.measure.joins.parents import likely_parents
 from dbt_dex.measure.joins.settle import edge_of, settle
-from dbt_dex.measure.joins.verify import Verifier, basis
+from dbt_dex.measure.joins.verify import basis
 from dbt_dex.measure.stored_map import Map, degrees, load_map
-from dbt_dex.measure.survey import Survey
-from dbt_dex.profiler.calls import Catalog, Names, Selection, Waivers
-from dbt_dex.project.manifest import Project
 from dbt_dex.rules.map.join_disagreement import report_disagreements
 from dbt_dex.rules.map.orphan_rows import report_orphans
 
 
-@dataclass
-class _Mapper:
-    project: Project
-    catalog: Catalog
-    selection: Selection
-    survey: Survey
-    verifier: Verifier
-    gatherer: JoinGatherer
-    names: Names
-    waivers: Waivers
-    value_names: ValueNames
+class Summary(TypedDict):
+    """How many of the selected objects were profiled, and why the others were not."""
 
-    def remap(self, run: Run, earlier: Map | None) -> tuple[Map, dict[str, Any]]:
-        """The whole map, and the part of it that this run returns."""
-        known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
-        listed = self.value_names.masked(self.catalog.objects())
-        selected = self.catalog.rank(self.selection.objects(listed))
-        everything = run[FULL] or len(selected) <= run[PROFILE_ALL_UP_TO]
-        top = selected if everything else selected[: run[TOP_OBJECTS]]
-        scanned = self.catalog.covering(known.values())
-        elsewhere = [self._reflag(obj) for obj in known.values() if obj["id"] not in scanned]
-        # A narrowed `check` must find the orphans that a whole one finds.
-        near = likely_parents(self.project, self.names, top, listed) if run.selectors_vetted else []
-        self.survey.profile(top + near, listed + elsewhere, list(known.values()))
-        outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
+    objects: int
+    profiled: int
+    skipped: dict[str, int]
+    kept_earlier_profile: int
 
-        chosen = {obj["id"] for obj in selected}
-        mapped = {*chosen, *known, *(obj["id"] for obj in near)}
-        fresh = {obj["id"] for obj in top if obj["profiled_at"]}
-        objects = [obj for obj in listed if obj["id"] in mapped]
-        kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
-        kept = [self._reflag(o) for o in kept if _keep_profile(o, known[o["id"]])]
-        objects += elsewhere
-        self.survey.ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
-        by_id = {obj["id"]: obj for obj in self.catalog.rank(objects)}
-        apply_grains(self.project, run.aside(), objects)  # notes are only for what was measured now
-        apply_grains(self.project, run, [obj for obj in objects if obj["id"] in fresh])
 
-        stood = [edge_of(j) for j in (earlier["joins"] if earlier else []) if j["verified_at"]]
-        candidates = self.gatherer.gather(list(by_id.values()), chosen, run[VERIFY], stood)
-        edges = [c.edge for c in candidates if c.edge.child in chosen]
-        measured = self._measurements(run, by_id, chosen, edges, earlier)
-        if run[VERIFY]:
-            self.verifier.price_unknown(top)
-        found, rejected = settle(run, candidates, measured)
-        result = Map(
-            created_at=earlier["created_at"] if earlier else now(),
-            updated_at=now(),
-            objects=self.catalog.rank(objects, degrees(found)),
-            joins=found,
-            rejected_joins=rejected,
-            measurements=sorted(measured.items()),
-        )
-        self.survey.profiler.report(selected)
-        found = [join for join in found if join["child"] in chosen]
-        nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
-        declared = [each for each in candidates if each.declared]
-        report_disagreements(run, declared, {key: nodes[key] for key in chosen})
-        report_orphans(run, found, declared, nodes)
+class MapData(TypedDict):
+    """The part of the map that one run returns."""
 
-        shown = chosen | {join["parent"] for join in found}
-        return result, {
-            "created_at": result["created_at"],
-            "objects": [obj for obj in result["objects"] if obj["id"] in shown],
-            "joins": found,
-            "rejected_joins": [join for join in rejected if join["child"] in chosen],
-            "summary": {
-                "objects": len(selected),
-                "profiled": outcomes.pop("profiled", 0),
-                "skipped": dict(outcomes),
-                "kept_earlier_profile": sum(o["id"] in chosen for o in kept),
-            },
-        }
-
-    def _reflag(self, obj: Object) -> Object:
-        """Today's waivers and patterns apply to an earlier profile too."""
-        for column in obj["columns"]:
-            name = column["name"]
-            if flag := column["pii"] or self.names.flag(obj["name"], name, column["data_type"]):
-                waived = self.waivers.pii_reason(obj["node"] or obj["id"], name)
-                column["pii"] = {**flag, "waived": waived}
-            if not may_show_range(column):
-                column["min"] = column["max"] = None
-        return obj
-
-    def _measurements(
-        self,
-        run: Run,
-        objects: dict[str, Object],
-        chosen: set[str],
-        edges: list[Edge],
-        earlier: Map | None,
-    ) -> dict[Edge, Measurement]:
-        """Today's measurements, and the earlier ones that still apply or lie outside this run."""
-        remembered = dict(earlier["measurements"]) if earlier else {}
-        measured = {
-            edge: counts
-            for edge, counts in remembered.items()
-            if edge.child in objects
-            and edge.parent in objects
-            and (edge.child not in chosen or counts.get("basis") == basis(objects, edge))
-        }
-        if run[VERIFY]:
-            measured |= self.verifier.measure(objects, edges)
-        if stale := sorted({e.child for e in edges if e in remembered and e not in measured}):
-            run.notes.append(
-                "The data changed since these had their joins verified, so those results were"
-                f" dropped: {some(stale)}. Measure them again with `verify`."
-            )
-        return measured
+    created_at: str
+    objects: list[Object]
+    joins: list[Join]
+    rejected_joins: list[RejectedJoin]
+    summary: Summary
 
 
 def run_map(services: WarehouseServices) -> Result:
-    run, store = services.run, services.store
-    mapper = _Mapper(
-        services.project,
-        services.catalog,
-        services.selection,
-        services.survey,
-        services.verifier,
-        services.join_gatherer,
-        services.names,
-        services.waivers,
-        services.value_names,
-    )
+    store = services.store
     with store.locked("map"):
-        whole, data = mapper.remap(run, load_map(store))
+        whole, data = _remap(services, load_map(store))
         store.save(store.path("map"), whole)
-    return Result(data, _summary(run, data))
+    return Result(dict(data), _summary(services.run, data))
+
+
+def _remap(services: WarehouseServices, earlier: Map | None) -> tuple[Map, MapData]:
+    """The whole map, and the part of it that this run returns."""
+    run, project, catalog = services.run, services.project, services.catalog
+    known = {obj["id"]: obj for obj in earlier["objects"]} if earlier else {}
+    listed = services.value_names.masked(catalog.objects())
+    selected = catalog.rank(services.selection.objects(listed))
+    everything = run[FULL] or len(selected) <= run[PROFILE_ALL_UP_TO]
+    top = selected if everything else selected[: run[TOP_OBJECTS]]
+    scanned = catalog.covering(known.values())
+    elsewhere = [_reflag(services, obj) for obj in known.values() if obj["id"] not in scanned]
+    # A narrowed `check` must find the orphans that a whole one finds.
+    near = likely_parents(project, services.names, top, listed) if run.selectors_vetted else []
+    services.survey.profile(top + near, listed + elsewhere, list(known.values()))
+    outcomes = Counter(_outcome(obj, place < len(top)) for place, obj in enumerate(selected))
+
+    chosen = {obj["id"] for obj in selected}
+    mapped = {*chosen, *known, *(obj["id"] for obj in near)}
+    fresh = {obj["id"] for obj in top if obj["profiled_at"]}
+    objects = [obj for obj in listed if obj["id"] in mapped]
+    kept = [obj for obj in objects if obj["id"] in known and not obj["profiled_at"]]
+    kept = [_reflag(services, o) for o in kept if _keep_profile(o, known[o["id"]])]
+    objects += elsewhere
+    services.survey.ranges.withhold([obj for obj in kept + elsewhere if obj["profiled_at"]])
+    by_id = {obj["id"]: obj for obj in catalog.rank(objects)}
+    apply_grains(project, run.aside(), objects)  # notes are only for what was measured now
+    apply_grains(project, run, [obj for obj in objects if obj["id"] in fresh])
+
+    stood = [edge_of(j) for j in (earlier["joins"] if earlier else []) if j["verified_at"]]
+    candidates = services.join_gatherer.gather(list(by_id.values()), chosen, run[VERIFY], stood)
+    edges = [c.edge for c in candidates if c.edge.child in chosen]
+    measured = _measurements(services, by_id, chosen, edges, earlier)
+    if run[VERIFY]:
+        services.verifier.price_unknown(top)
+    found, rejected = settle(run, candidates, measured)
+    result = Map(
+        created_at=earlier["created_at"] if earlier else now(),
+        updated_at=now(),
+        objects=catalog.rank(objects, degrees(found)),
+        joins=found,
+        rejected_joins=rejected,
+        measurements=sorted(measured.items()),
+    )
+    services.survey.profiler.report(selected)
+    found = [join for join in found if join["child"] in chosen]
+    nodes = {obj["id"]: obj["node"] or obj["id"] for obj in objects}
+    declared = [each for each in candidates if each.declared]
+    report_disagreements(run, declared, {key: nodes[key] for key in chosen})
+    report_orphans(run, found, declared, nodes)
+
+    shown = chosen | {join["parent"] for join in found}
+    return result, {
+        "created_at": result["created_at"],
+        "objects": [obj for obj in result["objects"] if obj["id"] in shown],
+        "joins": found,
+        "rejected_joins": [join for join in rejected if join["child"] in chosen],
+        "summary": {
+            "objects": len(selected),
+            "profiled": outcomes.pop("profiled", 0),
+            "skipped": dict(outcomes),
+            "kept_earlier_profile": sum(o["id"] in chosen for o in kept),
+        },
+    }
+
+
+def _reflag(services: WarehouseServices, obj: Object) -> Object:
+    """Today's waivers and patterns apply to an earlier profile too."""
+    for column in obj["columns"]:
+        name = column["name"]
+        if flag := column["pii"] or services.names.flag(obj["name"], name, column["data_type"]):
+            waived = services.waivers.pii_reason(obj["node"] or obj["id"], name)
+            column["pii"] = {**flag, "waived": waived}
+        if not may_show_range(column):
+            column["min"] = column["max"] = None
+    return obj
+
+
+def _measurements(
+    services: WarehouseServices,
+    objects: dict[str, Object],
+    chosen: set[str],
+    edges: list[Edge],
+    earlier: Map | None,
+) -> dict[Edge, Measurement]:
+    """Today's measurements, and the earlier ones that still apply or lie outside this run."""
+    run = services.run
+    remembered = dict(earlier["measurements"]) if earlier else {}
+    measured = {
+        edge: counts
+        for edge, counts in remembered.items()
+        if edge.child in objects
+        and edge.parent in objects
+        and (edge.child not in chosen or counts.get("basis") == basis(objects, edge))
+    }
+    if run[VERIFY]:
+        measured |= services.verifier.measure(objects, edges)
+    if stale := sorted({e.child for e in edges if e in remembered and e not in measured}):
+        run.notes.append(
+            "The data changed since these had their joins verified, so those results were"
+            f" dropped: {some(stale)}. Measure them again with `verify`."
+        )
+    return measured
 
 
 def _outcome(obj: Object, ranked_in: bool) -> str:
@@ -181,7 +174,7 @@ def _keep_profile(listed: Object, earlier: Object) -> bool:
     return True
 
 
-def _summary(run: Run, data: dict[str, Any]) -> list[Block]:
+def _summary(run: Run, data: MapData) -> list[Block]:
     summary = data["summary"]
     reasons = {
         "top_objects": f"ranked below the top {run[TOP_OBJECTS]} (`full` takes all)",

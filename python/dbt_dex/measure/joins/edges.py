@@ -5,8 +5,12 @@ from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
+from dbt_dex.core.records import Join
+
 
 class Edge(NamedTuple):
+    """The two ends of a join, by the ids of their objects."""
+
     child: str
     columns: tuple[str, ...]
     parent: str
@@ -21,6 +25,8 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
+    """An idea of a join, with where it came from and how likely it is."""
+
     edge: Edge
     confidence: float
     source: str
@@ -39,14 +45,22 @@ class Candidate:
         return self.source not in ("sql", "name", "containment")
 
 
+class RejectedJoin(Join):
+    """A join that the data disproved."""
+
+    reason: str
+
+
 class Measurement(TypedDict):
+    """What was counted of one join."""
+
     rows: int
     """The child's rows with no null in the join's columns."""
     orphans: int
     at: str
     placeholders: NotRequired[int]
     """The orphans that hold a value such as 0 or -1, which stands for none."""
-    twins: NotRequired[int]
+    repeated_keys: NotRequired[int]
     """The parent's keys that repeat, if its profile does not prove that none does."""
     basis: NotRequired[str]
     """A digest of the counts that both tables had then."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.phrases import some
@@ -24,6 +23,8 @@ from dbt_dex.project.manifest import Project
 
 @dataclass
 class JoinGatherer:
+    """Collects declared joins, those in the models' SQL, and those that names or values suggest."""
+
     project: Project
     names: Names
     search: ValueSearch
@@ -69,7 +70,8 @@ class JoinGatherer:
 
     def _enforced(self, objects: list[Object]) -> list[Candidate]:
         """The foreign keys that the warehouse itself declares."""
-        sql, keys = self.search.sql, defaultdict[Any, list[Any]](list)
+        sql = self.search.sql
+        keys: dict[tuple[object, str, str], list[tuple[str, str]]] = defaultdict(list)
         ids = {(o["database"], o["schema"], o["name"]): o["id"] for o in objects}
         asking = sql.fragment("foreign_keys")
         for database in sorted({o["database"] or "" for o in objects}) if asking else ():
@@ -81,10 +83,11 @@ class JoinGatherer:
                 )
                 continue
             for number, schema, child, column, their_schema, parent, key in rows:
-                ends = ids.get((database, schema, child)), ids.get((database, their_schema, parent))
-                keys[number, *ends] += [(column, key)] * all(ends)
-        return [
-            Candidate(Edge(child, ours, parent, theirs), 1.0, "warehouse")
+                ours = ids.get((database, schema, child))
+                if ours and (theirs := ids.get((database, their_schema, parent))):
+                    keys[number, ours, theirs].append((column, key))
+        edges = (
+            Edge(child, tuple(pair[0] for pair in pairs), parent, tuple(pair[1] for pair in pairs))
             for (_, child, parent), pairs in keys.items()
-            for ours, theirs in [zip(*pairs, strict=True)] * bool(pairs)
-        ]
+        )
+        return [Candidate(edge, 1.0, "warehouse") for edge in edges]

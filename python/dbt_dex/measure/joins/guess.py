@@ -38,6 +38,8 @@ _GENERIC = ("id", "key", "code", "name", "number", "type", "value", "title", "la
 
 
 class Guesser:
+    """Weighs the keys that each unsettled column could point at."""
+
     def __init__(self, tables: list[Table], cap: int) -> None:
         self._cap = cap
         keys = [(t, f) for t in tables for f in t.fields if _may_be_parent(t, f)]
@@ -47,7 +49,9 @@ class Guesser:
         self._ranged = sorted(ranged, key=_top)
         self._by_start: dict[str, list[Key]] = defaultdict(list)
         for table, key in keys:
-            words = {*table.entity, *key.stem, key.name, *["staff"] * table.name.endswith(STAFF)}
+            words = {*table.entity, *key.stem, key.name}
+            if table.name.endswith(STAFF):
+                words.add("staff")
             for start in {each for word in words for each in _starts(word)}:
                 self._by_start[start].append((table, key))
 
@@ -86,11 +90,14 @@ class Guesser:
             guesses = [each for f in fields for each in self._of(child, f, held[f])]
             found += sorted(guesses, key=lambda each: -each.weight)[: self._cap]
             is_partial = searched != self._texts and any(f.type == "text" for f in fields)
-            capped += [child.object["id"]] * (len(guesses) > self._cap or is_partial)
+            if len(guesses) > self._cap or is_partial:
+                capped.append(child.object["id"])
         return found, capped
 
     def _rivals(self, child: Table, field: Member) -> Iterator[Key]:
-        words = {*field.stem, field.name, *["staff"] * bool(PERSON_ROLES & set(field.stem))}
+        words = {*field.stem, field.name}
+        if PERSON_ROLES.intersection(field.stem):
+            words.add("staff")
         for start in sorted({each for word in words for each in _starts(word)}):
             yield from keys if len(keys := self._by_start.get(start, [])) < CROWD else ()
         yield from ((child, key) for key in child.fields if child.is_grain(key))
@@ -114,9 +121,8 @@ class Guesser:
             if values is None or (field.unique and not _is_below(child, field, parent, key, hint)):
                 continue
             odds = _prior(field, hint) - log(min(self._count[field.type], 40)) + hint
-            odds += (max(values, -1.5) if hint and not field.unique else values) + 0.5 * _is_main(
-                parent, key
-            )
+            odds += max(values, -1.5) if hint and not field.unique else values
+            odds += 0.5 if _is_main(parent, key) else 0
             # Of a table and its one-to-one child, or of two layers, the nearer root is meant.
             odds += 1.2 * key.column["role"].startswith("own") + 1.2 * (parent.layer == child.layer)
             if (weight := exp(odds - 1.2)) >= LEAST_WEIGHT:
@@ -166,7 +172,7 @@ def _prior(field: Member, hint: float) -> float:
 
 def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
     if parent is child:
-        return HINTED * points_at_own_table(child, field)
+        return HINTED if points_at_own_table(child, field) else 0
     if field.name == key.name and field.name not in _GENERIC:
         return NAMED if _is_main(parent, key) else 0
     if not (_is_main(parent, key) or key.key_shaped or field.type == "text"):
@@ -189,7 +195,7 @@ def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
     )
     is_id = bool(key.stem) and key.column["role"] in ("own_id", "surrogate")
     is_other_kind = field.column["role"] == "code" and (is_id or not key.key_shaped)
-    return HINTED * (is_like and not is_other_kind)  # `line_no` is no `line_id`
+    return HINTED if is_like and not is_other_kind else 0  # `line_no` is no `line_id`
 
 
 def _is_below(child: Table, field: Member, parent: Table, key: Member, hint: float) -> bool:

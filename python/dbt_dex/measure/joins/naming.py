@@ -18,6 +18,8 @@ _NUMBERS = ("integer", "decimal", "float")
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """A column of a profiled table, with its name reduced."""
+
     column: Column
     name: str
     """The words of the name run together, without the table's column prefix."""
@@ -35,6 +37,8 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A profiled object, with its name reduced."""
+
     object: Object
     entity: tuple[str, ...]
     layer: str

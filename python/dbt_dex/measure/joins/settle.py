@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from dbt_dex.core.phrases import percent, plural, short_name
 from dbt_dex.core.records import Join
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import MAX_GUESS_ORPHANS, MAX_ORPHANS
-from dbt_dex.measure.joins.edges import Candidate, Edge, Measurement
+from dbt_dex.measure.joins.edges import Candidate, Edge, Measurement, RejectedJoin
 from dbt_dex.measure.joins.infer import NATURAL
 
 LEAST_ODDS = 3
@@ -17,7 +16,7 @@ _INFERRED = {"name", "containment"}
 
 def settle(
     run: Run, candidates: list[Candidate], measured: dict[Edge, Measurement]
-) -> tuple[list[Join], list[dict[str, Any]]]:
+) -> tuple[list[Join], list[RejectedJoin]]:
     """The joins that stand, one for each inferred column, and the disproved ones with reasons."""
     joins: dict[object, Join] = {}
     rivals: dict[object, list[Candidate]] = defaultdict(list)
@@ -31,7 +30,7 @@ def settle(
         elif candidate.source != "containment" or edge in measured:
             rivals[edge.child, candidate.anchor or tuple(sorted(edge.columns))].append(candidate)
 
-    rejected = []
+    rejected: list[RejectedJoin] = []
     held = {e[:3] for e, counts in measured.items() if counts["rows"] and not counts["orphans"]}
     for group in rivals.values():
         group.sort(key=lambda c: (c.source == "containment", -c.weight, -c.confidence))
@@ -46,9 +45,8 @@ def settle(
         if best and _is_likely(best, standing, held):
             join = joins[best.edge.identity] = _join(best, measured.get(best.edge))
             same = (c.source for c in standing if c.edge.identity == best.edge.identity)
-            join["sources"] = list(dict.fromkeys(s for s in same if s != "containment")) or [
-                best.source
-            ]
+            stated = dict.fromkeys(source for source in same if source != "containment")
+            join["sources"] = list(stated) or [best.source]
         for loser in group[: group.index(best) if best else 1]:
             if loser.source != "containment":
                 counts = measured[loser.edge]
@@ -93,7 +91,8 @@ def _disproved(run: Run, candidate: Candidate, counts: Measurement | None) -> bo
     trusted = candidate.source != "containment" and candidate.confidence >= NATURAL
     limit, none = run[MAX_ORPHANS if trusted else MAX_GUESS_ORPHANS], counts.get("placeholders", 0)
     is_missed = counts["orphans"] - none > limit * (counts["rows"] - none)
-    return is_missed or 0 < counts["rows"] == none or bool(candidate.anchor and counts.get("twins"))
+    is_no_key = bool(candidate.anchor) and counts.get("repeated_keys") != 0
+    return is_missed or is_no_key or 0 < counts["rows"] == none
 
 
 def _is_likely(best: Candidate, standing: list[Candidate], held: Collection[object]) -> bool:
@@ -103,9 +102,8 @@ def _is_likely(best: Candidate, standing: list[Candidate], held: Collection[obje
     """
     rivals = (c for c in standing if (*c.edge[2:], best.edge.parent) not in held)
     others = sum(c.weight for c in rivals if c.edge.parent != best.edge.parent)
-    return best.source != "containment" or best.weight >= LEAST_ODDS * (
-        1 + others * (not best.is_hinted)
-    )
+    needed = LEAST_ODDS if best.is_hinted else LEAST_ODDS * (1 + others)
+    return best.source != "containment" or best.weight >= needed
 
 
 def _join(candidate: Candidate, counts: Measurement | None) -> Join:

@@ -16,7 +16,8 @@ def subtypes(tables: list[Table], named: list[Candidate]) -> Iterator[Candidate]
     columns = {(t.object["id"], f.column["name"]): (t, f) for t in tables for f in t.fields}
     holders: dict[str, list[Key]] = defaultdict(list)
     for table, key in columns.values():
-        holders[key.name] += [(table, key)] * table.is_grain(key)
+        if table.is_grain(key):
+            holders[key.name].append((table, key))
     for edge in (each.edge for each in named if len(each.edge.columns) == 1):
         child, field = columns[edge.child, edge.columns[0]]
         parent, key = columns[edge.parent, edge.parent_columns[0]]

@@ -20,6 +20,8 @@ LEAST = 0.8
 
 @dataclass
 class ValueSearch:
+    """Finds the text keys that hold a column's values, whatever the names say."""
+
     run: Run
     warehouse: Warehouse
     budget: Budget

@@ -11,16 +11,15 @@ from dbt_dex.core.records import Column, Object
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.joins.edges import Edge, Measurement
-from dbt_dex.profiler.calls import (
-    Budget,
-    Sql,
-)
+from dbt_dex.profiler.calls import Budget, Sql
 
 PLACEHOLDERS = "'', '0', '-1', '-', '?', 'none', 'null', 'n/a', 'unknown'"
 
 
 @dataclass
 class Verifier:
+    """Counts the orphans of joins, within the budget."""
+
     run: Run
     warehouse: Warehouse
     budget: Budget
@@ -49,12 +48,12 @@ class Verifier:
                     return [f"{' + '.join(edges[0].columns)} to {edges[0].parent} ({error})"]
                 return [each for edge in edges for each in failures([edge])]
             for number, edge in enumerate(edges):
-                rows, matched, none, twins = counts[4 * number : 4 * number + 4]
+                rows, matched, none, repeated = counts[4 * number : 4 * number + 4]
                 measured[edge] = Measurement(
                     rows=int(rows),
                     orphans=int(rows - matched),
                     placeholders=int(none),
-                    twins=int(twins),
+                    repeated_keys=int(repeated),
                     at=now(),
                     basis=basis(objects, edge),
                 )
@@ -120,8 +119,8 @@ def orphans_sql(sql: Sql, objects: dict[str, Object], edges: list[Edge]) -> str:
         groups = (
             f"select 1 as one from {sql.relation(parent)} p group by {listed} having count(*) > 1"
         )
-        twins = "0" if is_key or len(keys) == 1 else f"(select count(*) from ({groups}) dex_twins)"
-        counts.append(f"{twins} as t{number}")
+        repeated = f"(select count(*) from ({groups}) dex_repeated)"
+        counts.append(f"{0 if is_key or len(keys) == 1 else repeated} as t{number}")
         joins.append(
             f"left join (select distinct {', '.join(keys)} from {sql.relation(parent)} p)"
             f" p{number} on {' and '.join(matches)}"

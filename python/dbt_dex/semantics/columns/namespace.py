@@ -28,6 +28,8 @@ class Spelling:
 
 @dataclass
 class Namespace:
+    """The sources and aliases of one SELECT, and the SELECT around it."""
+
     fold: Callable[[str], str]
     """Makes names comparable: lower case where the warehouse ignores case."""
     usage: Usage

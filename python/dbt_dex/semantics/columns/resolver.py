@@ -1,7 +1,9 @@
 """Resolve a query's columns: their names, types and origins, and the references that fail.
 
-sqlglot parses. The resolution is done here, in one walk, since its own lineage matches
-`UNION BY NAME` by position and knows neither filters nor `count(*)`.
+It reads SQL that cannot be bound: a parent's columns may be unknown, or a name may be missing. If
+`orders` has only `id`, then `select id + 1 as n from orders where gone` has one field, a number
+from `orders.id`, and the problem that `gone` is missing. sqlglot's own lineage is not used, since
+it matches `UNION BY NAME` by position and knows neither filters nor `count(*)`.
 """
 
 import re

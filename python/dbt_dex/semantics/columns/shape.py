@@ -16,6 +16,8 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
+    """One column of a query or a relation."""
+
     name: str
     """As the warehouse will spell it. Empty when the SQL gives the column no name."""
     type: Type
@@ -38,8 +40,10 @@ class Shape:
 
 
 class Problem(NamedTuple):
+    """A reference in a query that the warehouse would refuse, or may."""
+
     kind: str
-    """Such as `missing` or `ambiguous`. plan/reader_rules.py says what each means."""
+    """Such as `missing` or `ambiguous`. The rules of `plan` say what each means."""
     name: str
 
 
