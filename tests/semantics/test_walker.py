@@ -100,6 +100,8 @@ def test_only_a_filter_of_all_readers_is_common():
         ("select day from (select * from g union select * from g) h", True),
         ("select day from (select distinct * from g) h", True),
         ("select day from g where n > 0", True),
+        ("select m from (select n, count(*) as m from g group by all) h", True),
+        ("select day from (select day, unnest(range(n)) as i from g) h", True),
         ("select day from g order by n", True),
         ("select to_json(g) as whole from g", True),
         ("select (select max(g.n)) as m from g", True),

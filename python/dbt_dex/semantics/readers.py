@@ -88,6 +88,10 @@ class Readers:
             node = node.parent
         if not node.parent or node.arg_key != "expressions":
             return True
+        group = node.parent.args.get("group")
+        is_key = group and group.args.get("all") and not node.find(exp.AggFunc)
+        if is_key or node.find(exp.Explode):  # either decides which rows there are
+            return True
         return self._is_column_used(node.parent, node.alias_or_name, node)
 
     def _is_column_used(self, query: exp.Expr, name: str, value: exp.Expr | None = None) -> bool:
