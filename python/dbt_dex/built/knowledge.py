@@ -1,10 +1,10 @@
 """What holds of each relation's rows, by its tests and, through the DAG, by its SQL."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import TypeVar
 
 from sqlglot import exp
 
@@ -14,35 +14,53 @@ from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.records import Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.profiler.calls import Catalog
-from dbt_dex.project.declared import column_names, declared_grains
+from dbt_dex.project.declared import configured, declarations
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
 from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.bound import BoundModel
-from dbt_dex.semantics.column_origins import choices, outputs
-from dbt_dex.semantics.facts import ROW, Facts, Reader
+from dbt_dex.semantics.column_origins import outputs
+from dbt_dex.semantics.facts import Dependency, Facts, Listed, because
+from dbt_dex.semantics.guarantees import Guarantees, as_facts
 from dbt_dex.semantics.nulls import absences
+from dbt_dex.semantics.reasoner import Reasoner
+from dbt_dex.semantics.values import literal, model_facts, possible_values
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import NotBuilt, NotUnderstood, parse, stored_name
+from dbt_dex.sql.types import named
 
-Values = dict[str, list[str]]
+Found = TypeVar("Found")
+_HOLD_THEIR_SELECT = ("table", "view", "ephemeral")
 
 
 @dataclass(frozen=True)
 class Known:
-    """Columns are spelled as in a qualified query."""
+    """What a relation is expected to hold. It guides a search, and is no ground for a proof."""
 
-    proven: Facts = field(default_factory=Facts)
+    declared: Facts = field(default_factory=Facts)
+    """What follows if all that the project declares is true."""
     presumed: Facts = field(default_factory=Facts)
     """Also what would hold if each column that is named as its table's id were unique."""
-    values: Values = field(default_factory=dict)
-    """For a column that can hold only a few values, those."""
     optional: frozenset[str] = frozenset()
     """The columns that an outer join leaves null."""
+
+    @cached_property
+    def values(self) -> dict[str, list[str]]:
+        """For a column that can hold only a few values, those."""
+        return {name: listed.values for name, listed in self.declared.values.items()}
+
+    def says_the_same_as(self, other: "Known") -> bool:
+        return (
+            self.declared.says_the_same_as(other.declared)
+            and self.presumed.says_the_same_as(other.presumed)
+            and self.optional == other.optional
+        )
 
 
 @dataclass
 class Knowledge:
+    """Binds each model, and carries facts down the DAG. Columns are spelled as in a bound query."""
+
     project: Project
     compiler: Compiler
     catalog: Catalog
@@ -51,8 +69,9 @@ class Knowledge:
     def __post_init__(self) -> None:
         self.dialect = self.reading.warehouse.dialect
         self.types, self.bound = cache(self._types), cache(self._bound)
-        self.reader = cache(self._reader)
+        self.reasoner = cache(self._reasoner)
         self._known: dict[str, Known] = {}
+        self._proven: dict[str, Facts] = {}
 
     @cached_property
     def _listed(self) -> list[Object]:
@@ -96,8 +115,12 @@ class Knowledge:
         return found
 
     @cached_property
-    def _grains(self) -> dict[str, list[list[str]]]:
-        return declared_grains(self.project)
+    def _guarantees(self) -> Guarantees:
+        return Guarantees(self.with_macros, self.spelled)
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {key: rank for rank, key in enumerate(self.project.graph.parents_first())}
 
     def _types(self, node: Node) -> dict[str, str]:
         """By the warehouse's names. Raises NotUnderstood."""
@@ -110,8 +133,7 @@ class Knowledge:
 
     def parents(self, node: Node) -> list[Node]:
         """Those that hold rows, which a function or a metric does not."""
-        known = (self.project.nodes.get(key) for key in node.parents)
-        return [parent for parent in known if parent and parent.kind in RELATIONS]
+        return self.project.relations(node.parents)
 
     def _bound(self, node: Node, incremental: bool = False) -> BoundModel:
         """Raises NotUnderstood or CompileError."""
@@ -122,25 +144,56 @@ class Knowledge:
         columns = {name: list(self.types(nodes[0])) for name, nodes in slots.parents.items()}
         return BoundModel(node, sql, slots.parents, columns, self.dialect)
 
-    def _reader(self, bound: BoundModel, presumed: bool) -> Reader:
-        def facts(table: exp.Table) -> Facts:
-            known = self.at(bound, table.name)
-            return known.presumed if presumed else known.proven
+    def _reasoner(self, bound: BoundModel) -> Reasoner:
+        """One that takes all that is declared of the parents for true."""
+        return Reasoner(lambda table: self.at(bound, table.name).declared)
 
-        return Reader(facts)
+    def prover(self, bound: BoundModel) -> Reasoner:
+        """A reasoner that uses only what is proven of the parents."""
+
+        def facts(table: exp.Table) -> Facts:
+            nodes = bound.parents.get(table.name)
+            return self.proven(nodes[0]) if nodes else Facts()
+
+        return Reasoner(facts, for_proof=True, dialect=self.dialect)
 
     def at(self, bound: BoundModel, name: str) -> Known:
         return self.of(bound.parents[name][0]) if name in bound.parents else Known()
 
     def of(self, node: Node) -> Known:
-        waiting = [node]
-        while waiting:  # a stack, since a DAG can be deeper than Python's recursion limit
-            above = self.parents(waiting[-1]) if waiting[-1].kind == "model" else []
-            if unknown := [each for each in above if each.id not in self._known]:
-                waiting += unknown
-            elif (each := waiting.pop()).id not in self._known:
-                self._known[each.id] = self._read(each)
-        return self._known[node.id]
+        return self._parents_first(node, self._known, self._expect)
+
+    def proven(self, node: Node) -> Facts:
+        """What holds after any green build, each fact with the tests that it assumes."""
+        return self._parents_first(node, self._proven, self._prove)
+
+    def guaranteed(self, node: Node) -> Facts:
+        """The part of `proven` that the relation's own tests and constraints give."""
+        facts = Facts()
+        for each in self.same(node):
+            facts |= self._guarantees.of(each)
+        with suppress(NotUnderstood):
+            types = self.types(node).items()
+            facts |= Facts(
+                types={stored_name(n, self.dialect): named(t, self.dialect) for n, t in types},
+                is_collated=any("collate" in kind.lower() for _, kind in types),
+            )
+        return facts
+
+    def _parents_first(
+        self, node: Node, found: dict[str, Found], read: Callable[[Node], Found]
+    ) -> Found:
+        """Without recursion, since a DAG can be deeper than Python allows."""
+
+        def needs_parents(key: str) -> bool:
+            return key not in found and key.startswith("model.")
+
+        graph = self.project.graph
+        above = graph.ancestors(node.id, through=needs_parents) if needs_parents(node.id) else []
+        for each in [*self.project.relations(sorted(above, key=self._ranks.__getitem__)), node]:
+            if each.id not in found:
+                found[each.id] = read(each)
+        return found[node.id]
 
     def same(self, node: Node) -> list[Node]:
         """The nodes that name its relation: a seed can be a source too."""
@@ -163,49 +216,43 @@ class Knowledge:
             return [stored_name(spelling[name.lower()], self.dialect) for name in names]
         return None
 
-    def column_of(self, node: Node, test: Node) -> str | None:
-        names = self.spelled(node, column_names(test.arguments.get("column_name")))
-        return names[0] if names and len(names) == 1 else None
+    def _prove(self, node: Node) -> Facts:
+        derived = Facts()
+        if node.kind == "model":
+            with suppress(NotUnderstood, CompileError):
+                bound = self.bound(node)
+                derived = model_facts(bound, self.prover(bound)).proven()
+        # What holds of one incremental run need not hold of all, and a hook can change any row.
+        if node.materialized not in _HOLD_THEIR_SELECT or node.config.get("post-hook"):
+            derived = Facts(is_collated=derived.is_collated)
+        return derived | self.guaranteed(node)
 
-    def _read(self, node: Node) -> Known:
-        declared, derived = self.declared(node), Known()
+    def _expect(self, node: Node) -> Known:
+        own, derived = self.declared(node), Known()
         if node.kind == "model":
             with suppress(NotUnderstood, CompileError):
                 derived = self.derived(self.bound(node))
-        # A declared key says that each of its columns varies, whatever today's SQL puts there.
-        varying = {name for given, _ in declared.proven.rules for name in given}
-        proven, presumed = (
-            _varying(facts, varying) | declared.proven
-            for facts in (derived.proven, derived.presumed)
-        )
-        values = {name: v for name, v in derived.values.items() if name not in varying}
+        declared, presumed = (_varying(f, own) | own for f in (derived.declared, derived.presumed))
         presumed = presumed if presumed.keys else presumed | self._named_key(node)
-        optional = derived.optional - proven.not_null
-        return Known(proven, presumed, values | declared.values, optional)
+        return Known(declared, presumed, derived.optional.difference(declared.not_null))
 
-    def declared(self, node: Node) -> Known:
-        same, filled, values = self.same(node), [], {}
-        grains = [grain for each in same for grain in self._grains.get(each.id, [])]
-        for holder in [node.raw, *node.columns.values()]:
-            for rule in holder.get("constraints") or []:
-                if rule["type"] in ("not_null", "primary_key"):
-                    filled += self.spelled(node, rule.get("columns") or [holder["name"]]) or []
-        for test in (each for each in self.tests(node) if not each.config.get("where")):
-            if (name := self.column_of(node, test)) and test.test_name == "not_null":
-                filled.append(name)
-            elif name and test.test_name == "accepted_values" and (found := self.accepted(test)):
-                values[name] = found
-        if node.kind == "snapshot":
-            key = column_names(node.config.get("unique_key"))
-            start, end, version = snapshot_columns(node)
-            grains += [[*key, start], [*key, end], [version]]
-            filled += self.spelled(node, [start, version]) or []
-        facts = Facts.declared(filter(None, (self.spelled(node, g) for g in grains)), filled)
-        return Known(facts, facts, values)
+    def declared(self, node: Node) -> Facts:
+        """What the project says of the relation itself, enforced or not."""
+        facts = Facts()
+        for same in self.same(node):
+            for each in [*declarations(self.project, same), *configured(same)]:
+                evidence = because("declaration", each.source)
+                if not (columns := self.spelled(node, each.columns)):
+                    continue
+                if each.kind != "accepted_values":
+                    facts |= as_facts(each, columns, evidence)
+                elif each.test and (values := self.accepted(each.test)):
+                    facts |= Facts(values={columns[0]: Listed(values, evidence)})
+        return facts
 
     def accepted(self, test: Node) -> list[str]:
         """The values of an `accepted_values` test, unless a macro reads them from the warehouse."""
-        given: Any = test.arguments.get("values")
+        given = test.arguments.get("values")
         if isinstance(given, list) and "{" not in str(given) and test.arguments.get("quote", True):
             return [str(value) for value in given if value is not None]
         with suppress(CompileError, NotUnderstood):
@@ -221,19 +268,20 @@ class Knowledge:
                 if name.lower().endswith(("id", "key", "sk", "pk")) and (
                     role(table, name, kind) in ("own_id", "surrogate")
                 ):
-                    return Facts.declared([[stored_name(name, self.dialect)]])
+                    guess = because("guess", f"{name} is named as the id of {table}")
+                    return Facts.of_keys([[stored_name(name, self.dialect)]], guess)
         return Facts()
 
     def derived(self, bound: BoundModel) -> Known:
         """What follows from the SQL alone."""
-        query, values, optional = bound.query, Values(), set()
-        for name in query.named_selects:
-            found, is_all = self.possible(bound, outputs(query, name))
-            values |= {name: found} if found and is_all else {}
-            if any(self.absences(bound, value) for value in outputs(query, name)):
-                optional.add(name)
-        facts = (self.reader(bound, presumed).facts(query) for presumed in (False, True))
-        return Known(next(facts), next(facts), values, frozenset(optional))
+        query = bound.query
+        presumed = Reasoner(lambda table: self.at(bound, table.name).presumed).facts(query)
+        optional = frozenset(
+            name
+            for name in query.named_selects
+            if any(self.absences(bound, value) for value in outputs(query, name))
+        )
+        return Known(model_facts(bound, self.reasoner(bound)), presumed, optional)
 
     def absences(self, bound: BoundModel, value: exp.Expr) -> list[exp.Expr]:
         """The outer joins, and the optional columns of parents, that can make a value null."""
@@ -245,44 +293,14 @@ class Knowledge:
 
     def possible(self, bound: BoundModel, values: list[exp.Expr]) -> tuple[list[str], bool]:
         """The constants that these expressions are known to take, and whether they take no more."""
-        found, is_all = list[str](), True
-        for node in (
-            each for value in values for each in bound.origins.walk(value, _exact_choices)
-        ):
-            if root := bound.origins.root(node):
-                listed = self.at(bound, root[0]).values.get(root[1])
-                found, is_all = found + (listed or []), is_all and bool(listed)
-            elif (text := literal(node)) is not None:
-                found.append(text)
-            elif isinstance(node, exp.Column):
-                is_all = is_all and bool(bound.origins.step(node))
-            elif not (isinstance(node, exp.Null) or _exact_choices(node)):
-                is_all = False
-        return list(dict.fromkeys(found)), is_all
+        found, evidence = possible_values(bound, self.reasoner(bound), values)
+        return found, evidence is not None
 
 
-def snapshot_columns(node: Node) -> list[str]:
-    renamed = node.config.get("snapshot_meta_column_names") or {}
-    return [renamed.get(name) or name for name in ("dbt_valid_from", "dbt_valid_to", "dbt_scd_id")]
-
-
-def literal(node: exp.Expr) -> str | None:
-    if isinstance(node, exp.Boolean):
-        return str(node.this).lower()
-    if isinstance(node, exp.Neg) and node.this.is_number:
-        return f"-{node.this.name}"
-    return node.name if isinstance(node, exp.Literal) else None
-
-
-def _exact_choices(node: exp.Expr) -> list[exp.Expr]:
-    changing = (exp.Lower, exp.Upper, exp.Trim, exp.DateTrunc, exp.TimestampTrunc, exp.Date)
-    return [] if isinstance(node, changing) else choices(node)
-
-
-def _varying(facts: Facts, names: set[Any]) -> Facts:
-    """The facts, less those that follow from one of these columns being constant."""
-    constant = {name for given, fixed in facts.rules if not given for name in fixed} & names
-    if not constant or ROW in constant:
-        return facts
-    rules = ((given | constant, fixed - constant) for given, fixed in facts.rules)
-    return Facts(frozenset(rules), facts.not_null)
+def _varying(derived: Facts, declared: Facts) -> Facts:
+    """A declared key says that each of its columns varies, whatever today's SQL puts there."""
+    varying = {name for rule in declared.rules for name in rule.given}
+    values = {name: listed for name, listed in derived.values.items() if name not in varying}
+    constant = {name for rule in derived.rules if not rule.given for name in rule.fixed} & varying
+    rules = (Dependency(r.given | constant, r.fixed - constant, r.evidence) for r in derived.rules)
+    return replace(derived, rules=tuple(rules), values=values)

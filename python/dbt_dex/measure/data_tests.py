@@ -96,7 +96,7 @@ class DataTests:
         if not any(name in bound.text for name in bound.parents):
             yield from self._of_generated(bound.node, full)
         yield from self._against_parent(bound)
-        for name in sorted(known.proven.not_null)[:20]:
+        for name in sorted(known.declared.not_null)[:20]:
             sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
             yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
 

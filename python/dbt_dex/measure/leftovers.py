@@ -9,7 +9,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from dbt_dex.built.knowledge import snapshot_columns
 from dbt_dex.built.reading import Reading, Rows, statement
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.records import RANGED, Column, Object
@@ -17,6 +16,7 @@ from dbt_dex.core.warehouse import Compiler
 from dbt_dex.measure.cost import parent_cells
 from dbt_dex.measure.ranges import spot_name
 from dbt_dex.profiler.calls import Budget
+from dbt_dex.project.declared import snapshot_columns
 from dbt_dex.project.manifest import Node, Project
 
 _ROUNDED = ("decimal", "float")

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt_dex.semantics.chain import is_not_null, is_windowed
+from dbt_dex.semantics.chain import is_windowed
+from dbt_dex.semantics.null_filters import drops_unmatched
 from dbt_dex.sql.edits import Change
 from dbt_dex.sql.leaves import leaves
 from dbt_dex.sql.parse import INLINED, conjuncts
@@ -130,7 +131,7 @@ def and_or_swapped(node: exp.Connector) -> Edits:
 @operator(exp.Join, caught_by="dex.row_population, or a unit test with an unmatched row")
 def join_type(node: exp.Join) -> Edits:
     matched = node.args.get("using") or (node.args.get("on") or exp.true()).find(exp.Column)
-    if not matched or node.method or node.kind in ("SEMI", "ANTI") or _needs_a_match(node):
+    if not matched or node.method or node.kind in ("SEMI", "ANTI") or drops_unmatched(node):
         return
     side = {"": "LEFT", "LEFT": None, "RIGHT": None, "FULL": "LEFT"}[node.side]
 
@@ -140,23 +141,6 @@ def join_type(node: exp.Join) -> Edits:
 
     was, now = node.side.lower() or "inner", "a left" if side else "an inner"
     yield f"the {was} join to {_joined(node)} is {now} join", plant
-
-
-def _needs_a_match(join: exp.Join) -> bool:
-    """Whether a later condition rejects unmatched rows, so that left and inner are the same."""
-    assert join.parent
-    later = [j for j in join.parent.args["joins"][(join.index or 0) + 1 :] if not j.side]
-    clauses = [
-        join.parent.args.get("where"),
-        *(j.args.get("on") for j in later if j.kind != "ANTI"),
-    ]
-    strict = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Like)
-    for each in (condition for clause in clauses for condition in conjuncts(clause)):
-        operands = [each.this, each.expression] if isinstance(each, strict) else []
-        operands += [(each.find(exp.Is) or each).this] if is_not_null(each) else []
-        if any(isinstance(o, exp.Column) and o.table == join.alias_or_name for o in operands):
-            return join.side in ("", "LEFT")
-    return False
 
 
 def _joined(join: exp.Join) -> str:

@@ -1,12 +1,12 @@
-"""The keys and joins that a project declares, from each place where dbt lets it."""
+"""The keys, not-nulls and joins that a project declares, from each place where dbt lets it."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from dbt_dex.project.manifest import Node, Project
+from dbt_dex.project.manifest import RELATIONS, Node, Project
 
 
 @dataclass(frozen=True)
@@ -20,52 +20,100 @@ class DeclaredJoin:
     source: str
     partial: bool = False
     """Whether the declaration covers only some rows."""
+    test: Node | None = None
+
+
+Kind = Literal["key", "unique", "not_null", "accepted_values"]
+"""`unique` lets nulls repeat, and `key` does not."""
+_CONSTRAINTS: dict[str, list[Kind]] = {
+    "primary_key": ["key", "not_null"],
+    "unique": ["unique"],
+    "not_null": ["not_null"],
+}
+_TESTS: dict[str | None, list[Kind]] = {
+    "unique": ["unique"],
+    "unique_combination_of_columns": ["key"],
+    "grain": ["key", "not_null"],
+    "not_null": ["not_null"],
+    "accepted_values": ["accepted_values"],
+}
+
+
+class Declaration(NamedTuple):
+    """One thing that a project says of all rows of a relation, whether or not it is enforced."""
+
+    kind: Kind
+    columns: list[str]
+    source: str
+    """A test's unique id, a constraint's type, or a config's name."""
+    test: Node | None = None
+
+    @property
+    def is_grain(self) -> bool:
+        return self.kind in ("key", "unique") and bool(self.columns)
+
+
+def declarations(project: Project, node: Node) -> Iterator[Declaration]:
+    """Those of its constraints, entities and tests, the most deliberate first."""
+    for name, kinds in _CONSTRAINTS.items():
+        for columns, _ in _constraints(node, name):
+            yield from (Declaration(kind, columns, name) for kind in kinds)
+    children = project.children[node.id]
+    for owner, entity, column in _entities(children):
+        if owner == node.id and entity["type"] == "primary":
+            yield Declaration("key", column_names(column), "primary entity")
+    for test in children:
+        kinds = _TESTS.get(test.test_name, [])
+        subject = project.subject(test) if kinds and not test.config.get("where") else None
+        if subject and subject.id == node.id:
+            columns = column_names(_first(test, "combination_of_columns", "columns", "column_name"))
+            yield from (Declaration(kind, columns, test.id, test) for kind in kinds)
+
+
+def configured(node: Node) -> Iterator[Declaration]:
+    """What a `unique_key` is meant to give. dbt checks none of it."""
+    key = column_names(node.config.get("unique_key"))
+    if node.kind == "snapshot":
+        start, end, version = snapshot_columns(node)
+        for columns in ([*key, start], [*key, end], [version]):
+            yield Declaration("key", columns, "snapshot")
+        yield Declaration("not_null", [start, version], "snapshot")
+    # With these strategies the key names a slice of rows to replace, not one row.
+    elif key and node.config.get("incremental_strategy") not in ("insert_overwrite", "microbatch"):
+        yield Declaration("key", key, "unique_key")
+
+
+def snapshot_columns(node: Node) -> list[str]:
+    renamed = node.config.get("snapshot_meta_column_names") or {}
+    return [renamed.get(name) or name for name in ("dbt_valid_from", "dbt_valid_to", "dbt_scd_id")]
 
 
 def declared_grains(project: Project) -> dict[str, list[list[str]]]:
     """Each node's declared keys, the most deliberate first."""
-    grains = tested_grains(project)
-    for node in project.of_kind("model"):
-        names = column_names(node.config.get("unique_key"))
-        # With these strategies the key names a slice of rows to replace, not one row.
-        sliced = node.config.get("incremental_strategy") in ("insert_overwrite", "microbatch")
-        if names and not sliced and names not in grains.setdefault(node.id, []):
-            grains[node.id].append(names)
-    return grains
+    return {
+        node.id: _grains([*declarations(project, node), *configured(node)])
+        for node in project.of_kind(*RELATIONS)
+    }
 
 
-def tested_grains(project: Project, only: Node | None = None) -> dict[str, list[list[str]]]:
-    """The keys that a constraint, an entity or a test declares, for all nodes or at least one."""
-    grains: dict[str, list[list[str]]] = defaultdict(list)
-
-    def declare(node: str, columns: Any) -> None:
-        names = column_names(columns)
-        if names and names not in grains[node]:
-            grains[node].append(names)
-
-    for node in [only] if only else project.of_kind("model"):
-        for kind in ("primary_key", "unique"):
-            for columns, _ in _constraints(node, kind):
-                declare(node.id, columns)
-    for node_id, entity, column in _entities(project):
-        if entity["type"] == "primary":
-            declare(node_id, column)
-    for test in project.children[only.id] if only else project.of_kind("test"):
-        given = _first(test, "combination_of_columns", "columns", "column_name")
-        unique = test.test_name in ("unique", "unique_combination_of_columns", "grain")
-        if unique and not test.config.get("where") and (subject := project.subject(test)):
-            declare(subject.id, given)
-    return dict(grains)
+def tested_grains(project: Project, node: Node) -> list[list[str]]:
+    """The keys that a constraint, an entity or a test declares."""
+    return _grains(declarations(project, node))
 
 
-def _first(test: Node, *names: str) -> Any:
+def _grains(found: Iterable[Declaration]) -> list[list[str]]:
+    keys = (tuple(each.columns) for each in found if each.is_grain and each.source != "snapshot")
+    return list(map(list, dict.fromkeys(keys)))
+
+
+def _first(test: Node, *names: str) -> object:
     return next(filter(None, map(test.arguments.get, names)), None)
 
 
-def column_names(given: Any) -> list[str]:
+def column_names(given: object) -> list[str]:
     """A name, a comma-separated string or a list, as unquoted names."""
-    names = given.split(",") if isinstance(given, str) else given or []
-    return [str(name).strip().strip('"`') for name in names]
+    names = given.split(",") if isinstance(given, str) else given
+    return [str(n).strip().strip('"`') for n in names] if isinstance(names, Iterable) else []
 
 
 def declared_joins(project: Project) -> list[DeclaredJoin]:
@@ -85,6 +133,7 @@ def _relationships(project: Project) -> Iterator[DeclaredJoin]:
                 column_names(_first(test, "field", "to_columns", "columns", "column_name")),
                 "relationships test",
                 partial=bool(partial),
+                test=test,
             )
 
 
@@ -100,7 +149,7 @@ def _foreign_keys(project: Project) -> Iterator[DeclaredJoin]:
 
 
 def _shared_entities(project: Project) -> Iterator[DeclaredJoin]:
-    entities, owners = list(_entities(project)), defaultdict(list)
+    entities, owners = list(_entities(project.nodes.values())), defaultdict(list)
     for node, entity, column in entities:
         if entity["type"] in ("primary", "unique"):
             owners[entity["name"]].append((entity["type"] != "primary", node, column))
@@ -111,17 +160,24 @@ def _shared_entities(project: Project) -> Iterator[DeclaredJoin]:
                 yield DeclaredJoin(node, [column], parent, [key], "semantic model")
 
 
+def checks(node: Node) -> list[str]:
+    """The expressions of its `check` constraints."""
+    return [constraint["expression"] for _, constraint in _constraints(node, "check")]
+
+
 def _constraints(node: Node, kind: str) -> Iterator[tuple[list[str], Mapping[str, Any]]]:
     for constraint in node.constraints:
         if constraint["type"] == kind:
-            yield column_names(constraint["columns"]), constraint
+            yield column_names(constraint.get("columns")), constraint
     for name, column in node.columns.items():
         for constraint in column.get("constraints") or []:
             if constraint["type"] == kind:
                 yield [name], constraint
 
 
-def _entities(project: Project) -> Iterator[tuple[str, Mapping[str, Any], str]]:
-    for model in project.of_kind("semantic_model"):
-        for entity in model.raw["entities"] if model.parents else []:
+def _entities(nodes: Iterable[Node]) -> Iterator[tuple[str, Mapping[str, Any], str]]:
+    for model in nodes:
+        for entity in (
+            model.raw["entities"] if model.kind == "semantic_model" and model.parents else []
+        ):
             yield model.parents[0], entity, entity.get("expr") or entity["name"]

@@ -1,4 +1,10 @@
-"""A model's own SQL, qualified, reading one numbered input for each parent."""
+"""A model's own SQL, qualified, reading one numbered input for each parent.
+
+    select id from "shop"."main"."orders"
+
+has the `text` `select id from dex.dex_input_0`, and the `query`
+`select dex_input_0.id as id from dex_input_0 as dex_input_0`.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,8 +14,7 @@ from sqlglot import exp
 
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.slots import Slots
-from dbt_dex.semantics.column_origins import ColumnOrigins
-from dbt_dex.semantics.facts import cte_of
+from dbt_dex.semantics.column_origins import ColumnOrigins, cte_of
 from dbt_dex.sql.clock import FixedClock
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.spelling import plain_joins
@@ -19,6 +24,8 @@ GENERATORS = (exp.GenerateSeries, exp.Unnest, exp.Generator, exp.Explode)
 
 @dataclass(eq=False)
 class BoundModel:
+    """The one form of a model's SQL that is reasoned about and run on other rows."""
+
     node: Node
     text: str
     """The compiled SQL, line for line, with `dex.<slot>` for each parent."""

@@ -16,8 +16,8 @@ from dbt_dex.core.spans import UNITS, CursorSpan
 from dbt_dex.project.slots import THIS
 from dbt_dex.semantics.column_origins import Root, choices, outputs
 from dbt_dex.semantics.determinism import all_parts
-from dbt_dex.semantics.facts import grouping
 from dbt_dex.semantics.incremental import IncrementalModel
+from dbt_dex.semantics.terms import grouping
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.sql.spans import shift

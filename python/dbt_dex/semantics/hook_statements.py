@@ -15,7 +15,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.core.lab import Increment, Place
-from dbt_dex.semantics.facts import cte_of
+from dbt_dex.semantics.column_origins import cte_of
 from dbt_dex.sql.guard import require_select
 from dbt_dex.sql.parse import NotUnderstood, parse
 from dbt_dex.sql.patching import patched

@@ -1,13 +1,71 @@
-"""Where the nulls of an expression can come from."""
+"""Where the nulls of an expression can come from, and when it has none.
+
+    select coalesce(r.amount, 0) as refunded, r.amount + o.fee as cost
+    from orders as o left join refunds as r on r.order_id = o.id
+
+`refunded` is never null. The `absences` of `cost` are the left join, and the two tables' columns.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
 
 from sqlglot import exp
 
-from dbt_dex.semantics.column_origins import ColumnOrigins, outer_joins, source_of
-from dbt_dex.semantics.facts import SPREADING, rejected_nulls, term
+from dbt_dex.semantics.chain import is_windowed
+from dbt_dex.semantics.column_origins import ColumnOrigins, branches, outer_joins, source_of
+from dbt_dex.semantics.facts import Evidence, because, plainest, together
+from dbt_dex.semantics.null_filters import COMPARISONS, SPREADING, STRICT, rejected_nulls
+from dbt_dex.semantics.terms import grouping, is_rolled_up, term
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import joins_of
+from dbt_dex.sql.types import Type
 
 _AGGREGATES = (exp.Sum, exp.Min, exp.Max, exp.Avg, exp.Filter, exp.AnyValue)
+_COUNTS = (exp.Count, exp.RowNumber, exp.Rank, exp.DenseRank)
+_NEVER_NULL = (
+    *(exp.Literal, exp.Boolean, exp.DataType, exp.Var, exp.CurrentDate, exp.CurrentTimestamp),
+    *(exp.Is, exp.Exists),
+)
+_AS_ITS_PARTS: tuple[type[exp.Expr], ...] = (
+    *STRICT,
+    *COMPARISONS,
+    *(exp.Like, exp.ILike, exp.Not, exp.And, exp.Or, exp.Interval),
+)
+_BY_ITS_FORM = because("structure", "an expression that gives no null")
+_NO_JSON = because("guess", "a value that is cast is no JSON null")
+
+
+def why_not_null(
+    value: exp.Expr,
+    select: exp.Select,
+    not_null: Mapping[Hashable, Evidence],
+    type_of: Callable[[exp.Expr], Type],
+) -> Evidence | None:
+    """The evidence that an expression of a SELECT, whose rows have these columns, is never null."""
+
+    def why(node: exp.Expr) -> Evidence | None:
+        if isinstance(node.this if isinstance(node, exp.Window) else node, _COUNTS):
+            return _BY_ITS_FORM
+        if is_rolled_up(select) and node.find(exp.Column) and not node.find(exp.AggFunc):
+            return None  # a total's row has a null for whatever is grouped by
+        if isinstance(node, exp.Column):
+            return not_null.get(term(node))
+        if isinstance(node, exp.Coalesce):
+            return plainest(map(why, node.iter_expressions()))
+        if isinstance(node, exp.Case):
+            return together(map(why, branches(node))) if node.args.get("default") else None
+        if isinstance(node, exp.Sum | exp.Min | exp.Max | exp.Avg) and not is_windowed(node):
+            # With nothing to group by, an empty input gives one row of nulls.
+            has_groups = any(key.find(exp.Column) for key in grouping(select))
+            return why(node.this) if has_groups else None
+        if isinstance(node, _AS_ITS_PARTS) and not isinstance(node, exp.TryCast):
+            needed = [why(part) for part in node.iter_expressions()]
+            plain = ("number", "text", "time", "boolean", "uuid")
+            if isinstance(node, exp.Cast) and type_of(node.this).family not in plain:
+                needed.append(_NO_JSON)
+            return together(needed)
+        return _BY_ITS_FORM if isinstance(node, _NEVER_NULL) else None
+
+    return why(value)
 
 
 def operands(node: exp.Expr, aggregates: bool = False) -> list[exp.Expr]:

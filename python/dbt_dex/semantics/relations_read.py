@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from dbt_dex.semantics.bound import GENERATORS
-from dbt_dex.semantics.facts import cte_of
+from dbt_dex.semantics.column_origins import cte_of
 from dbt_dex.sql.parse import relation_key
 
 

@@ -6,17 +6,18 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from dbt_dex.built.knowledge import literal
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, choices, outputs
+from dbt_dex.semantics.values import literal
 
 _JSON = (exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar)
-_PASSING = (exp.Alias, exp.Select)
 
 
 class Hints:
+    """How a model uses each column of its parents."""
+
     def __init__(self, bound: BoundModel, family: Callable[[str], str]) -> None:
-        self._trail, self._family, query = bound.origins, family, bound.query
+        self._origins, self._family, query = bound.origins, family, bound.query
         self.literals: dict[Root, list[str]] = defaultdict(list)
         """What each is compared with, as often as it is."""
         self.limits: dict[Root, list[str]] = defaultdict(list)
@@ -33,10 +34,10 @@ class Hints:
         for node in query.walk():
             self._read(node)
         shown = (value for name in query.named_selects for value in outputs(query, name))
-        self.shown = list(dict.fromkeys(r for value in shown for r in self._trail.copies(value)))
+        self.shown = list(dict.fromkeys(r for value in shown for r in self._origins.copies(value)))
 
     def _read(self, node: exp.Expr) -> None:
-        origins = self._trail
+        origins = self._origins
         if isinstance(node, exp.Column):
             holder = node.parent.parent if isinstance(node.parent, exp.Alias) else node.parent
             if not isinstance(holder, exp.Select):
@@ -66,27 +67,27 @@ class Hints:
         if isinstance(test, exp.Like | exp.ILike):
             texts = [re.sub(r"%", " ", text).strip() for text in texts]
         sides = [part for part in parts if _constant(part) is None]
-        copies = [self._trail.copies(side) for side in sides]
+        copies = [self._origins.copies(side) for side in sides]
         if isinstance(test, exp.EQ | exp.NullSafeEQ | exp.NEQ | exp.In) and len(sides) > 1:
             self.meeting.append([root for each in copies for root in each])
             # The other side may be made of constants.
-            nodes = (node for side in sides for node in self._trail.walk(side, choices))
+            nodes = (node for side in sides for node in self._origins.walk(side, choices))
             texts += [node.name for node in nodes if node.is_string]
         for side, roots in zip(sides, copies, strict=True) if texts else ():
             if not self._at_path(side, "", texts):
-                for root in roots or self._trail.roots(side):
+                for root in roots or self._origins.roots(side):
                     is_limit = not roots and all(text.lstrip("-")[:1].isdigit() for text in texts)
                     (self.limits if is_limit else self.literals)[root] += texts
 
     def _at_path(self, value: exp.Expr, family: str, texts: list[str]) -> bool:
         """Note what a value that is taken out of JSON should be."""
-        found = [n for n in self._trail.walk(value, choices) if isinstance(n, _JSON)]
+        found = [n for n in self._origins.walk(value, choices) if isinstance(n, _JSON)]
         for node in found:
             keys = node.expression.find_all(exp.JSONPathKey, exp.Literal, bfs=False)
             samples = {"boolean": ["true", "false"], "date": ["2024-01-02"]}
             samples |= {"timestamp": ["2024-01-02 09:00:00"], "": [], "string": []}
             if path := tuple(str(key.this) for key in keys):
-                for root in self._trail.copies(node.this):
+                for root in self._origins.copies(node.this):
                     known = self.paths[root].setdefault(path, [])
                     known += texts or samples.get(family, ["30", "90", "600"])
         return bool(found)

@@ -10,11 +10,11 @@ from sqlglot import exp
 
 from dbt_dex.built.knowledge import Knowledge, Known
 from dbt_dex.core.errors import CompileError
-from dbt_dex.project.declared import DeclaredJoin, declared_joins
+from dbt_dex.project.declared import DeclaredJoin, checks, declared_joins
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.bound import BoundModel
-from dbt_dex.semantics.facts import ROW, Facts
+from dbt_dex.semantics.facts import ROW, Facts, Passes
 from dbt_dex.sql.leaves import WORD, leaves
 from dbt_dex.sql.parse import NotUnderstood, parse, stored_name
 
@@ -27,6 +27,8 @@ _UNDERSTOOD = ("unique", "not_null", "unique_combination_of_columns", "relations
 
 @dataclass(frozen=True)
 class Cell:
+    """One column of an input."""
+
     name: str
     """As the warehouse spells it."""
     type: str
@@ -41,12 +43,12 @@ class Link:
     parent: Node
     slot: str | None
     parent_columns: list[str]
-    is_total: bool
-    """Whether a test holds every row to it."""
 
 
 @dataclass(frozen=True)
 class Input:
+    """One parent of a model, with the rules for the rows that are invented for it."""
+
     nodes: list[Node]
     cells: dict[str, Cell]
     """By their names in a qualified query."""
@@ -57,11 +59,11 @@ class Input:
 
     @cached_property
     def required(self) -> set[str]:
-        return set(self.known.proven.not_null) & self.cells.keys()
+        return set(self.known.declared.not_null) & self.cells.keys()
 
     def settled(self, row: Row, others: list[Row]) -> Row | None:
         """The row with whatever the others fix of it, or None if it would repeat a key."""
-        for given, fixed in self.facts.ordered if others else ():
+        for given, fixed, _ in self.facts.ordered if others else ():
             for other in others:
                 if all(_agree(row, other, name) for name in given):
                     if ROW in fixed:
@@ -78,8 +80,9 @@ class Input:
 
 
 def _agree(row: Row, other: Row, name: Hashable) -> bool:
-    if str(name).endswith("!"):
-        return all(each.get(str(name)[:-1]) in ("true", "1") for each in (row, other))
+    if isinstance(name, Passes):
+        values = {each.get(str(name.term)) for each in (row, other)}
+        return None not in values if name.test == "not null" else values <= {"true", "1"}
     return row.get(str(name)) == other.get(str(name))
 
 
@@ -102,6 +105,8 @@ def orphans(inputs: dict[str, Input], fixture: Fixture) -> Iterator[tuple[str, R
 
 @dataclass
 class InputReader:
+    """Finds the inputs of a bound model."""
+
     knowledge: Knowledge
 
     @cached_property
@@ -132,13 +137,13 @@ class InputReader:
                 source, select = inputs[name], node.parent_select
                 alone = select and {t for t, _ in bound.origins.roots(select)} == {name}
                 if alone and source.facts.is_key(column for _, column in roots):
-                    inputs[name] = replace(source, facts=source.known.proven)
+                    inputs[name] = replace(source, facts=source.known.declared)
         return inputs
 
     def as_tested(self, source: Input) -> Input:
         """The input with no more rules than its own tests give it."""
         declared = self.knowledge.declared(source.nodes[0])
-        return replace(source, known=declared, facts=declared.proven)
+        return replace(source, known=Known(declared, declared), facts=declared)
 
     def one(self, nodes: list[Node], slots: dict[str, str], reader: Node | None = None) -> Input:
         """With `reader`, only the columns that someone wrote, as a value may have named others."""
@@ -176,8 +181,7 @@ class InputReader:
                 keys = knowledge.spelled(parent, join.parent_columns)
                 found = (slots[each.id] for each in knowledge.same(parent) if each.id in slots)
                 if columns and keys:
-                    is_total = join.source == "relationships test" and not join.partial
-                    yield Link(columns, parent, next(found, None), keys, is_total)
+                    yield Link(columns, parent, next(found, None), keys)
 
     def other_tests(self, bound: BoundModel) -> tuple[list[str], list[str]]:
         """SQL that gives a row when a further test of the inputs fails, and the tests with none."""
@@ -185,11 +189,7 @@ class InputReader:
         parents = {name: knowledge.same(nodes[0]) for name, nodes in bound.parents.items()}
         read = {node.id for nodes in parents.values() for node in nodes}
         for name, nodes in parents.items():
-            for holder in [nodes[0].raw, *nodes[0].columns.values()]:
-                checks = (c for c in holder.get("constraints") or [] if c["type"] == "check")
-                queries += [
-                    f"select 1 as n from {name} where not ({c['expression']})" for c in checks
-                ]
+            queries += [f"select 1 as n from {name} where not ({c})" for c in checks(nodes[0])]
             for test in knowledge.tests(nodes[0]):
                 is_listed = test.test_name == "accepted_values" and knowledge.accepted(test)
                 if (test.test_name in _UNDERSTOOD or is_listed) and not test.config.get("where"):

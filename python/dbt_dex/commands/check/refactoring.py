@@ -19,6 +19,8 @@ _BESIDE_THE_SQL = ("config", "columns", "constraints", "meta", "tags", "alias")
 
 @dataclass
 class Refactorings:
+    """Tells the edits that change nothing for a model's readers from the others."""
+
     run: Run
     sides: Sides
     knowledge: Knowledge
@@ -43,7 +45,7 @@ class Refactorings:
             parents = {s: [before.nodes[n.id] for n in nodes] for s, nodes in now.parents.items()}
             was = replace(now, text=Slots(parents, now.dialect).put(old.compiled_code))
             was.require_closed()
-            return knowledge.derived(was) == knowledge.derived(now)
+            return knowledge.derived(was).says_the_same_as(knowledge.derived(now))
         return False
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dbt_dex.commands import mutate as options
-from dbt_dex.commands.mutate.equivalents import Equivalence
 from dbt_dex.commands.mutate.experiment import Experiment
 from dbt_dex.commands.mutate.known_faults import KnownFaults
 from dbt_dex.commands.mutate.model import ModelReader, ModelUnderTest
@@ -29,6 +28,7 @@ from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.rules.mutate.low_mutation_score import require_score
 from dbt_dex.rules.mutate.model_not_mutated import MODEL_NOT_MUTATED
 from dbt_dex.rules.mutate.surviving_mutant import report_survivor
+from dbt_dex.semantics.equivalents import Equivalence
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.witness.inputs import InputReader
 
@@ -86,12 +86,14 @@ class _Mutator:
         with suppress(NotUnderstood, CompileError), self.run.within_cap(model.node.id):
             if unseen:
                 bound = self.inputs.knowledge.bound(model.node)
-                proofs, slotted = Equivalence(bound, self.inputs), model.slotted(bound)
+                proofs = Equivalence(bound, self.inputs.knowledge.prover(bound))
+                slotted = model.slotted(bound)
                 for mutant in unseen:
                     defect = slotted.counterpart(mutant.defect, mutant.variant)
                     is_whole = defect and len(defect.copies) == len(mutant.defect.copies)
-                    if defect and is_whole and (reason := proofs.reason(defect)):
-                        mutant.record["equivalent_because"] = reason
+                    nodes = [each.node for each in (defect, *defect.copies)] if defect else []
+                    if is_whole and (proof := proofs.proof(mutant.defect.operator.name, nodes)):
+                        mutant.record["equivalent_because"] = proof.reason
 
 
 def run_mutate(services: WarehouseServices) -> Result:

@@ -27,7 +27,8 @@ from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import Node
 from dbt_dex.results.comparisons import ModelDiff, not_compared
-from dbt_dex.semantics.facts import Facts, Reader
+from dbt_dex.semantics.facts import Evidence, Facts, because
+from dbt_dex.semantics.reasoner import Reasoner
 from dbt_dex.sql.parse import NotUnderstood, stored_name
 
 PASSES = 6
@@ -275,15 +276,18 @@ class ChangeWalk:
         def facts(table: exp.Table) -> Facts:
             key = bound.parents[table.name][0].id if table.name in bound.parents else ""
             found = self.outcomes[key].comparison if key in self.outcomes else None
-            keys = [*self._grains.get(key, []), (found and found.key_names) or []]
             names = bound.columns.get(table.name, [])
             spelled = {name.lower(): stored_name(name, bound.dialect) for name in names}
-            return Facts.declared(
-                [spelled.get(n.lower(), n) for n in each] for each in keys if each
-            )
+
+            def of_keys(keys: list[list[str]], evidence: Evidence) -> Facts:
+                spelt = ([spelled.get(n.lower(), n) for n in each] for each in keys if each)
+                return Facts.of_keys(spelt, evidence)
+
+            declared = of_keys(self._grains.get(key, []), because("declaration", key))
+            return declared | of_keys([(found and found.key_names) or []], because("count", key))
 
         with suppress(NotUnderstood):
-            return Reader(facts).facts(bound.query).keys[:3]
+            return Reasoner(facts).facts(bound.query).keys[:3]
         return []
 
 

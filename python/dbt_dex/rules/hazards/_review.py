@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
@@ -12,9 +12,10 @@ from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import statement
 from dbt_dex.project.declared import tested_grains
 from dbt_dex.semantics.column_origins import Root
-from dbt_dex.semantics.facts import Facts, Joined, Reader
+from dbt_dex.semantics.facts import Facts
 from dbt_dex.semantics.joins import JoinSite, join_sites
 from dbt_dex.semantics.readers import Readers
+from dbt_dex.semantics.reasoner import Reasoner, SelectRows
 from dbt_dex.sql.edits import Change, Edit, Editor
 from dbt_dex.sql.parse import stored_name
 from dbt_dex.witness.claims import Check, Claim, Prover
@@ -69,14 +70,14 @@ class ModelUnderReview:
         """The slots and columns of keys that it needs, and that nothing tests."""
         self.untried: list[str] = []
         """The hazards that no few rows can prove."""
-        self.presumed = Reader(
+        self.presumed = Reasoner(
             lambda t: self.inputs[t.name].facts if t.name in self.inputs else Facts()
         )
-        self.proven = self.knowledge.reader(self.bound, False)
-        self._joined = cache(lambda _, select, reader: Joined(reader, select))
+        self.declared = self.knowledge.reasoner(self.bound)
 
-    def joined(self, select: exp.Expr, proven: bool = False) -> Joined:
-        return self._joined(id(select), select, self.proven if proven else self.presumed)
+    def joined(self, select: exp.Expr, declared: bool = False) -> SelectRows:
+        assert isinstance(select, exp.Select)
+        return (self.declared if declared else self.presumed).rows(select)
 
     @cached_property
     def sites(self) -> list[JoinSite]:
@@ -97,9 +98,7 @@ class ModelUnderReview:
     def grains(self) -> list[list[str]]:
         """The keys that the model's own tests and constraints declare."""
         spelling = {name.lower(): name for name in self.query.named_selects}
-        declared = tested_grains(self.knowledge.project, self.bound.node).get(
-            self.bound.node.id, []
-        )
+        declared = tested_grains(self.knowledge.project, self.bound.node)
         keys = ([spelling.get(name.lower(), "") for name in key] for key in declared)
         return [key for key in keys if all(key)]
 
@@ -172,5 +171,5 @@ class ModelUnderReview:
         if len(slots) == 1 and (slot := slots.pop()) in self.inputs:
             names = {root[1] for root in roots if root}
             # A mere part of a key is known to repeat, so no test can be asked for.
-            if not any(names < set(key) for key in self.inputs[str(slot)].known.proven.keys):
+            if not any(names < set(key) for key in self.inputs[str(slot)].known.declared.keys):
                 self.relied_on.append((str(slot), tuple(sorted(names))))

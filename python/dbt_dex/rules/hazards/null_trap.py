@@ -51,7 +51,7 @@ def _of_lists(model: ModelUnderReview) -> Iterator[Hazard]:
             yield Hazard(NULL_TRAP, test, "not in", text, checks, _FOR_LISTS, correct_sql=correct)
         elif listed and isinstance(query := listed.unnest(), exp.Query):
             name = query.named_selects[0]
-            if len(query.selects) == 1 and name not in model.proven.facts(query).not_null:
+            if len(query.selects) == 1 and name not in model.declared.facts(query).not_null:
                 correct = model.edited(query, partial(_without_nulls, name))
                 roots = [
                     root for value in outputs(query, name) for root in model.origins.roots(value)

@@ -26,9 +26,10 @@ from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.probes import probe_sql
 from dbt_dex.rules.hazards._review import Hazard, ModelUnderReview
 from dbt_dex.semantics.chain import is_not_null
-from dbt_dex.semantics.facts import rejected_nulls, term
 from dbt_dex.semantics.joins import JoinSite
+from dbt_dex.semantics.null_filters import rejected_nulls
 from dbt_dex.semantics.nulls import absences, filters
+from dbt_dex.semantics.terms import term
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.witness.claims import Check
 

@@ -29,15 +29,16 @@ from itertools import chain
 
 from sqlglot import exp
 
-from dbt_dex.built.knowledge import snapshot_columns
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows import proofs
+from dbt_dex.project.declared import snapshot_columns
 from dbt_dex.rules.hazards._review import Hazard, ModelUnderReview
 from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import outputs, query_of
-from dbt_dex.semantics.facts import ROW, closure, term
+from dbt_dex.semantics.facts import ROW, closure
 from dbt_dex.semantics.joins import JoinSite
 from dbt_dex.semantics.row_flow import Total
+from dbt_dex.semantics.terms import term
 from dbt_dex.sql.spelling import columns_from, sources_of
 from dbt_dex.witness.claims import Check
 from dbt_dex.witness.invent import Style
@@ -49,7 +50,7 @@ _FOR_SNAPSHOTS = "Keep one version: `dbt_valid_to is null`, or the one that was 
 def check(model: ModelUnderReview) -> Iterator[Hazard]:
     for site in model.sites:
         is_lookup = site.kind in ("inner", "left", "full") and site.keys
-        if is_lookup and not model.joined(site.select, proven=True).single.get(site.index):
+        if is_lookup and not model.joined(site.select, declared=True).single.get(site.index):
             yield from _of_join(model, site)
         if is_lookup or site.kind == "cross":
             yield from _of_shared(model, site)
@@ -64,7 +65,7 @@ def _of_join(model: ModelUnderReview, site: JoinSite) -> Iterator[Hazard]:
     fixed = {t[1] for t in closure((), joined.rules) if isinstance(t, tuple) and t[0] == site.alias}
     covered = closure(linked | fixed, facts.rules)
     if joined.single.get(site.index) or ROW in covered:
-        if not model.proven.facts(site.join.this).is_key(linked | fixed):
+        if not model.declared.facts(site.join.this).is_key(linked | fixed):
             model.relies_on([key for _, key in site.keys])
         return
     if site.is_interval:

@@ -23,13 +23,13 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbt_dex.built.knowledge import literal
 from dbt_dex.core.rules import Rule
 from dbt_dex.rules.hazards._review import Hazard, ModelUnderReview
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.column_origins import choices, outputs, query_of, source_of
-from dbt_dex.semantics.facts import is_first, unaliased
 from dbt_dex.semantics.nulls import absences, filters, operands
+from dbt_dex.semantics.terms import is_first, unaliased
+from dbt_dex.semantics.values import literal
 from dbt_dex.sql.edits import Change
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import joins_of
@@ -49,7 +49,7 @@ def check(model: ModelUnderReview) -> Iterator[Hazard]:
         name = spelling.get(str(test.arguments.get("column_name")).strip('"`').lower())
         if not name or test.config.get("where"):
             continue
-        if test.test_name == "not_null" and name not in model.proven.facts(model.query).not_null:
+        if test.test_name == "not_null" and name not in model.declared.facts(model.query).not_null:
             yield from _of_nulls(model, name)
         elif test.test_name == "accepted_values" and (accepted := knowledge.accepted(test)):
             yield from _of_values(model, name, accepted)

@@ -24,7 +24,8 @@ from sqlglot import exp
 from dbt_dex.core.rules import Rule
 from dbt_dex.rules.hazards._review import Hazard, ModelUnderReview
 from dbt_dex.semantics.chain import aggregates
-from dbt_dex.semantics.facts import ROW, closure, grouping, term, unaliased
+from dbt_dex.semantics.facts import ROW, closure
+from dbt_dex.semantics.terms import grouping, term, unaliased
 from dbt_dex.sql.edits import Edit
 from dbt_dex.sql.parse import own_nodes
 from dbt_dex.sql.spelling import sources_of

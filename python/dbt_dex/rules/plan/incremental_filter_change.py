@@ -64,7 +64,7 @@ def _takes_over(
     """Whether a run over a fully built table provably keeps each of its rows once."""
     if not conditions:
         return replaces
-    grains = tested_grains(impact.edits.after).get(node.id, [])
+    grains = tested_grains(impact.edits.after, node)
     if replaces and any({name.lower() for name in grain} <= key for grain in grains):
         return True
     marks = {_high_water(each) for each in conditions if not isinstance(each, exp.Select)}
