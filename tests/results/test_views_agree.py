@@ -113,3 +113,18 @@ def test_any_sequence_of_edits_and_runs(project):
             for finding in (f for f in findings if f["node"] == key):
                 part = {"pii": "check", "row_loss": "rows"}.get(finding["rule"])
                 assert not part or finding["outdated"] == (part in stale), (step, finding)
+
+
+def test_a_damaged_result_is_not_taken_for_a_clean_one(project):
+    project.write(FILES)
+    project.cli("check")
+    project.write({".dex/dev/results/rows.json": "{"})
+    _, site, _ = documented(project)
+    assert "Not checked. Run" in site["nodes"]["model.sample.spend"]["description"]
+
+
+def test_a_waiver_of_pii_covers_the_copies_in_every_view(project):
+    waivers = [{"rule": "pii", "node": "spend", "column": "email", "reason": "Staff only"}]
+    for command in ("check", "docs"):
+        flags = project.cli(command, settings={"waivers": waivers}).findings("pii")
+        assert [f["waived"] for f in flags if f["node"].endswith("mailing")] == ["Staff only"]

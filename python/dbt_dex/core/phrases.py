@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _QUALIFIER = re.compile(
     r'^((model|seed|snapshot|source|exposure|test|unit_test)\.[^.]+|("[^"]+"|[^.]+)(?=\..*\.))\.'
@@ -52,3 +52,13 @@ def spoken(value: object) -> str:
     if value is None or isinstance(value, bool):
         return "null" if value is None else str(value).lower()
     return " ".join(str(value).split())[:40] or "empty"
+
+
+def place(node: str, column: str | None) -> str:
+    """Such as `orders.amount`, or `orders`."""
+    return f"{short_name(node)}.{column}" if column else short_name(node)
+
+
+def outcome_counts(counts: Mapping[str, int]) -> str:
+    """Such as `2 same, 1 not compared`."""
+    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)

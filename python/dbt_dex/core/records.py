@@ -33,6 +33,8 @@ class ReachedExposure(TypedDict):
 
 
 class Finding(TypedDict):
+    """One thing that a rule found on one node or column."""
+
     rule: str
     severity: Severity
     node: str
@@ -73,6 +75,8 @@ class Unchecked(TypedDict):
 
 
 class Envelope(TypedDict):
+    """The whole result of a command, as `format: json` prints it."""
+
     schema_version: int
     command: str
     status: Literal["ok", "findings", "error"]
@@ -91,6 +95,8 @@ class Cost(TypedDict):
 
 
 class Flag(TypedDict):
+    """Why a column is taken for PII."""
+
     category: str
     confidence: float
     basis: str
@@ -115,6 +121,8 @@ def real_name(name: str) -> str:
 
 
 class Column(TypedDict):
+    """The profile of a column. It holds aggregates only."""
+
     name: str
     data_type: str
     family: str
@@ -133,6 +141,8 @@ class Column(TypedDict):
 
 
 class Object(TypedDict):
+    """A table or view of the warehouse, with its profile."""
+
     id: str
     database: str | None
     schema: str
@@ -157,6 +167,8 @@ class Object(TypedDict):
 
 
 class Join(TypedDict):
+    """A foreign key, declared or inferred, with its orphans."""
+
     child: str
     columns: list[str]
     parent: str
@@ -194,11 +206,14 @@ def own_cause(finding: Finding) -> str:
     return ":".join(filter(None, [finding["rule"], place, finding.get("subject")]))
 
 
+def is_open(finding: Finding) -> bool:
+    return not (finding["waived"] or finding.get("outdated"))
+
+
 def failing(findings: list[Finding], fail_on: str, only_new: bool) -> list[Finding]:
     levels = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
-    current = (f for f in findings if not f["waived"] and not f.get("outdated"))
-    open_findings = (f for f in current if f["new"] or not only_new)
-    return [finding for finding in open_findings if finding["severity"] in levels]
+    counted = (f for f in findings if is_open(f) and (f["new"] or not only_new))
+    return [finding for finding in counted if finding["severity"] in levels]
 
 
 def may_show_range(column: Column) -> bool:

@@ -12,6 +12,8 @@ from dbt_dex.results.store import Store
 
 
 class Map(TypedDict):
+    """What map.json holds: the warehouse's objects and the joins between them."""
+
     created_at: str
     updated_at: str
     objects: list[Object]
@@ -29,6 +31,8 @@ def load_map(store: Store) -> Map | None:
 
 
 class _Profile(TypedDict):
+    """The part that profile.json and map.json share."""
+
     objects: list[Object]
 
 

@@ -19,6 +19,8 @@ from dbt_dex.results.store import Store
 
 @dataclass
 class Survey:
+    """Profiles many objects at once, and withholds the ranges that PII may reach."""
+
     run: Run
     warehouse: Warehouse
     budget: Budget

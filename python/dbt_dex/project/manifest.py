@@ -107,6 +107,8 @@ class Node:
 
 
 class Project:
+    """The nodes of one manifest, and the graph between them."""
+
     def __init__(
         self,
         manifest: Mapping[str, Any],

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hashlib import sha256
 from urllib.parse import quote
 
-from dbt_dex.core.records import SEVERITIES, Finding, own_cause
+from dbt_dex.core.records import SEVERITIES, Finding, is_open, own_cause
 from dbt_dex.core.rules import Rule
 from dbt_dex.core.version import __version__
 from dbt_dex.results.accepted import identity
@@ -30,7 +30,7 @@ def _text(finding: Finding) -> str:
 def sarif(findings: list[Finding], locate: Locate, rules_url: str | None) -> str:
     """Waived findings are left out, since GitHub ignores `suppressions`."""
     results, seen = [], Counter[object]()
-    for finding in (each for each in findings if not each["waived"]):
+    for finding in filter(is_open, findings):
         path, line = locate(finding)
         place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line}}
         seen[key := identity(finding)] += 1
@@ -54,7 +54,7 @@ def _rules_page() -> str:
     from dbt_dex.core.origin import source_url
 
     url = source_url().removesuffix(".git")
-    return f"{url}/{'blob/HEAD/' * url.startswith('https:')}docs/rules.md"
+    return f"{url}/blob/HEAD/docs/rules.md" if url.startswith("https:") else f"{url}/docs/rules.md"
 
 
 def _described(rule: Rule, page: str) -> dict[str, object]:
@@ -73,7 +73,7 @@ def annotations(findings: list[Finding], locate: Locate) -> str:
     def escaped(text: str, special: str = "") -> str:
         return "".join(f"%{ord(c):02X}" if c in f"%\r\n{special}" else c for c in text)
 
-    fresh = [each for each in findings if each["new"] and not each["waived"]]
+    fresh = [each for each in findings if each["new"] and is_open(each)]
     fresh.sort(key=lambda f: (f["cause"] != own_cause(f), not rule_named(f["rule"]).skews))
     kept = [f for s in SEVERITIES for f in [e for e in fresh if e["severity"] == s][:ANNOTATIONS]]
     lines = []

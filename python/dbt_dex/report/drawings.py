@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pygraphviz import AGraph
 
 from dbt_dex.core.records import Join
-from dbt_dex.report.pages import ExposurePage, Page, ProjectReport, link
+from dbt_dex.report.pages import ExposurePage, Page, ProjectReport, joins_by_end, link
 from dbt_dex.semantics.edges import Arrow
 
 MAX_TABLES = 40
@@ -35,10 +35,7 @@ class Drawings:
         self.pages = {page.object_id: page for page in report.pages.values() if page.object_id}
         self.into: dict[str, list[Arrow]] = defaultdict(list)
         self.readers: dict[str, list[str]] = defaultdict(list)
-        self.joins_at: dict[str, list[Join]] = defaultdict(list)
-        for join in report.joins:
-            for end in {join["child"], join["parent"]}:
-                self.joins_at[end].append(join)
+        self.joins_at = joins_by_end(report.joins)
         for edge in report.edges:
             self.into[edge.target].append(edge)
             if edge.kind == "table":

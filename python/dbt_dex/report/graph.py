@@ -7,6 +7,8 @@ from dbt_dex.semantics.edges import Arrow
 
 
 class Ref(NamedTuple):
+    """A foreign key between two tables."""
+
     child: str
     columns: tuple[str, ...]
     parent: str
@@ -15,6 +17,8 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphColumn:
+    """A column of the lineage graph."""
+
     type: str | None
     description: str
     pii: str | None
@@ -22,6 +26,8 @@ class GraphColumn:
 
 @dataclass(frozen=True)
 class GraphTable:
+    """A relation or an exposure of the lineage graph."""
+
     schema: str
     name: str
     label: str
@@ -35,6 +41,8 @@ class GraphTable:
 
 @dataclass(frozen=True)
 class Graph:
+    """The tables, the lineage between them, and their foreign keys."""
+
     tables: dict[str, GraphTable]
     """By node id. It holds each table and column that an edge or a ref names."""
     edges: list[Arrow]

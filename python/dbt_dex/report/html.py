@@ -8,17 +8,17 @@ import gzip
 import hashlib
 import re
 from collections import defaultdict
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from dbt_dex.core.records import Finding
+from dbt_dex.core.records import Finding, is_open
 from dbt_dex.report import pages
 from dbt_dex.report.drawings import Drawings
 from dbt_dex.report.pages import Page, ProjectReport
 from dbt_dex.report.ranking import counted
+from dbt_dex.report.text import message
 from dbt_dex.results.current import level, levels
 
 _SCRIPTS = ("figure.js", "trace.js", "report.js")
@@ -37,9 +37,9 @@ def html_report(report: ProjectReport) -> str:
     )
     style, *scripts = (loader.get_source(environment, n)[0] for n in ("report.css", *_SCRIPTS))
     script = "\n".join(['"use strict";', *scripts])
-    environment.filters |= {"when": pages.when, "level": level, "anchor": pages.anchor}
-    environment.filters |= {"packed": _packed, "coded": _coded, "markdown": _markdown}
-    environment.filters |= {"breakable": _breakable, "counted": counted, "levels": levels}
+    filters = (pages.when, pages.anchor, level, levels, message, counted)
+    for function in (*filters, _packed, _coded, _markdown, _breakable):
+        environment.filters[function.__name__.lstrip("_")] = function
     environment.globals |= {"report": report, "link": pages.link, "most": pages.MOST_GROUPS}
     return environment.get_template("report.html").render(
         draw=Drawings(report),
@@ -75,12 +75,12 @@ def _marks(page: Page) -> dict[int, list[Finding]]:
     """The open findings by line. One that is out of date no longer has its line."""
     marks = defaultdict(list)
     for finding in page.findings:
-        if (line := finding.get("line")) and not finding["waived"] and not finding.get("outdated"):
+        if (line := finding.get("line")) and is_open(finding):
             marks[line].append(finding)
     return marks
 
 
-def _index(report: ProjectReport) -> dict[str, Any]:
+def _index(report: ProjectReport) -> dict[str, object]:
     """What the menu lists: an id, a name, errors, warnings, and a state or kind."""
     relations = [
         [p.id, p.name, p.levels["error"], p.levels["warn"], p.state] for p in report.pages.values()
@@ -89,7 +89,7 @@ def _index(report: ProjectReport) -> dict[str, Any]:
     return {"nodes": relations + exposures, "pageOf": report.page_of}
 
 
-def _graph(report: ProjectReport) -> dict[str, Any]:
+def _graph(report: ProjectReport) -> dict[str, object]:
     """Every node's columns, and the edges between numbered nodes, for search and for traces."""
     keys = sorted(
         {*report.pages, *(key for edge in report.edges for key in (edge.source, edge.target))}

@@ -1,6 +1,6 @@
 """What the docs site and the HTML report say. Every string is plain text until it is rendered."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -136,6 +136,14 @@ class ProjectReport:
     def page_of(self) -> dict[str, str]:
         """For a source that names another node's relation, that node."""
         return {key: page.id for page in self.pages.values() for key in page.also_named}
+
+
+def joins_by_end(joins: list[Join]) -> dict[str, list[Join]]:
+    found = defaultdict(list)
+    for join in joins:
+        for end in {join["child"], join["parent"]}:
+            found[end].append(join)
+    return found
 
 
 def anchor(finding: Finding) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dbt_dex.core.phrases import plural, some
-from dbt_dex.core.records import SEVERITIES, Finding, own_cause
+from dbt_dex.core.records import SEVERITIES, Finding, is_open, own_cause
 from dbt_dex.project.exposures import columns_read
 from dbt_dex.project.manifest import Project
 from dbt_dex.rules.catalog import rule_named
@@ -31,7 +31,7 @@ class FindingGroup(NamedTuple):
 def ranked(findings: list[Finding], project: Project, hops: dict[str, int]) -> list[FindingGroup]:
     """What is new of a cause is an item of its own. `hops` are the distances from a change."""
     by_cause = defaultdict(list)
-    for each in (each for each in findings if not (each["waived"] or each.get("outdated"))):
+    for each in filter(is_open, findings):
         by_cause[each.get("cause") or own_cause(each), each.get("new", True)].append(each)
     groups = []
     for (cause, _), group in by_cause.items():

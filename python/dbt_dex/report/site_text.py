@@ -18,6 +18,7 @@ from dbt_dex.report.pages import (
     when,
 )
 from dbt_dex.report.ranking import FindingGroup, counted
+from dbt_dex.report.text import markdown_table, message
 from dbt_dex.results.current import NOT_CHECKED, OUTDATED, level
 
 BLOCKS_HEADER = "<!-- Written by dbt-dex docs, which replaces this file. -->"
@@ -69,13 +70,11 @@ def overview_text(report: ProjectReport) -> str:
         if names := [_linked(report, key) for key, own in report.unchecked.items() if own == state]:
             parts += _section(state.capitalize(), None, [some(names, _MOST)])
     if worst := report.worst:
-        rows = ["| relation | errors | warnings | defects caught |", "| --- | --- | --- | --- |"]
-        rows += [
-            f"| {_linked(report, page.id)} | {page.levels['error']} | {page.levels['warn']}"
-            f" | {escape(page.score or 'not measured')} |"
-            for page in worst[:_MOST]
-        ]
-        parts += ["**Worst first**", "\n".join(rows), *_rest(len(worst))]
+        rows = [["relation", "errors", "warnings", "defects caught"]]
+        for page in worst:
+            counts = str(page.levels["error"]), str(page.levels["warn"])
+            rows.append([_linked(report, page.id), *counts, escape(page.score or "not measured")])
+        parts += ["**Worst first**", *_table(rows)]
     parts += (part for section in report.runs for part in _measured(section, []))
     exposures = [
         f"**{escape(each.name)}**: {_pii(report, each)}" for each in report.exposures.values()
@@ -105,15 +104,11 @@ def _measured(section: Section, more: list[str]) -> list[str]:
     parts = _section(title, section.measured_at, [*map(escape, section.lines), *more])
     for block in section.blocks:
         if "table" in block:
-            head, *rows = (
-                f"| {' | '.join(escape(str(c)) for c in row)} |" for row in block["table"]
-            )
-            rule = "|" + " --- |" * len(block["table"][0])
-            parts += ["\n".join([head, rule, *rows[:_MOST]]), *_rest(len(rows))]
+            parts += _table([[escape(str(cell)) for cell in row] for row in block["table"]])
+        elif "heading" in block:
+            parts.append(f"*{escape(block['heading'])}*")
         else:
-            parts.append(
-                f"*{escape(block['heading'])}*" if "heading" in block else escape(block["text"])
-            )
+            parts.append(escape(block["text"]))
     return parts
 
 
@@ -144,6 +139,10 @@ def _section(title: str, time: str | None, lines: list[str]) -> list[str]:
     return [heading, "\n".join(f"- {line}" for line in lines[:_MOST]), *_rest(len(lines))]
 
 
+def _table(rows: list[list[str]]) -> list[str]:
+    return [markdown_table(rows[: _MOST + 1]), *_rest(len(rows) - 1)]
+
+
 def _rest(count: int) -> list[str]:
     return [f"And {count - _MOST:,} more in the report."] if count > _MOST else []
 
@@ -160,13 +159,9 @@ def _findings(findings: list[Finding]) -> list[str]:
 
 def _finding(finding: Finding) -> str:
     column = f" on {finding['column']}" if finding["column"] else ""
-    column += (
-        f", line {finding['line']}"
-        if finding.get("line") and "(line " not in finding["message"]
-        else ""
-    )
-    basis = "" if finding["exact"] or finding["rule"] == "pii" else " (estimated)"
+    if finding.get("line") and "(line " not in finding["message"]:
+        column += f", line {finding['line']}"
     end = f"Waived: {finding['waived']}" if finding["waived"] else f"Fix: {finding['fix']}"
-    text = f"{finding['rule']}{column}: {finding['message']}{basis} {end}"
+    text = f"{finding['rule']}{column}: {message(finding)} {end}"
     label = f"{finding['severity']}, {OUTDATED}" if finding.get("outdated") else level(finding)
     return f"**{label}** {escape(text)}"

@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from dbt_dex.core.phrases import short_name
+from dbt_dex.core.phrases import place
 from dbt_dex.core.records import Block, Envelope, Finding
 from dbt_dex.results.current import level
 
@@ -26,10 +26,13 @@ def closing_blocks(envelope: Envelope) -> Iterator[Block]:
         yield {"bullets": envelope["notes"]}
 
 
+def message(finding: Finding) -> str:
+    is_estimate = not finding["exact"] and finding["rule"] != "pii"
+    return f"{finding['message']} (estimated)" if is_estimate else finding["message"]
+
+
 def _line(finding: Finding, shares_fix: bool) -> str:
-    where = ".".join(filter(None, [short_name(finding["node"]), finding["column"]]))
-    line = f"{where}: {finding['message']}"
-    line += "" if finding["exact"] or finding["rule"] == "pii" else " (estimated)"
+    line = f"{place(finding['node'], finding['column'])}: {message(finding)}"
     if finding["waived"]:
         return f"{line} Waived: {finding['waived']}"
     return line if shares_fix else f"{line} Fix: {finding['fix']}"
@@ -57,14 +60,18 @@ def _plain(block: Block) -> str:
 
 def _markdown(block: Block) -> str:
     if "table" in block:
-        header, *rows = (f"| {' | '.join(map(_escape, row))} |" for row in block["table"])
-        return "\n".join([header, "|" + " --- |" * len(block["table"][0]), *rows])
+        return markdown_table([list(map(_escape, row)) for row in block["table"]])
     if "bullets" in block:
         return "\n".join(f"- {_escape(line)}" for line in block["bullets"])
     if "code" in block:
         fence = "``" + max(["`", *re.findall("`+", block["code"])])
         return f"{fence}{block.get('language', '')}\n{block['code']}\n{fence}"
     return f"### {_escape(block['heading'])}" if "heading" in block else _escape(block["text"])
+
+
+def markdown_table(escaped: list[list[str]]) -> str:
+    header, *rows = escaped
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _escape(text: object) -> str:

@@ -28,7 +28,7 @@ class CurrentResults:
         return found["record"] if (found := self._parts[part]["nodes"].get(key)) else None
 
     def checked_at(self, key: str) -> str | None:
-        return found["at"] if (found := self._parts["check"]["nodes"].get(key)) else None
+        return found["at"] if (found := self._parts["map"]["nodes"].get(key)) else None
 
     def is_last_run_current(self, part: str) -> bool:
         return self._parts[part].get("fingerprint") == self._store.fingerprints.of_project
@@ -44,9 +44,10 @@ class CurrentResults:
 
     def state(self, key: str) -> str | None:
         """Why a node's findings may not be all: `NOT_CHECKED` or `OUTDATED`."""
-        if not self.checked_at(key):
+        parts = IN_EVERY_CHECK if key.startswith("model.") else ("map", "contracts")
+        if not all(key in self._parts[part]["nodes"] for part in parts):
             return NOT_CHECKED
-        if any(self.is_outdated(part, key) for part in ("check", *IN_EVERY_CHECK)):
+        if any(self.is_outdated(part, key) for part in parts):
             return OUTDATED
         is_skipped = (self.record("rows", key) or {}).get("status") in ("unbuilt", "not_checked")
         return NOT_CHECKED if is_skipped else None

@@ -8,7 +8,7 @@ from typing import Any
 from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
-from dbt_dex.commands.check.promises import less_tested
+from dbt_dex.commands.check.less_tested import less_tested
 from dbt_dex.commands.check.refactoring import Refactorings
 from dbt_dex.commands.check.report import report
 from dbt_dex.commands.check.scope import CheckScope, Coverage
@@ -44,6 +44,8 @@ from dbt_dex.results.current import IN_EVERY_CHECK, ON_REQUEST, CurrentResults
 from dbt_dex.results.records import LastRun
 
 _Part = Callable[[WarehouseServices], Result]
+_STORED_BY_CHECK = ("map", "contracts")
+"""The other parts store their own results, to which a check only adds the causes."""
 
 
 class _Checker:
@@ -141,8 +143,10 @@ class _Checker:
     def store(self, chosen: list[str], coverage: Coverage, checked_at: str) -> None:
         """A check that read a part of the project replaces only that part of what is stored."""
         run, store, read = self.run, self.services.store, set(chosen)
-        scope = {each.name: run.options[each.name] for each in (SELECT, EXCLUDE) if run[each]}
-        scope |= {each.name: [run[each]] for each in (NAMED, AGAINST) if run[each]}
+        scope = {}
+        for option in (SELECT, EXCLUDE, NAMED, AGAINST):
+            if given := run.options[option.name]:
+                scope[option.name] = [given] if isinstance(given, str) else given
         is_whole = not (scope or run[SCHEMAS] or run.left_out)
         parts = [part for part in (*IN_EVERY_CHECK, *ON_REQUEST) if part in self.data]
 
@@ -151,22 +155,23 @@ class _Checker:
                 return True
             if part in ("plan", "mutate"):  # they judged one change, or one run's score
                 return True
-            if part not in ("map", "contracts"):  # it has stored its own results
+            if part not in _STORED_BY_CHECK:
                 return False
             is_remark = old["severity"] == "info" and old["node"] in read
             return is_remark or coverage.has(acceptance(old, part))
 
-        for part in dict.fromkeys([*parts, "plan", "mutate"]):
-            # Survivors are stored as mutants, so that shards add up.
-            raised = [f for p, f in self.raised if p == part and f["rule"] != "surviving_mutant"]
-            store.update(part, findings=raised, ends=partial(ends, part))
         visited = [
             {"node": node.id}
             for node in self.services.project.relations(chosen)
             if coverage.is_whole(node.id) or (node.kind == "model" and not run.left_out)
         ]
+        for part in dict.fromkeys([*parts, "plan", "mutate"]):
+            # Survivors are stored as mutants, so that shards add up.
+            raised = [f for p, f in self.raised if p == part and f["rule"] != "surviving_mutant"]
+            records = visited if part in _STORED_BY_CHECK else []
+            store.update(part, records, raised, ends=partial(ends, part))
         last_run = LastRun(at=checked_at, parts=parts, scope=scope, left_out=sorted(run.left_out))
-        store.update("check", visited, last_run=last_run)
+        store.update("check", last_run=last_run)
 
 
 def run_check(services: WarehouseServices) -> Result:

@@ -1,20 +1,22 @@
 """The verdict of `check`, and the one screen below it."""
 
+from collections import Counter
 from typing import Any
 
 from dbt_dex.commands.check import ACCEPT, ALL
-from dbt_dex.commands.check.items import screen
 from dbt_dex.commands.check.totals import Totals
 from dbt_dex.core.command import FORMAT
-from dbt_dex.core.phrases import percent, plural, short_name, some
-from dbt_dex.core.records import Block, Envelope, Unchecked
+from dbt_dex.core.phrases import outcome_counts, percent, place, plural, short_name, some
+from dbt_dex.core.records import Block, Envelope, Unchecked, own_cause
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import fixes, named, sentences
 from dbt_dex.report.ranking import FindingGroup, counted
-from dbt_dex.report.text import closing_blocks
-from dbt_dex.results.accepted import Acceptance
+from dbt_dex.report.text import closing_blocks, plain
 from dbt_dex.results.current import errors_and_warnings
 
+SCREEN_LINES = 36
+"""For the items. The verdict and the counts take the rest of a tall terminal."""
+MOST_ITEMS = 15
 MOST_GAPS = 4
 """The reasons for not looking that the first screen gives."""
 
@@ -28,7 +30,7 @@ def report(
 ) -> list[Block]:
     data = envelope["data"]
     title = errors_and_warnings(envelope["findings"], only_new=bool(data["baseline"]))
-    items, shown = screen(groups, bool(data["baseline"]), run[FORMAT] == "markdown")
+    items, shown = _screen(groups, bool(data["baseline"]), run[FORMAT] == "markdown")
     blocks: list[Block] = [{"heading": f"dbt-dex: {title}. {_verdict(data, blocked)}"}, *items]
     blocks += _gaps(run, data["not_checked"], blocked)
     lines = _outcomes(run, data, groups)
@@ -51,6 +53,42 @@ def report(
         going_on = f" To go on: {cost['command']}" if cost["command"] else ""
         blocks += [{"text": f"Left out for cost: {some(cost['left_out'], 3)}.{going_on}"}]
     return blocks
+
+
+def _screen(
+    groups: list[FindingGroup], marks_new: bool, is_comment: bool
+) -> tuple[list[Block], int]:
+    """The new errors and warnings that fit, and how many those are."""
+    lines: list[str] = []
+    fixes: set[str] = set()
+    for each in [c for c in groups if c.is_new and c.severity != "info"][:MOST_ITEMS]:
+        line = _sentence(each, marks_new, fixes)
+        height = plain([{"bullets": [*lines, line]}]).count("\n") + 1
+        if lines and height > SCREEN_LINES and not is_comment:
+            break
+        lines.append(line)
+    return [{"bullets": lines}] if lines else [], len(lines)
+
+
+def _sentence(group: FindingGroup, marks_new: bool, fixes: set[str]) -> str:
+    first, *others = group.findings
+    state = ("worse " if first.get("worse") else "new ") if marks_new else ""
+    text = f"{state.upper()}{group.severity.upper()} {first['rule']}"
+    origin = group.cause.partition(":")[2]
+    if group.cause != own_cause(first) and not origin.startswith(first["node"]):
+        text += f" from {short_name(origin)}, in"
+    text += f" {place(first['node'], first['column'])}: {first['message']}"
+    if others:
+        by_rule = Counter(each["rule"] for each in others)
+        counts = ", ".join(f"{count} {rule}" for rule, count in by_rule.items())
+        places = dict.fromkeys(place(each["node"], each["column"]) for each in others)
+        text += f" Same cause, {counts}: {some(list(places), 2)}."
+    if group.exposures and "exposures" not in first:
+        text += f" Reaches {some(list(map(short_name, group.exposures)), 3)}."
+    if first["fix"] not in fixes:
+        fixes.add(first["fix"])
+        text += f" Fix: {first['fix']}"
+    return text
 
 
 def _verdict(data: dict[str, Any], blocked: list[Unchecked]) -> str:
@@ -80,10 +118,10 @@ def _outcomes(run: Run, data: dict[str, Any], groups: list[FindingGroup]) -> lis
         f" {sum(join['measured'] for join in joins)} of {plural(len(joins), 'join')} in"
         f" {plural(len(models), 'model')}."
     ]
-    lines += [f"plan: {data['plan']['verdict']}."] if "plan" in data else []
+    if "plan" in data:
+        lines.append(f"plan: {data['plan']['verdict']}.")
     if counts := data.get("diff", {}).get("summary"):
-        words = (f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
-        lines.append(f"diff: {', '.join(words) or 'no model is edited'}.")
+        lines.append(f"diff: {outcome_counts(counts) or 'no model is edited'}.")
     if loosened := list(map(short_name, data.get("less_tested", []))):
         lines.append(f"Checked with their readers, as tests or YAML changed: {some(loosened, 3)}.")
     if spared := data.get("below_refactorings"):
@@ -98,12 +136,7 @@ def _outcomes(run: Run, data: dict[str, Any], groups: list[FindingGroup]) -> lis
         lines.append(f"{verb} {plural(old, 'finding')} in {data['baseline']}.")
     if run[ACCEPT] and not data["accepted"]:
         lines.append("Nothing was accepted, since no model's rows were measured.")
-    if fixed := list(map(_named, data["fixed"])):
+    if fixed := [f"{e['rule']} in {place(e['node'], e.get('column'))}" for e in data["fixed"]]:
         then = "" if data["accepted"] else " `dbt-dex check --accept` records that."
         lines.append(f"Fixed: {some(fixed, 3)}.{then}")
     return lines
-
-
-def _named(entry: Acceptance) -> str:
-    place = ".".join(filter(None, [short_name(entry["node"]), entry.get("column")]))
-    return f"{entry['rule']} in {place}"

@@ -6,7 +6,7 @@ from dbt_dex.commands.check.totals import Totals
 from dbt_dex.commands.docs import runs, sentences
 from dbt_dex.commands.services import Services
 from dbt_dex.core.phrases import percent, plural, short_name, some
-from dbt_dex.core.records import Finding, Join
+from dbt_dex.core.records import Finding
 from dbt_dex.measure.stored_map import load_map
 from dbt_dex.project.exposures import owner
 from dbt_dex.project.manifest import RELATIONS, Node, Project
@@ -18,6 +18,7 @@ from dbt_dex.report.pages import (
     ExposurePage,
     Page,
     ProjectReport,
+    joins_by_end,
 )
 from dbt_dex.report.ranking import FindingGroup, ranked
 from dbt_dex.results.current import (
@@ -52,10 +53,7 @@ class ReportBuilder:
         self.by_node = {node: obj for obj in self.objects.values() for node in obj["nodes"]}
         joins = mapped["joins"]
         self.joins = [j for j in joins if {j["child"], j["parent"]} <= self.objects.keys()]
-        self.joins_at: dict[str, list[Join]] = defaultdict(list)
-        for join in self.joins:
-            for end in {join["child"], join["parent"]}:
-                self.joins_at[end].append(join)
+        self.joins_at = joins_by_end(self.joins)
         self.names = {key: short_name(key) for key in project.nodes} | {
             key: short_name(obj["node"] or key) for key, obj in self.objects.items()
         }

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import cast
 
 from dbt_dex.commands.docs import sentences
-from dbt_dex.core.phrases import count, plural, short_name
+from dbt_dex.core.phrases import count, outcome_counts, plural, short_name
 from dbt_dex.core.records import Block
+from dbt_dex.mutation.records import ModelRecord
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.report.comparison import replay_table
 from dbt_dex.report.pages import Section
@@ -32,7 +33,7 @@ def of_model(stored: CurrentResults, node: Node) -> list[Section]:
             s._replace(is_outdated=stored.is_outdated(part, node.id))
             for part, s in sections.items()
         ),
-        sentences.strength(None if is_outdated else mutated, is_outdated),
+        sentences.strength(None if is_outdated else cast(ModelRecord | None, mutated), is_outdated),
     ]
 
 
@@ -56,9 +57,7 @@ def of_project(stored: CurrentResults, project: Project) -> list[Section]:
             Section(_REPLAY, [text], None, replay_table(cast(list[ModelReplay], replayed)))
         )
     if diff := stored.last_run("diff"):
-        counts = ", ".join(
-            f"{n:,} {name.replace('_', ' ')}" for name, n in diff["summary"].items() if n
-        )
+        counts = outcome_counts(diff["summary"])
         rows = [[short_name(m["node"]), _outcome(m)] for m in compared if m["status"] != "same"]
         table: list[Block] = [{"table": [["model", "rows"], *rows]}] if rows else []
         text = f"Against {diff['against']}: {counts or 'no model was edited'}."

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from dbt_dex.core.phrases import count, percent, plural, short_name
 from dbt_dex.core.records import Column, Join, Object
+from dbt_dex.mutation.records import ModelRecord
 from dbt_dex.report.pages import Section
 from dbt_dex.results.records import Model
 
@@ -66,7 +67,7 @@ def row_flow(record: Model | None) -> Section:
     return Section("Row flow and joins", lines, record["measured_at"])
 
 
-def strength(record: Model | None, was_measured: bool) -> Section:
+def strength(record: ModelRecord | None, was_measured: bool) -> Section:
     if not record:
         since = " since it, its tests or its parents changed" if was_measured else ""
         return Section("Test strength", [f"Not measured{since}. Run `dbt-dex mutate`."])
@@ -81,7 +82,7 @@ def strength(record: Model | None, was_measured: bool) -> Section:
         lines = [f"Its tests catch {killed} of {planted} ({percent(record['score'])})."]
     if unjudged := statuses.total() - judged + record["left_out"]:
         lines.append(f"Outside the score: {unjudged} rejected, timed out or left out.")
-    if proven := len(record.get("equivalent", [])):
+    if proven := len(record["equivalent"]):
         lines.append(f"Set aside as proven equivalent: {proven}.")
     return Section("Test strength", lines, record["measured_at"])
 

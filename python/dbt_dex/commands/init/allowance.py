@@ -15,6 +15,8 @@ ROOM_TO_GROW = 2
 
 @dataclass
 class Allowance:
+    """Works out the `--budget` of the workflow."""
+
     run: Run
     project: Project
     catalog: Catalog

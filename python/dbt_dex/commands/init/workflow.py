@@ -17,6 +17,8 @@ _COMMENT = '"$RUNNER_TEMP/comment.md"'
 
 @dataclass(frozen=True)
 class Workflow:
+    """The workflow's file, and what it needs to know of the project."""
+
     top: Path
     root: Path
     profiles: Path

@@ -4,31 +4,24 @@ from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.records import Object, Result
 from dbt_dex.measure.stored_map import degrees, load_map
-from dbt_dex.profiler.calls import Profiler
-from dbt_dex.results.store import Store
 
 
 def run_inventory(services: WarehouseServices) -> Result:
-    catalog, store = services.catalog, services.store
-    objects, known = (
-        services.selection.objects(services.value_names.masked(catalog.objects())),
-        None,
-    )
+    catalog, joined = services.catalog, None
+    objects = services.selection.objects(services.value_names.masked(catalog.objects()))
     try:
-        known = load_map(store)
+        if known := load_map(services.store):
+            joined = degrees(known["joins"])
     except DexError as error:
-        catalog.run.notes.append(f"The ranking leaves out joins. {error}")
-    return _result(
-        services.profiler, store, catalog.rank(objects, known and degrees(known["joins"]))
-    )
+        services.run.notes.append(f"The ranking leaves out joins. {error}")
+    return _result(services, catalog.rank(objects, joined))
 
 
 def run_profile(services: WarehouseServices) -> Result:
-    catalog, survey = services.catalog, services.survey
-    listed = services.value_names.masked(catalog.objects())
-    objects = catalog.rank(services.selection.objects(listed))
-    survey.profile(objects, listed)
-    return _result(survey.profiler, services.store, objects)
+    listed = services.value_names.masked(services.catalog.objects())
+    objects = services.catalog.rank(services.selection.objects(listed))
+    services.survey.profile(objects, listed)
+    return _result(services, objects)
 
 
 def gate(services: WarehouseServices, node_id: str) -> None:
@@ -44,7 +37,7 @@ def gate(services: WarehouseServices, node_id: str) -> None:
     survey.profiler.report([obj])
 
 
-def _result(profiler: Profiler, store: Store, objects: list[Object]) -> Result:
-    profiler.report(objects)
-    store.save(store.path(profiler.run.command), {"objects": objects})
-    return Result({"objects": objects}, profiler.blocks(objects))
+def _result(services: WarehouseServices, objects: list[Object]) -> Result:
+    services.profiler.report(objects)
+    services.store.save(services.store.path(services.run.command), {"objects": objects})
+    return Result({"objects": objects}, services.profiler.blocks(objects))

@@ -58,6 +58,8 @@ def run_scaffold(services: WarehouseServices) -> Result:
 
 
 class _Draft:
+    """Works out every change to the project's files, and writes none."""
+
     def __init__(self, run: Run, project: Project, root: Path, quoting: Quoting) -> None:
         self._run, self._project, self._root, self._quoting = run, project, root, quoting
         self._package: str = project.manifest["metadata"]["project_name"]

@@ -11,6 +11,8 @@ from dbt_dex.core.records import Join, Object
 
 @dataclass(frozen=True)
 class Fact:
+    """A test, a type or a PII tag that the data bears out."""
+
     column: str | None
     """None for the relation itself."""
     key: str
@@ -26,6 +28,8 @@ def names_a_mask(fact: Fact) -> bool:
 
 @dataclass
 class Proofs:
+    """Turns the keys and joins that this run proved into tests."""
+
     quoting: Quoting
     objects: dict[str, Object]
     references: dict[str, str]

@@ -15,6 +15,8 @@ Route = tuple[tuple[str, dict[str, Any]], ...]
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A file's text before and after."""
+
     path: str
     before: str | None
     after: str
@@ -27,6 +29,8 @@ class Rewrite:
 
 
 class Files:
+    """The YAML files, and what is to be added to each."""
+
     def __init__(self, root: Path, notes: list[str]) -> None:
         self._root, self._notes = root, notes
         self._read: dict[str, tuple[str | None, dict[str, Any]]] = {}

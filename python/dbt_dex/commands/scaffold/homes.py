@@ -13,6 +13,8 @@ from dbt_dex.project.manifest import Node, Project
 
 @dataclass(frozen=True)
 class Home:
+    """The YAML entry that holds a relation's properties."""
+
     path: str
     route: Route
     reference: str
@@ -34,7 +36,7 @@ def home_of(node: Node, own_package: str) -> Home:
     if node.package != own_package:
         arguments.insert(0, repr(node.package))
     if node.version is not None:
-        arguments.append(f"v={node.raw['version']!r}")
+        arguments.append(f"v={node.version!r}")
     entry = ((f"{node.kind}s", {"name": node.name}),)
     return Home(str(file), entry, f"ref({', '.join(arguments)})", node)
 

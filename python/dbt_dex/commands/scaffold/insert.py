@@ -65,6 +65,8 @@ def _holds(new: Any, old: Any) -> bool:
 
 
 class _Editor:
+    """Collects the insertions into one YAML text."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

@@ -16,6 +16,8 @@ _SPECIAL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 @dataclass
 class Span:
+    """Where one YAML value starts and ends in the text."""
+
     kind: Literal["mapping", "sequence", "scalar", "empty", "alias"]
     start: int
     end: int

@@ -16,6 +16,8 @@ _SAME_AS = {"unique_combination_of_columns": "grain", "relationships_where": "re
 
 @dataclass(frozen=True)
 class Properties:
+    """Adds tests, types and PII tags to the YAML entries of nodes."""
+
     project: Project
     quoting: Quoting
     files: Files
