@@ -13,7 +13,6 @@ import yaml
 
 from dbt_dex.backends.dbt2.lab import open_lab
 from dbt_dex.backends.dbt2.mirror import Dbt2Compiler
-from dbt_dex.backends.dbt2.reach import Reach
 from dbt_dex.backends.dbt_core.backend import DbtCore
 from dbt_dex.backends.dbt_core.connection import Connection
 from dbt_dex.backends.dbt_core.invocation import parse_project
@@ -23,6 +22,7 @@ from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
 from dbt_dex.core.warehouse import Session, Traits
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.macro_calls import MacroCalls
 from dbt_dex.project.manifest import Project
 from dbt_dex.results.files import cache_folder
 
@@ -79,7 +79,10 @@ def _write_stub(project: Project, workspace: Workspace) -> Path:
     }
     own = [m for m in project.manifest["macros"].values() if m["package_name"] == settings["name"]]
     overrides = " ".join(m["name"] for m in own if re.search("__dex_(traits|catalog)$", m["name"]))
-    needed = Reach(own).macros("{{" + overrides + "}}")
-    texts = {"dbt_project.yml": yaml.safe_dump(settings), "macros/dex.sql": "\n".join(needed)}
+    needed = MacroCalls({m["unique_id"]: m["macro_sql"] for m in own}).of("{{" + overrides + "}}")
+    texts = {
+        "dbt_project.yml": yaml.safe_dump(settings),
+        "macros/dex.sql": "\n".join(needed.values()),
+    }
     write_together({folder / name: text for name, text in texts.items()})
     return folder
