@@ -15,6 +15,7 @@ sources:
         columns:
           - {name: id, data_tests: [unique, not_null]}
           - {name: code, data_tests: [unique]}
+          - {name: age, data_tests: [{not_null: {config: {error_if: ">5"}}}]}
       - name: sales
         columns:
           - {name: id, data_tests: [unique, not_null]}
@@ -25,7 +26,7 @@ sources:
             data_tests: [{relationships: {arguments: {to: "source('main', 'people')", field: id}}}]
 """
 DATA = """
-create table people as select i as id, i as code from range(5) t(i);
+create table people as select i as id, i as code, i as age from range(5) t(i);
 create table sales as select i as id, i % 5 as person_id, i % 5 as payer_id, i + 1 as amount from range(20) t(i);
 """
 JOIN = f"select s.id, p.code from {SALES} s left join"
@@ -35,6 +36,7 @@ HIDDEN = {
         f"select coalesce(person_id, 0) as n from {SALES}",
         f"select coalesce(payer_id, 0) as n from {SALES}",
         f"select coalesce(amount, 0) as n from {SALES}",
+        f"select coalesce(age, 0) as n from {PEOPLE}",
         f"select coalesce(payer_id, 0) as n from {SALES} where payer_id not in (select -1 - id from {PEOPLE})",
         f"select coalesce(b.id, 0) as n from {PEOPLE} a positional join {SALES} b",
         f"select coalesce(p.id, 0) as n from {SALES} s left join {PEOPLE} p on p.code = s.payer_id",
@@ -42,6 +44,8 @@ HIDDEN = {
     "distinct_dropped": [
         f"select distinct id from {PEOPLE}",
         f"select distinct code from {PEOPLE}",
+        "select distinct code from {{ ref('renamed') }}",
+        "select distinct age from {{ ref('renamed') }}",
     ],
     "count_distinct_dropped": [
         f"select count(distinct id) as n from {SALES}",
@@ -80,8 +84,10 @@ def test_only_what_is_proven_is_set_aside(tmp_path):
     files = {
         f"models/{op}_{n}.sql": sql for op, each in HIDDEN.items() for n, sql in enumerate(each)
     }
+    files["models/renamed.sql"] = f"{{{{ config(unique_key='age') }}}} select * from {PEOPLE}"
     project = Project(tmp_path, files=files | {"models/s.yml": SOURCES}, package=False).load(DATA)
-    outcome = project.cli("mutate")
+    project.sql("create view renamed as select * from people")
+    outcome = project.cli("mutate", "--exclude", "renamed")
     for model in outcome.data["models"]:
         operator, _, number = model["node"].split(".")[2].rpartition("_")
         proven = [each for each in model["equivalent"] if each["operator"] == operator]

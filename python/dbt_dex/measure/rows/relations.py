@@ -10,6 +10,7 @@ from dbt_dex.core.records import Column, Object
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.manifest import Project
+from dbt_dex.semantics.facts import Facts, because
 from dbt_dex.sql.parse import NotUnderstood, relation_key
 from dbt_dex.sql.spelling import plain_joins
 
@@ -53,10 +54,10 @@ class Relations:
         if not (obj := self.find(table)):
             return False
         keys = [key for node in obj["nodes"] for key in self.grains(node)]
+        evidence = because("declaration" if keys else "guess", obj["id"])
         if by_name and not keys:
             keys = [[c["name"].lower()] for c in obj["columns"] if c["role"].startswith("own")]
-        given = {name.lower() for name in names}
-        return any(given.issuperset(key) for key in keys)
+        return Facts.of_keys(keys, evidence).is_key(map(str.lower, names))
 
     def model_query(self, table: exp.Expr | None) -> exp.Query | None:
         obj = self.find(table)
