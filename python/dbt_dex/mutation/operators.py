@@ -167,8 +167,9 @@ def case_branch_missing(node: exp.Case) -> Edits:
             yield f"the branch {quoted(branch.this)} is missing from its CASE", _never_taken, branch
 
 
-def _never_taken(branch: Any) -> None:
+def _never_taken(branch: exp.Expr) -> None:
     case = branch.parent
+    assert case
     if len(case.args.get("ifs") or []) > 1:
         branch.pop()
     else:  # the CASE stays, so that its type does
