@@ -1,6 +1,6 @@
 """The clauses in which two versions of a query differ, each of which can be applied alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -8,7 +8,8 @@ from sqlglot import exp
 from dbt_dex.sql.parse import conjuncts
 from dbt_dex.sql.spelling import columns_from, joins_of, sources_of
 
-Change = Callable[[exp.Expr], object]
+Arguments = Mapping[str, object] | None
+"""New values for some arguments of a node. None stands for the whole of the other version."""
 _FILTERS = {"where": exp.Where, "having": exp.Having, "qualify": exp.Qualify}
 _WHOLE = {
     "group": "grouping",
@@ -29,28 +30,33 @@ class Clause:
     """Such as `join type` or `removed filter`."""
     place: exp.Expr
     """The node of the new query that shows it best."""
-    _holder: tuple[exp.Expr, exp.Expr]
-    _apply: Change
-    _revert: Change
+    _old: exp.Expr
+    _new: exp.Expr
+    _to_new: Arguments = None
+    _to_old: Arguments = None
 
     def applied(self) -> exp.Expr:
         """The old query with only this edit."""
-        return _edited(self._holder[0], self._apply, self._holder[1].root())
+        return _edited(self._old, self._to_new, self._new)
 
     def reverted(self) -> exp.Expr:
         """The new query with all edits but this."""
-        return _edited(self._holder[1], self._revert, self._holder[0].root())
+        return _edited(self._new, self._to_old, self._old)
 
 
-def _edited(holder: exp.Expr, change: Change, other: exp.Expr) -> exp.Expr:
-    holder.meta["dex_edited"] = True
+def _edited(holder: exp.Expr, arguments: Arguments, other: exp.Expr) -> exp.Expr:
+    """A copy of the whole query around `holder`. `other` is that node in the other version."""
     query = holder.root().copy()
-    del holder.meta["dex_edited"]
-    target = next(node for node in query.walk() if node._meta and node._meta.get("dex_edited"))
-    if isinstance(result := change(target), exp.Query) and target is query:
-        query = result
+    pairs = zip(holder.root().walk(), query.walk(), strict=True)
+    target = next(copy for node, copy in pairs if node is holder)
+    if arguments is None:
+        body = other.copy()
+        body.set("with_", target.args.get("with_"))
+        query = body if target is query else target.replace(body).root()
+    for name, value in (arguments or {}).items():
+        target.set(name, _copied(value))
     # An edit may read a CTE that only the other version has.
-    theirs = {cte.alias.lower(): cte for cte in getattr(other, "ctes", [])}
+    theirs = {cte.alias.lower(): cte for cte in getattr(other.root(), "ctes", [])}
     while lacking := _lacking(query, theirs):
         reader, cte = lacking
         ctes = list(getattr(query, "ctes", []))
@@ -131,20 +137,11 @@ def _query(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:
         yield from _query(old.this, new.this)
         yield from _query(old.expression, new.expression)
     else:
-        yield Clause("query", new, (old, new), _becoming(new), _becoming(old))
+        yield Clause("query", new, old, new)
 
 
 def _arms(query: exp.Expr) -> int:
     return _arms(query.this) + 1 if isinstance(query, exp.SetOperation) else 1
-
-
-def _becoming(other: exp.Expr) -> Change:
-    def change(node: exp.Expr) -> exp.Expr:
-        body = other.copy()
-        body.set("with_", node.args.get("with_"))
-        return node.replace(body)
-
-    return change
 
 
 def _copied(value: object) -> object:
@@ -154,26 +151,16 @@ def _copied(value: object) -> object:
 
 
 def _swap(kind: str, old: exp.Expr, new: exp.Expr, *names: str) -> Iterator[Clause]:
-    def taking(other: exp.Expr) -> Change:
-        def change(node: exp.Expr) -> None:
-            for name in names:
-                node.set(name, _copied(other.args.get(name)))
-
-        return change
-
-    if any((old.args.get(name) or None) != (new.args.get(name) or None) for name in names):
-        place = new.args.get(names[0])
-        place = place if isinstance(place, exp.Expr) else new
-        yield Clause(kind, place, (old, new), taking(new), taking(old))
+    was, now = ({name: node.args.get(name) for name in names} for node in (old, new))
+    if any((was[name] or None) != (now[name] or None) for name in names):
+        place = now[names[0]]
+        yield Clause(kind, place if isinstance(place, exp.Expr) else new, old, new, now, was)
 
 
-def _put(name: str, place: int, item: exp.Expr | None, replacing: bool) -> Change:
-    def change(node: exp.Expr) -> None:
-        items = list(node.args.get(name) or [])
-        items[place : place + replacing] = [item.copy()] if item else []
-        node.set(name, items)
-
-    return change
+def _spliced(node: exp.Expr, name: str, start: int, end: int, *items: exp.Expr) -> Arguments:
+    """With `items` for a slice of one of a node's lists."""
+    listed = node.args.get(name) or []
+    return {name: [*listed[:start], *items, *listed[end:]]}
 
 
 def _projections(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
@@ -187,11 +174,9 @@ def _projections(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
     for name, at in places(new).items():
         before, after = old.selects[was.get(name, 0)], new.selects[at]
         if name in was and before.unalias() != after.unalias():
-            changes = (
-                _put("expressions", was[name], after, True),
-                _put("expressions", at, before, True),
-            )
-            yield Clause("expression", after, (old, new), *changes)
+            to_new = _spliced(old, "expressions", was[name], was[name] + 1, after)
+            to_old = _spliced(new, "expressions", at, at + 1, before)
+            yield Clause("expression", after, old, new, to_new, to_old)
 
 
 def _source(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:
@@ -215,12 +200,12 @@ def _sources(old: exp.Select, new: exp.Select) -> Iterator[Clause]:
             yield from _source(was[name], join)
         else:
             at = join.index or 0
-            changes = _put("joins", at, join, False), _put("joins", at, None, True)
-            yield Clause("added join", join, (old, new), *changes)
+            edits = _spliced(old, "joins", at, at, join), _spliced(new, "joins", at, at + 1)
+            yield Clause("added join", join, old, new, *edits)
     for join in (join for name, join in was.items() if name not in now):
         at = join.index or 0
-        changes = _put("joins", at, None, True), _put("joins", at, join, False)
-        yield Clause("removed join", new.args.get("from_") or new, (old, new), *changes)
+        edits = _spliced(old, "joins", at, at + 1), _spliced(new, "joins", at, at, join)
+        yield Clause("removed join", new.args.get("from_") or new, old, new, *edits)
 
 
 def _type(join: exp.Join) -> tuple[str, ...]:
@@ -228,14 +213,12 @@ def _type(join: exp.Join) -> tuple[str, ...]:
 
 
 def _conditions(old: exp.Select, new: exp.Select, name: str) -> Iterator[Clause]:
-    def trading(out: exp.Expr | None, into: exp.Expr | None) -> Change:
-        def change(node: exp.Expr) -> None:
-            kept = [c for c in [*conjuncts(node.args.get(name)), into] if c and c != out]
-            node.set(name, _FILTERS[name](this=exp.and_(*kept)) if kept else None)
-
-        return change
-
     was, now = conjuncts(old.args.get(name)), conjuncts(new.args.get(name))
+
+    def traded(tests: list[exp.Expr], out: exp.Expr | None, into: exp.Expr | None) -> Arguments:
+        kept = [test for test in [*tests, into] if test and test != out]
+        return {name: _FILTERS[name](this=exp.and_(*kept)) if kept else None}
+
     gone, fresh = [c for c in was if c not in now], [c for c in now if c not in was]
     for after in fresh:
         columns = set(after.find_all(exp.Column))
@@ -245,9 +228,8 @@ def _conditions(old: exp.Select, new: exp.Select, name: str) -> Iterator[Clause]
         before = next(alike, None)
         gone = [each for each in gone if each is not before]
         kind = "filter" if before else "added filter"
-        yield Clause(kind, after, (old, new), trading(before, after), trading(after, before))
+        yield Clause(kind, after, old, new, traded(was, before, after), traded(now, after, before))
     for before in gone:
         place = new.args.get(name) or [new, *sources_of(new)][-1]
-        yield Clause(
-            "removed filter", place, (old, new), trading(before, None), trading(None, before)
-        )
+        edits = traded(was, before, None), traded(now, None, before)
+        yield Clause("removed filter", place, old, new, *edits)

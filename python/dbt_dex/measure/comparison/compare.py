@@ -18,7 +18,7 @@ MOST_SINGLES, MOST_IN_PAIRS, MOST_RENAMES = 12, 5, 40
 
 
 @dataclass(frozen=True)
-class Terms:
+class CompareOptions:
     """What is known of the rows before they are read."""
 
     table: str
@@ -125,34 +125,34 @@ class Comparer:
 
     reading: Reading
 
-    def compare(self, before: Rows, after: Rows, terms: Terms) -> Comparison:
+    def compare(self, before: Rows, after: Rows, options: CompareOptions) -> Comparison:
         """Raises QueryError."""
         counter = RowCounter(self.reading, before, after)
-        pairs = self._pairs(counter, terms)
-        compared = [pair for pair in pairs if pair.new not in terms.left_out]
+        pairs = self._pairs(counter, options)
+        compared = [pair for pair in pairs if pair.new not in options.left_out]
         counts, key = None, None
-        for tried in self._keys(counter, compared, terms):
+        for tried in self._keys(counter, compared, options):
             others = [pair for pair in compared if pair not in tried]
             if counts := counter.keyed(tried, others):
                 key = list(tried)
                 break
         types = self.reading.types(before), self.reading.types(after)
         counts = counts or _keyless(counter, compared)
-        return Comparison(counts, key, pairs, *types, list(terms.left_out))
+        return Comparison(counts, key, pairs, *types, list(options.left_out))
 
-    def unstable(self, rows: Rows, again: Rows, terms: Terms) -> list[str] | None:
+    def unstable(self, rows: Rows, again: Rows, options: CompareOptions) -> list[str] | None:
         """The columns in which two runs differ. None if the runs do not even give the same rows."""
-        found = self.compare(rows, again, terms)
+        found = self.compare(rows, again, options)
         if found.key and (found.counts.added or found.counts.removed):
-            found = self.compare(rows, again, replace(terms, likely_keys=tuple, searches=False))
+            found = self.compare(rows, again, replace(options, likely_keys=tuple, searches=False))
         if not (names := found.changed_columns) or found.key:
             return names if names or not found.counts.differs else None
-        rest = self.compare(rows, again, replace(terms, left_out=names))
+        rest = self.compare(rows, again, replace(options, left_out=names))
         if rest.counts.added or rest.counts.removed or len(names) == len(found.pairs):
             return None
         return names + rest.changed_columns
 
-    def _pair(self, counter: RowCounter, old: str, new: str, terms: Terms) -> Pair:
+    def _pair(self, counter: RowCounter, old: str, new: str, options: CompareOptions) -> Pair:
         kinds = self.reading.types(counter.before)[old], self.reading.types(counter.after)[new]
         families = set(map(self.reading.family, kinds))
         family = next(iter(families)) if len(families) == 1 else "other"
@@ -163,19 +163,19 @@ class Comparer:
         elif family == "other" and not families & {"nested", "other"}:
             family = "string"
         sql, dialect = self.reading.sql, self.reading.warehouse.dialect
-        tolerance = Tolerance.of(sql, dialect, family, kinds, terms.tolerance)
+        tolerance = Tolerance.of(sql, dialect, family, kinds, options.tolerance)
         role = self.reading.names.role("", new, kinds[1])
         totalled = family in _NUMBERS and role in ("measure", "plain")
         return Pair(old, new, family, tolerance, totalled, kinds[0] if len(set(kinds)) == 1 else "")
 
-    def _pairs(self, counter: RowCounter, terms: Terms) -> list[Pair]:
+    def _pairs(self, counter: RowCounter, options: CompareOptions) -> list[Pair]:
         old, new = list(self.reading.types(counter.before)), list(self.reading.types(counter.after))
         folded = {name.lower(): name for name in old if name not in new}
         matches = {name: name if name in old else folded.get(name.lower()) for name in new}
-        pairs = [self._pair(counter, was, now, terms) for now, was in matches.items() if was]
+        pairs = [self._pair(counter, was, now, options) for now, was in matches.items() if was]
         gone = [name for name in old if name not in matches.values()]
         fresh = [name for name, was in matches.items() if not was]
-        tried = [self._pair(counter, was, now, terms) for was in gone for now in fresh]
+        tried = [self._pair(counter, was, now, options) for was in gone for now in fresh]
         tried.sort(key=lambda pair: abs(old.index(pair.old) - new.index(pair.new)))
         # A column is renamed if its values are all still there, or else all were there before.
         alone = counter.each_alone(
@@ -189,26 +189,26 @@ class Comparer:
         return pairs
 
     def _keys(
-        self, counter: RowCounter, pairs: list[Pair], terms: Terms
+        self, counter: RowCounter, pairs: list[Pair], options: CompareOptions
     ) -> Iterator[Sequence[Pair]]:
         by_name = {name.lower(): pair for pair in pairs for name in (pair.old, pair.new)}
         tried: list[list[Pair]] = []
-        for names in terms.likely_keys():
+        for names in options.likely_keys():
             key = [by_name[name.lower()] for name in names if name.lower() in by_name]
             exact = key and len(key) == len(names) and not any(pair.tolerance for pair in key)
             if exact and set(key) not in map(set, tried):
                 tried.append(key)
-                if len(key) <= LONG_KEY or not terms.searches:
+                if len(key) <= LONG_KEY or not options.searches:
                     yield key
-        if terms.searches:
-            yield from self._proven(counter, pairs, terms)
+        if options.searches:
+            yield from self._proven(counter, pairs, options)
             yield from (key for key in tried if len(key) > LONG_KEY)
 
     def _proven(
-        self, counter: RowCounter, pairs: list[Pair], terms: Terms
+        self, counter: RowCounter, pairs: list[Pair], options: CompareOptions
     ) -> Iterator[Sequence[Pair]]:
         types, role = self.reading.types(counter.after), self.reading.names.role
-        roles = {pair: role(terms.table, pair.new, types[pair.new]) for pair in pairs}
+        roles = {pair: role(options.table, pair.new, types[pair.new]) for pair in pairs}
         usable = [
             pair
             for pair in pairs

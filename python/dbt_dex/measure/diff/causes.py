@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
 from dbt_dex.core.errors import OverCap, QueryError
-from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.compare import CompareOptions, Comparer, Comparison
 from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.positions import SourceLines, source_text
@@ -45,7 +45,7 @@ class CauseFinder:
     node: Node
     both: tuple[Version, Version]
     whole: Comparison
-    terms: Terms
+    options: CompareOptions
 
     def find(self, origins: Mapping[str, list[str]], explain: bool) -> list[Cause]:
         """`origins` has the nodes that differ. Without `explain`, nothing is run."""
@@ -104,8 +104,8 @@ class CauseFinder:
         """How the SQL, over one side's parents, differs from that side. None if it cannot run."""
         versions, base = self.versions, self.both[side]
         key = [[pair.new for pair in self.whole.key]] if self.whole.key else []
-        terms = replace(
-            self.terms, likely_keys=lambda: key, searches=False, left_out=self.whole.unstable
+        options = replace(
+            self.options, likely_keys=lambda: key, searches=False, left_out=self.whole.unstable
         )
 
         def side_of(parent: str) -> int:
@@ -116,5 +116,5 @@ class CauseFinder:
             if versions.budget.afford(f"the causes in {self.node.id}", 2 * trial.cells):
                 rows = (versions.stored(trial) if base.table or trial.work >= HEAVY else trial).rows
                 sides = (base.rows, rows) if side == BEFORE else (rows, base.rows)
-                return self.comparer.compare(*sides, terms)
+                return self.comparer.compare(*sides, options)
         return None

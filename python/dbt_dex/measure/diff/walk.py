@@ -1,10 +1,10 @@
 """Compare the models that a change reaches, from the edits down, until the rows are identical."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import cast
 
 from sqlglot import exp
@@ -17,7 +17,7 @@ from dbt_dex.core.phrases import short_name, some
 from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
-from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.compare import CompareOptions, Comparer, Comparison
 from dbt_dex.measure.comparison.counts import RowCounter
 from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.measure.diff.causes import Cause, CauseFinder
@@ -179,12 +179,11 @@ class ChangeWalk:
                 words = words if node.kind == "model" else words.replace("SQL", "rows")
                 raise _unreadable(words, error) from None
         before, after = both
-        derived = cache(partial(self._derived_keys, node, after))
-        terms = Terms(node.name, lambda: self._keys(node, derived), self.tolerance)
-        found = self.comparer.compare(before.rows, after.rows, terms)
+        options = CompareOptions(node.name, partial(self._keys, node, after), self.tolerance)
+        found = self.comparer.compare(before.rows, after.rows, options)
         is_stable = True
         if found.counts.differs and node.kind == "model":
-            is_stable, found = self._without_unstable(found, before, after, terms)
+            is_stable, found = self._without_unstable(found, before, after, options)
         if is_stable:
             before, after = (replace(each, again=each.rows) for each in both)
         if node.kind == "seed" and not before.table:
@@ -207,7 +206,7 @@ class ChangeWalk:
             versions.unaffected.add(node.id)
             return
         versions.made[node.id, BEFORE] = before
-        causes = CauseFinder(versions, self.comparer, node, (before, after), found, terms)
+        causes = CauseFinder(versions, self.comparer, node, (before, after), found, options)
         outcome.causes = causes.find(self._origins, explain and found.differs)
         self._origins[node.id] = list(dict.fromkeys(cause.node for cause in outcome.causes))
 
@@ -246,11 +245,11 @@ class ChangeWalk:
         return None
 
     def _without_unstable(
-        self, found: Comparison, before: Version, after: Version, terms: Terms
+        self, found: Comparison, before: Version, after: Version, options: CompareOptions
     ) -> tuple[bool, Comparison]:
         """Whether today's SQL is stable, and the comparison less what both sides vary in."""
         key = [found.key_names] if found.key_names else []
-        quick = replace(terms, likely_keys=lambda: key, searches=False)
+        quick = replace(options, likely_keys=lambda: key, searches=False)
         if (now := self.comparer.unstable(after.rows, after.again, quick)) == []:
             return True, found
         was = self.comparer.unstable(before.rows, before.again, quick)
@@ -258,14 +257,15 @@ class ChangeWalk:
             raise NotCompared("two runs of its SQL give different rows")
         old_names = {pair.new: pair.old for pair in found.pairs}
         if both := [name for name in now or () if old_names.get(name) in (was or ())]:
-            found = self.comparer.compare(before.rows, after.rows, replace(terms, left_out=both))
+            found = self.comparer.compare(before.rows, after.rows, replace(options, left_out=both))
         elif was == []:
-            self.run.notes.append(f"Two runs of today's SQL differ, in {terms.table}.")
+            self.run.notes.append(f"Two runs of today's SQL differ, in {options.table}.")
         return False, found
 
-    def _keys(self, node: Node, derived: Callable[[], list[list[str]]]) -> Iterator[Sequence[str]]:
+    def _keys(self, node: Node, version: Version) -> Iterator[Sequence[str]]:
+        """The SQL is read only if no declared key holds."""
         yield from self._grains.get(node.id, [])
-        yield from derived()
+        yield from self._derived_keys(node, version)
 
     def _derived_keys(self, node: Node, version: Version) -> list[list[str]]:
         """From the model's SQL, over the keys that its parents declare or were compared by."""

@@ -28,7 +28,7 @@ class NoRows(Exception):
     """There is nothing to replay, which is no evidence that the model is right."""
 
 
-class Tick(NamedTuple):
+class CursorValue(NamedTuple):
     """One value of the cursor."""
 
     rank: int
@@ -88,7 +88,7 @@ class Feed:
             f" {self._period(values)} as p from {values} where dex_v is not null group by dex_v",
         )
         found = self.ask(f"select r, p, n, total from {self._line} order by r")
-        self.ticks = [Tick(*map(int, row[:3])) for row in found if row[1]]
+        self.ticks = [CursorValue(*map(int, row[:3])) for row in found if row[1]]
         self.is_capped = sum(row[3] for row in found) >= most_rows
         if not self.ticks:
             raise NoRows("its parents hold no row with a cursor")

@@ -9,7 +9,7 @@ from dbt_dex.built.reading import Rows
 from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.lab import Batch, Increment
 from dbt_dex.core.spans import period_start
-from dbt_dex.measure.comparison.compare import Comparer, Comparison, Terms
+from dbt_dex.measure.comparison.compare import CompareOptions, Comparer, Comparison
 from dbt_dex.measure.comparison.counts import RowCounter
 from dbt_dex.measure.replay.feed import Feed, NoRows, Step
 from dbt_dex.measure.replay.runs import ModelRuns
@@ -106,27 +106,27 @@ class ScenarioPlayer:
         return self._fulls[key]
 
     @cached_property
-    def _terms(self) -> Terms:
+    def _options(self) -> CompareOptions:
         knowledge, node = self._runs.knowledge, self.model.node
         keys = [self.model.unique_key, *declared_grains(knowledge.project).get(node.id, [])]
         keys += knowledge.of(node).presumed.keys
         left_out = [
             n for n in self._lab.columns(self._runs.name) if n.lower() in self.clock_columns
         ]
-        return Terms(node.name, lambda: keys, left_out=left_out, searches=False)
+        return CompareOptions(node.name, lambda: keys, left_out=left_out, searches=False)
 
     def _compare(self, step: Step) -> tuple[Comparison, int]:
-        full, terms = self._full_build(step), self._terms
+        full, options = self._full_build(step), self._options
         if step.days_later is not None:
-            stamps = [name for name in terms.left_out if not self.clock_columns[name.lower()]]
-            terms = replace(terms, left_out=stamps)
-        found = self._comparer.compare(full, self._table, terms)
+            stamps = [name for name in options.left_out if not self.clock_columns[name.lower()]]
+            options = replace(options, left_out=stamps)
+        found = self._comparer.compare(full, self._table, options)
         if found.differs and self._unstable is None:
             raise NotUnderstood("two full builds of it give different rows")
         if found.differs and self._unstable:
             self.unstable = self._unstable
-            terms = replace(terms, left_out=[*terms.left_out, *self._unstable])
-            found = self._comparer.compare(full, self._table, terms)
+            options = replace(options, left_out=[*options.left_out, *self._unstable])
+            found = self._comparer.compare(full, self._table, options)
         if found.key or not found.counts.added:
             return found, 0
         pairs = [pair for pair in found.pairs if pair.new not in found.unstable]
@@ -136,7 +136,7 @@ class ScenarioPlayer:
     @cached_property
     def _unstable(self) -> list[str] | None:
         first, second = (self._full_build(self.feed.whole, again) for again in (False, True))
-        return self._comparer.unstable(first, second, self._terms)
+        return self._comparer.unstable(first, second, self._options)
 
     @cached_property
     def key_faults(self) -> tuple[bool, bool]:

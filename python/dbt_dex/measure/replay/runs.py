@@ -69,7 +69,6 @@ class ModelRuns:
         sample = f"select * from (\n{first.sql}\n) dex_model limit 1"
         self.build(self.name, replace(first, sql=sample, after=[]))
         try:
-            # Only `as_built` refuses Jinja that would send more than a SELECT itself.
             self._refuse_writing_jinja()
             later = self.render(self.name, {}, True)
             if not later.has_hooks:
@@ -91,6 +90,7 @@ class ModelRuns:
         )
 
     def _refuse_writing_jinja(self) -> None:
+        """Raises JinjaWrites if the incremental branch would send more than a SELECT itself."""
         try:
             self._compiler.as_built(self.node.raw, {self.node.id: self.lab.place(self.name)}, True)
         except CompileError as error:

@@ -5,13 +5,14 @@ Fix: Make the incremental branch read every row that can change the result.
 
 Bad:
     {{ config(materialized='incremental') }}
-    select order_id, amount from {{ ref('orders') }}
+    select order_id from {{ ref('orders') }}
     {% if is_incremental() %}
-    where order_id >= (select coalesce(max(order_id), 0) from {{ this }})
+    where order_id >= (select max(order_id) from {{ this }})
     {% endif %}
 
 Good:
-    {{ config(materialized='incremental') }}
+    {{ config(materialized='incremental', post_hook="delete from {{ this }}
+        where order_id not in (select order_id from {{ ref('orders') }})") }}
     select order_id from {{ ref('orders') }}
     {% if is_incremental() %}
     where order_id not in (select order_id from {{ this }})
