@@ -148,8 +148,7 @@ class Project:
 
     def hops(self, start: Iterable[str]) -> dict[str, int]:
         """`start` and all below it, nearest first, with the distance."""
-        keys = list(start)
-        return self.graph.hops(keys) if keys else {}  # which spares the import of networkx
+        return self.graph.hops(start)
 
     def relations(self, keys: Iterable[str]) -> list[Node]:
         """Those of these nodes that hold rows, which a test, a function or a metric does not."""
