@@ -147,7 +147,7 @@ class _Checker:
         for option in (SELECT, EXCLUDE, NAMED, AGAINST):
             if given := run.options[option.name]:
                 scope[option.name] = [given] if isinstance(given, str) else given
-        is_whole = not (scope or run[SCHEMAS] or run.left_out)
+        is_whole = not scope and not run[SCHEMAS] and not run.left_out
         parts = [part for part in (*IN_EVERY_CHECK, *ON_REQUEST) if part in self.data]
 
         def ends(part: str, old: Finding) -> bool:
