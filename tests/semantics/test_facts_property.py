@@ -100,5 +100,5 @@ def test_no_rows_refute_what_is_proven():
     tried, refuted = check(SEEDS)
     assert refuted == []
     kinds = ["key", "dependency", "not null", "values", "coalesce_dropped", "distinct_dropped"]
-    kinds += ["aggregate_swapped", "window_partition", "window_order", "boundary"]
+    kinds += ["aggregate_swapped", "window_partition", "window_order", "boundary", "join_type"]
     assert [kind for kind in kinds if not tried[kind]] == []

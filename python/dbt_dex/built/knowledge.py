@@ -275,13 +275,16 @@ class Knowledge:
     def derived(self, bound: BoundModel) -> Known:
         """What follows from the SQL alone."""
         query = bound.query
-        presumed = Reasoner(lambda table: self.at(bound, table.name).presumed).facts(query)
+        declared = presumed = model_facts(bound, self.reasoner(bound))
+        parents = [self.at(bound, name) for name in bound.parents]
+        if any(each.presumed.rules != each.declared.rules for each in parents):
+            presumed = Reasoner(lambda table: self.at(bound, table.name).presumed).facts(query)
         optional = frozenset(
             name
             for name in query.named_selects
             if any(self.absences(bound, value) for value in outputs(query, name))
         )
-        return Known(model_facts(bound, self.reasoner(bound)), presumed, optional)
+        return Known(declared, presumed, optional)
 
     def absences(self, bound: BoundModel, value: exp.Expr) -> list[exp.Expr]:
         """The outer joins, and the optional columns of parents, that can make a value null."""

@@ -143,8 +143,9 @@ class SelectRows:
         self._types: dict[Hashable, Type] = {}
         self._aliases: set[str] = set()
         self._used = defaultdict[str, set[Hashable]](set)
-        for column in select.find_all(exp.Column):
-            self._used[column.table].add(term(column))
+        for node in select.walk(prune=lambda node: isinstance(node, exp.With)):
+            if isinstance(node, exp.Column):
+                self._used[node.table].add(term(node))
         for source in sources_of(select)[:1]:
             self.rules, self.not_null = self._add(source)
         for place, join in enumerate(joins_of(select)):
@@ -258,7 +259,8 @@ class SelectRows:
     def _of_output(self) -> Iterator[Dependency]:
         select = self._select
         values = [each.unalias().unnest() for each in select.selects]
-        row = terms(grouping(select)) if aggregates(select) else frozenset(self.row)
+        is_grouped = aggregates(select)
+        row = terms(grouping(select)) if is_grouped else frozenset(self.row)
         keys = list(self._numbered(values))
         if is_rolled_up(select):
             row = frozenset()
@@ -267,7 +269,7 @@ class SelectRows:
             yield from (
                 r for each in values for r in dependencies.of_expression(each, self.type_of)
             )
-            keys.insert(0, (row, "GROUP BY" if aggregates(select) else "FROM"))
+            keys.insert(0, (row, "GROUP BY" if is_grouped else "FROM"))
         if (one_row := together(map(why_one_row, values))) is not None:
             yield from (depends(k, ROW, because("structure", why) | one_row) for k, why in keys)
         yield Dependency(frozenset([ROW]), terms(values) | row, Evidence())

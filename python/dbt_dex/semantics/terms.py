@@ -22,9 +22,10 @@ _UNKNOWN_FUNCTION = because("guess", "an unknown function gives one value for it
 
 
 def term(node: exp.Expr) -> Hashable:
-    node = node.unalias().unnest()
+    if not isinstance(node, exp.Column):
+        node = node.unalias().unnest()
     if isinstance(node, exp.Column):
-        return node if node.is_star else (node.table, node.name)
+        return node if node.name == "*" else (node.table, node.name)
     return id(node) if any(map(_is_draw, node.walk())) else node
 
 
@@ -49,7 +50,7 @@ def why_repeatable(node: exp.Expr) -> Evidence | None:
 
 def why_one_row(node: exp.Expr) -> Evidence | None:
     """The evidence that an expression in a SELECT list does not make several rows of one."""
-    parts = [] if isinstance(node.unalias(), exp.Query) else list(own_nodes(node))
+    parts = [] if isinstance(node.unalias(), exp.Column | exp.Query) else list(own_nodes(node))
     if any(isinstance(part, _UNNESTING) for part in parts):
         return None
     is_unknown = any(isinstance(part, exp.Anonymous) for part in parts)
