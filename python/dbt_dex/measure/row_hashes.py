@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.comparison.values import exact_value
-from dbt_dex.mutation.records import RowCounts
+from dbt_dex.mutation.records import MutantRows
 from dbt_dex.profiler.calls import Sql
 
 _TALLY = """select sum(a) as a, sum(b) as b, sum(case when a > b then a - b end) as only_a,
@@ -36,14 +36,14 @@ class RowHashes:
         """`rows` is what may follow FROM."""
         return f"select {self._whole} from (select {self._values} from {rows}) dex_values"
 
-    def compare(self, warehouse: Warehouse, kept: str, rows: str) -> RowCounts:
+    def compare(self, warehouse: Warehouse, kept: str, rows: str) -> MutantRows:
         """`kept` is a table of the model's hashes."""
         sides = f"select {self._names}, 1 as a, 0 as b from {kept}"
         sides += f" union all select {self._names}, 0 as a, 1 as b from (\n{{}}\n) dex_other"
         tally = _TALLY.format(self._names)
         whole = f"with dex_rows as (\n  {sides.replace('{}', self.of(rows))}\n)\n{tally}"
         ours, theirs, lost, gained = (int(count or 0) for count in warehouse.query(whole)[0])
-        return RowCounts(
+        return MutantRows(
             model_rows=ours, mutant_rows=theirs, only_in_model=lost, only_in_mutant=gained
         )
 

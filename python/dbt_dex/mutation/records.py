@@ -9,7 +9,7 @@ Status = Literal["killed", "survived", "rejected", "timeout"]
 STATUSES: tuple[Status, ...] = ("killed", "survived", "rejected", "timeout")
 
 
-class RowCounts(TypedDict):
+class MutantRows(TypedDict):
     """How a mutant's rows compare with its model's, on today's data."""
 
     model_rows: int
@@ -34,7 +34,7 @@ class MutantRecord(TypedDict):
     warned_by: list[str]
     killed_downstream_by: list[str] | None
     equivalence: Literal["distinguishable", "same_on_this_data"] | None
-    comparison: RowCounts | None
+    comparison: MutantRows | None
     equivalent_because: NotRequired[str]
     suggested_test: NotRequired[str]
     suggested_data_test: NotRequired[str]
@@ -111,5 +111,5 @@ def with_verdicts(model: ModelRecord, judged: list[MutantRecord], total: int) ->
     }
 
 
-def changed_rows(counts: RowCounts | None) -> int:
+def changed_rows(counts: MutantRows | None) -> int:
     return max(counts["only_in_model"], counts["only_in_mutant"]) if counts else 0

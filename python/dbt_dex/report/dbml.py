@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from dbt_dex.report.graph import Graph, GraphColumn, GraphTable
+from dbt_dex.report.graph import GraphColumn, GraphTable, LineageGraph
 from dbt_dex.semantics.edges import Arrow
 
 _COLORS = {
@@ -22,7 +22,7 @@ _NOTES = {
 }
 
 
-def dbml(graph: Graph) -> str:
+def dbml(graph: LineageGraph) -> str:
     def end(node: str, column: str | None) -> str:
         return _table_name(graph.tables[node]) + ("" if column is None else f".{_name(column)}")
 

@@ -1,6 +1,6 @@
 """Lineage as a Mermaid flowchart. A dotted arrow only decides rows."""
 
-from dbt_dex.report.graph import Graph
+from dbt_dex.report.graph import LineageGraph
 
 MAX_EDGES, MAX_CHARACTERS = 500, 50_000
 """Mermaid's default `maxEdges`."""
@@ -8,7 +8,7 @@ _ARROWS = {"table": "-->", "value": "-->", "rows": "-.->", "unpack": "-->|unpack
 _PII_STYLE = "  classDef pii stroke:#c62828,stroke-width:3px"
 
 
-def table_flowchart(graph: Graph) -> str:
+def table_flowchart(graph: LineageGraph) -> str:
     ids = {node: f"t{place}" for place, node in enumerate(graph.tables)}
     lines = ["flowchart LR"]
     for node, table in graph.tables.items():
@@ -23,7 +23,7 @@ def table_flowchart(graph: Graph) -> str:
     return "\n".join([*lines, _PII_STYLE])
 
 
-def column_flowchart(graph: Graph) -> str:
+def column_flowchart(graph: LineageGraph) -> str:
     ids: dict[tuple[str, str | None], str] = {}
     lines = ["flowchart LR"]
     for place, (node, table) in enumerate(graph.tables.items()):

@@ -40,7 +40,7 @@ class GraphTable:
 
 
 @dataclass(frozen=True)
-class Graph:
+class LineageGraph:
     """The tables, the lineage between them, and their foreign keys."""
 
     tables: dict[str, GraphTable]

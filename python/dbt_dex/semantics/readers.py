@@ -26,7 +26,7 @@ Filters = dict[int, list[exp.Expr]]
 """By the `id` of a query, since two queries with the same text are equal."""
 
 
-class Reading(NamedTuple):
+class ReadBy(NamedTuple):
     """One place where a query takes in the rows of another."""
 
     reader: exp.Expr
@@ -46,12 +46,12 @@ class Readers:
         self.pivoted: set[int] = set()
         self._searched: set[int] = set()
         """Those that a semi or an anti join looks into."""
-        self._readings: dict[int, list[Reading]] = defaultdict(list)
+        self._readings: dict[int, list[ReadBy]] = defaultdict(list)
         self._used: dict[tuple[int, str], bool] = {}
         for reader in self.queries:
             if isinstance(reader, exp.SetOperation):
                 for branch in (reader.left.unnest(), reader.right.unnest()):
-                    self.of(branch).append(Reading(reader, None, renames(branch, reader)))
+                    self.of(branch).append(ReadBy(reader, None, renames(branch, reader)))
             for source in sources_of(reader):
                 if not (read := query_of(source)):
                     continue
@@ -61,9 +61,9 @@ class Readers:
                     self.pivoted.add(id(read))
                 else:
                     names = renames(read, source)
-                    self.of(read).append(Reading(reader, source.alias_or_name, names))
+                    self.of(read).append(ReadBy(reader, source.alias_or_name, names))
 
-    def of(self, query: exp.Expr) -> list[Reading]:
+    def of(self, query: exp.Expr) -> list[ReadBy]:
         return self._readings[id(query)]
 
     def is_unread(self, select: exp.Expr) -> bool:
@@ -109,7 +109,7 @@ class Readers:
         compares_rows = query.args.get("distinct") or isinstance(query, exp.Except | exp.Intersect)
         return bool(is_whole or compares_rows or query.args.get("limit"))
 
-    def _reads(self, reading: Reading, name: str) -> bool:
+    def _reads(self, reading: ReadBy, name: str) -> bool:
         reader, alias, names = reading
         if not name or "*" in names or "*" in output_names(reader):
             return True
@@ -162,7 +162,7 @@ def _names_alias(clause: exp.Expr, name: str) -> bool:
     return any(not each.table and each.name == name for each in clause.find_all(exp.Column))
 
 
-def _pushed(query: exp.Expr, reading: Reading, found: Filters) -> list[exp.Expr]:
+def _pushed(query: exp.Expr, reading: ReadBy, found: Filters) -> list[exp.Expr]:
     reader, alias, names = reading
     if _may_be_absent(reader, alias):
         return []

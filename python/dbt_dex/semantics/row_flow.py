@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from dbt_dex.semantics.chain import aggregates, is_windowed
 from dbt_dex.semantics.column_origins import branches, choices, definition
-from dbt_dex.semantics.readers import Readers, Reading, outputs_of
+from dbt_dex.semantics.readers import ReadBy, Readers, outputs_of
 from dbt_dex.sql.parse import own_nodes
 
 Amounts = dict[frozenset[str], str]
@@ -37,7 +37,7 @@ class Path:
     """One way that the join's rows take to a query."""
 
     query: exp.Expr
-    reading: Reading | None = None
+    reading: ReadBy | None = None
     """How `query` reads them, unless it holds the join."""
     before: "Path | None" = None
 

@@ -39,7 +39,7 @@ Shown = Mapping[int, list[str]]
 """By the `id` of each fixture: the only columns that count, which are known to be stable."""
 
 
-class Comparer:
+class VariantComparer:
     """Its answers only guide the search. A witness rests on the plain SQL of both versions."""
 
     def __init__(self, runner: FixtureRunner, editor: Editor, others: list[Alternative]) -> None:

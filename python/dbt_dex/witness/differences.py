@@ -13,7 +13,7 @@ from random import Random
 
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.sql.edits import Editor
-from dbt_dex.witness.comparer import Alternative, Comparer
+from dbt_dex.witness.comparer import Alternative, VariantComparer
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.invent import Inventor, Style
 from dbt_dex.witness.polish import Polisher
@@ -49,7 +49,7 @@ class DifferenceSearch:
         alternatives: list[Alternative],
         words: Mapping[str, list[str]],
     ) -> None:
-        self._runner, self._comparer = runner, Comparer(runner, editor, alternatives)
+        self._runner, self._comparer = runner, VariantComparer(runner, editor, alternatives)
         self._words, self._polishers = words, dict[Alternative, Polisher]()
         self._chooser, self._deciding = ColumnChooser(runner.bound), set[Root]()
         self._hits: dict[Alternative, list[Fixture]] = {each: [] for each in alternatives}

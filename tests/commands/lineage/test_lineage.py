@@ -5,7 +5,7 @@ import pytest
 
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import column_flowchart, table_flowchart
-from dbt_dex.report.graph import Graph, GraphColumn, GraphTable, Ref
+from dbt_dex.report.graph import GraphColumn, GraphTable, LineageGraph, Ref
 from dbt_dex.semantics.columns.resolver import Resolver
 from dbt_dex.semantics.columns.shape import Field, Origin, Shape
 from dbt_dex.semantics.edges import Arrow
@@ -227,7 +227,7 @@ def test_real_parsers_accept_odd_text():
             Arrow(text, text, other, None, "rows"),
             Arrow(text, other, other, None, "unpack"),
         ]
-    graph = Graph(tables, links, refs)
+    graph = LineageGraph(tables, links, refs)
     assert_dbml(dbml(graph))
     assert_mermaid(table_flowchart(graph), column_flowchart(graph))
 

@@ -11,7 +11,7 @@ from dbt_dex.measure.stored_map import load_map
 from dbt_dex.project.manifest import RELATIONS, Node
 from dbt_dex.report.dbml import dbml
 from dbt_dex.report.flowchart import column_flowchart, table_flowchart, too_large
-from dbt_dex.report.graph import Graph
+from dbt_dex.report.graph import LineageGraph
 from dbt_dex.semantics.columns.shape import Origin
 from dbt_dex.semantics.edges import Arrow, edges_into, follow
 from dbt_dex.semantics.lineage import BuiltLineage, Lineage
@@ -34,7 +34,7 @@ def run_lineage(services: Services) -> Result:
 
     pii = services.pii_tracer.trace(project, stored)
     drawn = tables(wanted + ends(edges), resolver, pii, not column, run[QUERY])
-    graph = Graph(drawn, edges, refs(stored, drawn))
+    graph = LineageGraph(drawn, edges, refs(stored, drawn))
     flowchart = column_flowchart if column else table_flowchart
     texts = {"dbml": dbml(graph), "mermaid": flowchart(graph)}
 

@@ -17,7 +17,7 @@ from dbt_dex.core.settings import MUTANT_TIMEOUT, MUTANTS_PER_BUILD
 from dbt_dex.core.warehouse import Warehouse
 from dbt_dex.measure.row_hashes import RowHashes
 from dbt_dex.mutation.mutant import Mutant
-from dbt_dex.mutation.records import RowCounts, changed_rows
+from dbt_dex.mutation.records import MutantRows, changed_rows
 from dbt_dex.profiler.calls import Names, Sql
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.semantics.hook_statements import UnsafeHook
@@ -144,7 +144,7 @@ class Experiment:
         with self.warehouse.unlogged():  # a pivot names its columns after values
             self.lab.create(f"{name}_rows", hashes.of(self.lab.relation(name)))
 
-    def _compared(self, hashes: RowHashes, name: str, rows: str) -> RowCounts:
+    def _compared(self, hashes: RowHashes, name: str, rows: str) -> MutantRows:
         with self.warehouse.unlogged():
             return hashes.compare(self.warehouse, self.lab.relation(f"{name}_rows"), rows)
 
@@ -248,7 +248,7 @@ class Experiment:
         self.lab.drop(trial.name)
 
     def _settle(
-        self, group: Group, mutant: Mutant, outcome: Outcome, found: RowCounts | None = None
+        self, group: Group, mutant: Mutant, outcome: Outcome, found: MutantRows | None = None
     ) -> None:
         record = mutant.record.copy()  # another thread may be saving, and must not see half of it
         if outcome.state != "built":

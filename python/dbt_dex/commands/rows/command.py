@@ -11,7 +11,7 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Obstacle, Result
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.measure.rows.model import RowCounter
-from dbt_dex.measure.rows.records import ModelRecord, hide, model_record
+from dbt_dex.measure.rows.records import RowsRecord, hide, model_record
 from dbt_dex.measure.rows.relations import Relations
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.rules.rows.model_not_checked import MODEL_NOT_CHECKED
@@ -35,12 +35,12 @@ def gate(services: WarehouseServices, node_id: str) -> None:
 
 def check_models(
     services: WarehouseServices, nodes: list[Node], only_population: bool = False
-) -> list[ModelRecord]:
+) -> list[RowsRecord]:
     run, project, warehouse = services.run, services.project, services.warehouse
     relations = Relations(services.catalog.objects(), project, services.compiler, warehouse.dialect)
     root, known = services.workspace.root, len(run.findings)
     counter = RowCounter(run, warehouse, services.sql, services.budget, relations, root)
-    records: dict[str, ModelRecord] = {}
+    records: dict[str, RowsRecord] = {}
     checks: list[ModelCheck] = []
 
     def skip(node: Node, obstacle: Obstacle, reason: str) -> None:
@@ -101,7 +101,7 @@ def _with_inlined(project: Project, nodes: list[Node]) -> list[Node]:
     return [*nodes, *project.relations(filter(project.is_ephemeral, above))]
 
 
-def _blocks(models: list[ModelRecord]) -> list[Block]:
+def _blocks(models: list[RowsRecord]) -> list[Block]:
     joins = [(model, join) for model in models for join in model["joins"]]
     compared = sum(model["status"] == "compared" for model in models)
     text = (

@@ -16,7 +16,7 @@ from dbt_dex.measure.rows.model import FAILED, RAN_OUT, MeasuredModel
 from dbt_dex.measure.rows.probes import Counts
 from dbt_dex.measure.rows.records import (
     JoinRecord,
-    ModelRecord,
+    RowsRecord,
     join_record,
     model_record,
     stray_record,
@@ -64,7 +64,7 @@ class ModelCheck:
             spare += sum(probes(self.model) for _, probes in checks_of("rows", "probes"))
         self.model.reserve(spare, totals=not self._why_not_compared)
 
-    def check(self) -> ModelRecord:
+    def check(self) -> RowsRecord:
         model = self.model
         joins = {site: self._judge(site, counts) for site, counts in model.counts.items()}
         strays = list(map(stray_record, model.strays))
@@ -81,7 +81,7 @@ class ModelCheck:
                 check(model)
         return record
 
-    def _record_gaps(self, joins: list[JoinRecord], record: ModelRecord, drives: bool) -> None:
+    def _record_gaps(self, joins: list[JoinRecord], record: RowsRecord, drives: bool) -> None:
         run, key = self.run, self.node.id
         for note in sorted({str(join["note"]) for join in joins if not join["measured"]}):
             reason = f"a join was not measured, as {note}"
@@ -119,7 +119,7 @@ class ModelCheck:
         return record
 
     def _compare(
-        self, record: ModelRecord, built: Object, parent: Object, joins: dict[JoinSite, JoinRecord]
+        self, record: RowsRecord, built: Object, parent: Object, joins: dict[JoinSite, JoinRecord]
     ) -> None:
         model, exact = self.model, self.model.affordable
         rows, wanted = built["row_count"], parent["row_count"]

@@ -7,7 +7,7 @@ from dbt_dex.commands.map import MAP_COMMAND
 from dbt_dex.commands.map.command import run_map
 from dbt_dex.commands.scaffold import WRITE
 from dbt_dex.commands.scaffold.facts import Fact, Proofs, names_a_mask
-from dbt_dex.commands.scaffold.files import Files, Rewrite
+from dbt_dex.commands.scaffold.files import FileChange, Files
 from dbt_dex.commands.scaffold.homes import Home, Stubs, home_of
 from dbt_dex.commands.scaffold.insert import LeftAlone
 from dbt_dex.commands.scaffold.names import Quoting, is_writable
@@ -68,7 +68,7 @@ class _Draft:
 
     def changes(
         self, chosen: list[Object], objects: list[Object], joins: list[Join], pii: Pii, since: str
-    ) -> list[Rewrite]:
+    ) -> list[FileChange]:
         run, project = self._run, self._project
         stubs = self._stubs([obj for obj in chosen if not obj["nodes"]])
         homes = {obj["id"]: self._homes(obj) for obj in objects}
@@ -114,7 +114,7 @@ class _Draft:
         nodes.sort(key=lambda node: (node.kind == "source", node.package != self._package, node.id))
         return [home_of(node, self._package) for node in nodes if node.package != "dex"]
 
-    def _stubs(self, unmanaged: list[Object]) -> dict[str, tuple[Home, Rewrite]]:
+    def _stubs(self, unmanaged: list[Object]) -> dict[str, tuple[Home, FileChange]]:
         try:
             folders = self._files.entry("dbt_project.yml", ()).get("model-paths")
         except LeftAlone:

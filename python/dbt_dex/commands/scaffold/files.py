@@ -14,7 +14,7 @@ Route = tuple[tuple[str, dict[str, Any]], ...]
 
 
 @dataclass(frozen=True)
-class Rewrite:
+class FileChange:
     """A file's text before and after."""
 
     path: str
@@ -68,7 +68,7 @@ class Files:
             raise LeftAlone(f"{path} was left alone at {skipped[0]}")
         self.add(path, route, {})
 
-    def changes(self) -> list[Rewrite]:
+    def changes(self) -> list[FileChange]:
         changes = []
         for path, additions in sorted(self._additions.items()):
             before = self._read[path][0]
@@ -79,7 +79,7 @@ class Files:
                 continue
             self._notes += [f"Left alone in {path}: {each}." for each in skipped]
             if after != before:
-                changes.append(Rewrite(path, before, after))
+                changes.append(FileChange(path, before, after))
         return changes
 
 

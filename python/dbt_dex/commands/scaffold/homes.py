@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from dbt_dex.commands.scaffold.files import Rewrite, Route
+from dbt_dex.commands.scaffold.files import FileChange, Route
 from dbt_dex.commands.scaffold.insert import LeftAlone
 from dbt_dex.commands.scaffold.names import Quoting, is_writable, slug
 from dbt_dex.core.records import Object
@@ -61,7 +61,7 @@ class Stubs:
         }
         self._databases = {_place(node.raw)[0] for node in project.of_kind("model")}
 
-    def create(self, obj: Object) -> tuple[Home, Rewrite]:
+    def create(self, obj: Object) -> tuple[Home, FileChange]:
         names = [obj["schema"], obj["name"], *(column["name"] for column in obj["columns"])]
         if obj["name"].lower().startswith("dex_") or "__dbt_" in obj["name"].lower():
             raise LeftAlone("it looks like a working table of dbt or dex")
@@ -85,7 +85,7 @@ class Stubs:
         columns = ",\n".join(f"    {self._quoting.in_sql(name)}" for name in names[2:])
         sql = f"select\n{columns}\nfrom {{{{ {reference} }}}}\n"
         route = (("sources", source), ("tables", table))
-        return Home(path, route, reference), Rewrite(file, None, sql)
+        return Home(path, route, reference), FileChange(file, None, sql)
 
     def _source(self, obj: Object) -> tuple[str, dict[str, Any]]:
         place = _place(obj)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from dbt_dex.built.reading import Reading, Rows
-from dbt_dex.measure.comparison.counts import ColumnCounts, Pair, RowCounter, RowCounts
+from dbt_dex.measure.comparison.counts import ColumnCounts, DifferenceCounter, Pair, RowCounts
 from dbt_dex.measure.comparison.values import Tolerance
 from dbt_dex.results.comparisons import ColumnChange, ComparisonRecord, RowChanges, Status
 
@@ -127,7 +127,7 @@ class Comparer:
 
     def compare(self, before: Rows, after: Rows, options: CompareOptions) -> Comparison:
         """Raises QueryError."""
-        counter = RowCounter(self.reading, before, after)
+        counter = DifferenceCounter(self.reading, before, after)
         pairs = self._pairs(counter, options)
         compared = [pair for pair in pairs if pair.new not in options.left_out]
         counts, key = None, None
@@ -152,7 +152,9 @@ class Comparer:
             return None
         return names + rest.changed_columns
 
-    def _pair(self, counter: RowCounter, old: str, new: str, options: CompareOptions) -> Pair:
+    def _pair(
+        self, counter: DifferenceCounter, old: str, new: str, options: CompareOptions
+    ) -> Pair:
         kinds = self.reading.types(counter.before)[old], self.reading.types(counter.after)[new]
         families = set(map(self.reading.family, kinds))
         family = next(iter(families)) if len(families) == 1 else "other"
@@ -168,7 +170,7 @@ class Comparer:
         totalled = family in _NUMBERS and role in ("measure", "plain")
         return Pair(old, new, family, tolerance, totalled, kinds[0] if len(set(kinds)) == 1 else "")
 
-    def _pairs(self, counter: RowCounter, options: CompareOptions) -> list[Pair]:
+    def _pairs(self, counter: DifferenceCounter, options: CompareOptions) -> list[Pair]:
         old, new = list(self.reading.types(counter.before)), list(self.reading.types(counter.after))
         folded = {name.lower(): name for name in old if name not in new}
         matches = {name: name if name in old else folded.get(name.lower()) for name in new}
@@ -189,7 +191,7 @@ class Comparer:
         return pairs
 
     def _keys(
-        self, counter: RowCounter, pairs: list[Pair], options: CompareOptions
+        self, counter: DifferenceCounter, pairs: list[Pair], options: CompareOptions
     ) -> Iterator[Sequence[Pair]]:
         by_name = {name.lower(): pair for pair in pairs for name in (pair.old, pair.new)}
         tried: list[list[Pair]] = []
@@ -205,7 +207,7 @@ class Comparer:
             yield from (key for key in tried if len(key) > LONG_KEY)
 
     def _proven(
-        self, counter: RowCounter, pairs: list[Pair], options: CompareOptions
+        self, counter: DifferenceCounter, pairs: list[Pair], options: CompareOptions
     ) -> Iterator[Sequence[Pair]]:
         types, role = self.reading.types(counter.after), self.reading.names.role
         roles = {pair: role(options.table, pair.new, types[pair.new]) for pair in pairs}
@@ -223,7 +225,7 @@ class Comparer:
         yield from sorted(found, key=lambda key: (not found[key], named[key], -found[key]))[:1]
 
 
-def _keyless(counter: RowCounter, pairs: list[Pair]) -> RowCounts:
+def _keyless(counter: DifferenceCounter, pairs: list[Pair]) -> RowCounts:
     counts = counter.multiset(pairs)
     if not (counts.added and counts.removed):
         return counts

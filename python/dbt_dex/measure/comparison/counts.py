@@ -94,7 +94,7 @@ def _differs(n: int, pair: Pair, or_residue: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class RowCounter:
+class DifferenceCounter:
     """Counts over the rows before and after."""
 
     reading: Reading

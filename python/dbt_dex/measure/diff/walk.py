@@ -18,7 +18,7 @@ from dbt_dex.core.progress import progress
 from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import obstacle_of
 from dbt_dex.measure.comparison.compare import CompareOptions, Comparer, Comparison
-from dbt_dex.measure.comparison.counts import RowCounter
+from dbt_dex.measure.comparison.counts import DifferenceCounter
 from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.measure.diff.causes import Cause, CauseFinder
 from dbt_dex.measure.diff.doubts import Doubts
@@ -118,7 +118,7 @@ class ChangeWalk:
         else:
             key = found.key or []
             others = [p for p in found.pairs if p not in key and p.new not in found.unstable]
-            return RowCounter(self.comparer.reading, before, after).listing(key, others)
+            return DifferenceCounter(self.comparer.reading, before, after).listing(key, others)
         self.run.notes.append(f"The query for {outcome.node.name} is not shown: {why}.")
         return None
 

@@ -10,7 +10,7 @@ from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.core.lab import Batch, Increment
 from dbt_dex.core.spans import period_start
 from dbt_dex.measure.comparison.compare import CompareOptions, Comparer, Comparison
-from dbt_dex.measure.comparison.counts import RowCounter
+from dbt_dex.measure.comparison.counts import DifferenceCounter
 from dbt_dex.measure.replay.feed import Feed, NoRows, Step
 from dbt_dex.measure.replay.runs import ModelRuns
 from dbt_dex.project.declared import declared_grains
@@ -131,7 +131,7 @@ class ScenarioPlayer:
             return found, 0
         pairs = [pair for pair in found.pairs if pair.new not in found.unstable]
         key = [pair for pair in pairs if pair.new.lower() in map(str.lower, self.model.unique_key)]
-        return found, RowCounter(self._reading, full, self._table).repeated(key or pairs)
+        return found, DifferenceCounter(self._reading, full, self._table).repeated(key or pairs)
 
     @cached_property
     def _unstable(self) -> list[str] | None:

@@ -35,7 +35,7 @@ class JoinRecord(TypedDict):
     sharing: int | None
 
 
-class ModelRecord(TypedDict):
+class RowsRecord(TypedDict):
     """One model: its joins, and its rows beside those of its driving parent."""
 
     node: str
@@ -49,8 +49,8 @@ class ModelRecord(TypedDict):
     joins: list[JoinRecord]
 
 
-def model_record(node: str, status: str, reason: str | None) -> ModelRecord:
-    return ModelRecord(
+def model_record(node: str, status: str, reason: str | None) -> RowsRecord:
+    return RowsRecord(
         node=node,
         measured_at=now(),
         status=status,

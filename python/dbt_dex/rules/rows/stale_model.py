@@ -13,12 +13,12 @@ Good:
 
 from dbt_dex.core.rules import Rule
 from dbt_dex.measure.rows.model import MeasuredModel
-from dbt_dex.measure.rows.records import ModelRecord
+from dbt_dex.measure.rows.records import RowsRecord
 
 STALE_MODEL = Rule(__file__, "info")
 
 
-def report(model: MeasuredModel, record: ModelRecord, text: str) -> None:
+def report(model: MeasuredModel, record: RowsRecord, text: str) -> None:
     reason = "it was built from other SQL or other data"
     record.update({"status": "stale", "reason": reason})
     model.run.not_checked(model.node.id, "stale", reason)
