@@ -117,7 +117,7 @@ class Project:
         inputs: Mapping[str, Any] | None = None,
     ) -> None:
         self.inputs = inputs
-        """What analysis/changes/inputs.py recorded of variables and seeds, if anything."""
+        """What changes/inputs.py recorded of variables and seeds, if anything."""
         self.seed_texts: Mapping[str, str | None] = {}
         """The files of a baseline whose checkout is gone."""
         self.manifest, self.catalog, self.seed_headers = manifest, catalog or {}, seed_headers or {}
