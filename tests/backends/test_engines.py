@@ -215,7 +215,7 @@ def test_an_object_larger_than_assumed_does_not_overrun_the_budget(remote):
 
     short = profile(100)
     assert short.objects["sales"]["profiled_at"] is None
-    assert list(short.data["cost"]["counted"].values()) == [40]
+    assert short.data["cost"]["counted"][short.objects["sales"]["id"]] == 40
     assert profile(short.data["cost"]["estimate"]).objects["sales"]["row_count"] == 40
 
 

@@ -163,7 +163,9 @@ def test_every_statement_of_every_command_is_accepted(refusal, tmp_path, monkeyp
         edited = {name: UNNESTING[name] for name in ("by_element", "by_field")}
         for name, sql in edited.items():
             project.write({f"models/{name}.sql": sql.replace(">", "<")})
-        compared = project.cli("diff", settings={"metered": False}).data["models"]
+        outcome = project.cli("diff", settings={"metered": False})
+        assert outcome.code < 2, outcome.err
+        compared = outcome.data["models"]
         server.shutdown()
     refused = [
         f"{why}\n{sql}"

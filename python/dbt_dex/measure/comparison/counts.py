@@ -61,7 +61,9 @@ def _total(old: str, new: str, family: str) -> str:
         return f"(sum({new} * 1e0) - sum({old} * 1e0)) / nullif(abs(sum({old} * 1e0)), 0)"
     # Unknown for sizes at which it could overflow, which is an error on some engines.
     was, now = (f"sum(case when abs({v}) < 1e150 then {v} * 1e0 end)" for v in (old, new))
-    fits = f"max(abs({old})) < 1e150 and max(abs({new})) < 1e150 and abs({was}) > 1e-150"
+    # Counted, since engines disagree on whether NaN is the largest value.
+    small = (f"count({v}) = count(case when abs({v}) < 1e150 then 1 end)" for v in (old, new))
+    fits = " and ".join([*small, f"abs({was}) > 1e-150"])
     return f"case when {fits} then ({now} - {was}) / abs({was}) end"
 
 
@@ -71,8 +73,8 @@ def _any(conditions: Sequence[str]) -> str:
     return f"case{cases} else 0 end" if conditions else "0"
 
 
-def _share(value: float | None) -> float | None:
-    if value is None or not math.isfinite(value):
+def _share(value: float | str | None) -> float | None:
+    if value is None or not math.isfinite(float(value)):
         return None
     return float(f"{float(value):.4g}")
 
