@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
-UNMARKED := not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install
+UNMARKED := not slow and not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install
 # The tests that lean on dbt's private API or on a library with a lower bound.
 ON_LOWEST ?= tests/backends/test_private.py tests/core tests/doors/test_front_doors.py \
 	$(addprefix tests/commands/,docs scaffold mutate/test_mutate_killers.py mutate/test_suggest.py)
@@ -50,7 +50,7 @@ test-install: $(STAMP)
 	.venv/bin/pytest tests/doors/test_install.py
 
 test-marked: $(STAMP) $(PARSERS)
-	scripts/with-postgres $(PYTEST) -m "postgres or node or browser"
+	scripts/with-postgres $(PYTEST) -m "slow or postgres or node or browser"
 
 test-spark: $(STAMP) .venv-spark/.added
 	@command -v java >/dev/null || { echo "Java 17 or later is needed." >&2; exit 1; }

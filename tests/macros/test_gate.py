@@ -43,6 +43,7 @@ def gate(project, python=True, **settings):
     return {each.node.name: str(each.status) for each in project.last.result}
 
 
+@pytest.mark.slow
 def test_the_gate_fails_until_each_defect_is_fixed_or_waived(tmp_path, engine):
     project = Project.shop(tmp_path, engine)
     project.cli("mutate", "--select", "stg_shipments")

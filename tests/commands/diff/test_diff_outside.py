@@ -187,6 +187,7 @@ def test_a_run_hook_that_names_no_object_may_alter_any_model(branch):
     assert found["taxed"] == "not_compared"
 
 
+@pytest.mark.slow
 def test_real_builds_of_both_sides_agree(branch, tmp_path):
     """Each side is built twice, so that incremental runs count too."""
     rows = []

@@ -77,6 +77,7 @@ def counts(project, name, key):
 
 
 @pytest.mark.parametrize("seed", range(int(os.getenv("DEX_SEEDS", "1"))))
+@pytest.mark.slow
 def test_every_count_equals_that_of_two_builds(tmp_path, engine, seed):
     rng = Random(f"{engine}{seed}")
     old = [

@@ -133,6 +133,7 @@ def test_text_shows_the_rows_and_what_came_out(project):
         assert part in text
 
 
+@pytest.mark.slow
 def test_every_witness_holds_under_real_dbt(tmp_path, engine, project, result):
     """Each gets its own copy of the parents, with its rows and their tests, in one build."""
     witnesses = result.data["witnesses"]

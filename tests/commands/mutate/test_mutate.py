@@ -126,6 +126,7 @@ def test_verdicts(result):
     assert result.data["models"][0]["score"] == 0
 
 
+@pytest.mark.slow
 def test_the_build_engine_agrees_and_changes_nothing(project, result, monkeypatch):
     before = state(project)
     monkeypatch.setenv("DBT_EXCLUDE_RESOURCE_TYPES", "test")
@@ -249,6 +250,7 @@ def on_the_shop(shop):
     return shop.cli("mutate")
 
 
+@pytest.mark.slow
 def test_both_engines_agree_on_the_shop(shop, on_the_shop):
     assert verdicts(shop.operation("mutate", engine="build")) == verdicts(on_the_shop)
     killers = {
@@ -259,6 +261,7 @@ def test_both_engines_agree_on_the_shop(shop, on_the_shop):
 
 
 @pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
+@pytest.mark.slow
 def test_plain_dbt_build_confirms_the_verdicts(on_the_shop, tmp_path):
     project = Project.shop(tmp_path)
     for model, words, old, new in [

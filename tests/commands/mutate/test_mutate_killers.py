@@ -132,6 +132,7 @@ def test_a_column_may_be_qualified_by_its_tables_name(models):
     assert mutant(models["log"], "boundary")["equivalence"] == "distinguishable"
 
 
+@pytest.mark.slow
 def test_the_build_engine_keeps_the_names_too(project, models):
     built = mutated(project, "--select", "orders", "--engine", "build")
     assert built["orders"]["mutants"] == models["orders"]["mutants"]

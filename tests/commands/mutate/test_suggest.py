@@ -42,6 +42,7 @@ def survivors(outcome):
     ]
 
 
+@pytest.mark.slow
 def test_suggested_tests_pass_and_kill(tmp_path, engine):
     project = Project(tmp_path, engine, FILES).load(DATA).build()
     first = project.cli("mutate", "--suggest-tests", "models/suggested")

@@ -114,6 +114,7 @@ def random_case(rng, name):
     return before, {f"models/{name}_stg.sql": staging()}, kind
 
 
+@pytest.mark.slow
 def test_no_random_edit_is_falsely_safe(tmp_path):
     rng = random.Random(7)
     cases = {f"case{n}": random_case(rng, f"case{n}") for n in range(40)}
@@ -226,6 +227,7 @@ def test_a_stale_manifest_is_never_safe(project, tmp_path):
     assert "- manifest.json: Review." in copy.cli("plan", format="text").out
 
 
+@pytest.mark.slow
 def test_the_operation_sees_both_branches_and_against_leaves_the_files_alone(tmp_path):
     project = Project(
         tmp_path,

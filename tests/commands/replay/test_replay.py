@@ -108,6 +108,7 @@ def test_nothing_is_left_behind_and_no_value_is_shown(project, result):
         assert value not in result.out + result.err and value.encode() not in project.written()
 
 
+@pytest.mark.slow
 def test_plain_dbt_run_on_batches_gives_each_kind_of_drift(tmp_path):
     """The parents hold what the scenario describes, and `dbt run` is all that touches a model."""
     cases = {

@@ -9,6 +9,8 @@ import random
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import pytest
+
 from harness import Project
 
 SEED = int(os.getenv("DEX_SEED", "1"))
@@ -140,6 +142,7 @@ KINDS = [*[in_order] * 4, *[with_updates] * 6, with_hard_deletes]
 KINDS += [uneven_parents, uneven_tenants] * 2
 
 
+@pytest.mark.slow
 def test_what_drifts_under_real_dbt_is_raised_and_nothing_else_is(tmp_path):
     draw = random.Random(SEED)
     cases = {f"m{number}": kind(draw) for number, kind in enumerate(KINDS)}

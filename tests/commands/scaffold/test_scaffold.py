@@ -83,6 +83,7 @@ def entry(project, path, *route):
     return found
 
 
+@pytest.mark.slow
 def test_the_shop_builds_green_and_nothing_is_added_twice(tmp_path, engine):
     shop = Project.shop(tmp_path, engine)
     shop.sql(
