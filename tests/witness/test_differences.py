@@ -36,6 +36,8 @@ class EmbeddedDuckDB:
     def literal(self, text):
         return f"'{text}'"
 
+    translated = type_name = staticmethod(str)
+
 
 @pytest.mark.parametrize("is_wide", [True, False])
 def test_one_row_tells_a_moved_boundary_and_none_tells_no_change(is_wide):

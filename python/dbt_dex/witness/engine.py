@@ -25,9 +25,15 @@ class Engine(Protocol):
 
     def literal(self, text: str) -> str: ...
 
+    def translated(self, query: str) -> str:
+        """A query in the warehouse's dialect, as this engine runs it. Raises QueryError."""
+
+    def type_name(self, kind: str) -> str:
+        """This engine's name for a type of the warehouse."""
+
 
 class WarehouseEngine:
-    """The user's own warehouse, so that a witness holds in the dialect of their models."""
+    """The user's own warehouse, which has the last word on every witness."""
 
     def __init__(self, warehouse: Warehouse, sql: Sql) -> None:
         self._warehouse, self._sql = warehouse, sql
@@ -41,3 +47,9 @@ class WarehouseEngine:
 
     def literal(self, text: str) -> str:
         return self._sql.literal(text)
+
+    def translated(self, query: str) -> str:
+        return query
+
+    def type_name(self, kind: str) -> str:
+        return kind

@@ -16,8 +16,11 @@ _JSON = (exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtr
 class Hints:
     """How a model uses each column of its parents."""
 
-    def __init__(self, bound: BoundModel, family: Callable[[str], str]) -> None:
-        self._origins, self._family, query = bound.origins, family, bound.query
+    def __init__(
+        self, bound: BoundModel, family: Callable[[str], str], *others: BoundModel
+    ) -> None:
+        """`others` are further versions of the model, over the same slots."""
+        self._family = family
         self.literals: dict[Root, list[str]] = defaultdict(list)
         """What each is compared with, as often as it is."""
         self.limits: dict[Root, list[str]] = defaultdict(list)
@@ -31,10 +34,14 @@ class Hints:
         self.null_tested: set[Root] = set()
         self.cast_to: dict[Root, str] = {}
         self.paths: dict[Root, dict[tuple[str, ...], list[str]]] = defaultdict(dict)
-        for node in query.walk():
-            self._read(node)
-        shown = (value for name in query.named_selects for value in outputs(query, name))
-        self.shown = list(dict.fromkeys(r for value in shown for r in self._origins.copies(value)))
+        shown: list[Root] = []
+        for version in (bound, *others):
+            self._origins, query = version.origins, version.query
+            for node in query.walk():
+                self._read(node)
+            values = (value for name in query.named_selects for value in outputs(query, name))
+            shown += [root for value in values for root in self._origins.copies(value)]
+        self.shown = list(dict.fromkeys(shown))
 
     def _read(self, node: exp.Expr) -> None:
         origins = self._origins

@@ -56,6 +56,8 @@ class Input:
     facts: Facts
     """What its invented rows obey."""
     links: list[Link]
+    null_repeats: frozenset[str] = frozenset()
+    """The keys that may be null in several rows, which the test `unique` allows."""
 
     @cached_property
     def required(self) -> set[str]:
@@ -64,6 +66,8 @@ class Input:
     def settled(self, row: Row, others: list[Row]) -> Row | None:
         """The row with whatever the others fix of it, or None if it would repeat a key."""
         for given, fixed, _ in self.facts.ordered if others else ():
+            if len(given) == 1 and given <= self.null_repeats and given.isdisjoint(row):
+                continue
             for other in others:
                 if all(_agree(row, other, name) for name in given):
                     if ROW in fixed:
@@ -114,8 +118,13 @@ class InputReader:
         found = declared_joins(self.knowledge.project)
         return [join for join in found if join.source != "semantic model"]
 
-    def read(self, bound: BoundModel) -> dict[str, Input]:
-        """Raises NotUnderstood, also where invented rows could bring a real value to light."""
+    def read(
+        self, bound: BoundModel, beside: dict[str, list[Node]] | None = None
+    ) -> dict[str, Input]:
+        """Raises NotUnderstood, also where invented rows could bring a real value to light.
+
+        Foreign keys may also lead to the parents `beside` its own, which another version reads.
+        """
         bound.require_closed()
         compiler = self.knowledge.compiler
         fetched = compiler.reads(bound.node.id) and self.knowledge.fetched(bound.node)
@@ -123,7 +132,8 @@ class InputReader:
             leaf.name in fetched for leaf in leaves(parse(bound.text, bound.dialect))
         ):
             raise NotUnderstood("its SQL holds what a macro read from the warehouse")
-        slots = {node.id: name for name, nodes in bound.parents.items() for node in nodes}
+        parents = (beside or {}) | bound.parents
+        slots = {node.id: name for name, nodes in parents.items() for node in nodes}
         hidden = self.knowledge.inherits_fetched(bound.node)
         inputs = {
             name: self.one(nodes, slots, bound.node if hidden else None)
@@ -162,7 +172,7 @@ class InputReader:
                 k: Cell(c.name, c.type, "hidden") for k, c in cells.items() if c.name in hidden
             }
         known = knowledge.of(node)
-        return Input(nodes, cells, known, known.presumed, list(self._links(node, slots)))
+        return Input(nodes, cells, known, known.presumed, list(self.links(node, slots)))
 
     def _cell(self, name: str, kind: str) -> Cell:
         reading = self.knowledge.reading
@@ -172,7 +182,7 @@ class InputReader:
             return Cell(name, reading.sql.text_type, "string")
         return Cell(name, "number(38, 4)" if kind == "FIXED" else kind, family)
 
-    def _links(self, node: Node, slots: dict[str, str]) -> Iterator[Link]:
+    def links(self, node: Node, slots: dict[str, str]) -> Iterator[Link]:
         knowledge = self.knowledge
         own = {each.id for each in knowledge.same(node)}
         for join in self._joins:

@@ -34,6 +34,8 @@ class Style:
     """Whether keys differ only in letter case, or in where one ends and the next begins."""
     on_grid: bool = False
     """Whether times and durations are round and close, so that what is computed of them ties."""
+    meeting: bool = False
+    """Whether nearly all rows have the same keys, so that they get through many joins."""
 
 
 @dataclass(eq=False)
@@ -48,6 +50,8 @@ class Domain:
 
     def few(self, rng: Random, style: Style) -> list[str]:
         """What one fixture draws from."""
+        if style.meeting and self.joins and not self.literals:
+            return self.usual[: 1 if rng.random() < 0.85 else 2]
         if style.on_grid and self.grid:
             return rng.sample(self.grid[: rng.choice([3, 4, 5, 10, 12])], 3)
         count = rng.choice([1, 1, 2, 2, 3, 12] if self.joins else [1, 2, 2, 3, 4, 12])
@@ -64,9 +68,9 @@ class Domain:
 class Inventor:
     """Makes and varies fixtures for one model's inputs."""
 
-    def __init__(self, names: Names, runner: FixtureRunner) -> None:
+    def __init__(self, names: Names, runner: FixtureRunner, hints: Hints | None = None) -> None:
         self._names, self.inputs = names, runner.inputs
-        self.hints = hints = Hints(runner.bound, names.family)
+        self.hints = hints = hints or Hints(runner.bound, names.family)
         groups = [list(group) for group in hints.meeting]
         wanted = set(hints.used)
         for name, source in self.inputs.items():
@@ -105,6 +109,15 @@ class Inventor:
     def values(self, name: str, column: str) -> list[str]:
         domain = self._domains.get((name, column), Domain([]))
         return list(dict.fromkeys([*domain.usual[:7], *domain.literals[:3], *domain.grid[:7]]))
+
+    def value(self, rng: Random, root: Root) -> str:
+        domain = self._domains[root]
+        usual = domain.usual if domain.is_closed else domain.usual[:4]
+        return rng.choice(rng.choice([usual, domain.literals or usual]))
+
+    def meeting(self, root: Root) -> list[Root]:
+        """The columns that draw from the same values, itself among them."""
+        return [each for each, domain in self._domains.items() if domain is self._domains[root]]
 
     def spans(self, name: str) -> list[tuple[str, str]]:
         """An input's pairs of columns that start and end something."""
@@ -184,14 +197,14 @@ class Inventor:
                         )
                 if rows and rng.random() < 0.25:  # like an earlier row, but for one column
                     row = rng.choice(rows) | dict(rng.sample(sorted(row.items()), len(row) > 0))
-                self._add(rng, name, row, rows)
-        return self._mended(rng, fixture)
+                self.add(rng, name, row, rows)
+        return self.mended(rng, fixture)
 
     def _may_be_null(self, root: Root, style: Style) -> bool:
         asked = root in style.nullable or root in self.hints.null_tested
         return asked and root[1] not in self.inputs[root[0]].required
 
-    def _add(self, rng: Random, name: str, row: Row, rows: list[Row]) -> None:
+    def add(self, rng: Random, name: str, row: Row, rows: list[Row]) -> None:
         """With a new value in one column of each key that it would repeat."""
         source = self.inputs[name]
         for _ in range(4):
@@ -207,7 +220,7 @@ class Inventor:
                     fresh = [value for value in domain.usual if value not in taken]
                     row = row | ({column: fresh[0]} if fresh else {})
 
-    def _mended(self, rng: Random, fixture: Fixture) -> Fixture:
+    def mended(self, rng: Random, fixture: Fixture) -> Fixture:
         """Give each orphan a parent. Take out the rows that are then still not allowed."""
         for row, start, end in (
             self.reversals(fixture) if self._spans and rng.random() < 0.8 else ()
@@ -243,10 +256,10 @@ class Inventor:
             elif action < 0.75:
                 others = self.fixture(rng, style)[name] or [row]
                 changes = {c: v for c, v in rng.choice(others).items() if (name, c) in known}
-                self._add(rng, name, row | changes, fixture[name])
+                self.add(rng, name, row | changes, fixture[name])
             else:
                 row[column] = rng.choice(domain.few(rng, style))
-        return self._mended(rng, fixture)
+        return self.mended(rng, fixture)
 
     def _alike(self, fixture: Fixture, root: Root, roots: list[Root]) -> list[str]:
         """The values that these columns have, where they are of the type of `root`."""
@@ -263,7 +276,7 @@ class Inventor:
             keyed = [c for c in self.columns[name] if self._domains[name, c] is domain]
             for row in rows[:MOST_DOUBLED]:
                 if changes := {c: other for c in keyed if c in row and row[c] == key}:
-                    self._add(rng, name, row | changes, rows)
+                    self.add(rng, name, row | changes, rows)
 
     def varied(self, rng: Random, fixture: Fixture, style: Style) -> Fixture:
         """The same with a few cells or rows changed."""
@@ -275,7 +288,7 @@ class Inventor:
             if not rows or action < 0.3:
                 similar = rng.choice(rows or self.fixture(rng, style)[name] or [{}])
                 if len(rows) <= style.rows[1]:
-                    self._add(rng, name, similar | {column: value}, rows)
+                    self.add(rng, name, similar | {column: value}, rows)
             elif action < 0.36:
                 rows.pop(rng.randrange(len(rows)))
             elif action < 0.5 and self._may_be_null(root, style):
@@ -283,7 +296,7 @@ class Inventor:
             else:
                 for row in rows if action > 0.85 else [rng.choice(rows)]:
                     row[column] = value
-        return self._mended(rng, fixture)
+        return self.mended(rng, fixture)
 
 
 def _merged(groups: list[list[Root]]) -> list[set[Root]]:

@@ -30,11 +30,7 @@ def witness_rows(
 ) -> WitnessRows:
     """`shown` are the columns of the result in which the fault is known to show."""
     inputs, correct = prover.runner.inputs, witness.correct
-    cells = (cell for source in inputs.values() for cell in source.cells.values())
-    hidden = [cell.name.lower() for cell in cells if cell.family == "hidden"]
-    names = [
-        n for n in dict.fromkeys(witness.result.names) if not any(h in n.lower() for h in hidden)
-    ]
+    names = visible_names(inputs, witness.result.names)
     others = [each for each in witness.compared if each.differs(witness.result, prover.stable)]
     nullable = claim.style.nullable
     return {
@@ -43,13 +39,20 @@ def witness_rows(
             for slot, source in inputs.items()
             for node in source.nodes
         },
-        "referenced": _referenced(inputs, witness.fixture, prover.reader),
+        "referenced": referenced_rows(inputs, witness.fixture, prover.reader),
         "result": witness.result.records(names),
         "expected": correct.records([n for n in names if n in correct.names]) if correct else None,
         "alternative": others[0].records(names) if is_tie and others else None,
         "columns": _telling(prover, witness, names, shown),
         "unchecked_tests": prover.parent_tests[1],
     }
+
+
+def visible_names(inputs: dict[str, Input], names: list[str]) -> list[str]:
+    """Without those that may hold a value of the warehouse."""
+    cells = (cell for source in inputs.values() for cell in source.cells.values())
+    hidden = [cell.name.lower() for cell in cells if cell.family == "hidden"]
+    return [name for name in dict.fromkeys(names) if not any(h in name.lower() for h in hidden)]
 
 
 def _telling(
@@ -69,7 +72,7 @@ def _telling(
     return list(dict.fromkeys([*(filled or stable)[:1], *(shown or filled)]))[:4]
 
 
-def _referenced(
+def referenced_rows(
     inputs: dict[str, Input], fixture: Fixture, reader: InputReader
 ) -> dict[str, list[Record]]:
     """The rows that the parents' foreign keys need in relations that the model does not read."""

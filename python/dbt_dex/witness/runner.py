@@ -85,22 +85,38 @@ class FixtureRunner:
     engine: Engine
     bound: BoundModel
     inputs: dict[str, Input]
+    fallback: "FixtureRunner | None" = None
+    """The one on the user's engine, if this is not. It gets the queries that this cannot run."""
 
     def __post_init__(self) -> None:
         self.statements = 0
         self.is_wide = self.engine.is_wide
         self._most = MOST_FIXTURES if self.is_wide else IN_A_UNION
         self._packed: tuple[list[Fixture], str] = [], ""
+        self._runs: dict[str, bool] = {}
+
+    @property
+    def warehouse(self) -> "FixtureRunner":
+        """The one that confirms a witness."""
+        return self.fallback or self
+
+    def can_run(self, query: str) -> bool:
+        if query not in self._runs:
+            self._runs[query] = bool(self.alone(query, {name: [] for name in self.inputs}))
+        return self._runs[query]
 
     def alone(self, query: str, fixture: Fixture) -> Output | None:
         """As a unit test would run it. None if it fails."""
         try:
-            return Output(*self._send(self._reading(query, fixture)))
+            return Output(*self._send(self._reading(self.engine.translated(query), fixture)))
         except (QueryError, TimeoutError):
             return None
 
-    def run(self, query: str, fixtures: list[Fixture]) -> list[Output | None]:
-        """None for a fixture on which it fails, or gives too many rows."""
+    def run(self, query: str, fixtures: list[Fixture], stay: bool = False) -> list[Output | None]:
+        """None for a fixture on which it fails, or gives too many rows.
+
+        With `stay`, the query never goes to the fallback.
+        """
         batches = self._batches(range(len(fixtures)))
         results: list[Output | None] = [None] * len(fixtures)
         spare, timeouts = RETRIES, 0
@@ -115,8 +131,14 @@ class FixtureRunner:
                 if isinstance(error, TimeoutError) and self._narrowed(batch):
                     batches += self._batches(batch)
                     continue
-                if spare == RETRIES and not self.alone(query, {name: [] for name in self.inputs}):
-                    break
+                if spare == RETRIES and not self.can_run(query):
+                    return (
+                        self.fallback.run(query, fixtures)
+                        if self.fallback and not stay
+                        else results
+                    )
+                if spare == RETRIES and self.fallback and self._gave_up_lateral(query):
+                    return self.run(query, fixtures, stay)
                 if len(batch) == 1:
                     results[batch.start] = self.alone(query, fixtures[batch.start])
                 elif spare > 0:  # the first part is small, in case that most fixtures fail
@@ -128,6 +150,16 @@ class FixtureRunner:
     def _batches(self, places: range) -> list[range]:
         return [places[n : n + self._most] for n in range(0, len(places), self._most)]
 
+    def _gave_up_lateral(self, query: str) -> bool:
+        """Some SQL cannot stand in a lateral join, whatever the rows."""
+        try:
+            if self.is_wide:
+                self._batch(query, [{name: [] for name in self.inputs}])
+        except (QueryError, TimeoutError):
+            self.is_wide, self._most = False, IN_A_UNION
+            return True
+        return False
+
     def _narrowed(self, slow: range) -> bool:
         """An engine may join all fixtures' rows before it parts them. Then fewer go far faster."""
         self._most = min(self._most, max(len(slow) // 8, FEW_FIXTURES))
@@ -136,6 +168,7 @@ class FixtureRunner:
     def _batch(self, query: str, fixtures: list[Fixture]) -> list[Output | None]:
         if not fixtures:
             return []
+        query = self.engine.translated(query)
         capped = f"select * from (\n{query}\n) dex_result limit {MOST_ROWS + 1}"
         if self.is_wide:
             if self._packed[0] is not fixtures:
@@ -183,7 +216,7 @@ class FixtureRunner:
         pairs: list[tuple[int, int]],
         groups: list[list[str]],
     ) -> Rows:
-        hash64 = self.engine.hash64
+        hash64, query = self.engine.hash64, self.engine.translated(query)
         rows = (", ".join(f"dex_rows.{self.engine.quote(name)}" for name in g) for g in groups)
         sums = "".join(f", sum({hash64.format(f'cast(row({row}) as text)')})" for row in rows)
         listed = ",".join(f"{n}:{m}" for n, m in dict.fromkeys(pairs))
@@ -214,8 +247,9 @@ class FixtureRunner:
         return "\nunion all\n".join(map(select, rows)) or f"{select({})} limit 0"
 
     def _cast(self, name: str, texts: dict[str, str]) -> str:
+        kind = self.engine.type_name
         return ", ".join(
-            f"cast({texts.get(key, 'null')} as {cell.type}) as {self._quoted[cell.name]}"
+            f"cast({texts.get(key, 'null')} as {kind(cell.type)}) as {self._quoted[cell.name]}"
             for key, cell in self.inputs[name].cells.items()
         )
 
@@ -242,6 +276,14 @@ class FixtureRunner:
             views.append(f"{name} as (select {listed} from {name}_all where dex_n = dex_each.n)")
         starts = [f"with {', '.join(each)} " if each else "" for each in (tables, views)]
         return f"{starts[0]}select {values} from {numbers}, lateral ({starts[1]}"
+
+
+def any_row(queries: Sequence[str]) -> str:
+    """One query that gives a row if any of these does."""
+    selects = [f"select 1 as n from (\n{query}\n) dex_found" for query in queries]
+    return (
+        "\nunion all\n".join(selects) or "select 1 as n from (select 1 as n) dex_none where n = 0"
+    )
 
 
 def backwards(fixture: Fixture) -> Fixture:

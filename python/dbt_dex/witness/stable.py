@@ -73,7 +73,7 @@ def disturbances(query: exp.Query, stopped: str | None = None, year: int = 2061)
 
     def disturb(node: exp.Expr) -> None:
         if aggregate := unordered_aggregate(node):
-            node.replace(exp.case().when(_has_no_choice(node, aggregate), node.copy()))
+            node.replace(exp.case().when(has_no_choice(node, aggregate), node.copy()))
             return
         if isinstance(node, exp.Window):
             keys = [key.copy() for key in node.args.get("partition_by") or []]
@@ -96,7 +96,7 @@ def disturbances(query: exp.Query, stopped: str | None = None, year: int = 2061)
     ]
 
 
-def _has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
+def has_no_choice(call: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
     """Whether its group has only one value, or its window only one row."""
     if isinstance(call, exp.Window):
         keys = [key.copy() for key in call.args.get("partition_by") or []]

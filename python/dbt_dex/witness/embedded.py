@@ -1,0 +1,109 @@
+"""A DuckDB in this process, on which rows are searched for whatever the warehouse is.
+
+Transpiling can change what SQL means, so what it finds counts only once the warehouse agrees.
+"""
+
+import threading
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+import sqlglot
+from sqlglot import Dialect, exp
+from sqlglot.dialects.dialect import NormalizationStrategy
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+
+from dbt_dex.core.errors import QueryError
+from dbt_dex.witness.engine import Rows
+from dbt_dex.witness.runner import FixtureRunner
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SECONDS = 5
+"""For one statement."""
+_SEALED = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+    "temp_directory": "",
+    "memory_limit": "1GB",
+    "threads": 1,
+}
+_FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
+
+
+def embedded(runner: FixtureRunner, *queries: str) -> FixtureRunner:
+    """A runner to search with. It is the given one if DuckDB cannot run one of these queries."""
+    local = replace(runner, engine=EmbeddedEngine(runner.bound.dialect), fallback=runner)
+    return local if all(map(local.can_run, queries)) else runner
+
+
+class EmbeddedEngine:
+    """Runs a dialect's SQL in memory. It reaches no file, no network and no further extension."""
+
+    is_wide, hash64 = True, "hash({})"
+
+    def __init__(self, dialect: str | None) -> None:
+        self._dialect = dialect
+        self._connection = _database(Dialect.get_or_raise(dialect).TYPED_DIVISION).cursor()
+
+    def run(self, statement: str) -> tuple[list[str], Rows]:
+        import duckdb
+
+        deadline = threading.Timer(SECONDS, self._connection.interrupt)
+        deadline.start()
+        try:
+            result = self._connection.execute(statement)
+            return [column[0] for column in result.description], list(result.fetchall())
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            raise TimeoutError from None
+        except (duckdb.Error, OverflowError) as error:
+            raise QueryError(type(error).__name__) from None
+        finally:
+            deadline.cancel()
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def translated(self, query: str) -> str:
+        return query if self._dialect == "duckdb" else _transpiled(query, self._dialect)
+
+    def type_name(self, kind: str) -> str:
+        return _type_name(kind, self._dialect)
+
+
+@cache
+def _database(divides_integers: bool) -> "DuckDBPyConnection":
+    import duckdb  # only a search pays for the import
+
+    database = duckdb.connect(":memory:", config={**_SEALED, "integer_division": divides_integers})
+    database.execute("set global timezone = 'UTC'; set lock_configuration = true")
+    return database
+
+
+@lru_cache(64)
+def _transpiled(query: str, dialect: str | None) -> str:
+    """The result's columns keep the names that the warehouse would give them."""
+    try:
+        tree = sqlglot.parse_one(query, dialect=dialect)
+        if Dialect.get_or_raise(dialect).normalization_strategy in _FOLDING:
+            tree = normalize_identifiers(tree, dialect=dialect)
+        return tree.sql("duckdb", identify=True, comments=False, copy=False)
+    except (SqlglotError, RecursionError, ValueError):
+        raise QueryError("not transpiled") from None
+
+
+@cache
+def _type_name(kind: str, dialect: str | None) -> str:
+    """Text stands in for a type that DuckDB lacks, since most such columns are only passed on."""
+    try:
+        name = kind if dialect == "duckdb" else exp.DataType.build(kind, dialect).sql("duckdb")
+        EmbeddedEngine("duckdb").run(f"select cast(null as {name})")
+    except (SqlglotError, ValueError, QueryError):
+        return "varchar"
+    return name
