@@ -9,6 +9,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -76,7 +77,6 @@ class AllowedRows:
                     holds = f"case when {condition.sql(bound.dialect)} then 1 else 0 end"
                     queries.append(f"select 1 as n from {slot} where {holds} = 0")
         self._queries = queries
-        self._is_probed = False
         self.literals: dict[Root, list[str]] = defaultdict(list)
         """The columns that those queries read, each with their literals."""
         for query in queries:
@@ -94,27 +94,20 @@ class AllowedRows:
                     if name.lower() in names:
                         self.literals[slot, name] += texts
 
+    @cached_property
+    def _tests(self) -> list[str]:
+        return self._runner.runnable(self._queries)
+
     def passing(self, fixtures: list[Fixture]) -> list[Fixture]:
         fixtures = list(filter(self._keeps_the_facts, fixtures))
-        if not (fixtures and self._queries):
+        if not (fixtures and self._tests):
             return fixtures
-        failures = self._runner.run(any_row(self._runnable()), fixtures)
+        failures = self._runner.run(any_row(self._tests), fixtures)
         return [each for each, f in zip(fixtures, failures, strict=True) if f and not f.rows]
 
     def confirms(self, fixture: Fixture) -> bool:
         """On the user's engine."""
-        if not self._queries:
-            return True
-        failures = self._runner.warehouse.alone(any_row(self._runnable()), fixture)
-        return bool(failures and not failures.rows)
-
-    def _runnable(self) -> list[str]:
-        if not self._is_probed:
-            runner, self._is_probed = self._runner, True
-            self._queries = [
-                q for q in self._queries if runner.can_run(q) or runner.warehouse.can_run(q)
-            ]
-        return self._queries
+        return self._runner.warehouse.passes(self._tests, fixture)
 
     def _keeps_the_facts(self, fixture: Fixture) -> bool:
         """Numbers are compared by their value, as `1` and `1.0` would repeat a key."""

@@ -8,13 +8,14 @@ A claim is a list of checks on what some queries give. That two versions of a mo
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from random import Random
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbt_dex.semantics.column_origins import Root
+from dbt_dex.witness.embedded import embedded
 from dbt_dex.witness.inputs import Fixture, InputReader
 from dbt_dex.witness.invent import Inventor, Style
 from dbt_dex.witness.pool import Breeder
@@ -75,12 +76,17 @@ class Prover:
         self._results: dict[tuple[str, int], list[Output | None]] = {}
 
     @cached_property
+    def _searcher(self) -> FixtureRunner:
+        """`runner` is on the user's engine, and only confirms what this finds."""
+        return embedded(self.runner, self.sql)
+
+    @cached_property
     def _inventor(self) -> Inventor:
         return Inventor(self.reader.knowledge.reading.names, self.runner)
 
     @cached_property
     def _breeder(self) -> Breeder:
-        return Breeder(self.runner, self._inventor, Random(self.runner.bound.node.id))
+        return Breeder(self._searcher, self._inventor, Random(self.runner.bound.node.id))
 
     @cached_property
     def parent_tests(self) -> tuple[list[Check], list[str]]:
@@ -88,8 +94,7 @@ class Prover:
         bound, used = self.runner.bound, self._inventor.hints.used
         queries, unrun = self.reader.other_tests(bound)
         queries += overlap_queries(self.reader.knowledge, bound, used)
-        empty: Fixture = {name: [] for name in self.runner.inputs}
-        usable = (sql for sql in queries if self.runner.alone(sql, empty))
+        usable = self._searcher.runnable(queries)
         return [Check([sql], lambda failures: not failures.rows) for sql in usable], unrun
 
     def differ(self, one: str, other: str, backwards: bool = False) -> Check:
@@ -121,15 +126,15 @@ class Prover:
             self.could_run |= any(each and each.rows for each in results)
             by_chance = self.runner.bound.query.find(exp.Rand, exp.Uuid, exp.Anonymous)
             if by_chance and self.stable is None:
-                self.stable = _alike(results, self.runner.run(self.sql, pool))
+                self.stable = _alike(results, self._searcher.run(self.sql, pool))
         return self._pools[key]
 
     def _run(self, sql: str, fixtures: list[Fixture]) -> list[Output | None]:
         """What a query gives on a whole pool is kept for the next claim."""
         if not any(fixtures is pool for pool in self._pools.values()):
-            return self.runner.run(sql, fixtures)
+            return self._searcher.run(sql, fixtures)
         if (sql, id(fixtures)) not in self._results:
-            self._results[sql, id(fixtures)] = self.runner.run(sql, fixtures)
+            self._results[sql, id(fixtures)] = self._searcher.run(sql, fixtures)
         return self._results[sql, id(fixtures)]
 
     def _passing(self, checks: list[Check], fixtures: list[Fixture]) -> list[Fixture]:
@@ -149,23 +154,32 @@ class Prover:
         inputs = self.runner.inputs
         keys = ((s, c) for s, each in inputs.items() for k in each.facts.keys[:1] for c in k)
         kept = self._inventor.hints.deciding.union(keys, claim.kept)
-        return refined({claim: shrinking(fixture, inputs, kept, self.runner.is_wide)}, judge)[claim]
+        return refined({claim: shrinking(fixture, inputs, kept, self._searcher.is_wide)}, judge)[
+            claim
+        ]
 
     def _confirmed(self, claim: Claim, fixture: Fixture) -> Witness | None:
-        """By plain statements over this one fixture, as a build would run them."""
-        outputs, known, runner = [], dict[str, Output](), self.runner
-        for check in claim.checks + self.parent_tests[0]:
-            given = [fixture] * len(check.queries)
-            given[-1] = backwards(fixture) if check.backwards else fixture
-            found = [each for each in map(runner.alone, check.queries, given) if each]
+        """On the user's engine, by plain statements over this one fixture."""
+        tests = self.parent_tests[0]
+        if not self._passing(tests, [fixture]):
+            return None
+
+        @cache
+        def run(sql: str, is_reversed: bool) -> Output | None:
+            return self.runner.alone(sql, backwards(fixture) if is_reversed else fixture)
+
+        outputs = []
+        for check in claim.checks:
+            *firsts, last = check.queries
+            given = [*(run(sql, False) for sql in firsts), run(last, check.backwards)]
+            found = [each for each in given if each]
             if len(found) < len(given) or not check.holds(*found):
                 return None
             outputs.append(found)
-            known = dict(zip(check.queries[::-1], found[::-1], strict=True)) | known
-        result, correct = (
-            (known.get(sql) or runner.alone(sql, fixture)) if sql else None
-            for sql in (self.sql, claim.correct_sql)
-        )
+        if not self.runner.passes([test.queries[0] for test in tests], fixture):
+            return None
+        result = run(self.sql, False)
+        correct = run(claim.correct_sql, False) if claim.correct_sql else None
         return Witness(fixture, result, outputs[0], correct) if result else None
 
 

@@ -79,7 +79,7 @@ class Contrast:
             if way not in self._broken:
                 bound = self._versions[side]
                 query = with_ties_broken(bound.query, *way[1:])
-                self._broken[way] = query and self._runnable(query.sql(bound.dialect, copy=False))
+                self._broken[way] = self._runnable(query.sql(bound.dialect)) if query else None
         queries = [sql for way in ways if (sql := self._broken[way])]
         if also_plain or not queries:
             queries.append(self.queries[side])

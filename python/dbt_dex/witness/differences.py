@@ -134,25 +134,37 @@ class DifferenceSearch:
             sql, runner = self._comparer.sql(other), self._runner
             if other in self._comparer.switchable:
                 likely = likely[:1]
-            found = (
-                [runner.alone(sql, likely[0].fixture)]
-                if len(likely) == 1
-                else runner.run(sql, [c.fixture for c in likely])
-            )
-            for case, rows in zip(likely, found, strict=True):
-                if rows and case.expected.differs(rows, case.columns):
+            if likely[1:]:
+                found = zip(likely, runner.run(sql, [c.fixture for c in likely]), strict=True)
+                likely = [case for case, rows in found if _tells(case, rows)]
+            for case in likely[:TRIES]:
+                if _tells(case, runner.warehouse.alone(sql, case.fixture)):
                     case.told.append(other)
                     del self._hits[other]
                     break
 
     def _case(self, other: Alternative, fixture: Fixture, expected: Expected) -> Case | None:
-        rows, edited = expected.rows, self._runner.alone(self._comparer.sql(other), fixture)
-        if not edited or not differs(expected, edited) or len(rows.rows) > MOST_EXPECTED:
+        """What it expects is what the user's engine gives."""
+        warehouse, rows = self._runner.warehouse, expected.rows
+        if len(rows.rows) > MOST_EXPECTED:
+            return None
+        if warehouse is not self._runner:
+            own = warehouse.alone(warehouse.bound.runnable(warehouse.bound.text), fixture)
+            if not (own and own.rows and len(own.names) == len(rows.names)):
+                return None
+            names = dict(zip(rows.names, own.names, strict=True))
+            rows, expected = own, Expected(own, [names[name] for name in expected.columns])
+        edited = warehouse.alone(self._comparer.sql(other), fixture)
+        if not edited or not differs(expected, edited):
             return None
         columns = self._chooser.columns(other.node, expected, edited)
         if other.changes_values and self._hits[other] and is_dull(rows, columns[-1]):
             return None  # a zero or a null says little of a sum, and another fixture waits
         return Case(fixture, rows, columns, effect(rows, edited, columns), [other])
+
+
+def _tells(case: Case, rows: Output | None) -> bool:
+    return bool(rows and case.expected.differs(rows, case.columns))
 
 
 def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, bool, int, int]:

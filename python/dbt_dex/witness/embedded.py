@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 SECONDS = 5
 """For one statement."""
-_SEALED = {
+_SEALED: dict[str, str | int] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_access": False,

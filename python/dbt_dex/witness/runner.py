@@ -105,6 +105,17 @@ class FixtureRunner:
             self._runs[query] = bool(self.alone(query, {name: [] for name in self.inputs}))
         return self._runs[query]
 
+    def runnable(self, queries: list[str]) -> list[str]:
+        """Those that this engine or the user's can run."""
+        return [each for each in queries if self.can_run(each) or self.warehouse.can_run(each)]
+
+    def passes(self, tests: list[str], fixture: Fixture) -> bool:
+        """Whether none of these queries gives a row."""
+        if not tests:
+            return True
+        failures = self.alone(any_row(tests), fixture)
+        return bool(failures and not failures.rows)
+
     def alone(self, query: str, fixture: Fixture) -> Output | None:
         """As a unit test would run it. None if it fails."""
         try:
@@ -280,10 +291,8 @@ class FixtureRunner:
 
 def any_row(queries: Sequence[str]) -> str:
     """One query that gives a row if any of these does."""
-    selects = [f"select 1 as n from (\n{query}\n) dex_found" for query in queries]
-    return (
-        "\nunion all\n".join(selects) or "select 1 as n from (select 1 as n) dex_none where n = 0"
-    )
+    selects = (f"select 1 as n from (\n{query}\n) dex_found" for query in queries)
+    return "\nunion all\n".join(selects)
 
 
 def backwards(fixture: Fixture) -> Fixture:

@@ -31,6 +31,7 @@ from dbt_dex.witness import domains, files
 from dbt_dex.witness.column_lists import column_lists
 from dbt_dex.witness.comparer import Alternative
 from dbt_dex.witness.differences import Case, DifferenceSearch
+from dbt_dex.witness.embedded import embedded
 from dbt_dex.witness.engine import WarehouseEngine
 from dbt_dex.witness.inputs import InputReader
 from dbt_dex.witness.invent import Inventor
@@ -194,11 +195,14 @@ class Suggester:
         self._runners.append(
             runner := FixtureRunner(WarehouseEngine(reading.warehouse, reading.sql), bound, loose)
         )
-        search = DifferenceSearch(runner, slotted, list(planted), self._words)
+        searcher = embedded(runner, bound.runnable(bound.text))
+        search = DifferenceSearch(searcher, slotted, list(planted), self._words)
         # First with rows that the SQL upstream can give, then with any that its tests allow.
         for allowed in [inputs] if loose == inputs else [inputs, loose]:
             inventor = Inventor(reading.names, replace(runner, inputs=allowed))
-            search.explore(inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if runner.is_wide else 1))
+            search.explore(
+                inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if searcher.is_wide else 1)
+            )
         reason = "no invented fixture told it from the model; it may be equivalent"
         if not search.had_rows:
             reason = "no invented rows gave a short result that stays the same from run to run"
