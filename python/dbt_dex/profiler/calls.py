@@ -125,8 +125,9 @@ class Names(_RunMacros):
     def singular(self, word: str) -> str:
         return str(self._dex._singular(word))
 
-    def family(self, data_type: str) -> str:
-        return str(self._dex._family(data_type))
+    @cached_property
+    def family(self) -> Callable[[str], str]:
+        return cache(self._dex._family)
 
     def role(self, table: str, name: str, data_type: str) -> str:
         return str(self._dex._role(self.words(name), self.family(data_type), self.entity(table)))

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cache
+from itertools import product
 from random import Random
 
 from sqlglot import exp
@@ -33,7 +35,7 @@ class Contrast:
         self.queries = [runnable(each.text) for each in versions]
         nodes = (node for each in versions for node in each.query.walk())
         self._may_vary = any(may_vary(n) or isinstance(n, exp.TableSample) for n in nodes)
-        self._broken: dict[tuple[int, int, bool], str | None] = {}
+        self._broken = cache(self._with_ties_broken)
 
     def telling(self, fixtures: list[Fixture], strict: bool = True) -> list[Fixture]:
         """Those on which the versions differ. Unless `strict`, a tie may be the cause."""
@@ -71,16 +73,16 @@ class Contrast:
         new = old and self._runner.warehouse.alone(self.queries[1], fixture)
         return (old, new, steady) if old and new and differ(old, new, steady) else None
 
+    def _with_ties_broken(self, side: int, seed: int, descending: bool) -> str | None:
+        bound = self._versions[side]
+        query = with_ties_broken(bound.query, seed, descending)
+        return self._runnable(query.sql(bound.dialect, copy=False)) if query else None
+
     def _reruns(
         self, side: int, fixtures: list[Fixture], seeds: list[int], also_plain: bool = False
     ) -> list[list[Output | None]]:
-        ways = [(side, seed, descending) for seed in seeds for descending in (False, True)]
-        for way in ways:
-            if way not in self._broken:
-                bound = self._versions[side]
-                query = with_ties_broken(bound.query, *way[1:])
-                self._broken[way] = self._runnable(query.sql(bound.dialect)) if query else None
-        queries = [sql for way in ways if (sql := self._broken[way])]
+        ways = product(seeds, (False, True)) if self._broken(side, 0, False) else ()
+        queries = [sql for way in ways if (sql := self._broken(side, *way))]
         if also_plain or not queries:
             queries.append(self.queries[side])
         return [self._runner.run(sql, fixtures) for sql in queries]

@@ -162,7 +162,7 @@ class Refuter:
     def _oddness(self, fixture: Fixture) -> tuple[int, int]:
         """A null that is not needed would look like the cause."""
         nulls = sum(
-            any(name not in row for row in fixture.get(slot, ())) for slot, name in self._edited
+            any(name not in row for row in fixture.get(slot, ())) for slot, name in self._kept
         )
         return nulls, size(fixture)[0]
 

@@ -20,7 +20,7 @@ def with_ties_broken(query: exp.Query, seed: int, descending: bool) -> exp.Query
     copy = query.copy()
     for window in list(copy.find_all(exp.Window)):
         _spell_out(window)
-    plain = copy.copy()
+    plain = hash(copy)
     for number, node in reversed(list(enumerate(copy.walk()))):
         salt = f"{seed} {number}" if seed else ""
         if aggregate := unordered_aggregate(node):
@@ -38,7 +38,7 @@ def with_ties_broken(query: exp.Query, seed: int, descending: bool) -> exp.Query
         elif isinstance(node, exp.Query) and _is_cut(node):
             places = [exp.Literal.number(n + 1) for n in range(len(node.selects))]
             _order_by(node, [*places[seed:], *places[:seed]], descending)
-    return None if copy == plain else copy
+    return None if hash(copy) == plain else copy
 
 
 def _picks(node: exp.Expr) -> bool:

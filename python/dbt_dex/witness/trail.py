@@ -1,6 +1,7 @@
 """How far into a model a fixture's rows get, and how far a difference between two versions does."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -39,7 +40,8 @@ class Trail:
         columns: Sequence[str],
     ) -> None:
         self._runner, self._edited, self._runnable = runner, edited, runnable
-        self._columns = columns
+        self._columns, self._texts = columns, dict[int | str, str]()
+        self._quote = cache(lambda name: exp.to_identifier(name, True).sql(runner.bound.dialect))
         shared = [name for name in edited.new if name in edited.old]
         self._reads = {name: set[str]() for name in edited.old | edited.new}
         for side in (edited.old, edited.new):
@@ -64,12 +66,21 @@ class Trail:
         passed += [n for n in self._shared if n in above and n in edited.steps and n not in passed]
         names = [name for name in self._shared if name in passed][-MOST_STEPS:] + ends
         self._ends = set(range(len(names) - len(ends), len(names)))
-        self._queries = [self._query(side, names, above) for side in (edited.old, edited.new)]
+        self._names, self._above, self._queries = names, above, list[str]()
 
-    def _query(self, side: dict[str, exp.Expr], names: list[str], above: set[str]) -> str:
-        dialect = self._runner.bound.dialect
+    def _text(self, name: str, query: exp.Expr) -> str:
+        """With its name, if it is a CTE. One that both versions share is written once."""
+        key = id(query) if name in self._edited.steps else name
+        if key not in self._texts:
+            self._texts[key] = (query.parent or query).sql(
+                self._runner.bound.dialect, comments=False
+            )
+        return self._texts[key]
+
+    def _query(self, side: dict[str, exp.Expr]) -> str:
+        names, above = self._names, self._above
         ctes = [
-            (query.parent or query).sql(dialect, comments=False)
+            self._text(name, query)
             for name, query in side.items()
             if name != RESULT and (name in above or name in names)
         ]
@@ -77,10 +88,10 @@ class Trail:
         start = "with recursive" if holder and holder.recursive else "with"
         selects = []
         for place, name in enumerate(names):
-            source = exp.to_identifier(name, quoted=True).sql(dialect)
+            source = self._quote(name)
             if name == RESULT:
-                source = f"({side[name].sql(dialect, comments=False)})"
-            hashed = [exp.column(each, quoted=True).sql(dialect) for each in self._hashed(name)]
+                source = f"({self._text(name, side[name])})"
+            hashed = [self._quote(each) for each in self._hashed(name)]
             digest = f"sum(hash({', '.join(hashed)}))" if hashed else "0"
             selects.append(f"select {place} as n, count(*) as c, {digest} as h from {source} dex_t")
         rows = " union all ".join(selects)
@@ -98,6 +109,10 @@ class Trail:
         return [each for each in new.named_selects if each in old.named_selects and each != "*"]
 
     def progress(self, fixtures: list[Fixture]) -> list[Progress | None]:
+        self._queries = self._queries or [
+            self._query(self._edited.old),
+            self._query(self._edited.new),
+        ]
         before, after = (self._runner.run(sql, fixtures, stay=True) for sql in self._queries)
         return [
             self._progress(old, new) if old and new else None
