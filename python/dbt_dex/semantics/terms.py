@@ -26,14 +26,14 @@ def term(node: exp.Expr) -> Hashable:
         node = node.unalias().unnest()
     if isinstance(node, exp.Column):
         return node if node.name == "*" else (node.table, node.name)
-    return id(node) if any(map(_is_draw, node.walk())) else node
+    return id(node) if any(map(is_draw, node.walk())) else node
 
 
 def terms(nodes: Iterable[exp.Expr]) -> Terms:
     return frozenset(map(term, nodes))
 
 
-def _is_draw(node: exp.Expr) -> bool:
+def is_draw(node: exp.Expr) -> bool:
     if isinstance(node, exp.Anonymous):
         return node.name.lower() in _DRAWS_BY_NAME
     return isinstance(node, _DRAWS)
@@ -41,7 +41,7 @@ def _is_draw(node: exp.Expr) -> bool:
 
 def why_repeatable(node: exp.Expr) -> Evidence | None:
     """The evidence that an expression gives one value whenever its columns are the same."""
-    if any(map(_is_draw, node.walk())) or node.find(exp.TableSample):
+    if any(map(is_draw, node.walk())) or node.find(exp.TableSample):
         return None
     if any(isinstance(n, (exp.AggFunc, exp.Window, *_WHOLE_ROWS)) for n in own_nodes(node)):
         return None
