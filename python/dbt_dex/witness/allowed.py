@@ -81,6 +81,8 @@ class AllowedRows:
         """The columns that those queries read, each with their literals."""
         for query in queries:
             self._read(query, bound.dialect)
+        if any(reader.has_fetching_test(each.nodes[0]) for each in self._inputs.values()):
+            self.literals = {root: [] for root in self.literals}  # no witness may show one
 
     def _read(self, query: str, dialect: str | None) -> None:
         with suppress(NotUnderstood):

@@ -85,7 +85,7 @@ class Contrast:
         queries = [sql for way in ways if (sql := self._broken(side, *way))]
         if also_plain or not queries:
             queries.append(self.queries[side])
-        return [self._runner.run(sql, fixtures) for sql in queries]
+        return [self._runner.run(sql, fixtures, stay=True) for sql in queries]
 
     def _steady(
         self, before: Sequence[Output | None], after: Sequence[Output | None]

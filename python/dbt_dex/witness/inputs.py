@@ -193,6 +193,14 @@ class InputReader:
                 if columns and keys:
                     yield Link(columns, parent, next(found, None), keys)
 
+    def has_fetching_test(self, node: Node) -> bool:
+        """Whether a further test of it may hold values that a macro read from the warehouse."""
+        tests = (each for each in self.knowledge.tests(node) if each.test_name not in _UNDERSTOOD)
+        try:
+            return any(self.knowledge.compiler.reads(each.id) for each in tests)
+        except CompileError:
+            return True
+
     def other_tests(self, bound: BoundModel) -> tuple[list[str], list[str]]:
         """SQL that gives a row when a further test of the inputs fails, and the tests with none."""
         knowledge, queries, unrun = self.knowledge, [], []

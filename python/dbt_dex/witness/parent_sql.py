@@ -38,7 +38,11 @@ class ParentSql:
     def conditions(self, node: Node) -> list[exp.Expr]:
         """Each is true of every row. Its columns are the node's, and name no table."""
         bound = self._bound(node)
-        return self._conditions(bound, bound.query) if bound else []
+        found = self._conditions(bound, bound.query) if bound else []
+        if found and self._knowledge.compiler.reads(node.id):
+            fetched = self._knowledge.fetched(node)
+            return [c for c in found if all(e.name not in fetched for e in c.find_all(exp.Literal))]
+        return found
 
     def origins(self, node: Node, column: str) -> Iterator[tuple[Node, str]]:
         """The columns upstream, nearest first, that hold every value of this one."""

@@ -35,7 +35,7 @@ from dbt_dex.witness.unit_tests import typed
 GENERATIONS = 12
 CPU_SECONDS = 0.8
 """After so long, no further generation is begun."""
-PATIENCE = 4
+PATIENCE = 3
 """So many times as long is spent once an edited CTE is seen to give other rows."""
 MOST_JUDGED = 32
 _CHANGES_BY_RUN = re.compile(r"run_started_at|invocation_id|modules\.datetime")
@@ -157,6 +157,8 @@ class Refuter:
             trail.extend()
             self._is_extended = True
             return through, through[:MOST_JUDGED]
+        if any(progress.differing for progress, _ in found) and not trail.is_whole:
+            trail.extend()  # an earlier edit may reach the result by another way
         return through, _promising(found)
 
     def _oddness(self, fixture: Fixture) -> tuple[int, int]:

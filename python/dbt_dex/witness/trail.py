@@ -41,7 +41,7 @@ class Trail:
     ) -> None:
         self._runner, self._edited, self._runnable = runner, edited, runnable
         self._columns, self._texts = columns, dict[int | str, str]()
-        self._quote = cache(lambda name: exp.to_identifier(name, True).sql(runner.bound.dialect))
+        self._quote = cache(lambda name: exp.column(name, quoted=True).sql(runner.bound.dialect))
         shared = [name for name in edited.new if name in edited.old]
         self._reads = {name: set[str]() for name in edited.old | edited.new}
         for side in (edited.old, edited.new):
