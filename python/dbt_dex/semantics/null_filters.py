@@ -114,7 +114,15 @@ def _reduced(node: exp.Expr, nulls: Nulls) -> exp.Expr:
         spreading = [node.this] if node.this else []
     elif isinstance(node, exp.Extract):
         spreading = [node.expression]
+    elif isinstance(node, exp.DPipe) and not _joins_text(node):
+        spreading = []
     return exp.null() if any(is_null(part, nulls) for part in spreading) else node
+
+
+def _joins_text(node: exp.DPipe) -> bool:
+    """Whether its last part is a text. On PostgreSQL, `||` of arrays passes over a null."""
+    parts = list(node.flatten())
+    return parts[-1].is_string and not any("{" in part.name for part in parts if part.is_string)
 
 
 def _outcomes(condition: exp.Expr, nulls: Nulls) -> Outcomes:

@@ -1,0 +1,14 @@
+"""`||` gives null for a null text, but PostgreSQL's passes over a null array."""
+
+import pytest
+import sqlglot
+
+from dbt_dex.semantics.null_filters import rejected_nulls
+
+
+@pytest.mark.parametrize(
+    ("condition", "rejects"),
+    [("t.a || '-' = u.b", True), ("t.a || u.c = u.b", False), ("t.a || '{1}' = u.b", False)],
+)
+def test_only_a_text_is_known_to_spread_its_null(condition, rejects):
+    assert (("t", "a") in rejected_nulls(sqlglot.parse_one(condition, "postgres"))) == rejects
