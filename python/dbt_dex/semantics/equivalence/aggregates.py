@@ -47,7 +47,12 @@ from dbt_dex.semantics.equivalence.values import (
 Read = Callable[[exp.Expr], Value]
 ONE = number(1, WHOLE)
 WRAPPERS = (exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
-_EXTREMES = {exp.Min: "min", exp.Max: "max", exp.LogicalAnd: "min", exp.LogicalOr: "max"}
+_EXTREMES: dict[type, str] = {
+    exp.Min: "min",
+    exp.Max: "max",
+    exp.LogicalAnd: "min",
+    exp.LogicalOr: "max",
+}
 _SKIP_NULLS = (
     *(exp.Count, exp.Sum, exp.Avg, exp.Median, exp.Stddev, exp.StddevPop, exp.StddevSamp),
     *(exp.Variance, exp.VariancePop, *_EXTREMES),

@@ -32,7 +32,7 @@ from dbt_dex.semantics.equivalence.values import (
 
 Sources = Mapping[str, Mapping[str, Value]]
 """The columns in sight, by their source's alias and their name."""
-_COMPARISONS = {
+_COMPARISONS: dict[type, tuple[str, bool, bool]] = {
     exp.EQ: ("equal", False, False),
     exp.NEQ: ("equal", False, True),
     exp.LT: ("less", False, False),
@@ -43,7 +43,7 @@ _COMPARISONS = {
     exp.NullSafeNEQ: ("same", False, True),
 }
 """The operator, whether its sides are swapped, and whether it is negated."""
-_ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply"}
+_ARITHMETIC: dict[type, str] = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply"}
 _KEEP_NULLS = (exp.Upper, exp.Lower, exp.Length, exp.Like, exp.ILike)
 """On texts, these are null exactly where an argument is."""
 _PASS_NULLS = (exp.Div, exp.IntDiv, exp.Mod, exp.Round, exp.Abs, exp.Floor, exp.Ceil, exp.TryCast)
