@@ -71,6 +71,19 @@ class ModelSql:
     def of(self, key: str, side: int) -> str:
         return self.written(key, AFTER if side == AFTER or not self.is_edited(key) else BEFORE)
 
+    def incremental(self, key: str) -> tuple[str, str] | None:
+        """Both sides of an incremental run, if it has SQL of its own. It reads its own slot."""
+        edits, old, node = self._edits, self.old(key), self._edits.after.nodes[key]
+        if not old or not (edits.was.has_branches(old) or edits.now.has_branches(node)):
+            return None
+        was, now = edits.was.branches(old), edits.now.branches(node)
+        if not (was and now):
+            raise NotCompared("the SQL of its incremental run is not known on both sides")
+        return (
+            self._slotted(was[1], old, edits.before, {old.relation_name: key}),
+            self._slotted(now[1], node, edits.after, {node.relation_name: key}),
+        )
+
     def recompiled(self, key: str, side: int, tables: Mapping[str, StoredParent]) -> str:
         """Compiled again, for Jinja that looks at its parents."""
         node, old = self._edits.after.nodes[key], self.old(key)

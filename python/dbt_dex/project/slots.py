@@ -70,6 +70,11 @@ class Slots:
         """The unique ids of the parents whose slots are in this SQL."""
         return [self.parents[name][0].id for name in dict.fromkeys(_SLOT.findall(text))]
 
+    def swap(self, text: str, tables: Mapping[str, str]) -> str:
+        """With `tables`, by unique id, for their slots. The other slots and the clock stay."""
+        names = {self.by_node[key]: table for key, table in tables.items()}
+        return _SLOT.sub(lambda found: names.get(found[1], found[0]), text)
+
     def fill(
         self, text: str, tables: Mapping[str, str] | None = None, clock: FixedClock | None = None
     ) -> str:

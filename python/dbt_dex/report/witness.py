@@ -5,7 +5,9 @@ from typing import Any
 
 from dbt_dex.core.phrases import plural, short_name, some
 from dbt_dex.core.records import Block
+from dbt_dex.results.comparisons import EditWitness, InventedRows
 
+MOST_COLUMNS = 6
 _RESULTS = {
     "result": "The model gives",
     "alternative": "With the tied rows the other way round it gives",
@@ -24,12 +26,40 @@ def hazard_blocks(data: Mapping[str, Any]) -> list[Block]:
     return blocks + ([{"text": f"Wrote {some(data['files'])}."}] if data.get("files") else [])
 
 
-def witness_blocks(witness: Mapping[str, Any]) -> list[Block]:
+def latent_blocks(witness: EditWitness) -> list[Block]:
+    """The rows on which an edit differs, and what each side makes of them."""
+    line = f", line {witness['line']}" if witness["line"] else ""
+    blocks: list[Block] = [{"heading": f"{witness['rule']} in {short_name(witness['node'])}{line}"}]
+    blocks += _given(witness["parents"])
+    columns = _telling(witness["before"], witness["after"])
+    blocks += _table("Before the edit it gives", witness["before"], columns)
+    return blocks + _table("After the edit it gives", witness["after"], columns)
+
+
+def _telling(before: InventedRows, after: InventedRows) -> list[str]:
+    """Of a wide result, the first column and those that differ, or else that hold a value."""
+    rows = before + after
+    names = [name for name in rows[0] if all(name in row for row in rows)] if rows else []
+
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        old, new = (sorted(repr(row[name]) for row in side) for side in (before, after))
+        return name != names[0], old == new, all(row[name] is None for row in rows)
+
+    shown = sorted(names, key=rank)[:MOST_COLUMNS]
+    return [name for name in names if name in shown]
+
+
+def _given(parents: Mapping[str, InventedRows]) -> list[Block]:
     blocks: list[Block] = []
-    if empty := [short_name(key) for key, rows in witness["parents"].items() if not rows]:
+    if empty := [short_name(key) for key, rows in parents.items() if not rows]:
         blocks.append({"text": f"Given no row in {', '.join(empty)}."})
-    for key, rows in witness["parents"].items():
+    for key, rows in parents.items():
         blocks += _table(f"Given {short_name(key)}", rows, list(rows[0])) if rows else []
+    return blocks
+
+
+def witness_blocks(witness: Mapping[str, Any]) -> list[Block]:
+    blocks = _given(witness["parents"])
     for name, lead in _RESULTS.items():
         if (rows := witness[name]) is not None:
             columns = [each for each in witness["columns"] if not rows or each in rows[0]]

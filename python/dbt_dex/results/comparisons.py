@@ -8,6 +8,7 @@ from dbt_dex.core.phrases import percent, plural, some
 from dbt_dex.core.records import ReachedExposure, Severity
 
 Status = Literal["same", "different", "not_compared"]
+InventedRows = list[dict[str, str | int | float | None]]
 
 
 class ColumnChange(TypedDict):
@@ -57,8 +58,46 @@ class MeasuredCause(_Cause, RowChanges):
     """A cause with what it does alone."""
 
 
-class ComparisonRecord(RowChanges):
-    """The verdict on two versions of a node's rows."""
+class MissingTestRecord(TypedDict):
+    """One more test, with which an edit would be proven."""
+
+    test: str
+    """`not_null`, `unique` or `relationships`."""
+    node: str
+    column: str
+    to: str | None
+    field: str | None
+
+
+class EditWitness(TypedDict):
+    """Invented rows of each parent, by unique id, on which the two sides of an edit differ."""
+
+    node: str
+    rule: str
+    clause: str
+    line: int | None
+    spans: list[str]
+    """The edited models between these parents and the node."""
+    parents: dict[str, InventedRows]
+    before: InventedRows
+    after: InventedRows
+    result: InventedRows
+    """The same as `after`, under the name that it has in every witness."""
+    missing_test: MissingTestRecord | None
+
+
+class ProofRecord(TypedDict):
+    """What is known of two versions on all data that passes the tests."""
+
+    proof: Literal["proven", "refuted", "unknown"] | None
+    assumes: list[str]
+    witness: EditWitness | None
+    obstacle: str | None
+    """Why it is unknown."""
+
+
+class ComparisonRecord(RowChanges, ProofRecord):
+    """The verdict on two versions of a node's rows. `status` speaks of today's data."""
 
     node: str
     status: Status
@@ -96,6 +135,10 @@ class ModelReplay(TypedDict):
     measured_at: str
 
 
+def no_proof() -> ProofRecord:
+    return {"proof": None, "assumes": [], "witness": None, "obstacle": None}
+
+
 def not_compared(node: str, reason: str) -> ComparisonRecord:
     return {
         "node": node,
@@ -109,7 +152,17 @@ def not_compared(node: str, reason: str) -> ComparisonRecord:
         "rows_changed": None,
         "columns": [],
         "causes": [],
+        **no_proof(),
     }
+
+
+def proof_in_words(record: ProofRecord) -> str:
+    """Such as "proven, assuming not_null_orders_id". Empty where no proof was tried."""
+    if record["proof"] == "unknown":
+        return f"not proven, since {record['obstacle']}"
+    # A test's id ends in a hash, and a constraint has no id.
+    tests = [key.split(".")[2] if key.startswith("test.") else key for key in record["assumes"]]
+    return f"proven, assuming {some(tests, 5)}" if tests else record["proof"] or ""
 
 
 def effect(record: RowChanges, most: int = 3) -> str:

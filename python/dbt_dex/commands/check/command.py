@@ -109,9 +109,10 @@ class _Checker:
         refactorings = Refactorings(run, self.services.sides, self.services.knowledge)
         reach = refactorings.reach(self.hops, self.data["diff"]) | set(after.hops(loosened))
         self.data["less_tested"] = sorted(loosened)
-        self.data["below_refactorings"] = sorted(
-            key for key in changed - reach if key.startswith("model.")
-        )
+        spared = {key for key in changed - reach if key.startswith("model.")}
+        proven = {m["node"] for m in self.data["diff"]["models"] if m["proof"] == "proven"}
+        self.data["proven_refactorings"] = sorted(spared & proven)
+        self.data["below_refactorings"] = sorted(spared - proven)
         return allowed & reach
 
     def _in_scratch(

@@ -26,19 +26,22 @@ class Refactorings:
     knowledge: Knowledge
 
     def reach(self, hops: Mapping[str, int], diff: Mapping[str, Any]) -> set[str]:
-        """Of the nodes that a change reaches, all but those that lie below refactorings alone."""
+        """Of the nodes that a change reaches, all but proven edits and what is below refactorings."""
         before, after = self.sides.read(None, self.run[AGAINST])
         edited = {key for key, count in hops.items() if not count and key in after.nodes}
         unaffected = set(diff["unaffected"])
         same = unaffected | {m["node"] for m in diff["models"] if m["status"] == "same"}
+        proven = {m["node"] for m in diff["models"] if m["proof"] == "proven"}
+        proven = {key for key in proven & same if _is_only_sql_edited(before, after, key)}
+        edited -= proven
         others = {key for key in edited if not (key in same and self._is_one(before, after, key))}
-        return hops.keys() - unaffected | edited | set(after.hops(others))
+        return hops.keys() - unaffected - proven | edited | set(after.hops(others))
 
     def _is_one(self, before: Project, after: Project, key: str) -> bool:
         old, node, knowledge = before.nodes.get(key), after.nodes[key], self.knowledge
-        if not old or node.materialized == "incremental" or not old.compiled_code:
-            return False  # `diff` has compared only the full build of an incremental model
-        if _declared(before, old) != _declared(after, node):
+        if not (old and old.compiled_code and _is_only_sql_edited(before, after, key)):
+            return False
+        if set(old.parents) != set(node.parents):
             return False
         with suppress(NotUnderstood, CompileError):
             now = knowledge.bound(knowledge.project.nodes[key])
@@ -49,6 +52,14 @@ class Refactorings:
         return False
 
 
+def _is_only_sql_edited(before: Project, after: Project, key: str) -> bool:
+    """An incremental model is left to `replay`, since `diff` builds none run by run."""
+    old, node = before.nodes.get(key), after.nodes[key]
+    if not old or node.materialized == "incremental":
+        return False
+    return _declared(before, old) == _declared(after, node)
+
+
 def _declared(project: Project, node: Node) -> object:
     tests = {child.id for child in project.children[node.id] if child.kind == "test"}
-    return [node.raw.get(name) for name in _BESIDE_THE_SQL], set(node.parents), tests
+    return [node.raw.get(name) for name in _BESIDE_THE_SQL], tests

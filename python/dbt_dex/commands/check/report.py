@@ -12,11 +12,13 @@ from dbt_dex.core.run import Run
 from dbt_dex.core.unchecked import fixes, named, sentences
 from dbt_dex.report.ranking import FindingGroup, counted
 from dbt_dex.report.text import closing_blocks, plain
+from dbt_dex.report.witness import latent_blocks
 from dbt_dex.results.current import errors_and_warnings
 
 SCREEN_LINES = 36
 """For the items. The verdict and the counts take the rest of a tall terminal."""
 MOST_ITEMS = 15
+MOST_WITNESSES = 5
 MOST_GAPS = 4
 """The reasons for not looking that the first screen gives."""
 
@@ -32,6 +34,7 @@ def report(
     title = errors_and_warnings(envelope["findings"], only_new=bool(data["baseline"]))
     items, shown = _screen(groups, bool(data["baseline"]), run[FORMAT] == "markdown")
     blocks: list[Block] = [{"heading": f"dbt-dex: {title}. {_verdict(data, blocked)}"}, *items]
+    blocks += _witnesses(run, data, [each for each in groups if each.is_new][:shown])
     blocks += _gaps(run, data["not_checked"], blocked)
     lines = _outcomes(run, data, groups)
     if errors_and_warnings(totals.checked) != errors_and_warnings(envelope["findings"]):
@@ -91,6 +94,16 @@ def _sentence(group: FindingGroup, marks_new: bool, fixes: set[str]) -> str:
     return text
 
 
+def _witnesses(run: Run, data: dict[str, Any], shown: list[FindingGroup]) -> list[Block]:
+    """The rows that refute an edit. One screen has room for those of the first."""
+    found = [m["witness"] for m in data.get("diff", {}).get("models", []) if m["witness"]]
+    if not run[ALL]:
+        raised = {(f["rule"], f["node"]) for group in shown for f in group.findings}
+        found = [each for each in found if (each["rule"], each["node"]) in raised]
+        found = found[: MOST_WITNESSES if run[FORMAT] == "markdown" else 1]
+    return [block for each in found for block in latent_blocks(each)]
+
+
 def _verdict(data: dict[str, Any], blocked: list[Unchecked]) -> str:
     if blocked:
         return f"The check is incomplete: it could not look at {named(blocked)}."
@@ -124,6 +137,8 @@ def _outcomes(run: Run, data: dict[str, Any], groups: list[FindingGroup]) -> lis
         lines.append(f"diff: {outcome_counts(counts) or 'no model is edited'}.")
     if loosened := list(map(short_name, data.get("less_tested", []))):
         lines.append(f"Checked with their readers, as tests or YAML changed: {some(loosened, 3)}.")
+    if proven := data.get("proven_refactorings"):
+        lines.append(f"Not checked again, as proven the same: {plural(len(proven), 'model')}.")
     if spared := data.get("below_refactorings"):
         lines.append(f"Not checked again, as below a refactoring: {plural(len(spared), 'model')}.")
     if listed := data.get("replay", {}).get("models"):

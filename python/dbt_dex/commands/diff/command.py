@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.changes.edits import BUILT, Edits
 from dbt_dex.changes.inputs import record_inputs
 from dbt_dex.changes.model_sql import NEW, ModelSql
@@ -20,8 +21,10 @@ from dbt_dex.core.run import Run, now
 from dbt_dex.measure.comparison.compare import Comparer
 from dbt_dex.measure.diff.versions import Versions
 from dbt_dex.measure.diff.walk import ChangeWalk
-from dbt_dex.results.comparisons import ModelDiff
+from dbt_dex.report.witness import latent_blocks
+from dbt_dex.results.comparisons import ModelDiff, proof_in_words
 from dbt_dex.results.records import LastRun
+from dbt_dex.rules.diff.latent_change import report_latent_change
 from dbt_dex.rules.diff.not_compared import report_not_compared
 from dbt_dex.rules.diff.rows_changed import report_rows_changed
 
@@ -35,13 +38,18 @@ def run_diff(services: WarehouseServices) -> Result:
     run.notes.extend(edits.doubts())
     sql, built = ModelSql(edits, compiler, reading.sql, reading.warehouse.dialect), names.built
     names.add_baseline(before)
+    # Its own, since `check` goes on to defer other relations than it does now.
+    knowledge = Knowledge(services.project, compiler, services.catalog, reading)
     with _scratch(run, workspace.target, services.laboratory) as lab:
         versions = Versions(edits, sql, reading, compiler, services.budget, built, lab)
-        walk = ChangeWalk(run, versions, Comparer(reading), names, run[TOLERANCE])
+        walk = ChangeWalk(run, versions, Comparer(reading), names, knowledge, run[TOLERANCE])
         walk.down_to(selected)
 
     models = walk.records(selected, run[SHOW_SQL])
+    proven = {m["node"] for m in models if m["proof"] == "proven" and m["status"] == "same"}
     for model in models:
+        if witness := model["witness"]:
+            report_latent_change(run, after, witness, proven)
         if model["status"] == "not_compared":
             report_not_compared(run, model)
         elif model["status"] == "different":
@@ -90,18 +98,26 @@ def _blocks(summary: dict[str, int], models: list[ModelDiff]) -> list[Block]:
     counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in summary.items() if n)
     if summary["different"]:
         title = f"The change alters {plural(summary['different'], 'model')}"
+    elif refuted := sum(m["proof"] == "refuted" for m in models):
+        title = f"Other data than today's would alter {plural(refuted, 'model')}"
     elif any(m["status"] == "not_compared" and m["reason"] != NEW for m in models):
         title = "Not every model could be compared"
+    elif summary["same"] and all(m["proof"] == "proven" for m in models if m["status"] == "same"):
+        title = "The numbers are proven the same"
     elif summary["same"]:
         title = "The numbers are the same on today's data"
     else:
         title = "The change only adds models" if models else "No model is edited"
     found: list[Block] = [{"heading": f"{title}{counts and f' ({counts})'}."}]
     if models:
-        head = ["model", "rows", "key", "before", "after", "added", "removed", "changed"]
+        head = ["model", "rows", "proof", "key", "before", "after", "added", "removed", "changed"]
         found.append({"table": [head, *map(_table_row, models)]})
     for model in models:
         name = short_name(model["node"])
+        if model["assumes"] or model["obstacle"]:
+            found.append({"text": f"{name}: {proof_in_words(model)}."})
+        if witness := model["witness"]:
+            found += latent_blocks(witness)
         if unstable := [c["name"] for c in model["columns"] if c["change"] == "unstable"]:
             found.append({"text": f"Unstable in {name}, and left out: {some(unstable)}."})
         if sql := model.get("sql"):
@@ -116,6 +132,7 @@ def _table_row(model: ModelDiff) -> list[str]:
     words = (
         short_name(model["node"]),
         model["status"].replace("_", " "),
+        model["proof"] or "",
         ", ".join(model["key"] or []),
     )
     sizes = model["rows_before"], model["rows_after"]

@@ -10,8 +10,8 @@ from dbt_dex.mutation.records import ModelRecord
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.report.comparison import replay_table
 from dbt_dex.report.pages import Section
-from dbt_dex.report.witness import witness_blocks
-from dbt_dex.results.comparisons import ModelReplay, RowChanges, effect
+from dbt_dex.report.witness import latent_blocks, witness_blocks
+from dbt_dex.results.comparisons import ModelReplay, ProofRecord, RowChanges, effect, proof_in_words
 from dbt_dex.results.current import CurrentResults
 from dbt_dex.results.records import LastRun, Model
 
@@ -58,7 +58,11 @@ def of_project(stored: CurrentResults, project: Project) -> list[Section]:
         )
     if diff := stored.last_run("diff"):
         counts = outcome_counts(diff["summary"])
-        rows = [[short_name(m["node"]), _outcome(m)] for m in compared if m["status"] != "same"]
+        rows = [
+            [short_name(m["node"]), _outcome(m)]
+            for m in compared
+            if m["status"] != "same" or m.get("witness")
+        ]
         table: list[Block] = [{"table": [["model", "rows"], *rows]}] if rows else []
         text = f"Against {diff['against']}: {counts or 'no model was edited'}."
         if is_outdated := not stored.is_last_run_current("diff"):
@@ -95,12 +99,19 @@ def _diff(record: Model, diff: LastRun) -> Section:
         before, after = (count(record[key], True) for key in ("rows_before", "rows_after"))
         lines.append(f"Rows: {before} before, {after} after.")
         lines += [f"Cause: {cause['message']}." for cause in record["causes"]]
-    return Section(_DIFF, lines, diff["at"])
+    if record.get("proof"):
+        lines.append(
+            f"On all data that passes the tests: {proof_in_words(cast(ProofRecord, record))}."
+        )
+    witness = record.get("witness")
+    return Section(_DIFF, lines, diff["at"], latent_blocks(witness) if witness else [])
 
 
 def _outcome(comparison: Model) -> str:
     if comparison["status"] == "not_compared":
         return f"not compared, since {comparison['reason']}"
+    if comparison["status"] == "same" and comparison.get("witness"):
+        return "the same rows today, but not on other data"
     return (
         "the same rows"
         if comparison["status"] == "same"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from dbt_dex.built.reading import Reading, Rows
 from dbt_dex.measure.comparison.counts import ColumnCounts, DifferenceCounter, Pair, RowCounts
 from dbt_dex.measure.comparison.values import Tolerance
-from dbt_dex.results.comparisons import ColumnChange, ComparisonRecord, RowChanges, Status
+from dbt_dex.results.comparisons import ColumnChange, ComparisonRecord, RowChanges, Status, no_proof
 
 _NUMBERS = ("integer", "decimal", "float")
 _KEY_ROLES = ("own_id", "surrogate", "own_code", "id", "code", "time", "plain", "guid")
@@ -116,7 +116,14 @@ class Comparison:
 
     def record(self, node: str) -> ComparisonRecord:
         status: Status = "different" if self.differs else "same"
-        return {"node": node, "status": status, "reason": None, "causes": [], **self.changes()}
+        return {
+            "node": node,
+            "status": status,
+            "reason": None,
+            "causes": [],
+            **self.changes(),
+            **no_proof(),
+        }
 
 
 @dataclass(frozen=True)

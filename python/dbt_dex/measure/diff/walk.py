@@ -9,6 +9,7 @@ from typing import cast
 
 from sqlglot import exp
 
+from dbt_dex.built.knowledge import Knowledge
 from dbt_dex.built.reading import Rows
 from dbt_dex.changes.edits import RECOMPILED
 from dbt_dex.changes.model_sql import AFTER, BEFORE, NEW, NotCompared
@@ -22,11 +23,13 @@ from dbt_dex.measure.comparison.counts import DifferenceCounter
 from dbt_dex.measure.comparison.names import ColumnNames
 from dbt_dex.measure.diff.causes import Cause, CauseFinder
 from dbt_dex.measure.diff.doubts import Doubts
+from dbt_dex.measure.diff.proofs import EditProver, Verdict
+from dbt_dex.measure.diff.spans import Spans
 from dbt_dex.measure.diff.versions import HEAVY, Version, Versions
 from dbt_dex.project.declared import declared_grains
 from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import Node
-from dbt_dex.results.comparisons import ModelDiff, not_compared
+from dbt_dex.results.comparisons import ModelDiff, not_compared, proof_in_words
 from dbt_dex.semantics.facts import Evidence, Facts, because
 from dbt_dex.semantics.reasoner import Reasoner
 from dbt_dex.sql.parse import NotUnderstood, stored_name
@@ -44,6 +47,8 @@ class Compared:
     failure: NotCompared | None = None
     plain_rows: tuple[Rows | None, Rows | None] = None, None
     causes: list[Cause] = field(default_factory=list)
+    verdict: Verdict | None = None
+    """If it has neither a comparison nor a failure, this is a proof that made them needless."""
 
 
 @dataclass
@@ -54,6 +59,7 @@ class ChangeWalk:
     versions: Versions
     comparer: Comparer
     column_names: ColumnNames
+    knowledge: Knowledge
     tolerance: float | None
 
     def __post_init__(self) -> None:
@@ -62,6 +68,8 @@ class ChangeWalk:
         """For each node whose sides may differ, the edited nodes that this comes from."""
         self._grains = declared_grains(self.versions.edits.after)
         self._doubts = Doubts(self.versions)
+        self._spans = Spans(self.versions, self.knowledge)
+        self._prover = EditProver(self._spans, self._doubts.outside, self.column_names)
         self._resorted: set[str] = set()
         """The nodes whose equal rows a child could still sort or match in another way."""
         self._below_table: dict[str, str] = {}
@@ -96,13 +104,20 @@ class ChangeWalk:
     def _record(self, outcome: Compared, with_sql: bool) -> ModelDiff:
         key, found, failure = outcome.node.id, outcome.comparison, outcome.failure
         record = cast(ModelDiff, found.record(key) if found else not_compared(key, str(failure)))
+        if verdict := outcome.verdict:
+            record = {**record, **verdict.record()}
+            if verdict.failing:
+                tests = some([self.knowledge.project.nodes[k].name for k in verdict.failing])
+                why = f"its proof assumes tests that fail today: {tests}"
+                self.run.notes.append(f"The rows of {outcome.node.name} were compared, as {why}.")
         if failure:
             if str(failure) != NEW:
                 self.run.not_checked(key, failure.obstacle, str(failure))
             origin = failure.origin or key
             return {**record, "status": "not_compared", "reason": str(failure), "origin": origin}
         if not (found and found.differs):
-            return {**record, "reason": "on today's data"}
+            reason = "; ".join(filter(None, ["on today's data", proof_in_words(record)]))
+            return {**record, "status": "same", "reason": reason}
         record["causes"] = [cause.record() for cause in outcome.causes]
         if with_sql:
             record["sql"] = self._listing(outcome, found)
@@ -130,8 +145,11 @@ class ChangeWalk:
                 differing[key] = [column["name"] for column in outcome.comparison.columns()]
         for key, failure in self._doubts.outside_the_select(differing).items():
             known = self.outcomes.get(key)
+            if known and known.verdict:
+                known.verdict = known.verdict.doubted(str(failure))
             if key in selected and key not in differing and not (known and known.failure):
-                self.outcomes[key] = Compared(self.versions.edits.after.nodes[key], failure=failure)
+                node, verdict = self.versions.edits.after.nodes[key], known and known.verdict
+                self.outcomes[key] = Compared(node, failure=failure, verdict=verdict or None)
 
     def _visit(self, node: Node, of: int, selected: set[str]) -> None:
         versions, outcome = self.versions, Compared(node)
@@ -146,10 +164,16 @@ class ChangeWalk:
             with _explained():
                 if not self._may_differ(node):
                     versions.unaffected.add(node.id)
+                    if all(map(self._spans.is_shared, node.parents)):
+                        self._spans.settled[node.id] = self._spans.inherited(node.parents)
                     return
-                self._compare(outcome, explain=node.id in selected)
+                if not self._prove(outcome):
+                    self._compare(outcome, explain=node.id in selected)
+                    self._conclude(outcome, explain=node.id in selected)
+                elif not versions.is_touched(node):
+                    return  # it reads no column that was added above it
         except NotCompared as failure:
-            outcome.comparison = None
+            outcome.comparison = outcome.verdict = None
             versions.blocked[node.id] = outcome.failure = failure
         self.outcomes[node.id] = outcome
 
@@ -164,6 +188,48 @@ class ChangeWalk:
             return versions.is_touched(node) and versions.edits.why(node) != RECOMPILED
         is_rewritten = old.raw_code != node.raw_code
         return is_rewritten or versions.sql.is_edited(node.id)
+
+    def _prove(self, outcome: Compared) -> bool:
+        """Whether a proof leaves nothing to compare, in this model or below it."""
+        node, versions = outcome.node, self.versions
+        if node.kind != "model":
+            return False
+        if not (versions.is_touched(node) or all(map(self._spans.is_shared, node.parents))):
+            return False
+        before, after = (versions.of(node.id, side) for side in (BEFORE, AFTER))
+        try:
+            old, new = (versions.reading.types(each.rows) for each in (before, after))
+        except QueryError:
+            return False  # the comparison says which side does not run
+        self.column_names.learn(node, old | new)
+        verdict = outcome.verdict = self._prover.prove(node, before, after)
+        is_resorted = self._resorted.intersection(node.parents) or (
+            node.id in self._read and not self._doubts.sorts_alike(before, after)
+        )
+        if not (verdict and self._prover.holds_today(verdict)):
+            return False
+        if is_resorted or list(old) != list(new):
+            return False
+        self._spans.settled[node.id] = verdict.assumes or []
+        versions.unaffected.add(node.id)
+        return True
+
+    def _conclude(self, outcome: Compared, explain: bool) -> None:
+        """Hold the verdict against today's rows, and look for a witness where they are the same."""
+        node, found, verdict = outcome.node, outcome.comparison, outcome.verdict
+        assert found
+        if node.kind == "seed" and node.id in self.versions.unaffected:
+            self._spans.settled[node.id] = []
+        if not verdict:
+            return
+        if found.counts.differs and not verdict.failing:
+            outcome.verdict = None
+        elif verdict.assumes is not None:
+            self._spans.settled[node.id] = verdict.assumes
+        elif not self.versions.is_touched(node):
+            outcome.verdict = None
+        elif explain:
+            self._prover.refute(verdict, found.unstable)
 
     def _compare(self, outcome: Compared, explain: bool) -> None:
         node, versions = outcome.node, self.versions
