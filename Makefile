@@ -27,6 +27,7 @@ demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_check --args '{fail_on: never}'
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_snapshot
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_diff --vars '{large_basket: 60}'
+	cd integration_tests && ../.venv/bin/dbt run-operation dex_diff --vars '{active_if: " = true", parcels_by: order_id}'
 	cd integration_tests && ../.venv/bin/dbt run-operation dex_mutate --args '{select: orders, suggest_tests: target/suggested}'
 
 demo-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)

@@ -35,6 +35,10 @@ FILES = {
         select l.customer_id, l.line_no, c.score, c.tags, c.payload
         from {{ ref('lines') }} l join {{ ref('customers') }} c on l.customer_id = c.customer_id
         where l.line_no > 0""",
+    "models/proven.sql": """{{ config(materialized='ephemeral') }}
+        select batch from {{ ref('events') }} where event_id > 0""",
+    "models/refuted.sql": """{{ config(materialized='ephemeral') }}
+        select batch, count(*) as n from {{ ref('events') }} group by 1""",
     "models/events.sql": f"""
         select case when id = 7 then 8 else id end as event_id, id % 20 as customer_id, id % 5000 as batch
         from {{{{ numbers({EVENTS}) }}}}""",
@@ -183,10 +187,12 @@ def test_rows(agree):
 
 def test_diff(agree, remote, local):
     def verdict(outcome):
-        fields = ("status", "key", "rows_added", "rows_removed", "rows_changed")
+        fields = ("status", "key", "rows_added", "rows_removed", "rows_changed", "proof")
         return {m["node"]: [m[field] for field in fields] for m in outcome.data["models"]}
 
     edits = {"models/lines.sql": ("numbers(66)", "numbers(57)"), "models/customers.sql": ("1.5", "2.5")}  # fmt: skip
+    edits["models/proven.sql"] = "event_id > 0", "not event_id <= 0"
+    edits["models/refuted.sql"] = "count(*)", "count(event_id)"
     for project in (remote, local):
         assert project.dbt("compile", "--target-path", "before").code == 0
         project.write({name: FILES[name].replace(*edit) for name, edit in edits.items()})
@@ -195,7 +201,9 @@ def test_diff(agree, remote, local):
     finally:
         for project in (remote, local):
             project.write({name: FILES[name] for name in edits})
-    assert found["model.sample.sales"] == ["different", ["customer_id", "line_no"], 0, 2, 36]
+    assert found["model.sample.sales"] == ["different", ["customer_id", "line_no"], 0, 2, 36, None]
+    assert found["model.sample.proven"] == ["same", None, None, None, None, "proven"]
+    assert found["model.sample.refuted"] == ["same", ["batch"], 0, 0, 0, "refuted"]
 
 
 def test_mutate(agree, remote):

@@ -2,7 +2,7 @@ with days as (
     select
         orders.ordered_on,
         count(distinct orders.order_id) as order_count,
-        count(shipments.shipment_id) as parcel_count,
+        count(shipments.{{ var('parcels_by', 'shipment_id') }}) as parcel_count,
         sum(orders.order_total) as revenue
     from {{ ref('orders') }} as orders
     left join {{ ref('stg_shipments') }} as shipments

@@ -22,4 +22,4 @@ select
 from {{ ref('stg_products') }} as products
 left join sales
     on products.product_id = sales.product_id
-where products.is_active
+where products.is_active{{ var('active_if', '') }}

@@ -31,6 +31,8 @@ def latent_blocks(witness: EditWitness) -> list[Block]:
     line = f", line {witness['line']}" if witness["line"] else ""
     blocks: list[Block] = [{"heading": f"{witness['rule']} in {short_name(witness['node'])}{line}"}]
     blocks += _given(witness["parents"])
+    if witness["clock"]:
+        blocks.append({"text": f"Given that the time is {witness['clock']}."})
     columns = _telling(witness["before"], witness["after"])
     blocks += _table("Before the edit it gives", witness["before"], columns)
     return blocks + _table("After the edit it gives", witness["after"], columns)

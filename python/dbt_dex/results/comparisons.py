@@ -83,6 +83,11 @@ class EditWitness(TypedDict):
     after: InventedRows
     result: InventedRows
     """The same as `after`, under the name that it has in every witness."""
+    referenced: dict[str, InventedRows]
+    """Rows that the parents' foreign keys need in relations that the model does not read."""
+    unchecked_tests: list[str]
+    clock: str | None
+    """The moment at which both sides ran, if either reads the clock."""
     missing_test: MissingTestRecord | None
 
 

@@ -26,7 +26,7 @@ class Refactorings:
     knowledge: Knowledge
 
     def reach(self, hops: Mapping[str, int], diff: Mapping[str, Any]) -> set[str]:
-        """Of the nodes that a change reaches, all but proven edits and what is below refactorings."""
+        """What a change reaches, but for proven edits and what lies below refactorings alone."""
         before, after = self.sides.read(None, self.run[AGAINST])
         edited = {key for key, count in hops.items() if not count and key in after.nodes}
         unaffected = set(diff["unaffected"])

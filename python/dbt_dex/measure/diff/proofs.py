@@ -129,6 +129,9 @@ class EditProver:
                 "before": found.before,
                 "after": found.after,
                 "result": found.after,
+                "referenced": found.referenced,
+                "unchecked_tests": found.unchecked_tests,
+                "clock": found.clock,
                 "missing_test": missing and missing.record,
             }
 
@@ -179,10 +182,10 @@ class EditProver:
 
     def _equal(self, span: Span, columns: list[str], more: Mapping[str, Facts]) -> list[str]:
         """The tests under which both queries are equal. Raises NotUnderstood."""
-        spans, dialect = self.spans, self._knowledge.dialect
-        if span.texts[BEFORE] == span.texts[AFTER] and not span.inlined:
-            if self._versions.unaffected >= spans.settled.keys() & spans.parents(span):
-                return []
+        spans, dialect, unaffected = self.spans, self._knowledge.dialect, self._versions.unaffected
+        reshaped = [k for k in spans.parents(span) if k in spans.settled and k not in unaffected]
+        if span.texts[BEFORE] == span.texts[AFTER] and not span.inlined and not reshaped:
+            return []
         before, after = spans.bound(span)
         tables = {}
         for slot, (parent,) in after.parents.items():
@@ -208,10 +211,10 @@ class EditProver:
         span = verdict.span
         above = [short_name(key) for key in span.inlined if self._is_edited(key)]
         read = [set(self._versions.sql.slots.read_by(text)) for text in span.texts]
-        if above and read[BEFORE] == read[AFTER]:
-            if self._is_equal(replace(span, inlined={}), verdict.columns):
-                return some(above, 3)
-        return None
+        if not above or read[BEFORE] != read[AFTER]:
+            return None
+        is_harmless = self._is_equal(replace(span, inlined={}), verdict.columns)
+        return some(above, 3) if is_harmless else None
 
     def _blamed(self, verdict: Verdict) -> tuple[Clause | None, int | None]:
         """The first edited clause that is not proven harmless alone, and its line."""

@@ -170,8 +170,6 @@ class ChangeWalk:
                 if not self._prove(outcome):
                     self._compare(outcome, explain=node.id in selected)
                     self._conclude(outcome, explain=node.id in selected)
-                elif not versions.is_touched(node):
-                    return  # it reads no column that was added above it
         except NotCompared as failure:
             outcome.comparison = outcome.verdict = None
             versions.blocked[node.id] = outcome.failure = failure

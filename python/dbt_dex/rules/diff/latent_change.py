@@ -1,5 +1,5 @@
-"""The edit gives the same rows today, but other rows on data that passes all the parents' tests. The
-finding comes with a few invented rows that show it. Info where every model that reads this one is
+"""The edit gives the same rows today, but other rows on data that passes all the parents' tests.
+The finding comes with a few invented rows that show it. Info where every reader of the model is
 proven the same. See [diff](diff.md#proofs).
 
 Fix: Undo the clause, or add the test that rules such rows out.
