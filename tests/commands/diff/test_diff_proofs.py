@@ -19,7 +19,7 @@ BATCHED = (
     " {% if is_incremental() %} where price > 20 {% endif %}) "
 ) + WITH_STATUS.format(TICKETS, "recent")
 LISTED = (
-    f"{{% set found = run_query('select distinct code from ' ~ source('main', 'codes'))"
+    "{% set found = run_query('select distinct code from ' ~ source('main', 'codes'))"
     " if execute else [] %} select count(*) as n from {{ source('main', 'codes') }}"
     " where code in ({% for row in found %}'{{ row[0] }}', {% endfor %}'none')"
 )
