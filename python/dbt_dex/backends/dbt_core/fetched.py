@@ -12,6 +12,7 @@ from dbt_dex.sql.guard import require_select
 WRITES = "in a build, its Jinja does more than read"
 _ASKS_NOTHING = re.compile(
     r"dispatch|type|config|Relation|Column|quote\w*|convert_type|verify_database|nice_connection_name"
+    r"|behavior"
 )
 _READS_CATALOG = re.compile(
     r"get_relation|get_columns_in_relation|get_column_schema_from_query|get_missing_columns"
