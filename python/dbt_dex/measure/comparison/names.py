@@ -77,6 +77,8 @@ class ColumnNames:
 
     def may_hold_values(self, node: Node) -> bool:
         """Whether the model's SQL or its columns' names may have come from rows, on either side."""
+        if node.id not in self.project.nodes:
+            return node.id in self._held_values
         with suppress(CompileError):
             return bool(
                 node.id in self._held_values
