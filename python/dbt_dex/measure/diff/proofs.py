@@ -9,6 +9,7 @@ from functools import cache
 
 from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
 from dbt_dex.changes.outside import OutsideEdits
+from dbt_dex.changes.settings import strategy
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.measure.comparison.names import ColumnNames
@@ -150,6 +151,8 @@ class EditProver:
         """What it takes for the built model to be the same. Raises NotUnderstood."""
         self._require_sql_to_decide(span)
         assumes = self._equal(span, columns, more)
+        if strategy(span.node) == "microbatch" and (assumes or span.inlined):
+            raise NotUnderstood("each of its batches reads only a part of its parents")
         if branches := self._versions.sql.incremental(span.node.id):
             try:
                 run = self.spans.widened(replace(span, texts=branches))
