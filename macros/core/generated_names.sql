@@ -43,7 +43,7 @@
     'captured_name', 'columns_not_checked', 'contract_column_extra', 'contract_column_missing',
     'contract_type_mismatch', 'dbt_macro_change', 'dead_branch', 'documented_column_missing',
     'exposure_column_missing', 'hazards_not_checked', 'history_config_change', 'incremental_drift',
-    'incremental_fails', 'incremental_filter_change', 'low_mutation_score', 'materialization_change',
+    'incremental_fails', 'incremental_filter_change', 'latent_change', 'low_mutation_score', 'materialization_change',
     'misplaced_contract', 'missing_contract', 'model_not_checked', 'model_not_mutated', 'model_not_replayed',
     'model_removed', 'never_matches', 'not_compared', 'not_run', 'null_trap', 'outer_join_undone', 'partial_key_join',
     'relation_change', 'relation_orphaned', 'repointed_ref', 'retyped_input', 'row_fanout', 'row_loss',
