@@ -73,6 +73,6 @@ def _matched(model: BoundModel) -> Iterator[tuple[Root, Root]]:
     for node in model.query.find_all(exp.EQ, exp.In):
         query = node.args.get("query")
         other = query.selects[0].unalias() if query else node.args.get("expression")
-        for left in model.origins.copies(node.this) if other else ():
-            for right in model.origins.copies(other):
+        for right in model.origins.copies(other) if other else ():
+            for left in model.origins.copies(node.this):
                 yield from ((left, right), (right, left))

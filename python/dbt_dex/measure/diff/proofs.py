@@ -106,7 +106,7 @@ class EditProver:
         verdict.failing = [test for test, passes in results.items() if passes is False]
         return verdict.is_proven and all(results.values())
 
-    def refute(self, verdict: Verdict, unstable: list[str]) -> None:
+    def refute(self, verdict: Verdict, left_out: list[str]) -> None:
         """Give an unproven verdict its witness, if one is found."""
         span, dialect = verdict.span, self._knowledge.dialect
         with self._attempt(verdict):
@@ -114,7 +114,7 @@ class EditProver:
                 raise NotUnderstood(f"its own edit is proven, but {differing} above it may differ")
             if self._may_hold_values(span):
                 return
-            columns = [stored_name(n, dialect) for n in verdict.columns if n not in unstable]
+            columns = [stored_name(n, dialect) for n in verdict.columns if n not in left_out]
             before, after = self.spans.bound(span, tested=True)
             if not (found := refute(before, after, self._reader, columns=columns)):
                 return
@@ -133,7 +133,7 @@ class EditProver:
                 "referenced": found.referenced,
                 "unchecked_tests": found.unchecked_tests,
                 "clock": found.clock,
-                "missing_test": missing and missing.record,
+                "missing_test": missing.record if missing else None,
             }
 
     @contextmanager
@@ -245,7 +245,7 @@ class EditProver:
         self, verdict: Verdict, rows: Mapping[str, list[Record]], clause: Clause | None
     ) -> MissingTest | None:
         """One test that rules the witness out, and with which the edit is proven."""
-        found = candidates(self.spans.bound(verdict.span), rows, clause and clause.place)
+        found = candidates(self.spans.bound(verdict.span), rows, clause.place if clause else None)
         for test in found[:MOST_TESTS]:
             with suppress(NotUnderstood):
                 self._whole(verdict.span, verdict.columns, {test.record["node"]: test.facts})

@@ -116,8 +116,8 @@ class ChangeWalk:
             origin = failure.origin or key
             return {**record, "status": "not_compared", "reason": str(failure), "origin": origin}
         if not (found and found.differs):
-            reason = "; ".join(filter(None, ["on today's data", proof_in_words(record)]))
-            return {**record, "status": "same", "reason": reason}
+            doubt = f"; {proof_in_words(record)}" if record["obstacle"] else ""
+            return {**record, "status": "same", "reason": f"on today's data{doubt}"}
         record["causes"] = [cause.record() for cause in outcome.causes]
         if with_sql:
             record["sql"] = self._listing(outcome, found)
@@ -227,7 +227,9 @@ class ChangeWalk:
         elif not self.versions.is_touched(node):
             outcome.verdict = None
         elif explain:
-            self._prover.refute(verdict, found.unstable)
+            # A witness knows of no tolerance, so it may not rest on a column that is given one.
+            tolerated = [pair.new for pair in found.pairs if pair.tolerance and self.tolerance]
+            self._prover.refute(verdict, found.unstable + tolerated)
 
     def _compare(self, outcome: Compared, explain: bool) -> None:
         node, versions = outcome.node, self.versions
