@@ -79,33 +79,43 @@ class AllowedRows:
         self._queries = queries
         self.literals: dict[Root, list[str]] = defaultdict(list)
         """The columns that those queries read, each with their literals."""
-        for query in queries:
-            self._read(query, bound.dialect)
+        self._columns = {query: self._read(query, bound.dialect) or [("", "")] for query in queries}
         if any(reader.has_fetching_test(each.nodes[0]) for each in self._inputs.values()):
             self.literals = {root: [] for root in self.literals}  # no witness may show one
 
-    def _read(self, query: str, dialect: str | None) -> None:
+    def _read(self, query: str, dialect: str | None) -> list[Root]:
+        roots = []
         with suppress(NotUnderstood):
             tree = parse(query, dialect)
             names = {stored_name(each.name, dialect).lower() for each in tree.find_all(exp.Column)}
             tests = (each for each in tree.find_all(exp.Predicate) if each.find(exp.Column))
             nodes = (node for test in tests for node in test.walk())
             texts = [text for node in nodes if (text := literal(node)) is not None]
-            for slot in set(re.findall(r"dex_input_\d+", query)) & self._inputs.keys():
+            for slot in sorted(set(re.findall(r"dex_input_\d+", query)) & self._inputs.keys()):
                 for name in self._inputs[slot].cells:
                     if name.lower() in names:
                         self.literals[slot, name] += texts
+                        roots.append((slot, name))
+        return roots
 
     @cached_property
     def _tests(self) -> list[str]:
         return self._runner.runnable(self._queries)
 
-    def passing(self, fixtures: list[Fixture]) -> list[Fixture]:
+    def faults(self, fixtures: list[Fixture]) -> list[tuple[Fixture, list[Root]]]:
+        """The fixtures that can be judged, each with the columns of the queries that it fails."""
         fixtures = list(filter(self._keeps_the_facts, fixtures))
         if not (fixtures and self._tests):
-            return fixtures
+            return [(each, []) for each in fixtures]
         failures = self._runner.run(any_row(self._tests), fixtures)
-        return [each for each, f in zip(fixtures, failures, strict=True) if f and not f.rows]
+        return [
+            (fixture, [root for [n] in failed.rows for root in self._columns[self._tests[n]]])
+            for fixture, failed in zip(fixtures, failures, strict=True)
+            if failed
+        ]
+
+    def passing(self, fixtures: list[Fixture]) -> list[Fixture]:
+        return [fixture for fixture, faults in self.faults(fixtures) if not faults]
 
     def confirms(self, fixture: Fixture) -> bool:
         """On the user's engine."""

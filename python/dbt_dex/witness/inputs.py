@@ -1,7 +1,7 @@
 """A model's inputs, and which invented rows they allow."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from dbt_dex.project.declared import DeclaredJoin, checks, declared_joins
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.bound import BoundModel
-from dbt_dex.semantics.facts import ROW, Facts, Passes
+from dbt_dex.semantics.facts import ROW, Facts, Passes, Terms
 from dbt_dex.sql.leaves import WORD, leaves
 from dbt_dex.sql.parse import NotUnderstood, parse, stored_name
 
@@ -63,17 +63,29 @@ class Input:
     def required(self) -> set[str]:
         return set(self.known.declared.not_null) & self.cells.keys()
 
+    @cached_property
+    def _rules(self) -> list[tuple[list[str], list[Passes], Terms]]:
+        """The columns and the conditions on which two rows agree, and what that fixes."""
+        rules = []
+        for given, fixed, _ in self.facts.ordered:
+            names = [str(each) for each in given if not isinstance(each, Passes)]
+            conditions = [each for each in given if isinstance(each, Passes)]
+            if len(given) == 1 and given <= self.null_repeats:
+                conditions.append(Passes(names[0], "not null"))
+            rules.append((names, conditions, fixed))
+        return rules
+
     def settled(self, row: Row, others: list[Row]) -> Row | None:
         """The row with whatever the others fix of it, or None if it would repeat a key."""
-        for given, fixed, _ in self.facts.ordered if others else ():
-            if len(given) == 1 and given <= self.null_repeats and given.isdisjoint(row):
-                continue
+        for names, conditions, fixed in self._rules if others else ():
             for other in others:
-                if all(_agree(row, other, name) for name in given):
+                agree = list(map(row.get, names)) == list(map(other.get, names))
+                if agree and all(_both_pass(row, other, each) for each in conditions):
                     if ROW in fixed:
                         return None
-                    row = {n: v for n, v in row.items() if n not in fixed}
-                    row |= {n: v for n, v in other.items() if n in fixed}
+                    if any(row.get(str(name)) != other.get(str(name)) for name in fixed):
+                        row = {n: v for n, v in row.items() if n not in fixed}
+                        row |= {n: v for n, v in other.items() if n in fixed}
         return row
 
     def allows(self, rows: list[Row]) -> bool:
@@ -83,11 +95,9 @@ class Input:
         )
 
 
-def _agree(row: Row, other: Row, name: Hashable) -> bool:
-    if isinstance(name, Passes):
-        values = {each.get(str(name.term)) for each in (row, other)}
-        return None not in values if name.test == "not null" else values <= {"true", "1"}
-    return row.get(str(name)) == other.get(str(name))
+def _both_pass(row: Row, other: Row, condition: Passes) -> bool:
+    values = {each.get(str(condition.term)) for each in (row, other)}
+    return None not in values if condition.test == "not null" else values <= {"true", "1"}
 
 
 def is_valid(inputs: dict[str, Input], fixture: Fixture) -> bool:

@@ -32,11 +32,9 @@ from dbt_dex.witness.stress import Stressor
 from dbt_dex.witness.trail import Progress, Trail
 from dbt_dex.witness.unit_tests import typed
 
-GENERATIONS = 12
-CPU_SECONDS = 0.8
-"""After so long, no further generation is begun."""
-PATIENCE = 3
-"""So many times as long is spent once an edited CTE is seen to give other rows."""
+GENERATIONS, CPU_SECONDS = 12, 0.7
+"""A search ends after so many generations, or so long, with no progress."""
+MOST_CPU_SECONDS = 3
 MOST_JUDGED = 32
 _CHANGES_BY_RUN = re.compile(r"run_started_at|invocation_id|modules\.datetime")
 
@@ -106,13 +104,11 @@ class Refuter:
         self._edited = set(edited.literals)
         self._kept = hints.deciding | self._edited
         inventor = Inventor(reading.names, runner, hints)
-        self._tested = [r for r in self._allowed.literals if r[1] in inventor.columns[r[0]]]
         self._stressor = Stressor(inventor, edited.literals, edited.counts, both.dialect)
         wanted = {name.lower() for name in before.query.named_selects if name != "*"}
         wanted &= wanted if columns is None else {name.lower() for name in columns}
         names = [name for name in after.query.named_selects if name.lower() in wanted]
         has_steps = runner is not own and (edited.old.keys() & edited.new.keys()) > {RESULT}
-        self._is_extended = False
         self._trail = Trail(runner, edited, runnable, names) if has_steps else None
 
     def refutation(self) -> Refutation | None:
@@ -124,42 +120,38 @@ class Refuter:
 
     def _hits(self) -> Iterator[Fixture]:
         """The plainest fixture of each generation that tells the versions apart."""
-        started, patience = time.thread_time(), 1
-        parents, odd = list[Fixture](), list[Root]()
-        is_local = self._runner is not self._runner.warehouse
-        for number in range(GENERATIONS * PATIENCE if is_local else GENERATIONS // 2):
-            is_late = time.thread_time() - started > CPU_SECONDS * patience
-            if number >= GENERATIONS * patience or (is_late and number > 1):
-                return
-            count = 128 if self._runner.is_wide else 16
-            fixtures = self._stressor.generation(count, parents, odd)
+        runner, stressor = self._runner, self._stressor
+        count = 128 if runner.is_wide else 16
+        patience = _Patience(GENERATIONS if runner is not runner.warehouse else GENERATIONS // 2)
+        parents, faulty = list[Fixture](), list[tuple[Fixture, list[Root]]]()
+        while patience.lasts():
+            repaired = stressor.repairs(count * 3 // 4, faulty) if faulty else []
+            fixtures = stressor.generation(count - len(repaired), parents)
             if self._trail:
-                fixtures, parents = self._followed(self._trail, fixtures + parents)
-            if self._trail and self._is_extended:
-                patience = PATIENCE
-            hits = sorted(self._contrast.telling(fixtures, strict=False), key=self._oddness)
-            allowed = self._allowed.passing(hits)
-            if hits and not allowed:
-                parents, odd = hits[:8] + parents[:16], self._tested
-            if allowed := self._contrast.telling(allowed[:MOST_JUDGED]):
-                yield allowed[0]
+                fixtures, parents = self._followed(self._trail, fixtures + parents, patience)
+            hits = sorted(self._contrast.telling(repaired + fixtures, False), key=self._oddness)
+            judged = self._allowed.faults(hits)
+            if allowed := [fixture for fixture, faults in judged if not faults]:
+                # A tie may be all that they show, and a small change may then show more.
+                faulty, parents = [], allowed[: MOST_JUDGED // 4] + parents[:MOST_JUDGED]
+                yield from self._contrast.telling(allowed[:MOST_JUDGED])[:1]
+            elif judged:
+                faulty = sorted(judged + faulty, key=lambda each: len(each[1]))[: MOST_JUDGED // 4]
+                patience.note("tests passed", (-len(faulty[0][1]),))
 
     def _followed(
-        self, trail: Trail, fixtures: list[Fixture]
+        self, trail: Trail, fixtures: list[Fixture], patience: "_Patience"
     ) -> tuple[list[Fixture], list[Fixture]]:
         """The fixtures whose results may differ, and those to breed from."""
         found = [(p, f) for p, f in zip(trail.progress(fixtures), fixtures, strict=True) if p]
         if not found:
             self._trail = None
             return fixtures, []
-        through = [fixture for progress, fixture in found if progress.is_through]
-        if through and not trail.is_whole:
+        best = max(progress.rank for progress, _ in found)
+        patience.note("result" if trail.is_whole else "edit", best)
+        if not trail.is_whole and any(progress.differing for progress, _ in found):
             trail.extend()
-            self._is_extended = True
-            return through, through[:MOST_JUDGED]
-        if any(progress.differing for progress, _ in found) and not trail.is_whole:
-            trail.extend()  # an earlier edit may reach the result by another way
-        return through, _promising(found)
+        return [fixture for progress, fixture in found if progress.is_through], _promising(found)
 
     def _oddness(self, fixture: Fixture) -> tuple[int, int]:
         """A null that is not needed would look like the cause."""
@@ -200,6 +192,26 @@ class Refuter:
             unchecked_tests=self._allowed.unchecked,
             clock=self._clock,
         )
+
+
+class _Patience:
+    """Lets a search go on while it gets further."""
+
+    def __init__(self, generations: int) -> None:
+        self._generations, self._idle = generations, 0
+        self._started = self._advanced = time.thread_time()
+        self._best: dict[str, tuple[int, ...]] = {}
+
+    def note(self, measure: str, score: tuple[int, ...]) -> None:
+        if measure not in self._best or score > self._best[measure]:
+            self._best[measure] = score
+            self._idle, self._advanced = 0, time.thread_time()
+
+    def lasts(self) -> bool:
+        self._idle += 1
+        now = time.thread_time()
+        is_late = now - self._advanced > CPU_SECONDS or now - self._started > MOST_CPU_SECONDS
+        return self._idle <= self._generations and not is_late
 
 
 def _promising(found: list[tuple[Progress, Fixture]]) -> list[Fixture]:

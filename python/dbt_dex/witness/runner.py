@@ -290,8 +290,10 @@ class FixtureRunner:
 
 
 def any_row(queries: Sequence[str]) -> str:
-    """One query that gives a row if any of these does."""
-    selects = (f"select 1 as n from (\n{query}\n) dex_found" for query in queries)
+    """One query that gives the place of each of these that gives a row."""
+    selects = (
+        f"select distinct {n} as n from (\n{sql}\n) dex_found" for n, sql in enumerate(queries)
+    )
     return "\nunion all\n".join(selects)
 
 

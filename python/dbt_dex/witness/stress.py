@@ -32,8 +32,7 @@ class Stressor:
         self._deciding = [root for root in self._all if root in inventor.hints.deciding]
         self._edges: dict[Root, EdgeValues] = {}
 
-    def generation(self, size: int, parents: list[Fixture], odd: list[Root]) -> list[Fixture]:
-        """`odd` are columns whose values have failed a parent's test."""
+    def generation(self, size: int, parents: list[Fixture]) -> list[Fixture]:
         rng, found = self._rng, list[Fixture]()
         for number in range(size):
             if parents and number % 5:
@@ -42,13 +41,29 @@ class Stressor:
                 start = rng.choice(found)  # a copy costs far less than a new one
             else:
                 start = self._inventor.fixture(rng, self._style())
-            fixture = {slot: [dict(row) for row in rows] for slot, rows in start.items()}
+            fixture = _copy_of(start)
             if parents and len(fixture) > 1 and rng.random() < 0.25:
                 slot, donor = rng.choice(list(fixture)), rng.choice(parents + found)
                 fixture[slot] = [dict(row) for row in donor[slot]]
             for _ in range(rng.choice([1, 1, 2, 3, 4, 6]) if self._all else 0):
-                roots = rng.choice([self._aimed, self._aimed, odd or self._aimed, self._deciding])
+                roots = rng.choice([self._aimed, self._aimed, self._aimed, self._deciding])
                 self._stress(fixture, rng.choice(roots if roots and number % 7 else self._all))
+            found.append(self._inventor.mended(rng, fixture))
+        return found
+
+    def repairs(self, size: int, faulty: list[tuple[Fixture, list[Root]]]) -> list[Fixture]:
+        """Each fixture with other values, or fewer rows, in the columns that fail a test."""
+        rng, found = self._rng, []
+        for start, faults in rng.choices(faulty, k=size):
+            fixture, roots = _copy_of(start), [root for root in faults if root in self._all]
+            for root in rng.choices(roots, k=rng.choice([1, 2, 3, 5])) if roots else ():
+                if (rows := fixture[root[0]])[1:] and rng.random() < 0.3:
+                    rows.pop(rng.randrange(len(rows)))
+                elif rows and rng.random() < 0.7 and (value := self._value(fixture, root)):
+                    for row in rng.choice([rows, [rng.choice(rows)]]):
+                        row[root[1]] = value
+                else:
+                    self._stress(fixture, root)
             found.append(self._inventor.mended(rng, fixture))
         return found
 
@@ -126,3 +141,7 @@ class Stressor:
 
     def _kind(self, root: Root) -> str:
         return _KINDS.get(family := self._family(root), family)
+
+
+def _copy_of(fixture: Fixture) -> Fixture:
+    return {slot: [dict(row) for row in rows] for slot, rows in fixture.items()}
