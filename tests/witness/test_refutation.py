@@ -130,3 +130,20 @@ def test_the_embedded_engine_reads_no_file(tmp_path):
     (path := tmp_path / "rows.csv").write_text("n\n1\n")
     with pytest.raises(QueryError, match="Permission"):
         EmbeddedEngine("duckdb").run(f"select * from read_csv('{path}')")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "kind", "expected"),
+    [
+        ("postgres", "double precision", (["half", "peak"], [(3, None)])),
+        ("trino", "timestamp(6) with time zone", (["Half", "Peak"], [(3, 7)])),
+        ("snowflake", "TIMESTAMP_NTZ", (["HALF", "PEAK"], [(3.5, None)])),
+        ("bigquery", "GEOGRAPHY", (["Half", "Peak"], [(3.5, 7)])),
+    ],
+)
+def test_a_dialect_keeps_its_division_its_order_of_nulls_and_its_names(dialect, kind, expected):
+    engine = EmbeddedEngine(dialect)
+    rows = "(select 7 as n union all select null) t"
+    query = f"select max(n) over () / 2 as Half, n as Peak from {rows} order by n desc limit 1"
+    assert engine.run(engine.translated(query)) == expected
+    assert engine.run(f"select cast(null as {engine.type_name(kind)})")[1] == [(None,)]

@@ -47,7 +47,9 @@ class EmbeddedEngine:
 
     def __init__(self, dialect: str | None) -> None:
         self._dialect = dialect
-        self._connection = _database(Dialect.get_or_raise(dialect).TYPED_DIVISION).cursor()
+        self._connection = _database().cursor()
+        divides_integers = Dialect.get_or_raise(dialect).TYPED_DIVISION
+        self._connection.execute(f"set integer_division = {divides_integers}; set timezone = 'UTC'")
 
     def run(self, statement: str) -> tuple[list[str], Rows]:
         import duckdb
@@ -78,12 +80,10 @@ class EmbeddedEngine:
 
 
 @cache
-def _database(divides_integers: bool) -> "DuckDBPyConnection":
+def _database() -> "DuckDBPyConnection":
     import duckdb  # only a search pays for the import
 
-    database = duckdb.connect(":memory:", config={**_SEALED, "integer_division": divides_integers})
-    database.execute("set global timezone = 'UTC'; set lock_configuration = true")
-    return database
+    return duckdb.connect(":memory:", config={**_SEALED})
 
 
 @lru_cache(64)
