@@ -70,6 +70,8 @@ select count(*) as n from @a | select count(*) as n from @a group by 'all'
 select f + 1 + x as v from @a | select f + (1 + x) as v from @a
 select sum(f + 1) as v from @a | select sum(f) + count(f) as v from @a
 select x / 2 * 2 as v from @a | select x as v from @a
+select coalesce(x::decimal(38, 2), f::decimal(38, 9)) as v from @a where x is null | select f::decimal(38, 9) as v from @a where x is null
+select count(s ->> '$.A') - count(s ->> '$.a') as v from @a | select count(s ->> '$.A') - count(s ->> '$.A') as v from @a
 select x from @a | select x::bigint as x from @a
 select f::text as v from @a where f = 0 | select 0::double::text as v from @a where f = 0
 select string_agg(s) as v from (select s from @a order by x) | select string_agg(s) as v from (select s from @a order by x desc)

@@ -20,6 +20,7 @@ from dbt_dex.project.relations import node_key
 from dbt_dex.project.slots import Slots
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import outputs
+from dbt_dex.semantics.equivalence import Table
 from dbt_dex.semantics.facts import Dependency, Facts, Listed, because
 from dbt_dex.semantics.guarantees import Guarantees, as_facts
 from dbt_dex.semantics.nulls import absences
@@ -156,6 +157,17 @@ class Knowledge:
             return self.proven(nodes[0]) if nodes else Facts()
 
         return Reasoner(facts, for_proof=True, dialect=self.dialect)
+
+    def tables(self, bound: BoundModel) -> dict[str, Table]:
+        """The parents, as a proof of equality may take them."""
+        return {
+            slot: Table(
+                {stored_name(n, self.dialect): kind for n, kind in self.types(parent).items()},
+                self.proven(parent),
+                node_key(parent),
+            )
+            for slot, (parent, *_) in bound.parents.items()
+        }
 
     def at(self, bound: BoundModel, name: str) -> Known:
         return self.of(bound.parents[name][0]) if name in bound.parents else Known()

@@ -4,9 +4,13 @@
 
 Without its DISTINCT it is the same if `id` is a key, which assumes `unique` and `not_null` on
 `orders.id`. Without its COALESCE it is the same if a `not_null` test guards `orders.total`.
+
+These rules answer at once from the facts at the defect's place. `proven_whole` gives the mutant to
+the prover of `diff`, which knows much more and takes a hundred times as long.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +23,8 @@ from dbt_dex.semantics import null_filters
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.chain import aggregates, is_not_null, is_windowed, reshaping
 from dbt_dex.semantics.column_origins import outer_joins, query_of, source_of
-from dbt_dex.semantics.facts import Evidence, is_proof, together
+from dbt_dex.semantics.equivalence import STEPS, Table, prove_equal
+from dbt_dex.semantics.facts import Evidence, because, is_proof, together
 from dbt_dex.semantics.reasoner import Reasoner
 from dbt_dex.semantics.terms import (
     grouping,
@@ -37,16 +42,26 @@ _UNREAD = "nothing reads the value"
 _NUMBER = "dex_number"
 
 
-class Proof(NamedTuple):
+class Harmless(NamedTuple):
     """Why a mutant changes nothing."""
 
     reason: str
     evidence: Evidence
 
 
-def _proof(reason: str, *needed: Evidence | None) -> Proof | None:
+def _proof(reason: str, *needed: Evidence | None) -> Harmless | None:
     evidence = together(needed)
-    return Proof(reason, evidence) if evidence is not None and is_proof(evidence) else None
+    return Harmless(reason, evidence) if evidence is not None and is_proof(evidence) else None
+
+
+def proven_whole(bound: BoundModel, mutated: str, tables: Mapping[str, Table]) -> Harmless | None:
+    """For a mutant of the bound text, whatever its defect."""
+    mutant = replace(bound, text=mutated)
+    proof = prove_equal(bound.query, mutant.query, tables, bound.dialect, steps=STEPS // 5)
+    if not proof.is_proven:
+        return None
+    tests = (because("test", each) for each in proof.assumes)
+    return _proof("it gives the same rows on all data that passes the tests upstream", *tests)
 
 
 class Equivalence:
@@ -60,7 +75,7 @@ class Equivalence:
             if place := _place(node):
                 self._nodes.setdefault(place, []).append(node)
 
-    def proof(self, operator: str, nodes: Sequence[exp.Expr]) -> Proof | None:
+    def proof(self, operator: str, nodes: Sequence[exp.Expr]) -> Harmless | None:
         """For a defect at all of `nodes`, which are from a plain parse of the bound text."""
         if self._is_beyond_reach:
             return None
@@ -78,11 +93,11 @@ class Equivalence:
         kinds = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Connect, exp.MatchRecognize)
         return bool(methods & {"POSITIONAL", "ASOF"} or self._query.find(*kinds))
 
-    def _proof_at(self, operator: str, written: exp.Expr) -> Proof | None:
+    def _proof_at(self, operator: str, written: exp.Expr) -> Harmless | None:
         found = self._nodes.get(_place(written), [])
         if found and self._unread.issuperset(map(id, found)):
             return _proof(_UNREAD)
-        prove: Callable[..., Proof | None] | None = getattr(self, operator, None)
+        prove: Callable[..., Harmless | None] | None = getattr(self, operator, None)
         select = found[0].parent_select if len(found) == 1 else None
         return prove(found[0], select) if prove and select else None
 
@@ -124,34 +139,34 @@ class Equivalence:
             for part in self._bound.origins.walk(division, lambda n: list(n.iter_expressions()))
         )
 
-    def coalesce_dropped(self, node: exp.Coalesce, select: exp.Select) -> Proof | None:
+    def coalesce_dropped(self, node: exp.Coalesce, select: exp.Select) -> Harmless | None:
         if not all(each.is_int for each in node.expressions) and self._is_divided(node):
             return None
         is_filtered = node.find_ancestor(exp.Where, exp.Join, exp.From, exp.Select) is select
         why = self._reasoner.rows(select).why_not_null if is_filtered else self._why_filled
         return _proof("its first value is never null", why(node.this))
 
-    def predicate_removed(self, node: exp.Expr, _: exp.Select) -> Proof | None:
+    def predicate_removed(self, node: exp.Expr, _: exp.Select) -> Harmless | None:
         if isinstance(node.find_ancestor(exp.Where, exp.Select), exp.Where) and is_not_null(node):
             return _proof(
                 "the column is never null", self._why_filled((node.find(exp.Is) or node).this)
             )
         return None
 
-    def distinct_dropped(self, node: exp.Distinct, select: exp.Select) -> Proof | None:
+    def distinct_dropped(self, node: exp.Distinct, select: exp.Select) -> Harmless | None:
         on = node.args.get("on")
         values = [unaliased(select, each) for each in on.expressions] if on else select.selects
         apart = self._reasoner.rows(select).why_apart(values)
         return _proof("its rows are distinct already", apart, *map(why_one_row, select.selects))
 
-    def count_distinct_dropped(self, node: exp.Distinct, select: exp.Select) -> Proof | None:
+    def count_distinct_dropped(self, node: exp.Distinct, select: exp.Select) -> Harmless | None:
         if not node.parent or is_windowed(node.parent):
             return None
         keys = [*grouping(select), *node.expressions]
         apart = self._reasoner.rows(select).why_apart(keys, grouped=False)
         return _proof("no value repeats within a group", apart)
 
-    def aggregate_swapped(self, node: exp.Expr, select: exp.Select) -> Proof | None:
+    def aggregate_swapped(self, node: exp.Expr, select: exp.Select) -> Harmless | None:
         is_extreme = isinstance(node, exp.Min | exp.Max)
         if is_windowed(node) or (not is_extreme and self._is_divided(node)):
             return None
@@ -160,17 +175,17 @@ class Equivalence:
         one_row = _proof("each group has one row", rows.why_apart(keys, grouped=False))
         return one_row or _proof("each group has one value", one_value)
 
-    def window_partition(self, node: exp.Expr, select: exp.Select) -> Proof | None:
+    def window_partition(self, node: exp.Expr, select: exp.Select) -> Harmless | None:
         others = [each for each in partition(node.parent or node, select) if each is not node]
         fixed = self._reasoner.rows(select).why_fixed([term(node)], others)
         return _proof("the rest of the partition fixes it", fixed)
 
-    def window_order(self, node: exp.Ordered, select: exp.Select) -> Proof | None:
+    def window_order(self, node: exp.Ordered, select: exp.Select) -> Harmless | None:
         keys = partition(node.find_ancestor(exp.Window) or node, select)
         fixed = self._reasoner.rows(select).why_fixed([term(node.this)], keys)
         return _proof("it has one value in each partition", fixed)
 
-    def join_condition_dropped(self, node: exp.Expr, _: exp.Select) -> Proof | None:
+    def join_condition_dropped(self, node: exp.Expr, _: exp.Select) -> Harmless | None:
         if not isinstance(node, exp.EQ):
             return None
         join, sides = node.find_ancestor(exp.Join), [node.left, node.right]
@@ -178,7 +193,7 @@ class Equivalence:
         filled = (self._why_filled(side, but=join) for side in sides)
         return _proof("both sides are one constant", listed, *filled) if len(values) == 1 else None
 
-    def join_type(self, node: exp.Join, select: exp.Select) -> Proof | None:
+    def join_type(self, node: exp.Join, select: exp.Select) -> Harmless | None:
         places = [_place(join) or () for join in joins_of(select)]
         if not node.side and places != sorted(places):
             return None  # binding has reordered the inner joins, and their conditions with them
@@ -228,7 +243,7 @@ class Equivalence:
                 return together([each.evidence, self._why_filled(sides[0])])
         return None
 
-    def boundary(self, node: exp.Expr, _: exp.Select) -> Proof | None:
+    def boundary(self, node: exp.Expr, _: exp.Select) -> Harmless | None:
         branch, case = node.parent, node.parent and node.parent.parent
         if not (isinstance(branch, exp.If) and isinstance(case, exp.Case)) or case.this:
             return None

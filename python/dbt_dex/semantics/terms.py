@@ -14,7 +14,10 @@ from dbt_dex.semantics.chain import is_windowed
 from dbt_dex.semantics.facts import Evidence, Terms, because
 from dbt_dex.sql.parse import own_nodes
 
-_DRAWS = (exp.Rand, exp.Randn, exp.Randstr, exp.Uuid, exp.NextValueFor)
+_DRAWS = (
+    *(exp.Rand, exp.Randn, exp.Randstr, exp.Uuid, exp.NextValueFor, exp.Shuffle, exp.Encrypt),
+    *(exp.Normal, exp.Uniform, exp.Zipf, exp.Seq1, exp.Seq2, exp.Seq4, exp.Seq8),
+)
 _DRAWS_BY_NAME = ("nextval", "uuidv4", "uuidv7", "uuid_generate_v4", "clock_timestamp")
 _UNNESTING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline)
 _WHOLE_ROWS = (exp.Star, exp.Columns, exp.TableColumn, exp.PositionalColumn)

@@ -28,9 +28,12 @@ from dbt_dex.report.mutation import mutation_blocks, stryker_report
 from dbt_dex.rules.mutate.low_mutation_score import require_score
 from dbt_dex.rules.mutate.model_not_mutated import MODEL_NOT_MUTATED
 from dbt_dex.rules.mutate.surviving_mutant import report_survivor
-from dbt_dex.semantics.equivalents import Equivalence
+from dbt_dex.semantics.equivalents import Equivalence, proven_whole
 from dbt_dex.sql.parse import NotUnderstood
 from dbt_dex.witness.inputs import InputReader
+
+_FEW_ENOUGH_TO_PROVE = 3
+"""Where more of a model's mutants give today's rows, the data is thin, and few are equivalent."""
 
 
 @dataclass
@@ -92,7 +95,13 @@ class _Mutator:
                     defect = slotted.counterpart(mutant.defect, mutant.variant)
                     is_whole = defect and len(defect.copies) == len(mutant.defect.copies)
                     nodes = [each.node for each in (defect, *defect.copies)] if defect else []
-                    if is_whole and (proof := proofs.proof(mutant.defect.operator.name, nodes)):
+                    if not (defect and is_whole):
+                        continue
+                    proof = proofs.proof(mutant.defect.operator.name, nodes)
+                    if not proof and len(unseen) <= _FEW_ENOUGH_TO_PROVE:
+                        tables = self.inputs.knowledge.tables(bound)
+                        proof = proven_whole(bound, slotted.mutated(defect), tables)
+                    if proof:
                         mutant.record["equivalent_because"] = proof.reason
 
 

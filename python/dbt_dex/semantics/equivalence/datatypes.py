@@ -92,14 +92,14 @@ class TypeRules:
     def of_column(self, given: ValueType) -> ValueType:
         return {WHOLE_LITERAL: self.integer, TEXT_LITERAL: TEXT}.get(given, given)
 
-    def common(self, given: Iterable[ValueType]) -> ValueType:
+    def common(self, given: Iterable[ValueType], literals: Iterable[object] = ()) -> ValueType:
         """The type of a CASE, a COALESCE or a union."""
         types = sorted(set(given) - {UNTYPED_NULL}, key=str) or [UNTYPED_NULL]
         kinds = {each.kind for each in types}
         if len(types) == 1:
             return self.of_column(types[0])
         if kinds <= EXACT_KINDS:
-            return self.of_arithmetic("common", types)
+            return self.of_arithmetic("common", types, literals)
         if DOUBLE in types and kinds <= NUMBER_KINDS:
             return DOUBLE
         firm = [each for each in types if each != TEXT_LITERAL]
@@ -109,17 +109,25 @@ class TypeRules:
             return signature("text", types)
         return signature("loose" if "loose" in kinds else "other", types)
 
-    def of_arithmetic(self, operator: str, given: Iterable[ValueType]) -> ValueType:
-        """For whole numbers and decimals."""
+    def of_arithmetic(
+        self, operator: str, given: Iterable[ValueType], literals: Iterable[object]
+    ) -> ValueType:
+        """For whole numbers and decimals. A small type grows if a literal does not fit it."""
         types = sorted(given, key=str)
         if all(each.kind == "whole" for each in types):
-            return self._widest(operator, types)
+            return self._widest(types) or signature(
+                "whole", operator, types, sorted(map(str, literals))
+            )
         if self.dialect == "postgres":
             return ANY_SCALE
         scales = [each.scale for each in types if each.scale is not None]
         if self.dialect != "duckdb" or len(scales) < len(types):
             return signature("exact", operator, types)
         scale = sum(scales) if operator == "multiply" else max(scales)
+        if operator == "common" and any(
+            each.scale != scale and _whole_digits(each) + scale > 38 for each in types
+        ):
+            return signature("exact", operator, types)  # DuckDB gives up decimals to make room
         if any(each.name == f"decimal(38,{scale})" for each in types):
             return self.named(f"decimal(38,{scale})")
         return signature("exact", operator, types, scale=scale)
@@ -137,7 +145,7 @@ class TypeRules:
             return self.bigint
         return signature(given.kind, "sum", given)
 
-    def _widest(self, operator: str, types: list[ValueType]) -> ValueType:
+    def _widest(self, types: list[ValueType]) -> ValueType | None:
         firm = {each for each in types if each != WHOLE_LITERAL} or {self.integer}
         if firm == {self.integer}:
             return self.integer
@@ -145,7 +153,13 @@ class TypeRules:
             widest = max(firm, key=lambda each: _DIGITS[each.name])
             if _DIGITS[widest.name] >= _DIGITS["int"]:
                 return widest
-        return signature("whole", operator, types)
+        return None
+
+
+def _whole_digits(given: ValueType) -> int:
+    if len(sizes := declared(given).sizes) == 2:
+        return sizes[0] - sizes[1]
+    return _DIGITS.get("int" if given == WHOLE_LITERAL else given.name, 38)
 
 
 def declared(given: ValueType) -> Type:

@@ -44,6 +44,10 @@ _NEGATIVE_ZERO = Fraction(1, 3)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?", re.ASCII)
 
 
+def _literals(values: Sequence[Value]) -> list[object]:
+    return [each.detail for each in values if each.type == types.WHOLE_LITERAL]
+
+
 class Operators:
     """Builds the values of one warehouse's operators. Dates and times count days."""
 
@@ -58,7 +62,7 @@ class Operators:
             return call("strict", text, signature("other", "numeral", text), [])
         if found[2] is None:
             return number(int(text), signature("whole", "numeral", text))
-        kind = signature("exact", len(found[1]), len(found[2]), scale=len(found[2]))
+        kind = ValueType(f"?literal({len(text) - 1},{len(found[2])})", "exact", len(found[2]))
         return number(Fraction(text), kind)
 
     def as_column(self, value: Value) -> Value:
@@ -66,9 +70,9 @@ class Operators:
 
     def unified(self, values: Sequence[Value]) -> list[Value]:
         """The branches of a CASE, a COALESCE or a union, each in the type of the whole."""
-        to = self.types.common(each.type for each in values)
+        to = self.types.common([each.type for each in values], _literals(values))
         is_wide = to.kind in ("whole", "text") or (
-            to.kind == "exact" and self.dialect in NEVER_ROUND
+            to == types.ANY_SCALE or (self.dialect == "duckdb" and to.scale is not None)
         )
         return [retyped(each, to) if is_wide else self.cast(each, to) for each in values]
 
@@ -170,7 +174,8 @@ class Operators:
         if kinds == {"whole"} or (kinds <= EXACT_KINDS and self.dialect in exact_in):
             if op == "subtract":
                 op, right = "add", self.minus(right)
-            return applied(op, self.types.of_arithmetic(op, pair), [left, right])
+            kind = self.types.of_arithmetic(op, pair, _literals([left, right]))
+            return applied(op, kind, [left, right])
         if not kinds <= NUMBER_KINDS:
             kind = signature("loose" if kinds == {"loose"} else "other", op, pair)
             return call("partial", op, kind, [left, right])

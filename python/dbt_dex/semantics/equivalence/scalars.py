@@ -167,7 +167,11 @@ class Scalars:
         self, comparison: type[exp.Expr], left: exp.Expr, query: exp.Expr, is_all: bool = False
     ) -> Value:
         rows = self._one_column(query)
-        test = self._compare(comparison, self.value(left), rows.outputs[0])
+        pair = self.value(left), rows.outputs[0]
+        common = self.operators.types.common(each.type for each in pair)
+        if self.operators.dialect == "duckdb" and common.kind == "exact" and common.scale is None:
+            raise Unread("a subquery whose decimals are rounded to be compared")
+        test = self._compare(comparison, *pair)
         is_met = bags.exists(rows.where(negated(test) if is_all else test))
         found = any_of([is_met, all_of([bags.exists(rows.where(is_null(test))), null(BOOLEAN)])])
         return negated(found) if is_all else found
