@@ -238,3 +238,12 @@ def test_no_rows_refute_a_proof_of_a_random_edit():
             before, after = (Counter(engine.execute(q.replace("@", "")).fetchall()) for q in pair)
             assert before == after, (seed, pair, proof, tables)
     assert min(outcomes[True], outcomes[False]) > len(SEEDS) / 8
+
+
+def test_an_edit_inside_or_after_a_very_large_cte_is_decided():
+    def model(inner, outer):
+        joins = " ".join(f"left join @b b{n} on b{n}.k = a.x + {n}" for n in range(30))
+        return f"with big as (select a.id, b7.x from @a {joins} where {inner}) select id from big where {outer}"
+
+    assert prove(model("a.x > 1", "x < 3"), model("a.x >= 2", "x <= 2")).is_proven
+    assert not prove(model("a.x > 1", "x < 3"), model("a.x >= 1", "x < 3"), steps=200_000).is_proven

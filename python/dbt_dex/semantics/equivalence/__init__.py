@@ -134,7 +134,7 @@ class _Search:
 
         def old_self(name: str, rows: NamedRows) -> NamedRows:
             whole = contents(rows.bag)
-            if whole in old or whole in tried or whole.free or rows.bag.order:
+            if whole in old or whole in tried or whole.free:
                 return rows
             tried.add(whole)
             fitting = [each for each in edited if each[1].columns().keys() >= set(rows.names)]
@@ -142,9 +142,10 @@ class _Search:
             alike = [each for each in fitting if len(each[1].names) == len(rows.names)]
             for _, other in (namesakes or alike)[:2]:
                 bag = other.bag.giving(map(other.columns().__getitem__, rows.names)).renamed()
-                is_fit = _same_types(bag, rows.bag) and not (bag.order or contents(bag).free)
+                pair = [each.giving(each.outputs + each.order) for each in (bag, rows.bag)]
+                is_fit = _same_types(*pair) and not contents(bag).free
                 with suppress(OutOfBudget):
-                    if is_fit and prover.same_bags(bag, rows.bag):
+                    if is_fit and prover.same_bags(pair[0], pair[1]):
                         return NamedRows(rows.names, bag)
             return rows
 

@@ -6,6 +6,7 @@ puts first, so it equals `rank()` only where there can be no tie.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -84,6 +85,7 @@ def count(rows: Bag) -> Value:
     return bags.summary("total", WHOLE, rows.giving([ONE]))
 
 
+@lru_cache(256)
 def contents(rows: Bag) -> Value:
     """A value that stands for the whole bag."""
     return bags.summary("bag", signature("other", [each.type for each in rows.outputs]), rows)

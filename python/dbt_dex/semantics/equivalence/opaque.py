@@ -41,6 +41,16 @@ def unknown_rows(text: str, inputs: Sequence[Value], names: Iterable[str]) -> Na
     return NamedRows(names, bag)
 
 
+def sealed(rows: Bag) -> Bag:
+    """The same rows as those of one table, of which nothing is known but where they come from."""
+    values, row = [*rows.outputs, *rows.order], variable(WHOLE)
+    args = [contents(rows.giving(values)), row]
+    columns = [call("call", f"column {n}", each.type, args) for n, each in enumerate(values)]
+    width = len(rows.outputs)
+    bag = Bag((row,), outputs=tuple(columns[:width]), order=tuple(columns[width:]))
+    return bag.where(call("call", "has row", BOOLEAN, args))
+
+
 def text_and_inputs(
     query: exp.Expr, ctes: Mapping[str, NamedRows], without: Sequence[str]
 ) -> tuple[str, list[Value]]:

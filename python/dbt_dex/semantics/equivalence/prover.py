@@ -39,6 +39,7 @@ Links = Sequence[tuple[Value, Value]]
 _MOST_CASES = 12
 _MOST_MEANINGS = 8
 _STEPS_A_BAG = 2_000
+_STEPS_A_VALUE = 100
 
 
 class Prover:
@@ -60,7 +61,9 @@ class Prover:
         )
 
     def _pair_up(self, first: Bag, second: Bag, given: Given, as_sets: bool) -> bool:
+        size = sum(1 for _ in parts_of([second.condition, *second.outputs]))
         for pairing in pairings(first, second):
+            self._solver.spend(_STEPS_A_VALUE * size)
             other = second.put(pairing)
             if set(first.variables) == set(other.variables):
                 if self._same_conditions(first, other, given):

@@ -26,7 +26,8 @@ from dbt_dex.sql.spelling import columns_from, joins_of, sources_of
 Ctes = Mapping[str, NamedRows]
 _ENDINGS = ("with_", "order", "limit", "offset")
 _CLAUSES = ("expressions", "from_", "joins", "where", "group", "having", "qualify", "distinct")
-_MOST_VARIABLES = 120
+_MOST_VARIABLES = 28
+"""A larger CTE is not looked into by its readers, each of which would double the work."""
 _MOST_BRANCHES = 40
 
 
@@ -63,7 +64,8 @@ class QueryReader:
 
     def _part(self, holder: exp.Expr, ctes: Ctes, outer: Sources) -> NamedRows:
         found = _aliased(self.read(holder.this, ctes, outer), holder)
-        return self._on_part(holder.alias, found)
+        names, bag = self._on_part(holder.alias, found)
+        return NamedRows(names, opaque.sealed(bag) if len(bag.variables) > _MOST_VARIABLES else bag)
 
     def _understood(self, query: exp.Expr, ctes: Ctes, outer: Sources) -> NamedRows:
         def subquery(node: exp.Expr, sources: Sources) -> Bag:
@@ -185,8 +187,6 @@ class QueryReader:
             rows = _join(join, rows, right, condition)
             if join.kind not in ("SEMI", "ANTI"):
                 parts.append((alias, names))
-            if len(rows.variables) > _MOST_VARIABLES:
-                raise Unread("very many joins")
         return rows, _by_alias(parts, rows)
 
     def _source(self, source: exp.Expr, ctes: Ctes, scalars: Scalars) -> NamedRows:
