@@ -64,9 +64,12 @@ class Solver:
         self.spend(_STEPS_TO_ASK + _STEPS_A_VALUE * len(script.encoded))
         solver = z3.SimpleSolver(ctx=self._context)
         solver.set(rlimit=_STEPS_A_QUESTION, timeout=_BACKSTOP_MILLISECONDS)
-        solver.from_string(script.text())
-        result = solver.check(*(z3.Bool(name, self._context) for name in switches))
-        counted = solver.statistics().get_key_value("rlimit count")
+        try:
+            solver.from_string(script.text())
+            result = solver.check(*(z3.Bool(name, self._context) for name in switches))
+            counted = solver.statistics().get_key_value("rlimit count")
+        except z3.Z3Exception:
+            raise Obstacle("the solver could not take the question") from None
         self.budget, self._counted = self.budget - (counted - self._counted), counted
         if result == z3.unsat:
             self.used.update(*(switches[each.decl().name()] for each in solver.unsat_core()))

@@ -74,7 +74,7 @@ def is_operand(node: exp.Expr) -> bool:
 
 
 def require_scalar(node: exp.Expr) -> None:
-    if isinstance(node, (*_MAKE_ROWS, *WHOLE_ROWS, exp.AggFunc, exp.Query, exp.Lambda)):
+    if isinstance(node, (*_MAKE_ROWS, *WHOLE_ROWS, exp.AggFunc, exp.Query, exp.Table, exp.Lambda)):
         raise Unread(name_of(node))
 
 
