@@ -11,21 +11,37 @@ from dbt_dex.project.variables import Variables, names_read
 
 _GRAPH = re.compile(r"\bgraph\s*[.\[]")
 """Jinja that reads the graph may depend on any node."""
+_SQL = ("raw_code", "depends_on", "columns", "fqn", "path", "test_metadata")
+_PLACE = ("config", "relation_name", "alias")
 _LINK = re.compile(r"\b(ref|source)\([^()]*\)")
 
 
 def untouched(before: Project, after: Project, variables: Variables) -> dict[str, Any]:
     """Today's entries of the nodes that, with all above them, are as they were."""
-    terms = ("raw_code", "config", "relation_name", "alias", "depends_on", "columns", "fqn", "path")
-    differing = (
+    reached = after.hops(_differing(before, after, *_SQL, *_PLACE))
+    return _entries(after, variables, reached)
+
+
+def compiled_alike(before: Project, after: Project, variables: Variables) -> dict[str, Any]:
+    """The same for the nodes that compile as they did: a parent's SQL counts only if inlined."""
+    moved, edited = _differing(before, after, *_PLACE), _differing(before, after, *_SQL)
+    seen = moved | set(filter(after.is_ephemeral, edited))
+    below = after.graph.descendants(*seen, through=lambda k: k in seen or after.is_ephemeral(k))
+    return _entries(after, variables, {*moved, *edited, *below})
+
+
+def _differing(before: Project, after: Project, *terms: str) -> set[str]:
+    return {
         key
         for key, node in after.nodes.items()
         if not (old := before.nodes.get(key))
-        or any(old.raw.get(term) != node.raw.get(term) for term in (*terms, "test_metadata"))
-    )
-    reached = after.hops(differing)
-    code = Templates(after, variables, lambda _: set()).code
-    kept = (node for key, node in after.nodes.items() if key not in reached)
+        or any(old.raw.get(term) != node.raw.get(term) for term in terms)
+    }
+
+
+def _entries(project: Project, variables: Variables, left_out: Container[str]) -> dict[str, Any]:
+    code = Templates(project, variables, lambda _: set()).code
+    kept = (node for key, node in project.nodes.items() if key not in left_out)
     return {node.id: node.raw for node in kept if not _GRAPH.search(code(node))}
 
 

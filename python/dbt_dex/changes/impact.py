@@ -1,7 +1,7 @@
 """Follow edits down the DAG, for as long as they alter what a reader finds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -101,8 +101,14 @@ class Change:
 class Impact:
     """The two sides of a change, and each node that the change touches, parents first."""
 
-    def __init__(self, edits: Edits, root: Path, run: Run) -> None:
+    def __init__(self, edits: Edits, root: Path, run: Run, proven: Container[str] = ()) -> None:
+        """`proven` has the edited models that give the same rows on all data."""
         self.edits, self.run = edits, run
+        unproven = (
+            k for k, node in edits.after.nodes.items() if k not in proven and edits.why(node)
+        )
+        self.revalued = edits.after.hops(unproven)
+        """The nodes whose values the change may alter."""
         self.before, self.after = Lineage(edits.before, root), Lineage(edits.after, root)
         self.stored = cache(self._after_next_run)
         self.before.stored = lambda node: self._runs(self.before, node, None)[0].fields

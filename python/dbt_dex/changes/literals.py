@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache
 
 from sqlglot import exp
 
@@ -19,6 +19,14 @@ from dbt_dex.sql.parse import (
 )
 
 _CANDIDATE = re.compile(rf"""(?i)({DOTTED})|(?:\bfrom\s|\bjoin\s|,)\s*["`]?(\w+)(?!\w|["`]?\.)""")
+
+
+@lru_cache(4096)
+def _candidates(sql: str) -> frozenset[str]:
+    """What may name a relation. Most SQL is the same on both sides, so it is searched once."""
+    ctes = re.findall(r"""\b(\w+)["`]?\s+as\s*\(""", sql.lower())
+    names = (re.sub('["`]', "", a or b).lower() for a, b in set(_CANDIDATE.findall(sql)))
+    return frozenset(names).difference(ctes)
 
 
 class Literals:
@@ -50,9 +58,7 @@ class Literals:
     def spelled_out(self, project: Project, node: Node, sql: str) -> tuple[str, list[str]]:
         """The SQL with such names as `ref` would give them, and the nodes that they name."""
         known = {node_key(project.nodes[key]) for key in node.parents if key in project.nodes}
-        ctes = set(re.findall(r"""(\w+)["`]?\s+as\s*\(""", sql.lower()))
-        names = {re.sub('["`]', "", a or b).lower() for a, b in _CANDIDATE.findall(sql)}
-        if not (names := (names & self._named.keys()) - known - ctes):
+        if not (names := (self._named.keys() & _candidates(sql)) - known):
             return sql, []
         try:
             query = shared_tree(sql, self._dialect)

@@ -45,7 +45,7 @@ def recomputed_keys(impact: Impact) -> Iterator[tuple[str, bool, list[str]]]:
     The flag says whether it is in the `unique_key`. If not, the incremental filter reads it.
     """
     edits = impact.edits
-    for node in (edits.after.nodes[key] for key in edits.reached()):
+    for node in (edits.after.nodes[key] for key in impact.revalued):
         old = edits.old.get(node.id)
         if old and is_cumulative(old) and impact.keeps_history(node):
             key = [name.lower() for name in column_names(node.config.get("unique_key"))]

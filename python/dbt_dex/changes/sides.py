@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from dbt_dex.changes.affected_nodes import affected_nodes, untouched
+from dbt_dex.changes.affected_nodes import affected_nodes, compiled_alike, untouched
 from dbt_dex.changes.as_built import as_built
 from dbt_dex.changes.edits import is_as_built
 from dbt_dex.changes.inputs import record_inputs
@@ -118,7 +118,8 @@ class Sides:
             parsed = Project(checkout.graph)
             known = untouched(parsed, after, variables) if checkout.alike else {}
             only = None if whole else affected_nodes(parsed, after, variables, known)
-            before = Project(compile_all(parsed, checkout.compiler, known, only))
+            reused = compiled_alike(parsed, after, variables) if checkout.alike else {}
+            before = Project(compile_all(parsed, checkout.compiler, reused, only))
             before = as_built(before, checkout.compiler, variables, lambda n: n.id not in known)
         if not whole:
             after = Project(compile_all(today, compiler, {}, only), inputs=after.inputs)

@@ -131,6 +131,10 @@ class DbtCompiler:
     def _graph(self) -> Graph:
         return Graph({key: node.depends_on_nodes for key, node in self.manifest.nodes.items()})
 
+    @cached_property
+    def _calls(self) -> Graph:
+        return Graph({key: macro.depends_on.macros for key, macro in self.manifest.macros.items()})
+
     def _models_above(self, node_id: str) -> list[Any]:
         above = self._graph.ancestors(node_id)
         return [self.manifest.nodes[key] for key in above if key.startswith("model.")]
@@ -156,7 +160,8 @@ class DbtCompiler:
         if read:
             with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
                 query = shared_tree(node.compiled_code, self._connection.dialect)
-                found = unwritten(query, written_for(node, self.manifest, self.adapter.config))
+                written = written_for(node, self.manifest, self.adapter.config, self._calls)
+                found = unwritten(query, written)
         key = node.unique_id
         self._reads.setdefault(key, set()).update(read)
         if found and (

@@ -65,9 +65,8 @@ def reads(adapter: WatchedAdapter) -> set[str]:
     return adapter._read
 
 
-def written_for(node: Any, manifest: Any, config: Any) -> str:
-    """The text that people wrote and that the node's SQL is made from."""
-    calls = Graph({key: macro.depends_on.macros for key, macro in manifest.macros.items()})
+def written_for(node: Any, manifest: Any, config: Any, calls: Graph) -> str:
+    """The text that people wrote and that the node's SQL is made from. `calls` has macros."""
     macros = [*node.depends_on.macros, *calls.ancestors(*node.depends_on.macros)]
     parents = [manifest.nodes.get(k) or manifest.sources.get(k) for k in node.depends_on.nodes]
     texts = [node.raw_code, config.cli_vars, config.vars.to_dict(), list(node.columns)]

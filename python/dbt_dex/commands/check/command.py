@@ -9,7 +9,7 @@ from dbt_dex.commands.check import ACCEPT, MUTATE
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import forgive_breaks, record_unmapped, saw_nothing, subjects
 from dbt_dex.commands.check.less_tested import less_tested
-from dbt_dex.commands.check.refactoring import Refactorings
+from dbt_dex.commands.check.refactoring import Refactorings, proven_refactorings
 from dbt_dex.commands.check.report import report
 from dbt_dex.commands.check.scope import CheckScope, Coverage
 from dbt_dex.commands.check.totals import Excuses, Totals, excuse
@@ -59,6 +59,7 @@ class _Checker:
         self.data: dict[str, Any] = {}
         self.raised: list[tuple[str, Finding]] = []
         self.hops: dict[str, int] = {}
+        self.proven: set[str] = set()
         self.excuses: Excuses = {}
 
     def part(self, run: Run, command: Command, code: _Part, **options: object) -> None:
@@ -71,11 +72,14 @@ class _Checker:
         run, listed = self.run, self.scope.listed()
         if not run[AGAINST]:  # before plan, so that a misspelt selector is refused at once
             self.scope.chosen(run, listed)
+        if run[AGAINST]:
+            sides = self.services.sides.read(None, run[AGAINST])
+            self.part(run, DIFF_COMMAND, run_diff)
+            self.proven = proven_refactorings(*sides, self.data["diff"])
         if run[STATE] or run[AGAINST]:
-            self.part(run, PLAN_COMMAND, run_plan)
+            self.part(run, PLAN_COMMAND, partial(run_plan, proven=self.proven))
             self.hops = self.data["plan"]["reached"]
         if run[AGAINST]:
-            self.part(run, DIFF_COMMAND, run_diff)
             run = replace(run, reach=self._reach())
             listed = self.scope.listed()
         chosen = self.scope.chosen(run, listed)
@@ -110,9 +114,8 @@ class _Checker:
         reach = refactorings.reach(self.hops, self.data["diff"]) | set(after.hops(loosened))
         self.data["less_tested"] = sorted(loosened)
         spared = {key for key in changed - reach if key.startswith("model.")}
-        proven = {m["node"] for m in self.data["diff"]["models"] if m["proof"] == "proven"}
-        self.data["proven_refactorings"] = sorted(spared & proven)
-        self.data["below_refactorings"] = sorted(spared - proven)
+        self.data["proven_refactorings"] = sorted(spared & self.proven)
+        self.data["below_refactorings"] = sorted(spared - self.proven)
         return allowed & reach
 
     def _in_scratch(
@@ -129,6 +132,9 @@ class _Checker:
 
     def _assign_causes(self, listed: list[Object], chosen: set[str]) -> None:
         services, run, known = self.services, self.run, len(self.run.findings)
+        excuses_pii = any(waiver["rule"] == "pii" for waiver in run.waivers)
+        if not (run.findings or self.data["objects"] or excuses_pii):
+            return
         listed = services.value_names.masked(listed)
         project = services.redactor.redacted(services.compiled.with_columns(listed, *RELATIONS))
         lineage = ValueLineage(project, services.workspace.root)
@@ -136,7 +142,7 @@ class _Checker:
         causes = Causes(run, project, lineage, services.names, services.waivers, objects, listed)
         causes.assign(chosen)
         self.raised += [("map", finding) for finding in run.findings[known:]]
-        if any(waiver["rule"] == "pii" for waiver in run.waivers):
+        if excuses_pii:
             self.excuses = services.pii_tracer.trace(project, load_map(services.store)).excused
             for finding in run.findings:
                 finding["waived"] = finding["waived"] or excuse(finding, self.excuses)

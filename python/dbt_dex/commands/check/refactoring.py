@@ -31,8 +31,7 @@ class Refactorings:
         edited = {key for key, count in hops.items() if not count and key in after.nodes}
         unaffected = set(diff["unaffected"])
         same = unaffected | {m["node"] for m in diff["models"] if m["status"] == "same"}
-        proven = {m["node"] for m in diff["models"] if m["proof"] == "proven"}
-        proven = {key for key in proven & same if _is_only_sql_edited(before, after, key)}
+        proven = proven_refactorings(before, after, diff)
         edited -= proven
         others = {key for key in edited if not (key in same and self._is_one(before, after, key))}
         return hops.keys() - unaffected - proven | edited | set(after.hops(others))
@@ -50,6 +49,12 @@ class Refactorings:
             was.require_closed()
             return knowledge.derived(was).says_the_same_as(knowledge.derived(now))
         return False
+
+
+def proven_refactorings(before: Project, after: Project, diff: Mapping[str, Any]) -> set[str]:
+    """The models that are the same on all data, and of which nothing but the SQL was edited."""
+    same = (m["node"] for m in diff["models"] if (m["status"], m["proof"]) == ("same", "proven"))
+    return {key for key in same if _is_only_sql_edited(before, after, key)}
 
 
 def _is_only_sql_edited(before: Project, after: Project, key: str) -> bool:

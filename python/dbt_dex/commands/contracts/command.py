@@ -21,9 +21,10 @@ def run_contracts(services: Services) -> Result:
         if run.selectors_vetted
         else profiled_objects(services.store, run.notes)
     )
-    project = services.redactor.redacted(compiled.with_columns(objects, "source"))
-    lineage = Lineage(project, compiled.workspace.root)
     ids = {node.id for node in services.selection.nodes(*RELATIONS, "exposure")}
+    project = compiled.with_columns(objects, "source")
+    project = services.redactor.redacted(project) if ids else project
+    lineage = Lineage(project, compiled.workspace.root)
     if not run[EXCLUDE]:  # selecting a model also selects the exposures that read it
         ids |= {e.id for e in project.of_kind("exposure") if ids.intersection(e.parents)}
     checked = [CheckedNode(project.nodes[key], lineage, services.names, run) for key in sorted(ids)]

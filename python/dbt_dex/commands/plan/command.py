@@ -1,6 +1,7 @@
 """`plan` runs the rules on every change and gives the verdict. `snapshot` saves its baseline."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 from dbt_dex.built.redaction import CellValues, hide_values
@@ -56,12 +57,13 @@ def run_snapshot(services: Services) -> Result:
     return Result({"state": str(folder)}, [{"text": text}])
 
 
-def run_plan(services: Services) -> Result:
+def run_plan(services: Services, proven: Container[str] = ()) -> Result:
+    """`proven` has the edited models that `diff` has shown to be the same on all data."""
     run, workspace, compiler = services.run, services.workspace, services.compiled.compiler
     before, after = services.sides.read(run[STATE], run[AGAINST])
     accepted, root = _accepted(run, before, after), workspace.root
     edits = Edits(before, after, record_inputs(after, root, workspace), root)
-    impact = Impact(edits, root, run)
+    impact = Impact(edits, root, run, proven)
     found = risks(impact)
     run.notes.extend(edits.doubts())
     if not compiler and not run[AGAINST]:

@@ -37,6 +37,8 @@ def check_models(
     services: WarehouseServices, nodes: list[Node], only_population: bool = False
 ) -> list[RowsRecord]:
     run, project, warehouse = services.run, services.project, services.warehouse
+    if not nodes:
+        return []
     relations = Relations(services.catalog.objects(), project, services.compiler, warehouse.dialect)
     root, known = services.workspace.root, len(run.findings)
     counter = RowCounter(run, warehouse, services.sql, services.budget, relations, root)

@@ -41,7 +41,7 @@ _CONSTRAINT = Type("a constraint")
 
 def check_project(impact: Impact) -> ChainedRisks:
     edits, values = impact.edits, ValueTracer(impact)
-    readers = (edits.after.nodes[key] for key in edits.reached())
+    readers = (edits.after.nodes[key] for key in impact.revalued)
     for node in (each for each in readers if each.kind in ("model", "snapshot")):
         found = {(chain[0], name): (chain, to) for chain, name, to in values.unfit(node)}
         for (start, name), (chain, to) in found.items():
