@@ -138,6 +138,8 @@ def test_only_a_harmful_pull_request_fails(branch, name):
         "dropped column": "- NEW ERROR broken_reference from stg_orders",
     }.get(name)
     assert outcome.code == bool(cause), outcome.out + outcome.err
+    if name in ("refactoring", "reformatting"):
+        assert "as proven the same: 1 model." in " ".join(outcome.out.split())
     cause = cause or {"fix": "- NEW WARN rows_changed known_orders:"}.get(name)
     assert items(outcome.out)[0].startswith(cause) if cause else items(outcome.out) == []
     assert ("Fixed: row_loss in known_orders." in " ".join(outcome.out.split())) == (name == "fix")
@@ -188,6 +190,7 @@ def test_readers_are_checked_again_unless_rows_and_keys_stay(tmp_path):
         data = project.cli("check", "--against", "main").data
         checked = {model["node"] for model in data["hazards"]["models"]}
         assert ("model.sample.priced" in checked) != bool(data["below_refactorings"])
+        assert ("model.sample.rates" in checked) != bool(data["proven_refactorings"])
         return data["diff"]["summary"]["same"], data["below_refactorings"]
 
     assert spared(f"from ({files['models/rates.sql']}) r") == (1, ["model.sample.priced"])

@@ -98,10 +98,10 @@ def _blocks(summary: dict[str, int], models: list[ModelDiff]) -> list[Block]:
     counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in summary.items() if n)
     if summary["different"]:
         title = f"The change alters {plural(summary['different'], 'model')}"
-    elif refuted := sum(m["proof"] == "refuted" for m in models):
-        title = f"Other data than today's would alter {plural(refuted, 'model')}"
     elif any(m["status"] == "not_compared" and m["reason"] != NEW for m in models):
         title = "Not every model could be compared"
+    elif refuted := sum(m["proof"] == "refuted" for m in models):
+        title = f"Other data than today's would alter {plural(refuted, 'model')}"
     elif summary["same"] and all(m["proof"] == "proven" for m in models if m["status"] == "same"):
         title = "The numbers are proven the same"
     elif summary["same"]:
