@@ -83,7 +83,8 @@ class _Checker:
             run = replace(run, reach=self._reach())
             listed = self.scope.listed()
         chosen = self.scope.chosen(run, listed)
-        if self.data.get("plan", {}).get("verdict") not in ("breaking", "destructive"):
+        is_broken = self.data.get("plan", {}).get("verdict") in ("breaking", "destructive")
+        if not (is_broken or self.proven):
             self.scope.require_built(chosen, listed)  # else there is a verdict without a build
         earlier = run.left_out
         self.part(run, MAP_COMMAND, run_map, full=True, verify=True)
@@ -192,7 +193,7 @@ def run_check(services: WarehouseServices) -> Result:
     coverage = Coverage(project, chosen, data, started)
     unmet = accepted.mark(run.findings)
     fixed = [entry for entry in unmet if coverage.has(entry)]
-    judged = subjects(project, chosen, data)
+    judged = subjects(project, [*chosen, *checker.proven], data)
     is_blind = saw_nothing(run, judged)
     if run[ACCEPT] and not is_blind:
         # What plan finds belongs to one change, and a waiver stands by itself.
