@@ -132,7 +132,7 @@ class DbtCompiler:
         return Graph({key: node.depends_on_nodes for key, node in self.manifest.nodes.items()})
 
     @cached_property
-    def _calls(self) -> Graph:
+    def _macro_graph(self) -> Graph:
         return Graph({key: macro.depends_on.macros for key, macro in self.manifest.macros.items()})
 
     def _models_above(self, node_id: str) -> list[Any]:
@@ -160,7 +160,7 @@ class DbtCompiler:
         if read:
             with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
                 query = shared_tree(node.compiled_code, self._connection.dialect)
-                written = written_for(node, self.manifest, self.adapter.config, self._calls)
+                written = written_for(node, self.manifest, self.adapter.config, self._macro_graph)
                 found = unwritten(query, written)
         key = node.unique_id
         self._reads.setdefault(key, set()).update(read)
