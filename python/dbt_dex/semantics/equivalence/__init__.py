@@ -14,7 +14,7 @@ from dbt_dex.semantics.equivalence.aggregates import contents
 from dbt_dex.semantics.equivalence.inputs import Inputs, Table
 from dbt_dex.semantics.equivalence.opaque import ALL_COLUMNS, NamedRows
 from dbt_dex.semantics.equivalence.operators import Operators
-from dbt_dex.semantics.equivalence.prover import Prover
+from dbt_dex.semantics.equivalence.prover import BagProver
 from dbt_dex.semantics.equivalence.queries import QueryReader
 from dbt_dex.semantics.equivalence.solver import OutOfBudget, Solver
 from dbt_dex.semantics.equivalence.syntax import Obstacle, name_of
@@ -116,7 +116,7 @@ class _Search:
             raise Obstacle("a collation may make different texts equal")
 
     def _attempt(self, allowed: set[str] | None, steps: int) -> set[str]:
-        solver, prover = self._solver, Prover(self._solver)
+        solver, prover = self._solver, BagProver(self._solver)
         solver.allowed, solver.used, solver.budget = allowed, set(), steps // 2
         old, new = self._compared(self._with_old_parts(prover))
         solver.budget = max(solver.budget, 0) + steps // 2
@@ -126,7 +126,7 @@ class _Search:
                 return solver.used
         raise self._obstacle(old, new, prover.doubted)
 
-    def _with_old_parts(self, prover: Prover) -> NamedRows:
+    def _with_old_parts(self, prover: BagProver) -> NamedRows:
         """The new query, with the old CTE for each edited one that is proven equal to it."""
         old, new = ({contents(rows.bag) for _, rows in r.parts} for r in (self._old, self._new))
         edited = [(name, rows) for name, rows in self._old.parts if contents(rows.bag) not in new]

@@ -42,7 +42,7 @@ _STEPS_A_BAG = 2_000
 _STEPS_A_VALUE = 100
 
 
-class Prover:
+class BagProver:
     """Each method is true only if it has found a proof."""
 
     def __init__(self, solver: Solver) -> None:
