@@ -81,6 +81,12 @@ MORE = {
         "select code from {{ source('main', 'codes') }}",
         "proven",
     ),
+    "repeats": (f"select distinct capacity from {VENUES}", f"select capacity from {VENUES}", "refuted"),
+    "orphans": (
+        f"select city from {VENUES} where venue_id in (select venue_id from {SHOWS})",
+        f"select city from {VENUES}",
+        "refuted",
+    ),
     "two_edits": (
         f"select show_id,\n  qty + 1 as more\nfrom {TICKETS}\nwhere qty > 0\n  and ticket_id > -1",
         f"select show_id,\n  1 + qty as more\nfrom {TICKETS}\nwhere 0 < qty\n  and ticket_id > -2",
@@ -192,6 +198,9 @@ def test_a_witness_is_small_and_holds_no_real_value(outcome):
 def test_the_test_that_is_named_clears_the_finding(branch, outcome):
     message = latent(outcome)["bad_left_to_inner"]["message"]
     assert "the same as long as `shows.venue_id` is never null; add `not_null`" in message
+    assert "`venues.capacity` never repeats; add `unique`" in latent(outcome)["repeats"]["message"]
+    message = latent(outcome)["orphans"]["message"]
+    assert "each `venues.venue_id` is in `shows.venue_id`; add `relationships`" in message
     schema = yaml.safe_load((CASES / "seeds/schema.yml").read_text())
     advised = {n: m["witness"]["missing_test"] for n, m in by_name(outcome).items() if m["witness"]}
     names = ["bad_left_to_inner", "bad_count_column", "bad_case_turned_round"]
