@@ -6,7 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from dbt_dex.commands.scaffold.outline import Span, block, flow, outline
+from dbt_dex.commands.scaffold.outline import TextSpan, block, flow, outline
 
 BOM = "\ufeff"
 _LINE_END = re.compile(r"\r?\n|\Z")
@@ -87,7 +87,7 @@ class _Editor:
         assert end
         self._insertions.append((end.start(), "".join(self._newline + line for line in lines)))
 
-    def merge(self, span: Span, old: Any, new: Any, route: list[str]) -> None:
+    def merge(self, span: TextSpan, old: Any, new: Any, route: list[str]) -> None:
         if span.anchored:
             self._skip(route, "a YAML anchor shares it")
         elif span.kind == "mapping" and isinstance(new, dict):
@@ -97,7 +97,7 @@ class _Editor:
         else:
             self._skip(route, f"it is not a {'list' if isinstance(new, list) else 'mapping'}")
 
-    def _mapping(self, span: Span, old: Any, new: dict[str, Any], route: list[str]) -> None:
+    def _mapping(self, span: TextSpan, old: Any, new: dict[str, Any], route: list[str]) -> None:
         pairs = zip(span.children[::2], span.children[1::2], strict=True)
         own = {self._text[key.start : key.end].strip("'\""): value for key, value in pairs}
         indent = self._column(span.children[0].start) if span.children else 0
@@ -112,7 +112,7 @@ class _Editor:
                 self.merge(own[key], old[key], value, [*route, key])
         self._append(span, {key: value for key, value in new.items() if key not in old}, indent)
 
-    def _sequence(self, span: Span, old: Any, new: list[Any], route: list[str]) -> None:
+    def _sequence(self, span: TextSpan, old: Any, new: list[Any], route: list[str]) -> None:
         fresh = []
         for item in new:
             if (place := position(old, item)) is None:
@@ -123,7 +123,7 @@ class _Editor:
         dash = 0 if span.flow else self._text.rfind("-", 0, span.children[0].start)
         self._append(span, fresh, self._column(dash))
 
-    def _append(self, span: Span, fresh: dict[str, Any] | list[Any], indent: int) -> None:
+    def _append(self, span: TextSpan, fresh: dict[str, Any] | list[Any], indent: int) -> None:
         if not fresh:
             return
         if not span.flow:

@@ -15,7 +15,7 @@ _SPECIAL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
 @dataclass
-class Span:
+class TextSpan:
     """Where one YAML value starts and ends in the text."""
 
     kind: Literal["mapping", "sequence", "scalar", "empty", "alias"]
@@ -23,29 +23,31 @@ class Span:
     end: int
     anchored: bool
     flow: bool = False
-    children: list["Span"] = field(default_factory=list)
+    children: list["TextSpan"] = field(default_factory=list)
     """A sequence's items, or a mapping's keys and values in turn."""
 
 
-def outline(text: str) -> Span | None:
+def outline(text: str) -> TextSpan | None:
     """The spans of the first document, or None if the text holds only comments."""
     stream = iter(YAML(typ="safe", pure=True).parse(text))
     first = next((event for event in stream if isinstance(event, events.NodeEvent)), None)
     return _span(text, first, stream) if first else None
 
 
-def _span(text: str, event: Any, stream: Iterator[Any]) -> Span:
+def _span(text: str, event: Any, stream: Iterator[Any]) -> TextSpan:
     start, end, anchored = event.start_mark.index, event.end_mark.index, bool(event.anchor)
     if isinstance(event, events.AliasEvent):
-        return Span("alias", start, end, anchored)
+        return TextSpan("alias", start, end, anchored)
     if isinstance(event, events.ScalarEvent):
         # A block scalar reaches over the blank lines after it, which only `|+` and `>+` keep.
         if event.style in ("|", ">"):
             kept = event.value.endswith("\n\n")
             end = end - 1 if kept else start + len(text[start:end].rstrip())
-        return Span("scalar" if event.value or event.style else "empty", start, end, anchored)
+        return TextSpan("scalar" if event.value or event.style else "empty", start, end, anchored)
     mapping = isinstance(event, events.MappingStartEvent)
-    span = Span("mapping" if mapping else "sequence", start, end, anchored, bool(event.flow_style))
+    span = TextSpan(
+        "mapping" if mapping else "sequence", start, end, anchored, bool(event.flow_style)
+    )
     while not isinstance(event := next(stream), events.CollectionEndEvent):
         child = _span(text, event, stream)
         if child.kind == "empty" and span.children:

@@ -6,16 +6,16 @@ from itertools import combinations
 
 from dbt_dex.measure.joins.edges import Candidate, Edge
 from dbt_dex.measure.joins.infer import CROWD, SAME_NAME, value_fit
-from dbt_dex.measure.joins.naming import Member, Table, resembles
+from dbt_dex.measure.joins.naming import Member, NamedTable, resembles
 
 MEASURED = 0.65
 """The confidence of one that counts only once it is verified."""
 Pairs = list[tuple[Member, Member]]
 
 
-def composites(tables: list[Table]) -> Iterator[Candidate]:
+def composites(tables: list[NamedTable]) -> Iterator[Candidate]:
     entities = {table.name for table in tables}
-    by_name: dict[str, list[Table]] = defaultdict(list)
+    by_name: dict[str, list[NamedTable]] = defaultdict(list)
     for table in tables:
         for name in {table.name, *(f.name for key in _keys(table) for f in key)}:
             by_name[name].append(table)
@@ -28,13 +28,13 @@ def composites(tables: list[Table]) -> Iterator[Candidate]:
                 yield from _to_second_key(child, parent)
 
 
-def _keys(table: Table) -> list[list[Member]]:
+def _keys(table: NamedTable) -> list[list[Member]]:
     """Its composite grain, and those that are declared."""
     keys = [*table.object["candidate_keys"][:1], *table.object["declared_grains"]]
     return [[f for f in table.fields if f.column["name"] in key] for key in keys if len(key) > 1]
 
 
-def _counterpart(child: Table, parent: Table, member: Member) -> Member | None:
+def _counterpart(child: NamedTable, parent: NamedTable, member: Member) -> Member | None:
     """The column with a member's name, or with the parent's for the member that is its own."""
     fields = [field for field in child.fields if field.type == member.type]
     named = [f for f in fields if "".join(f.stem) == parent.name]
@@ -46,7 +46,7 @@ def _counterpart(child: Table, parent: Table, member: Member) -> Member | None:
     return next(iter((named if is_own else []) or alike or ending), None)
 
 
-def _to_keys(child: Table, parent: Table, entities: set[str]) -> Iterator[Candidate]:
+def _to_keys(child: NamedTable, parent: NamedTable, entities: set[str]) -> Iterator[Candidate]:
     for key in _keys(parent):
         found = [(_counterpart(child, parent, member), member) for member in key]
         pairs = [(field, member) for field, member in found if field]
@@ -68,7 +68,7 @@ def _to_keys(child: Table, parent: Table, entities: set[str]) -> Iterator[Candid
             yield _measured(child, parent, pairs, is_akin)
 
 
-def _to_second_key(child: Table, parent: Table) -> Iterator[Candidate]:
+def _to_second_key(child: NamedTable, parent: NamedTable) -> Iterator[Candidate]:
     """A column that names the parent and repeats there, with others that both tables have."""
     theirs, rows = {f.name: f for f in parent.fields}, parent.object["row_count"] or 0
     shared = [
@@ -96,13 +96,13 @@ def _to_second_key(child: Table, parent: Table) -> Iterator[Candidate]:
             yield _measured(child, parent, pairs, True, own[0][0].column["name"])
 
 
-def _edge(child: Table, parent: Table, pairs: Pairs) -> Edge:
+def _edge(child: NamedTable, parent: NamedTable, pairs: Pairs) -> Edge:
     ours, theirs = (tuple(pair[side].column["name"] for pair in pairs) for side in (0, 1))
     return Edge(child.object["id"], ours, parent.object["id"], theirs)
 
 
 def _measured(
-    child: Table, parent: Table, pairs: Pairs, is_akin: bool, anchor: str | None = None
+    child: NamedTable, parent: NamedTable, pairs: Pairs, is_akin: bool, anchor: str | None = None
 ) -> Candidate:
     weight = (30 if is_akin else 10) / len(pairs)
     edge = _edge(child, parent, pairs)

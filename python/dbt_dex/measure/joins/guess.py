@@ -19,7 +19,7 @@ from dbt_dex.measure.joins.infer import (
     points_at_own_table,
     single_edge,
 )
-from dbt_dex.measure.joins.naming import Key, Member, Table, resembles
+from dbt_dex.measure.joins.naming import Key, Member, NamedTable, resembles
 from dbt_dex.measure.joins.value_search import ValueSearch
 
 PERSON_ROLES = SUPERIORS | {
@@ -40,7 +40,7 @@ _GENERIC = ("id", "key", "code", "name", "number", "type", "value", "title", "la
 class Guesser:
     """Weighs the keys that each unsettled column could point at."""
 
-    def __init__(self, tables: list[Table], cap: int) -> None:
+    def __init__(self, tables: list[NamedTable], cap: int) -> None:
         self._cap = cap
         keys = [(t, f) for t in tables for f in t.fields if _may_be_parent(t, f)]
         self._count = {kind: sum(k.type == kind for _, k in keys) for kind in ("number", "text")}
@@ -57,14 +57,14 @@ class Guesser:
 
     def guess(
         self,
-        children: list[Table],
+        children: list[NamedTable],
         settled: set[tuple[str, str]],
         search: ValueSearch | None,
         chosen: set[str],
         earlier: Collection[Edge],
     ) -> tuple[list[Candidate], list[str]]:
         """At most `cap` for each child. Also gives the children whose guesses were cut short."""
-        open_: dict[Table, list[Member]] = {
+        open_: dict[NamedTable, list[Member]] = {
             child: [
                 field
                 for field in child.fields
@@ -94,7 +94,7 @@ class Guesser:
                 capped.append(child.object["id"])
         return found, capped
 
-    def _rivals(self, child: Table, field: Member) -> Iterator[Key]:
+    def _rivals(self, child: NamedTable, field: Member) -> Iterator[Key]:
         words = {*field.stem, field.name}
         if PERSON_ROLES.intersection(field.stem):
             words.add("staff")
@@ -105,7 +105,7 @@ class Guesser:
             place = bisect_left(self._ranged, inner[1], key=_top)
             yield from self._ranged[place : place + NEAREST]
 
-    def _of(self, child: Table, field: Member, held: dict[Key, float]) -> list[Candidate]:
+    def _of(self, child: NamedTable, field: Member, held: dict[Key, float]) -> list[Candidate]:
         found = []
         for parent, key in dict.fromkeys([*self._rivals(child, field), *held]):
             is_copy = parent is not child and parent.name == child.name
@@ -141,11 +141,11 @@ def _starts(word: str) -> set[str]:
     return {word[:3], f"{word[:1]}-{word[-1:]}"} if len(word) > 2 else set()
 
 
-def _is_main(table: Table, key: Member) -> bool:
+def _is_main(table: NamedTable, key: Member) -> bool:
     return table.is_grain(key) or key.column["role"] in KEY_ROLES[:3]
 
 
-def _may_be_parent(table: Table, key: Member) -> bool:
+def _may_be_parent(table: NamedTable, key: Member) -> bool:
     is_key = table.is_grain(key) or key.column["role"] in (*KEY_ROLES, "guid", "plain")
     # Every column of a table with one row is unique.
     is_telling = key.column["distinct_count"] != 1 or key.column["role"].startswith("own")
@@ -170,7 +170,7 @@ def _prior(field: Member, hint: float) -> float:
     return -1.5 if is_blank or field.type == "text" else -2.0 if hint else -6.0
 
 
-def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
+def _hint(child: NamedTable, field: Member, parent: NamedTable, key: Member) -> float:
     if parent is child:
         return HINTED if points_at_own_table(child, field) else 0
     if field.name == key.name and field.name not in _GENERIC:
@@ -198,7 +198,9 @@ def _hint(child: Table, field: Member, parent: Table, key: Member) -> float:
     return HINTED if is_like and not is_other_kind else 0  # `line_no` is no `line_id`
 
 
-def _is_below(child: Table, field: Member, parent: Table, key: Member, hint: float) -> bool:
+def _is_below(
+    child: NamedTable, field: Member, parent: NamedTable, key: Member, hint: float
+) -> bool:
     """Whether a unique column is the child's end of a one-to-one join."""
     own, theirs = field.column["distinct_count"] or 0, key.column["distinct_count"] or 0
     is_own = field.column["role"] == "own_code" and child.is_grain(field)

@@ -6,9 +6,9 @@ from functools import cache
 
 from dbt_dex.measure.joins.chance import span
 from dbt_dex.measure.joins.edges import Candidate, Edge
-from dbt_dex.measure.joins.naming import Key, Member, Table, abbreviates
+from dbt_dex.measure.joins.naming import Key, Member, NamedTable, abbreviates
 
-Match = tuple[float, Table, Member]
+Match = tuple[float, NamedTable, Member]
 
 # How much each kind of name match says.
 SUBTYPE, ENTITY, SAME_NAME, ROLE, NATURAL, LOOSE, SELF = 0.92, 0.9, 0.8, 0.75, 0.7, 0.6, 0.6
@@ -25,7 +25,7 @@ STAFF = ("employee", "emp", "staff", "user", "person", "member", "agent", "worke
 class Keys:
     """Every proven single key, indexed by each name that a child could call it."""
 
-    def __init__(self, tables: list[Table]) -> None:
+    def __init__(self, tables: list[NamedTable]) -> None:
         self.by_entity: dict[str, list[Key]] = defaultdict(list)
         self.by_name: dict[str, list[Key]] = defaultdict(list)
         self.by_own_stem: dict[str, list[Key]] = defaultdict(list)
@@ -36,7 +36,7 @@ class Keys:
                 if field.unique and (table.is_grain(field) or field.column["role"] in KEY_ROLES):
                     self._add(table, field)
 
-    def _add(self, table: Table, field: Member) -> None:
+    def _add(self, table: NamedTable, field: Member) -> None:
         own = field.column["role"] in ("own_id", "own_code", "surrogate")
         if not own and field.column["distinct_count"] == 1:
             return  # every column of a table with one row is unique
@@ -57,7 +57,7 @@ class Keys:
         ]
 
 
-def propose(tables: list[Table]) -> list[Candidate]:
+def propose(tables: list[NamedTable]) -> list[Candidate]:
     """Candidates for each column, best first."""
     keys, found = Keys(tables), []
     for child in tables:
@@ -66,7 +66,7 @@ def propose(tables: list[Table]) -> list[Candidate]:
     return found
 
 
-def _matches(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
+def _matches(keys: Keys, child: NamedTable, field: Member) -> Iterator[Match]:
     if not field.stem or field.column["role"] in ("measure", "free_text", "row_tag", "load_time"):
         return
     stem, own = "".join(field.stem), field.unique and field.column["role"].startswith("own")
@@ -92,14 +92,14 @@ def _matches(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
         yield from ((SELF, child, key) for key in child.fields if child.is_grain(key))
 
 
-def points_at_own_table(child: Table, field: Member) -> bool:
+def points_at_own_table(child: NamedTable, field: Member) -> bool:
     words = set(field.stem) - set(child.entity)
     return bool(words) and (
         words <= HIERARCHY | {"to"} or bool(words & SUPERIORS and child.name.endswith(STAFF))
     )
 
 
-def _same_name(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
+def _same_name(keys: Keys, child: NamedTable, field: Member) -> Iterator[Match]:
     """Tables that are unique on this very column, though it is not named after them."""
     holders = [key for key in keys.by_name.get(field.name, [])[: CROWD + 1] if key[0] is not child]
     for table, key in holders if len(holders) < CROWD else []:
@@ -109,7 +109,7 @@ def _same_name(keys: Keys, child: Table, field: Member) -> Iterator[Match]:
             yield NATURAL, table, key
 
 
-def _mentions(child: Table, parent: Table) -> bool:
+def _mentions(child: NamedTable, parent: NamedTable) -> bool:
     return f" {' '.join(parent.entity)} " in f" {' '.join(child.entity)} "
 
 
@@ -123,12 +123,12 @@ def _natural(keys: Keys, field: Member) -> Iterator[Match]:
     yield from ((LOOSE, *key) for key in keys.by_entity.get("".join(field.stem), []))
 
 
-def _dates(table: Table) -> bool:
+def _dates(table: NamedTable) -> bool:
     return bool({"date", "day", "calendar"} & set(table.entity))
 
 
-def _rank(child: Table, field: Member, matches: list[Match]) -> list[Candidate]:
-    best: dict[Edge, tuple[float, Table]] = {}
+def _rank(child: NamedTable, field: Member, matches: list[Match]) -> list[Candidate]:
+    best: dict[Edge, tuple[float, NamedTable]] = {}
     for strength, parent, key in matches:
         copy = parent is not child and parent.name == child.name
         if copy or key is field or key.type != field.type:
@@ -171,6 +171,6 @@ def value_fit(field: Member, key: Member) -> float:
     return fit
 
 
-def single_edge(child: Table, field: Member, parent: Table, key: Member) -> Edge:
+def single_edge(child: NamedTable, field: Member, parent: NamedTable, key: Member) -> Edge:
     columns, parent_columns = (field.column["name"],), (key.column["name"],)
     return Edge(child.object["id"], columns, parent.object["id"], parent_columns)

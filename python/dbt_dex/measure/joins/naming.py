@@ -36,7 +36,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class NamedTable:
     """A profiled object, with its name reduced."""
 
     object: Object
@@ -53,14 +53,14 @@ class Table:
         return self.object["candidate_keys"][:1] == [[field.column["name"]]]
 
 
-Key = tuple[Table, Member]
+Key = tuple[NamedTable, Member]
 
 
-def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
+def read_tables(lexicon: Names, objects: list[Object]) -> list[NamedTable]:
     """The profiled objects. The word rules are the profiler's own macros."""
     split, singular = lexicon.words, lexicon.singular
 
-    def read(obj: Object) -> Table:
+    def read(obj: Object) -> NamedTable:
         names = [split(column["name"]) for column in obj["columns"]]
         prefix = _column_prefix(names)
         fields = []
@@ -85,7 +85,7 @@ def read_tables(lexicon: Names, objects: list[Object]) -> list[Table]:
             )
         entity = tuple(lexicon.entity(obj["name"]))
         layer = " ".join(word for word in split(obj["name"]) if singular(word) not in entity)
-        return Table(obj, entity, re.sub(r"^(fct|fact|dim)\b", "", layer), fields)
+        return NamedTable(obj, entity, re.sub(r"^(fct|fact|dim)\b", "", layer), fields)
 
     return [read(obj) for obj in objects if obj["profiled_at"]]
 

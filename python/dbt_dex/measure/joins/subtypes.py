@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from dbt_dex.measure.joins.edges import Candidate
 from dbt_dex.measure.joins.infer import CROWD, single_edge
-from dbt_dex.measure.joins.naming import Key, Table
+from dbt_dex.measure.joins.naming import Key, NamedTable
 
 MOST_SHARE, MOST_CHANCE = 0.1, 0.001
 """Of the parent's rows that a kind may hold, and that the child's values all fall in it."""
 
 
-def subtypes(tables: list[Table], named: list[Candidate]) -> Iterator[Candidate]:
+def subtypes(tables: list[NamedTable], named: list[Candidate]) -> Iterator[Candidate]:
     """Rivals of the `named` joins. One wins only if it is measured to have no orphan."""
     columns = {(t.object["id"], f.column["name"]): (t, f) for t in tables for f in t.fields}
     holders: dict[str, list[Key]] = defaultdict(list)
