@@ -57,6 +57,9 @@ def literal(node: exp.Expr) -> str | None:
         return str(node.this).lower()
     if isinstance(node, exp.Neg) and node.this.is_number:
         return f"-{node.this.name}"
+    if isinstance(node, exp.DPipe):
+        parts = list(node.flatten())
+        return "".join(p.name for p in parts) if all(p.is_string for p in parts) else None
     return node.name if isinstance(node, exp.Literal) else None
 
 
