@@ -17,7 +17,14 @@ def test_only_a_text_is_known_to_spread_its_null(condition, rejects):
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [("'db' || '.' || 'raw'", "db.raw"), ("'db' || t.a", None), ("'db' || null", None)],
+    [
+        ("'db' || '.' || 'raw'", "db.raw"),
+        ("concat('db', ('.' || upper('raw')))", "db.RAW"),
+        ("lower('Straße')", None),
+        ("concat('db', t.a)", None),
+        ("'db' || t.a", None),
+        ("'db' || null", None),
+    ],
 )
 def test_joined_texts_are_a_constant(value, text):
     assert literal(sqlglot.parse_one(value, "duckdb")) == text

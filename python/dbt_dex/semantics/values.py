@@ -57,10 +57,24 @@ def literal(node: exp.Expr) -> str | None:
         return str(node.this).lower()
     if isinstance(node, exp.Neg) and node.this.is_number:
         return f"-{node.this.name}"
-    if isinstance(node, exp.DPipe):
-        parts = list(node.flatten())
-        return "".join(p.name for p in parts) if all(p.is_string for p in parts) else None
-    return node.name if isinstance(node, exp.Literal) else None
+    return node.name if isinstance(node, exp.Literal) else _constant_text(node)
+
+
+def _constant_text(node: exp.Expr) -> str | None:
+    """What texts give that are only joined or put in another case, as `upper('db' || '.x')`."""
+    if node.is_string:
+        return node.name
+    if not isinstance(node, exp.DPipe | exp.Concat | exp.Paren | exp.Upper | exp.Lower):
+        return None
+    parts = [_constant_text(part) for part in node.iter_expressions()]
+    if None in parts:
+        return None
+    text = "".join(filter(None, parts))
+    if not isinstance(node, exp.Upper | exp.Lower):
+        return text
+    if not text.isascii():  # engines disagree on the case of other letters
+        return None
+    return text.upper() if isinstance(node, exp.Upper) else text.lower()
 
 
 def _choices(node: exp.Expr) -> list[exp.Expr]:
