@@ -70,7 +70,7 @@ def traffic(tmp_path_factory):
 def test_the_driver_gets_only_what_a_gate_has_passed(traffic):
     _, ours, _ = traffic
     assert [sql for sql, was_passed in ours if not was_passed and not OWN.fullmatch(sql)] == []
-    for sign in ("create schema", "create table", "drop schema", "dex_lines", "count(distinct"):
+    for sign in ("create schema", "create table", "drop schema", "dex_model", "count(distinct"):
         assert any(sign in sql for sql, _ in ours), sign
 
 

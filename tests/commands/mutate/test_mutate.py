@@ -233,7 +233,7 @@ def test_an_interrupted_run_leaves_nothing_behind(project, stop, options, cue):
         process.send_signal(stop)
     if stop == signal.SIGKILL:
         assert state(project) != before
-        assert "Swept" in project.cli("mutate", "-s", "clock").notes
+        assert "Swept" in project.cli("mutate", "-s", "clock", "--fresh").notes
     assert state(project) == before
 
 
