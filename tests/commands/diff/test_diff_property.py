@@ -110,7 +110,8 @@ def test_every_count_equals_that_of_two_builds(tmp_path, engine, seed):
         differs = any(expected[f"rows_{word}"] for word in ("added", "removed", "changed"))
         reshaped = any(c["change"] == "retyped" for c in model.get("columns", []))
         assert (model["status"] == "different") == (differs or reshaped), name
-        assert name not in found or {k: model[k] for k in expected} == expected, name
+        if name in found and model["proof"] != "proven":  # which is not read, so has no counts
+            assert {k: model[k] for k in expected} == expected, name
         assert not differs or model["causes"], name
         if columns is not None:
             changed = [c for c in model["columns"] if c["rows_changed"]]
