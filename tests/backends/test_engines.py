@@ -192,7 +192,7 @@ def test_diff(agree, remote, local):
 
     edits = {"models/lines.sql": ("numbers(66)", "numbers(57)"), "models/customers.sql": ("1.5", "2.5")}  # fmt: skip
     edits["models/proven.sql"] = "event_id > 0", "not event_id <= 0"
-    edits["models/refuted.sql"] = "count(*)", "count(distinct event_id)"
+    edits["models/refuted.sql"] = "count(*)", "count(case when batch <> 9999 then 1 end)"
     for project in (remote, local):
         assert project.dbt("compile", "--target-path", "before").code == 0
         project.write({name: FILES[name].replace(*edit) for name, edit in edits.items()})
