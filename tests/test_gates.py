@@ -1,7 +1,6 @@
 """Each statement that reaches the driver is, letter for letter, one that a gate has seen."""
 
 import re
-import subprocess
 import sys
 
 import pytest
@@ -9,7 +8,7 @@ from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
 
 from dbt_dex.backends.dbt_core import connection, lab
 from dbt_dex.sql import guard
-from harness import Project
+from harness import Project, git
 
 OWN = re.compile(
     r"begin( transaction read only)?|commit|rollback|select 1|(re)?set \w+( = '[\w .]+')?"
@@ -40,8 +39,7 @@ def traffic(tmp_path_factory):
     """What the gates passed, what we sent, and what dbt sent for us, in every kind of command."""
     project = Project(tmp_path_factory.mktemp("gates"), files=FILES, package=False).build()
     for words in ("init", "add models seeds dbt_project.yml", "commit -m base"):
-        who = ["-c", "user.name=dex", "-c", "user.email=dex@example.com"]
-        subprocess.run(["git", *who, *words.split()], cwd=project.root, check=True)
+        git(project, *words.split())
     project.write({"models/facts.sql": EVENTS % 2, "seeds/kinds.csv": "code,label\na,1\nb,two\n"})
     passed, ours, dbts, execute = set(), [], [], DuckDBCursorWrapper.execute
 

@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
-from harness import Project, columns
+from harness import Project, columns, git
 
 PEOPLE = "{{ source('main', 'people') }}"
 SALES = "{{ source('main', 'sales') }}"
@@ -179,8 +178,7 @@ PLAIN = (
 def pivoting(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("pivoting"), files=PIVOTING).load(DATA).build()
     for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Pivot"]):
-        who = ["-c", "user.name=A", "-c", "user.email=a@example.org"]
-        subprocess.run(["git", *who, *words], cwd=project.root, check=True, capture_output=True)
+        git(project, *words)
     project.dbt("docs", "generate")
     shutil.copytree(project.root / "target", project.root / "before")
     forget(project)

@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import subprocess
 from datetime import datetime, timedelta
 
 import pytest
 
-from harness import Project
+from harness import Project, git
 
 DATA = """
 create table parcels as select i as id, date '2024-01-01' + i::int as seen, i * 10 as grams
@@ -148,9 +147,8 @@ def branch(tmp_path_factory):
     project = Project(root, files=files(root, False), package=False).load(DATA).build()
     (root / "prod").mkdir()
     shutil.copy(root / "target/manifest.json", root / "prod")
-    git = ["git", "-C", root, "-c", "user.name=t", "-c", "user.email=t@example.com"]
     for words in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "base"]):
-        subprocess.run([*git, *words], check=True)
+        git(project, *words)
     project.write(files(root, True))
     return project
 
