@@ -31,7 +31,7 @@ from dbt_dex.sql.parse import NotBuilt, NotUnderstood, parse, stored_name
 from dbt_dex.sql.types import named
 
 Found = TypeVar("Found")
-_HOLD_THEIR_SELECT = ("table", "view", "ephemeral")
+HOLD_THEIR_SELECT = ("table", "view", "ephemeral")
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,6 @@ class Knowledge:
     def _guarantees(self) -> Guarantees:
         return Guarantees(self.with_macros, self.spelled)
 
-    @cached_property
-    def _ranks(self) -> dict[str, int]:
-        return {key: rank for rank, key in enumerate(self.project.graph.parents_first())}
-
     def _types(self, node: Node) -> dict[str, str]:
         """By the warehouse's names. Raises NotUnderstood."""
         if types := self.built.get(node.id):
@@ -202,7 +198,7 @@ class Knowledge:
 
         graph = self.project.graph
         above = graph.ancestors(node.id, through=needs_parents) if needs_parents(node.id) else []
-        for each in [*self.project.relations(sorted(above, key=self._ranks.__getitem__)), node]:
+        for each in [*self.project.relations(graph.in_order(above)), node]:
             if each.id not in found:
                 found[each.id] = read(each)
         return found[node.id]
@@ -235,7 +231,7 @@ class Knowledge:
                 bound = self.bound(node)
                 derived = model_facts(bound, self.prover(bound)).proven()
         # What holds of one incremental run need not hold of all, and a hook can change any row.
-        if node.materialized not in _HOLD_THEIR_SELECT or node.config.get("post-hook"):
+        if node.materialized not in HOLD_THEIR_SELECT or node.config.get("post-hook"):
             derived = Facts(is_collated=derived.is_collated)
         return derived | self.guaranteed(node)
 

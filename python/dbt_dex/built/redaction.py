@@ -23,7 +23,7 @@ from dbt_dex.semantics.lineage import Lineage
 from dbt_dex.sql.leaves import leaves, unwritten
 from dbt_dex.sql.parse import INLINED, NotUnderstood, shared_tree
 
-_READS_ROWS = re.compile(r"\b(run_query|load_result|adapter\s*\.\s*(execute|add_query))\s*\(")
+READS_ROWS = re.compile(r"\b(run_query|load_result|adapter\s*\.\s*(execute|add_query))\s*\(")
 _READS_CATALOG = re.compile(r"\bget_(columns_in_relation|column_schema_from_query)\b")
 _CODES = ("compiled_code", "incremental_code")
 
@@ -74,7 +74,7 @@ class CellValues:
         """Those that name a column, in SQL or in the catalog."""
         compiled = [node for node in project.nodes.values() if node.compiled_code]
         for node in compiled:
-            if self._reads(node, _READS_ROWS, "rows"):
+            if self._reads(node, READS_ROWS, "rows"):
                 self._take(node)
         for node in compiled:
             if node.kind == "model" and PIVOT.search(sql := node.compiled_code):

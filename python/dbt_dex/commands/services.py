@@ -41,9 +41,10 @@ class Services:
         self.catalog, self.selection = Catalog(macros, run), Selection(macros, run, self.project)
         self.pii_tracer = PiiTracer(self.workspace, self.names, self.waivers)
         compiler = self.session.compiler if self.session else None
-        fingerprints = Fingerprints(self.project, self.workspace, compiler)
         self.store: Store = (
-            self.parent.store if self.parent else Store(self.workspace, fingerprints)
+            self.parent.store
+            if self.parent
+            else Store(self.workspace, Fingerprints(self.project, self.workspace, compiler))
         )
         self.compiled = Compiled(self.project, compiler, self.workspace)
         self.redactor = Redactor(self.workspace, compiler)

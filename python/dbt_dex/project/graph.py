@@ -57,7 +57,11 @@ class Graph:
     def still_needed(self, key: str, done: Container[str]) -> list[str]:
         """`key`, after the ancestors that lie between it and those `done`, parents first."""
         above = self.ancestors(key, through=lambda each: each not in done)
-        return [*sorted((k for k in above if k not in done), key=self._ranks.__getitem__), key]
+        return [*self.in_order(k for k in above if k not in done), key]
+
+    def in_order(self, keys: Iterable[str]) -> list[str]:
+        """These keys, parents first."""
+        return sorted(keys, key=self._ranks.__getitem__)
 
     @cached_property
     def _ranks(self) -> dict[str, int]:

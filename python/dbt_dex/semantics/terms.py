@@ -20,7 +20,7 @@ _DRAWS = (
 )
 _DRAWS_BY_NAME = ("nextval", "uuidv4", "uuidv7", "uuid_generate_v4", "clock_timestamp")
 _UNNESTING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline)
-_WHOLE_ROWS = (exp.Star, exp.Columns, exp.TableColumn, exp.PositionalColumn)
+WHOLE_ROWS = (exp.Star, exp.Columns, exp.TableColumn, exp.PositionalColumn)
 _UNKNOWN_FUNCTION = because("guess", "an unknown function gives one value for its arguments")
 
 
@@ -46,7 +46,7 @@ def why_repeatable(node: exp.Expr) -> Evidence | None:
     """The evidence that an expression gives one value whenever its columns are the same."""
     if any(map(is_draw, node.walk())) or node.find(exp.TableSample):
         return None
-    if any(isinstance(n, (exp.AggFunc, exp.Window, *_WHOLE_ROWS)) for n in own_nodes(node)):
+    if any(isinstance(n, (exp.AggFunc, exp.Window, *WHOLE_ROWS)) for n in own_nodes(node)):
         return None
     return why_one_row(node)
 

@@ -54,7 +54,7 @@ def _edited(holder: exp.Expr, arguments: Arguments, other: exp.Expr) -> exp.Expr
         body.set("with_", target.args.get("with_"))
         query = body if target is query else target.replace(body).root()
     for name, value in (arguments or {}).items():
-        target.set(name, _copied(value))
+        target.set(name, copied(value))
     # An edit may read a CTE that only the other version has.
     theirs = {cte.alias.lower(): cte for cte in getattr(other.root(), "ctes", [])}
     while lacking := _lacking(query, theirs):
@@ -144,9 +144,10 @@ def _arms(query: exp.Expr) -> int:
     return _arms(query.this) + 1 if isinstance(query, exp.SetOperation) else 1
 
 
-def _copied(value: object) -> object:
+def copied(value: object) -> object:
+    """A node's argument, fit to be given to another node."""
     if isinstance(value, list):
-        return list(map(_copied, value))
+        return list(map(copied, value))
     return value.copy() if isinstance(value, exp.Expr) else value
 
 

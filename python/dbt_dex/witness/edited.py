@@ -12,6 +12,7 @@ from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import ColumnOrigins, Root, choices
 from dbt_dex.semantics.determinism import all_parts
 from dbt_dex.semantics.values import literal
+from dbt_dex.sql.clauses import copied
 from dbt_dex.sql.parse import conjuncts
 
 RESULT = "dex_result"
@@ -27,14 +28,8 @@ _UNDO: dict[type[exp.Expr], Callable[[Decimal, Decimal], Decimal]] = {
 def steps(query: exp.Query) -> dict[str, exp.Expr]:
     """A copy of the final SELECT, after each CTE by its name."""
     parts = {key: value for key, value in query.args.items() if key != "with_"}
-    final = type(query)(**{key: _copied(value) for key, value in parts.items()})
+    final = type(query)(**{key: copied(value) for key, value in parts.items()})
     return {cte.alias: cte.this for cte in query.ctes} | {RESULT: final}
-
-
-def _copied(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_copied, value))
-    return value.copy() if isinstance(value, exp.Expr) else value
 
 
 class EditedClauses:

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from dbt_dex.built.knowledge import HOLD_THEIR_SELECT
+from dbt_dex.built.redaction import READS_ROWS
 from dbt_dex.changes.model_sql import AFTER, BEFORE, NotCompared
 from dbt_dex.changes.outside import OutsideEdits
 from dbt_dex.changes.settings import strategy
@@ -30,8 +32,6 @@ from dbt_dex.witness.runner import Record
 
 MOST_CLAUSES, MOST_TESTS = 6, 12
 """Each clause that may be to blame, and each test that may be missing, takes one more proof."""
-_HOLD_THEIR_SELECT = ("table", "view", "ephemeral")
-_READS_ROWS = re.compile(r"\b(run_query|load_result|adapter\s*\.\s*(execute|add_query))\s*\(")
 _BY_TARGET = re.compile(
     r"(?s)\{%[-+]?\s*(?:el)?if\b[^%]*\btarget\s*\.\s*(?!type\b).*?\{%[-+]?\s*endif"
 )
@@ -168,7 +168,7 @@ class EditProver:
             raise NotUnderstood(f"it reads {some(differing, 3)}, which may differ")
         for node in map(spans.node, span.inlined):
             for each in filter(None, [node, self._versions.sql.old(node.id)]):
-                if each.materialized not in _HOLD_THEIR_SELECT:
+                if each.materialized not in HOLD_THEIR_SELECT:
                     raise NotUnderstood(
                         f"the change spans {each.name}, which is {each.materialized}"
                     )
@@ -178,7 +178,7 @@ class EditProver:
             old, new = self._versions.sql.old(key), edits.after.nodes.get(key)
             was, now = edits.was.code(old) if old else "", edits.now.code(new) if new else ""
             reads_rows = new and "rows" in self._knowledge.compiler.reads(key)
-            if reads_rows or (_READS_ROWS.search(was) and not _READS_ROWS.search(now)):
+            if reads_rows or (READS_ROWS.search(was) and not READS_ROWS.search(now)):
                 raise NotUnderstood(f"the Jinja of {short_name(key)} reads rows to write its SQL")
             if _by_target(was) != _by_target(now):
                 raise NotUnderstood(f"what {short_name(key)} does on another target was edited")

@@ -201,9 +201,7 @@ class ChangeWalk:
             return False  # the comparison says which side does not run
         self.column_names.learn(node, old | new)
         verdict = outcome.verdict = self._prover.prove(node, before, after)
-        is_resorted = self._resorted.intersection(node.parents) or (
-            node.id in self._read and not self._doubts.sorts_alike(before, after)
-        )
+        is_resorted = self._is_resorted(node, before, after)
         if not (verdict and self._prover.holds_today(verdict)):
             return False
         if is_resorted or list(old) != list(new):
@@ -211,6 +209,11 @@ class ChangeWalk:
         self._spans.settled[node.id] = verdict.assumes or []
         versions.unaffected.add(node.id)
         return True
+
+    def _is_resorted(self, node: Node, before: Version, after: Version) -> bool:
+        if self._resorted.intersection(node.parents):
+            return True
+        return node.id in self._read and not self._doubts.sorts_alike(before, after)
 
     def _conclude(self, outcome: Compared, explain: bool) -> None:
         """Hold the verdict against today's rows, and look for a witness where they are the same."""
@@ -259,9 +262,7 @@ class ChangeWalk:
         if not found.differs:
             outcome.failure = self._doubt(node, found, before, after)
         is_read = node.id in self._read
-        if self._resorted.intersection(node.parents) or (
-            is_read and not self._doubts.sorts_alike(before, after)
-        ):
+        if self._is_resorted(node, before, after):
             self._resorted.add(node.id)
         if (
             found.is_identical

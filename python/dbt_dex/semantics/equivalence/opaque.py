@@ -10,8 +10,9 @@ from sqlglot import exp
 
 from dbt_dex.semantics.equivalence.aggregates import contents
 from dbt_dex.semantics.equivalence.datatypes import BOOLEAN, WHOLE, signature
-from dbt_dex.semantics.equivalence.syntax import WHOLE_ROWS, spelled
+from dbt_dex.semantics.equivalence.syntax import spelled
 from dbt_dex.semantics.equivalence.values import Bag, Value, call, variable
+from dbt_dex.semantics.terms import WHOLE_ROWS
 
 ALL_COLUMNS = "*"
 """The one column of a query whose columns are not known."""

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from sqlglot import exp
 
+from dbt_dex.semantics.terms import WHOLE_ROWS
 from dbt_dex.sql.clock import is_clock
 
 _OPERANDS = (
@@ -17,7 +18,6 @@ _OPERANDS = (
 )
 _NO_OPERANDS = (exp.Any, exp.All, exp.Kwarg, exp.PropertyEQ)
 _MAKE_ROWS = (exp.UDTF, exp.Explode, exp.GenerateSeries, exp.Inline, exp.JSONKeys)
-WHOLE_ROWS = (exp.Star, exp.Columns, exp.TableColumn, exp.PositionalColumn)
 _BUILT_IN = frozenset(
     """
     age array_to_json btrim cardinality century date_add date_format date_parse date_part date_sub
