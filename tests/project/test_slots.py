@@ -53,3 +53,17 @@ def test_a_given_clock_sets_the_day_too_and_leaves_text_alone():
     clock = FixedClock.at(datetime(2020, 1, 2, 3), "duckdb")
     sql = slots().fill("select year(now()), day(current_date), 'now()'", clock=clock)
     assert duckdb.sql(sql).fetchall() == [(2020, 2, "now()")]
+
+
+@pytest.mark.parametrize(
+    ("text", "dialect"),
+    [
+        ("'it''s now()' as \"now()\" /* now() */ -- now()\n", "duckdb"),
+        ("$$ now() $$", "postgres"),
+        ("1 // now()\n", "snowflake"),
+        ("[now()]", "tsql"),
+    ],
+)
+def test_no_quote_or_comment_is_taken_for_the_clock(text, dialect):
+    stopped = FixedClock("t", "t", "d").put_in(f"select {text}, now()", dialect)
+    assert stopped == f"select {text}, t"

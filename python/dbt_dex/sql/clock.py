@@ -8,6 +8,7 @@ from typing import Self
 from sqlglot import exp
 
 from dbt_dex.sql.patching import code_matches, patched
+from dbt_dex.sql.quoting import bare_code
 
 _TIME = re.compile(
     r"(?i)(?<![\w.])(?:(?:(?:get_)?current|transaction|statement)_timestamp\b(?:\s*\(\s*\d*\s*\))?"
@@ -25,7 +26,16 @@ def is_clock(node: exp.Expr) -> bool:
 
 
 def reads_clock(sql: str, dialect: str | None) -> bool:
-    return any(code_matches(pattern, sql, dialect) for pattern in (_TIME, _DAY))
+    return any(_readings(pattern, sql, dialect) for pattern in (_TIME, _DAY))
+
+
+def _readings(pattern: re.Pattern[str], sql: str, dialect: str | None) -> list[re.Match[str]]:
+    if not (found := list(pattern.finditer(sql))):
+        return []
+    bare = bare_code(sql, dialect)
+    if bare is None or "[" in bare or "@" in bare:  # either begins a name on some engines
+        return code_matches(pattern, sql, dialect)
+    return [match for match in found if bare[match.start()] != " "]
 
 
 @dataclass(frozen=True)
@@ -54,8 +64,8 @@ class FixedClock:
     def put_in(self, sql: str, dialect: str | None) -> str:
         patches = [
             (*found.span(), self.local_time if found["local"] else self.time)
-            for found in code_matches(_TIME, sql, dialect)
+            for found in _readings(_TIME, sql, dialect)
         ]
         if self.day:
-            patches += [(*found.span(), self.day) for found in code_matches(_DAY, sql, dialect)]
+            patches += [(*found.span(), self.day) for found in _readings(_DAY, sql, dialect)]
         return patched(sql, patches)

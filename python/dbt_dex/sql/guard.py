@@ -5,13 +5,13 @@ is quick to see, which matters when statements come by the thousand. All others 
 """
 
 import re
-from functools import cache
 
 import sqlglot
-from sqlglot import Dialect, exp
+from sqlglot import exp
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.sql.parse import NotUnderstood, parse, unmarked
+from dbt_dex.sql.quoting import bare_code
 
 SCRATCH_PREFIX = "dex_scratch_"
 RUN_PREFIX = re.compile(r"dex_\d{10}_[0-9a-f]{6}_\d+_")
@@ -40,8 +40,7 @@ _WRITING_CALL = re.compile(
     rf"""\b(?:{"|".join(map(re.escape, _WRITING_FUNCTIONS))})[\w$]*["`]?\s*(?:\(|--|/\*)"""
 )
 _QUERY_START = re.compile(r"[\s(]*(?:select|with|show stats for \(select)\b")
-_UNCLEAR = re.compile(r"""[;'"`$#\\]|--|/\*|//|->>\s*[a-z]|next\s+value""")
-"""Outside quotes and comments: a second statement, or quoting that engines read differently."""
+_NEXT_VALUE = re.compile(r"next\s+value")
 _WORD = re.compile("[a-z_]+")
 _BODY = " as (\n"
 
@@ -84,27 +83,9 @@ def _is_plain_select(sql: str, dialect: str | None) -> bool:
     text = sql.lower()
     if _WRITING_CALL.search(text):  # a function's name may be quoted
         return False
-    bare = _quotes_and_comments(dialect).sub(" ", text)
-    is_query = _QUERY_START.match(bare) and not _UNCLEAR.search(bare)
+    bare = bare_code(text, dialect) or ""
+    is_query = _QUERY_START.match(bare) and not _NEXT_VALUE.search(bare)
     return bool(is_query) and _WRITING_WORDS.isdisjoint(_WORD.findall(bare))
-
-
-@cache
-def _quotes_and_comments(dialect: str | None) -> re.Pattern[str]:
-    """Only those that end at the same place whether or not a backslash escapes, or comments nest.
-
-    Any other leaves its opening mark behind, and so the statement is parsed.
-    """
-    tokenizer = Dialect.get_or_raise(dialect).tokenizer_class
-    marks = ["'", '"', *(["`"] if "`" in tokenizer.IDENTIFIERS else [])]
-    quoted = [
-        rf"(?<!{mark})(?!{mark * 3}){mark}[^{mark}]*(?<!\\){mark}"
-        if mark * 3 in tokenizer.QUOTES
-        else rf"{mark}[^{mark}]*(?<!\\){mark}"
-        for mark in marks
-    ]
-    comments = [r"--[^\n\r]*(?<!\\)(?:\r?\n|\Z)", r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/"]
-    return re.compile("|".join(quoted + comments))
 
 
 def _require_read_only(tree: exp.Expr) -> None:
