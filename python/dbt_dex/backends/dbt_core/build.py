@@ -22,7 +22,7 @@ from dbt.cli.main import dbtRunner
 from dbt_dex.backends.dbt_core import bigquery, private
 from dbt_dex.backends.dbt_core.clones import TAG, Clones
 from dbt_dex.backends.dbt_core.connection import interrupt
-from dbt_dex.backends.dbt_core.invocation import dbt_flags, parse_project
+from dbt_dex.backends.dbt_core.invocation import dbt_flags, flags_as_given, parse_project
 from dbt_dex.backends.dbt_core.meter import Meter
 from dbt_dex.backends.dbt_core.scratch import Space
 from dbt_dex.core.child import started
@@ -47,7 +47,7 @@ def in_child(
     flags = dbt_flags(config)
     work, answer = Path(folder, "work.json"), Path(folder, "answer.json")
     job = {"root": config.project_root, "flags": flags, "threads": config.threads, "place": place}
-    job |= {"trials": [asdict(t) for t in trials]}
+    job |= {"parse_flags": flags_as_given(config), "trials": [asdict(t) for t in trials]}
     work.write_text(json.dumps(job), "utf-8")
     answer.unlink(missing_ok=True)
     with started(f"{__name__}:main", str(work), str(answer)) as child:
@@ -97,8 +97,8 @@ class _Watchdog:
 
 
 def _build(job: dict[str, Any], folder: Path, bill: Meter) -> list[Outcome]:
-    unlogged = [*job["flags"], "--log-level-file=none"]
-    parsed = parse_project(Path(job["root"]), unlogged)
+    unlogged = "--log-level-file=none"
+    parsed = parse_project(Path(job["root"]), [*job["parse_flags"], unlogged])
     if (folder / ADOPTED).exists():
         private.adopt(parsed, *pickle.loads((folder / ADOPTED).read_bytes()))
     clones = Clones(parsed, Space(*job["place"]))
@@ -123,8 +123,8 @@ def _build(job: dict[str, Any], folder: Path, bill: Meter) -> list[Outcome]:
     manifest.build_flat_graph()
     private.patch_build(clones.keep_names)
     watchdog = _Watchdog(manifest.metadata.adapter_type, limits, {model for model, _ in plans})
-    words = ["build", f"--select=tag:{TAG}", f"--project-dir={job['root']}", *unlogged]
-    words += [f"--target-path={folder / 'target'}", f"--threads={job['threads']}"]
+    words = ["build", f"--select=tag:{TAG}", f"--project-dir={job['root']}", *job["flags"]]
+    words += [f"--target-path={folder / 'target'}", f"--threads={job['threads']}", unlogged]
     words += ["--log-level=none", "--no-write-json", "--no-send-anonymous-usage-stats"]
     done = dbtRunner(manifest, [watchdog]).invoke(
         [*words, "--no-fail-fast", "--no-defer", "--cache-selected-only"]

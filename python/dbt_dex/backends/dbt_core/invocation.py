@@ -22,6 +22,12 @@ def dbt_flags(config: Any) -> list[str]:
     ]
 
 
+def flags_as_given(config: Any) -> list[str]:
+    """Naming a profile or target that was left to its default makes dbt drop its parse cache."""
+    unnamed = tuple(f"--{key}=" for key in ("profile", "target") if not getattr(config.args, key))
+    return [flag for flag in dbt_flags(config) if not flag.startswith(unnamed)]
+
+
 def parse_project(root: Path, flags: list[str]) -> Any:
     """The manifest, from a `dbt parse` that keeps its cache in a target path of its own."""
     target = cache_folder(root) / ".dbt"
