@@ -60,6 +60,10 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
+def is_id(name: str) -> bool:
+    return name_words(name)[-1:] in (["id"], ["key"], ["sk"], ["uuid"])
+
+
 def spoken(value: object) -> str:
     """An invented value, as a sentence quotes it."""
     if value is None or isinstance(value, bool):

@@ -139,7 +139,7 @@ SUGGEST_PATIENCE = Setting(
     "suggest_patience",
     COUNT,
     90,
-    "How long a model's search goes on while it kills nothing, in invented fixtures. A count, so"
+    "How long a model's search goes on while it kills nothing, in invented stories. A count, so"
     " that runs repeat.",
 )
 TOP_OBJECTS = Setting("top_objects", COUNT, 25, "How many objects `map` profiles without `full`.")

@@ -19,6 +19,7 @@ from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import outputs
+from dbt_dex.semantics.facts import constants
 from dbt_dex.sql.parse import NotUnderstood, bare_name
 from dbt_dex.sql.spelling import joins_of
 from dbt_dex.witness.stable import disturbances
@@ -69,7 +70,22 @@ class DataTests:
             failing = self._failing(proposals, mutant.sql)
             if any(failing):
                 kills.setdefault(failing.index(True), []).append(mutant)
-        return [(proposals[place], kills[place]) for place in sorted(kills)]
+        found = [(proposals[place], kills[place]) for place in sorted(kills)]
+        nulls = [each for each in found if each[0].test == "not_null"]
+        if not nulls[1:]:
+            return found
+        together = self._never_null([str(each.arguments["column_name"]) for each, _ in nulls])
+        others = [each for each in found if each not in nulls]
+        return [*others, (together, [mutant for _, own in nulls for mutant in own])]
+
+    def _never_null(self, names: list[str]) -> Proposal:
+        tests = "\n   or ".join(f"{self._name(name)} is null" for name in names)
+        sql = f"select *\nfrom {MODEL}\nwhere {tests}"
+        if names[1:]:
+            return Proposal(
+                "not_null", {"column_names": names}, "has no nulls in these columns", sql
+            )
+        return Proposal("not_null", {"column_name": names[0]}, f"always has {names[0]}", sql)
 
     def _failing(self, proposals: list[Proposal], sql: str) -> list[bool]:
         queries = [p.bound(MODEL, p.parent.relation_name if p.parent else "") for p in proposals]
@@ -88,6 +104,13 @@ class DataTests:
         """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
         known = self.knowledge.of(bound.node)
         for key in [key for key in known.presumed.keys if key][:1]:
+            # A column that Jinja makes constant here, as the name of a source, varies elsewhere.
+            used = {
+                c.name
+                for each in bound.query.find_all(exp.Group, exp.Join)
+                for c in each.find_all(exp.Column)
+            }
+            key = [*sorted(constants(known.declared) & used - {*key}), *key]
             names = ", ".join(map(self._name, key))
             sql = f"select {names}\nfrom {MODEL}\ngroup by {names}\nhaving count(*) > 1"
             yield Proposal(
@@ -96,9 +119,7 @@ class DataTests:
         if not any(name in bound.text for name in bound.parents):
             yield from self._of_generated(bound.node, full)
         yield from self._against_parent(bound)
-        for name in sorted(known.declared.not_null)[:20]:
-            sql = f"select *\nfrom {MODEL}\nwhere {self._name(name)} is null"
-            yield Proposal("not_null", {"column_name": name}, f"always has {name}", sql)
+        yield from (self._never_null([name]) for name in sorted(known.declared.not_null)[:40])
 
     def _against_parent(self, bound: BoundModel) -> Iterator[Proposal]:
         chain = follow(bound.query)
@@ -128,7 +149,9 @@ class DataTests:
             root = bound.origins.root(summed[0]) if len(summed) == 1 else None
             is_own = root and bound.parents[root[0]][0] is parent
             if root and is_own and not isinstance(totals[0].parent, exp.Window):
-                ours, theirs = (f"coalesce(sum({self._name(n)}), 0)" for n in (name, root[1]))
+                ours, theirs = (
+                    f"coalesce(sum({self._name(n, bound.text)}), 0)" for n in (name, root[1])
+                )
                 sql = _totals(ours, theirs, "abs(own.total - parent.total) > 0.005")
                 words = f"{name} adds up to {root[1]} in {parent.name}"
                 given: dict[str, object] = {"column": name, "to_column": root[1], "to": call}
@@ -157,8 +180,8 @@ class DataTests:
                     "singular", {"column_name": name}, f"has each {name} with no gap", sql
                 )
 
-    def _name(self, column: str) -> str:
-        return bare_name(column, self.knowledge.dialect)
+    def _name(self, column: str, sql: str = "") -> str:
+        return bare_name(column, self.knowledge.dialect, sql)
 
 
 def _totals(ours: str, theirs: str, differ: str) -> str:

@@ -79,6 +79,8 @@ class Suggestions(TypedDict):
     data_test_files: list[str]
     killed: int
     remaining: int
+    held_back: int
+    """Of those that remain, how many a story tells from the model. `all_tests` is for them."""
     statements: int
 
 

@@ -1,354 +1,434 @@
-"""What a test protects, in words: the opposite of the defect that it is written for."""
+"""What a test protects, in the words of the model's inputs and result, and what it is called."""
 
-import math
+import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from sqlglot import exp
 
-from dbt_dex.core.phrases import plural, spoken
+from dbt_dex.core.phrases import is_id, spoken
+from dbt_dex.mutation.behaviours import (
+    Kind,
+    deciding,
+    is_first,
+    item_of,
+    join_of,
+    pick_of,
+    total_of,
+    window_of,
+)
 from dbt_dex.mutation.mutant import Mutant
-from dbt_dex.mutation.operators import quoted
+from dbt_dex.mutation.reads import Reads
+from dbt_dex.mutation.speech import Speech, end, listed
 from dbt_dex.mutation.variant import Defect
-from dbt_dex.sql.clock import is_clock
+from dbt_dex.semantics.column_origins import branches
 from dbt_dex.sql.parse import INLINED, conjuncts
 
 LONGEST_NAME = 63
 """PostgreSQL's limit, since dbt names a table after the test."""
-_SIGNS = {">=": "at least", "<=": "at most", "<>": "is not", ">": "above", "<": "below", "=": "is"}
-_SIGNS |= {"+": "plus", " - ": " minus ", "/": "per", "*": "times"}
-_FILLER = {"the", "a", "an", "cast", "as", "its", "that"}
+_LONGEST_ELSEWHERE = 115
+"""Redshift takes 127, and dbt adds to it."""
+_FILLER = {"the", "a", "an", "its"}
+_CLAUSES = {"depending", "per", "according", "where", "with"}
+"""A name may end before one of these."""
 _LOOSE_ENDS = {"by", "of", "is", "for", "when", "where", "with", "on", "no", "at", "not", "only"}
-_LOOSE_ENDS |= {"equals", "exactly", "above", "below", "least", "most", "and", "or", "term", "in"}
-_TOTALS = {
-    "sum": "adds up",
-    "avg": "averages",
-    "min": "takes the lowest",
-    "max": "takes the highest",
+_LOOSE_ENDS |= {"equals", "above", "below", "least", "most", "and", "or", "in", "per", "from", "to"}
+_MISTAKES = {
+    "boundary": "a boundary moves",
+    "predicate_removed": "the filter is dropped",
+    "predicate_negated": "the filter is inverted",
+    "and_or_swapped": "AND and OR are mixed up",
+    "join_type": "the join changes its type",
+    "join_condition_dropped": "the join loses a condition",
+    "case_branch_missing": "the branch is lost",
+    "ratio_inverted": "the ratio is upside down",
+    "arithmetic": "the arithmetic changes",
+    "coalesce_dropped": "the fallback is dropped",
+    "window_shifted": "the window reads other rows",
+    "window_partition": "the window loses a partition key",
+    "window_order": "the window's order is reversed",
+    "order_reversed": "the order is reversed",
+    "aggregate_swapped": "the wrong aggregate is used",
+    "count_distinct_dropped": "DISTINCT is dropped",
+    "distinct_dropped": "DISTINCT is dropped",
+    "union_swapped": "UNION and UNION ALL are mixed up",
+    "wrong_column": "the wrong column is read",
+    "wrong_constant": "a constant changes",
+    "date_unit": "the unit of time changes",
 }
-_OUTCOME = "\0"
-"""Stands for what the test expects of the column that a sentence is about."""
-_TIME = re.compile(r"(?i)(_at|_on|date|day|time|timestamp|_ts|_from|_until)\b")
-_UNIT = re.compile(r"(?i)(?:^|_)(second|minute|hour|day|week|month|year)s?(?=_|`|$)")
-_STEPS = {"add": "adds", "sub": "subtracts", "mul": "multiplies by", "div": "divides by"}
+_PLURAL = {"is": "are", "has": "have"}
 
 
-def promise(defect: Defect, expected: Sequence[Mapping[str, object]]) -> str:
-    """One sentence, without its full stop. `expected` are the test's rows."""
-    node, operator = defect.node, defect.operator.name
-    sentence = str(_PROMISES[operator](node))
-    if operator == "wrong_column" and (other := re.search(r" reads (`.+?`)", defect.description)):
-        sentence += f", not {other[1]}"
-    owner = _owner(node)
-    values = {
-        spoken(v) for row in expected for k, v in row.items() if f"`{k}`".lower() == owner.lower()
-    }
-    if len(values) == 1 and values <= {"true", "false", "null", "0"}:
-        return sentence.replace(_OUTCOME, f"is {values.pop()}")
-    if isinstance(node, exp.GT | exp.LT):
-        return sentence.replace(f"{_OUTCOME} when", "leaves out the case where")
-    return sentence.replace(f"{_OUTCOME} when", "covers the case where")
+@dataclass
+class Promise:
+    """One test's behaviour as a sentence, without its full stop."""
+
+    reads: Reads
+    kind: Kind
+    defects: list[Defect]
+    """Those of that behaviour which the test kills."""
+    columns: list[str]
+    """Where they show. Empty if they change which rows there are."""
+    expected: Sequence[Mapping[str, object]]
+    varying: Collection[str]
+    """The columns, given or expected, that have several values in the test."""
+    is_one_sided: bool
+    """Whether no row passes the condition that it is about."""
+    is_brief: bool = False
+    """Whether long lists are summed up, as a name needs."""
+
+    def __str__(self) -> str:
+        return str(getattr(self, f"_{self.kind}")())
+
+    @cached_property
+    def _speech(self) -> Speech:
+        return Speech(self.reads)
+
+    @property
+    def _node(self) -> exp.Expr:
+        return self.defects[0].node
+
+    def _of(self, *operators: str) -> list[exp.Expr]:
+        return [each.node for each in self.defects if each.operator.name in operators]
+
+    def _says(self, verb: str, rest: str) -> str:
+        """With the columns as its subject."""
+        names = self._subject
+        if not names:
+            return f"the filter {verb} {rest}"
+        subject = listed([f"`{name}`" for name in names])
+        if names[5:]:
+            subject = f"`{names[0]}`, `{names[1]}` and {len(names) - 2} more columns"
+        if self.is_brief and names[1:] and len(subject) > 60:
+            words = [name.split("_") for name in names]
+            ends = (w[n] for n in (-1, 0) for w in words[:1] if all(v[n] == w[n] for v in words))
+            shared = next((each for each in ends if len(each) > 2), None)
+            subject = f"{shared} columns" if shared else f"`{names[0]}` and related columns"
+        return f"{subject} {_PLURAL.get(verb, verb[:-1]) if names[1:] else verb} {rest}"
+
+    @cached_property
+    def _direct(self) -> list[str]:
+        """The columns that hold the very values with the defects, not something made of them."""
+        shown = {name for each in self.defects for name in self.reads.shows(each.node)}
+        return [name for name in map(str.lower, self.columns) if name in shown]
+
+    @property
+    def _subject(self) -> list[str]:
+        return self._direct or [name.lower() for name in self.columns]
+
+    def _inputs(self, nodes: Iterable[exp.Expr]) -> str:
+        own = {name.lower() for name in self.columns}
+        columns = [column for node in nodes for column in node.find_all(exp.Column, bfs=False)]
+        names = []
+        for column in columns:
+            name = self.reads.name(column)
+            roots = sorted(root[1].lower() for root in self.reads.read(column))
+            names += [name] if name and name not in own else roots
+        names = list(dict.fromkeys(names))
+        names = [name for name in names if not is_id(name)] or names
+        most = 2 if self.is_brief else 5
+        if not names:
+            return "its inputs"
+        return listed([f"`{name}`" for name in names[:most]])
+
+    def _per(self, keys: Iterable[exp.Expr]) -> str:
+        """Only the keys that the test has several values of, since it claims no more."""
+        named = (each for each in keys if self._varies(each))
+        said = list(dict.fromkeys(filter(None, map(self._speech.value, named))))
+        ids = [each for each in said if is_id(each)]
+        said = (ids or said)[:1] if self.is_brief else list(dict.fromkeys([*ids, *said]))[:3]
+        return f" per {listed(said)}" if said else ""
+
+    def _varies(self, node: exp.Expr) -> bool:
+        names = [
+            *map(self.reads.name, node.find_all(exp.Column)),
+            *(n for _, n in self.reads.read(node)),
+        ]
+        return any(name and name.lower() in self.varying for name in names)
+
+    def _groups(self, node: exp.Expr) -> str:
+        select = node.parent_select
+        group = select and select.args.get("group")
+        if not select or not group:
+            return ""
+        keys = [each.unalias() for each in select.selects if not each.find(exp.AggFunc)]
+        return self._per(keys)
+
+    def _joined(self, join: exp.Join) -> str:
+        own = join.this.name if isinstance(join.this, exp.Table) else ""
+        name = self.reads.parent(join) or (join.alias if len(join.alias) > 3 else own) or "match"
+        return f"`{short(name.removeprefix(INLINED))}`"
+
+    def _unmatched(self) -> str:
+        joins = [each.node for each in self.defects if isinstance(each.node, exp.Join)]
+        names = list(dict.fromkeys(map(self._joined, joins)))
+        what = f"no {listed(names, 'or')}"
+        if self.is_brief and names[2:]:
+            what = "nothing to join"
+        if self.columns:
+            return self._says("includes" if joins[0].side else "ignores", f"rows with {what}")
+        return f"{'keeps' if joins[0].side else 'leaves out'} rows with {what}"
+
+    def _match(self) -> str:
+        join = self._node.find_ancestor(exp.Join)
+        assert join
+        joined, dropped = self._joined(join), self._of("join_condition_dropped")
+        everyone = [self._joined(j) for each in self.defects if (j := join_of(each.node))]
+        if len(names := list(dict.fromkeys(everyone))) > 1:
+            return f"joins {listed(names)} on the matching key"
+        keys = [each for each in dropped if not isinstance(each, exp.Predicate | exp.Connector)]
+        for each in (each for each in dropped if isinstance(each, exp.EQ)):
+            if all(side.find(exp.Column) for side in (each.left, each.right)):
+                keys.append(each.left)
+        keys = [exp.column(each) if isinstance(each, exp.Identifier) else each for each in keys]
+        others = [each for each in dropped if each not in keys and each.this not in keys]
+        if not dropped and (edge := self._edge(f"{joined} is joined", f"{joined} is not joined")):
+            return edge
+        same = list(filter(None, map(self._speech.value, keys)))
+        how = self._where(others or ([] if same else self._conjuncts(join.args.get("on"))))
+        parts = list(filter(None, [f"with the same {listed(same)}" if same else None, how]))
+        how = " and ".join(parts[-1:] if self.is_brief else parts)
+        how = how or f"that fit by {self._inputs(each.node for each in self.defects)}"
+        if self.columns:
+            return self._says("uses", f"only {joined} rows {how}")
+        return f"joins only {joined} rows {how}"
+
+    def _conjuncts(self, clause: exp.Expr | None) -> list[exp.Expr]:
+        """Those that hold a defect."""
+        own = {id(each.node) for each in self.defects}
+        found = [c for c in conjuncts(clause) if any(id(node) in own for node in c.walk())]
+        return found or conjuncts(clause)
+
+    def _where(self, conditions: list[exp.Expr], holds: bool = True) -> str | None:
+        said = [self._speech.condition(each, holds) for each in conditions]
+        text = (" and " if holds else " or ").join(filter(None, said))
+        is_fit = said and all(said) and len(text) < (70 if self.is_brief else 160)
+        return f"where {text}" if is_fit else None
+
+    def _edge(self, holding: str, failing: str) -> str | None:
+        """If it is about a boundary."""
+        for node in self._of("boundary")[:1]:
+            limit = node.args["high"] if isinstance(node, exp.Between) else node.expression
+            sides = [self._speech.value(each) for each in (node.this, limit)]
+            outcome = failing if isinstance(node, exp.GT | exp.LT) else holding
+            if all(sides) and not node.find_ancestor(exp.Not, exp.Or, exp.Case):
+                return f"{outcome} when {sides[0]} equals {sides[1]}"
+        return None
+
+    def _filter(self) -> str:
+        clause = self._node.find_ancestor(exp.Where, exp.Having, exp.Qualify)
+        removed = self._of("predicate_removed")
+        if not removed and (edge := self._edge("a row is kept", "a row is left out")):
+            return edge
+        conditions = removed or self._conjuncts(clause and clause.this)
+        parent = self.reads.only_parent(conditions)
+        rows = f"`{short(parent)}` rows" if parent else "rows"
+        is_unless = self.is_one_sided or all(isinstance(c, exp.Not | exp.NEQ) for c in conditions)
+        if removed and is_unless and (where := self._where(conditions, False)):
+            rows += f" {where}"
+            return self._says("ignores", rows) if self.columns else f"leaves out {rows}"
+        where = self._where(conditions) or f"that qualify by {self._inputs(conditions)}"
+        rows = f"{'only ' if removed or self._of('and_or_swapped') else ''}{rows} {where}"
+        return (
+            self._says("uses", rows) if self.columns else f"{'uses' if parent else 'keeps'} {rows}"
+        )
+
+    def _first(self, order: exp.Expr | None, is_last: bool = False) -> str:
+        key = order.expressions[0] if order else None
+        if not key or not (said := self._speech.value(key)):
+            return "the first row" + (f" by {self._inputs([key])}" if key else "")
+        return f"the row with {end(key, bool(key.args.get('desc')) != is_last)} {said}"
+
+    def _pick(self) -> str:
+        pick = pick_of(self._node)
+        assert pick
+        order = pick.args.get("order") if isinstance(pick, exp.Window) else pick
+        row = self._first(order) if self._of("window_order", "order_reversed") else "one row"
+        apart = list(filter(None, map(self._speech.value, self._of("window_partition"))))
+        if row == "one row" and apart and not self._of("predicate_removed"):
+            return f"keeps a row for each {listed(apart)}"
+        row += self._per(pick.args.get("partition_by") or [])
+        return self._says("comes", f"from {row}") if self.columns else f"keeps {row}"
+
+    def _duplicates(self) -> str:
+        node = self._node
+        if isinstance(node, exp.Union) and not node.args.get("distinct"):
+            return self._says("counts", "equal rows each") if self.columns else "keeps equal rows"
+        return self._says("counts", "equal rows once") if self.columns else "drops duplicate rows"
+
+    def _default(self) -> str:
+        value = self._speech.value(self._node.expressions[-1]) or "a fixed value"
+        if self._direct:
+            return self._says("defaults", f"to {value}")
+        return self._says(
+            "takes", f"a missing {self._inputs(each.node for each in self.defects)} as {value}"
+        )
+
+    def _totals(self) -> list[exp.Expr]:
+        found = {id(each): each for d in self.defects if (each := total_of(d.node))}
+        return list(found.values())
+
+    def _total(self) -> str:
+        totals, per = self._totals(), self._groups(self._node)
+        verb = "is" if self._direct else "uses"
+        if not totals[1:] and (said := self._speech.value(totals[0])):
+            return self._says(verb, said + per)
+        if verb == "uses":
+            return self._says(verb, f"{self._inputs(totals)} of all rows{per}")
+        is_sum = all(isinstance(each, exp.Sum | exp.Count) for each in totals)
+        return self._says("adds", f"up{per}") if is_sum else self._says("is", f"aggregated{per}")
+
+    def _split(self) -> str:
+        totals = self._totals()
+        tests = [each.this for total in totals for each in total.find_all(exp.If, exp.Where)]
+        results = [each.args["true"] for total in totals for each in total.find_all(exp.If)]
+        amounts = [each for each in results if each.find(exp.Column)]
+        verb, what = "counts", "rows"
+        if not self._direct or any(each.find(exp.Min, exp.Max, exp.Avg) for each in totals):
+            verb = "uses"
+        elif any(each.find_ancestor(exp.Sum) for each in amounts):
+            verb, what = "adds", f"up {'rows' if totals[1:] else self._inputs(amounts)}"
+        if len(set(tests)) == 1 and (where := self._where(tests[:1])):
+            return self._says(verb, f"{what} {where}")
+        return self._says(verb, f"{what} according to {self._inputs(tests)}")
+
+    def _window(self) -> str:
+        node = self._node
+        window = window_of(node)
+        assert window
+        order, per = window.args.get("order"), self._per(window.args.get("partition_by") or [])
+        call = window.this.this if isinstance(window.this, exp.IgnoreNulls) else window.this
+        key = order.expressions[0] if order else None
+        by = f" by {said}" if key and (said := self._speech.value(key)) else ""
+        by = "" if (self.is_brief and per) or not self._of("window_order") else by
+        is_direct = self._direct and item_of(node).unalias() is window
+        verb, value = "is" if is_direct else "uses", call.this and self._speech.value(call.this)
+        value = None if self._subject[1:] else value
+        if isinstance(call, exp.Lag | exp.Lead):
+            is_next = isinstance(call, exp.Lead) != bool(key and key.args.get("desc"))
+            which = f"the {'next' if is_next else 'previous'} {value or 'row'}{by}{per}"
+            return self._says(verb if value else "uses", which)
+        if isinstance(call, exp.FirstValue | exp.LastValue):
+            row = self._first(order, isinstance(call, exp.LastValue))
+            return self._says("comes", f"from {row}{per}")
+        if isinstance(call, exp.RowNumber | exp.Rank | exp.DenseRank):
+            if not self._of("window_order"):
+                return self._says("starts" if self._direct else "counts", f"again{per}")
+            if self._direct and is_first(window):
+                return self._says("marks", self._first(order) + per)
+            rank = f"rows{per}" + (f", from {self._first(order)}" if by else "")
+            return (
+                self._says("numbers", rank)
+                if is_direct
+                else self._says("follows", f"the order of rows{by}{per}")
+            )
+        if isinstance(call, exp.Sum) and order:
+            return self._says(verb, f"a running total{f' of {value}' if value else ''}{per}")
+        if not self._subject[1:] and (said := self._speech.value(call)):
+            return self._says(verb, said + per)
+        return self._says("is", f"computed{per or ' over all rows'}")
+
+    def _value(self) -> str:
+        items = [item_of(each.node) for each in self.defects]
+        value = items[0].unalias().unnest()
+        if not self._direct:
+            return self._indirect(items)
+        cells = (v for row in self.expected for k, v in row.items() if k.lower() in self._subject)
+        outcomes = list(dict.fromkeys(map(spoken, cells)))
+        if len(self._subject) == 1 and (one := self._one_value(value, outcomes)):
+            return one
+        if isinstance(value, exp.Case):
+            tests = list(filter(None, (deciding(each.node) for each in self.defects)))
+            tests = tests or [each.this for item in items for each in item.find_all(exp.If)]
+            inputs = self._inputs([*filter(None, [value.this]), *tests])
+            is_label = not any(each.find(exp.Column) for each in branches(value))
+            if is_label and not self._subject[1:] and not outcomes[3:]:
+                return self._says("is", f"{listed(outcomes, 'or')} depending on {inputs}")
+            return self._says("depends", f"on {inputs}")
+        if isinstance(value, exp.Coalesce) and all(
+            isinstance(d.node, exp.Coalesce) for d in self.defects
+        ):
+            return self._says("falls", "back where the first choice is null")
+        return self._says("is", f"computed from {self._inputs(items)}")
+
+    def _indirect(self, items: list[exp.Expr]) -> str:
+        """Of values that the columns are made of, and that the result does not show."""
+        value = items[0].unalias().unnest()
+        tests = list(dict.fromkeys(filter(None, (deciding(each.node) for each in self.defects))))
+        if len(tests) == 1 and (whether := self._speech.condition(tests[0])):
+            return self._says("depends", f"on whether {whether}")
+        if len(set(map(id, items))) == 1 and (said := self._speech.value(value)):
+            return self._says("uses", said)
+        return self._says("is", f"computed from {self._inputs(items)}")
+
+    def _one_value(self, value: exp.Expr, outcomes: list[str]) -> str | None:
+        speech, edges = self._speech, self._of("boundary")
+        if edges and not edges[1:] and len(outcomes) == 1 and not isinstance(edges[0], exp.Between):
+            sides = [speech.value(each) for each in (edges[0].this, edges[0].expression)]
+            if all(sides):
+                return self._says("is", f"{outcomes[0]} when {sides[0]} equals {sides[1]}")
+        if isinstance(value, exp.Case):
+            branches = [each for each in self._of("case_branch_missing") if each.parent is value]
+            places = {
+                id(d.node if isinstance(d.node, exp.If) else d.node.find_ancestor(exp.If))
+                for d in self.defects
+            }
+            if len(branches) == len(places) == 1 and isinstance(branch := branches[0], exp.If):
+                test = value.this.eq(branch.this) if value.this else branch.this
+                if (when := speech.condition(test)) and (then := speech.value(branch.args["true"])):
+                    return self._says("is", f"{then} when {when}")
+            return None
+        if isinstance(value, exp.Predicate | exp.Connector | exp.Not):
+            return (when := speech.condition(value)) and self._says("is", f"true only when {when}")
+        if isinstance(value, exp.Coalesce) and self._of("coalesce_dropped"):
+            first, other = speech.value(value.this), speech.value(value.expressions[0])
+            other = other if len(value.expressions) == 1 else None
+            other = None if other == first else other
+            return first and other and self._says("is", f"{other} when {first} is null")
+        cut = value.find(exp.DateTrunc, exp.TimestampTrunc)
+        if cut and speech.value(cut.this) == f"`{self._subject[0]}`":
+            return self._says("is", f"truncated to the {cut.text('unit').lower()}")
+        return (said := speech.value(value)) and self._says("is", said)
 
 
-def failure(mutant: Mutant) -> str:
-    """The defect, with its column's name for SQL that is too long to quote whole."""
-    defect = mutant.defect
-    text = re.sub(r"^`[^`]*\.\.\.`", lambda _: _owner(defect.node), defect.description)
-    if defect.cte:
-        text += f", in the CTE {defect.cte}"
-    return f"{text}, in an incremental run" if mutant.incremental else text
+def short(model: str) -> str:
+    """`stg_shop__orders` is `orders`."""
+    return re.sub(r"^(stg|int|base|fct|dim)_", "", model.lower()).rpartition("__")[2]
+
+
+def failure(mutant: Mutant, source: str) -> str:
+    """The defect, in the author's own SQL where that holds no Jinja."""
+    lines = (mutant.record["diff"] or "").splitlines()
+    old, new = (_quoted(each[1:] for each in lines if each[0] == sign) for sign in "-+")
+    is_plain = mutant.defect.operator.name != "case_branch_missing"
+    if is_plain and old and (new or not any(each[0] == "+" for each in lines)):
+        return f"{old} becomes {new}" if new else f"{old} is removed"
+    number = mutant.record["line"] or 0
+    place = _quoted(source.splitlines()[number - 1 : number])
+    mistake = _MISTAKES[mutant.defect.operator.name]
+    return f"{mistake} in {place}" if place else mistake
+
+
+def _quoted(lines: Iterable[str]) -> str | None:
+    text = " ".join(word for line in lines for word in re.sub(r"\s--.*", "", line).split())
+    text = re.sub(r"(?i) as \w+$", "", text.strip(", "))
+    return f"`{text}`" if text and len(text) <= 130 and not re.search(r"\{[{%#]", text) else None
 
 
 def test_name(model: str, sentence: str, may_be_long: bool = False) -> str:
-    """The model's name leads, as far as there is room. A long name is better than half of one."""
-    for sign, word in _SIGNS.items():
-        sentence = sentence.replace(sign, f" {word} ")
+    """The model's name or its hash is in it, as two tests of one name share a temporary table."""
     words = [w for w in re.findall(r"[a-z0-9][a-z0-9_]*", sentence.lower()) if w not in _FILLER]
-    stems = [model.lower(), model.lower().rpartition("__")[2]] if model.isascii() else []
-    names = ["_".join([stem, *words]) for stem in stems]
-    whole, room = "_".join(words), LONGEST_NAME - len("_99")
-    if may_be_long and len(whole) <= room + 30:
-        return next((name for name in names if len(name) <= room), whole)
+    room = (_LONGEST_ELSEWHERE if may_be_long else LONGEST_NAME) - len("_99")
+    stem = model.lower() if len(model) < 25 else short(model)
+    mark = f"_{hashlib.sha256(model.encode()).hexdigest()[:4]}" if model else ""
+    ends = [len(words), *(n for n in range(len(words) - 1, 3, -1) if words[n] in _CLAUSES)]
+    names = ["_".join([stem, *words[:n]]) for n in ends] if model and model.isascii() else []
     for most in (9, 4, 3, 2):  # long names lose their first words
-        names.append("_".join(part for word in words for part in word.split("_")[-most:]))
+        names.append("_".join(part for word in words for part in word.split("_")[-most:]) + mark)
     while words[1:]:  # and then the sentence its last
         words.pop()
         if words[-1] not in _LOOSE_ENDS:
-            names.append("_".join(part for word in words for part in word.split("_")[-4:]))
-    return next((name for name in names if len(name) <= room), names[-1][:room])
-
-
-def _short(node: exp.Expr) -> str:
-    """Without the tables' names and the casts."""
-    while isinstance(node, exp.Cast | exp.Paren | exp.Ordered):
-        node = node.this
-    node = node.copy()
-    for cast in reversed(list(node.find_all(exp.Cast))):
-        cast.replace(cast.this)
-    for column in node.find_all(exp.Column):
-        column.set("table", None)
-    if isinstance(node, exp.Not) and isinstance(node.this, exp.Is):
-        return f"{_short(node.this.this)[:-1]} is not {_short(node.this.expression)[1:]}"
-    if isinstance(node, exp.Connector):
-        return f"{_short(node.left)} {node.key} {_short(node.right)}"
-    columns = [each.name for each in node.find_all(exp.Column)]
-    text = quoted(node)
-    if len(text) > 48 and columns and not isinstance(node, exp.Predicate):
-        return f"the term with `{columns[0]}`"
-    return text
-
-
-def _owner(node: exp.Expr) -> str:
-    """The column, the join or the filter that a node is part of."""
-    holder = node.find_ancestor(exp.Alias, exp.Join, exp.Where, exp.Having, exp.Qualify, exp.Select)
-    if isinstance(holder, exp.Alias):
-        return f"`{holder.alias}`"
-    if isinstance(holder, exp.Join):
-        return f"the join to {_table(holder.this)}"
-    return "the result" if isinstance(holder, exp.Select) else "the filter"
-
-
-def _table(source: exp.Expr) -> str:
-    name = source.name if isinstance(source, exp.Table) else ""
-    name = source.alias if len(source.alias) > 3 or not name else name
-    return f"`{name.removeprefix(INLINED).rpartition('__')[2]}`" if name else "the subquery"
-
-
-def _rows(node: exp.Expr) -> str:
-    cte = node.find_ancestor(exp.CTE)
-    return f"`{cte.alias}`" if cte else "the result"
-
-
-def _boundary(node: exp.Expr) -> str:
-    limit = node.args["high"] if isinstance(node, exp.Between) else node.expression
-    case = f"{_short(node.this)} equals {_short(limit)}"
-    holds = not isinstance(node, exp.GT | exp.LT)
-    holder = node.parent
-    while isinstance(holder, exp.Connector | exp.Paren):
-        holder = holder.parent
-    if isinstance(holder, exp.Where | exp.Having | exp.Qualify):
-        return f"{'keeps' if holds else 'drops'} a row when {case}"
-    if isinstance(holder, exp.Join):
-        return f"{'joins' if holds else 'does not join'} {_table(holder.this)} when {case}"
-    if isinstance(node.parent, exp.Alias):
-        return f"{_owner(node)} is {str(holds).lower()} at exactly {_short(limit)}"
-    return f"{_owner(node)} {_OUTCOME} when {case}"
-
-
-def _join_type(join: exp.Join) -> str:
-    return f"{'keeps' if join.side else 'drops'} a row with no {_table(join.this)}"
-
-
-def _join_condition(node: exp.Expr) -> str:
-    join = node.find_ancestor(exp.Join)
-    assert join
-    if isinstance(node, exp.EQ) and all(isinstance(s, exp.Column) for s in (node.left, node.right)):
-        own = (side for side in (node.left, node.right) if side.text("table") == join.alias_or_name)
-        node = next(own, node.left)
-    if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
-        return f"joins {_table(join.this)} only when {_short(node)}"
-    return f"ignores {_table(join.this)} rows of another {_short(node)}"
-
-
-def _branch(branch: exp.If) -> str:
-    operand = branch.parent and branch.parent.args.get("this")
-    when = f"{_short(operand)} is {_short(branch.this)}" if operand else _short(branch.this)
-    result = branch.args["true"]
-    is_plain = isinstance(result, exp.Literal | exp.Boolean | exp.Null | exp.Column)
-    if branch.parent and isinstance(branch.parent.parent, exp.AggFunc):
-        return f"{_owner(branch)} takes in rows where {when}"
-    outcome = f"is {_short(result)}" if is_plain else _OUTCOME
-    if not is_plain and (column := result.find(exp.Column)):
-        is_own = _short(column) == _owner(branch)
-        outcome = "is filled in" if is_own else f"comes from {_short(column)}"
-    return f"{_owner(branch)} {outcome} when {when}"
-
-
-def _connector(node: exp.Connector) -> str:
-    if _owner(node) == "the filter":
-        verb = "keeps a row only if also" if isinstance(node, exp.And) else "also keeps rows where"
-        return f"{verb} {_short(node.right)}"
-    verb = "also needs" if isinstance(node, exp.And) else "also accepts"
-    return f"{_owner(node)} {verb} {_short(node.right)}"
-
-
-def _constant(node: exp.Expr) -> str:
-    assert node.parent
-    if isinstance(node.parent, exp.In):
-        return _when(node, f"{_short(node.parent.this)} is {_short(node)}")
-    if isinstance(node.parent, exp.Mul | exp.Div):
-        return _step(node.parent)
-    if (owner := _owner(node)) == "the filter":
-        return _filter(node.parent)
-    if isinstance(node.parent, exp.EQ) and node is node.parent.right:
-        return _when(node, f"{_short(node.parent.left)} is {node.name}")
-    if isinstance(node.parent, exp.GT | exp.GTE | exp.LT | exp.LTE):
-        return f"{owner} draws the line at {_short(node.parent)}"
-    return f"{owner} has its limit at {node.name}"
-
-
-def _when(node: exp.Expr, case: str) -> str:
-    if (owner := _owner(node)) == "the filter":
-        return f"{'drops' if node.find_ancestor(exp.Not) else 'keeps'} a row when {case}"
-    return f"{owner} {_OUTCOME} when {case}"
-
-
-def _column(node: exp.Expr) -> str:
-    return f"{_owner(node)} goes by {_short(node)}"
-
-
-def _step(node: exp.Binary) -> str:
-    owner, is_scaled = (
-        _owner(node),
-        isinstance(node, exp.Mul | exp.Div) and node.right.is_number,
-    )
-    if is_scaled and (units := _UNIT.findall(owner.lstrip("`"))):
-        return f"{owner} is in {units[0].lower()}s"
-    if is_scaled and "cent" in node.left.sql().lower():
-        return f"{owner} is converted from cents"
-    term = _short(node.right)
-    if (interval := node.right.find(exp.Interval)) and not node.right.find(exp.Column):
-        numbers = [each.name for each in node.right.find_all(exp.Literal)]
-        if all(map(str.isdigit, numbers)) and not node.right.find(exp.Add, exp.Sub, exp.Div):
-            term = plural(math.prod(map(int, numbers)), _unit_of(interval))
-    start = node.left.unnest()
-    if isinstance(node, exp.Add | exp.Sub) and (is_clock(start) or isinstance(start, exp.Column)):
-        term += " to " if isinstance(node, exp.Add) else " from "
-        term += "the present" if is_clock(start) else _short(start)
-    return f"{owner} {_STEPS[node.key]} {term}"
-
-
-def _end(key: exp.Expr, is_top: bool) -> str:
-    words = (
-        ("earliest", "latest")
-        if _TIME.search(_short(key)) and not key.find(exp.Case)
-        else ("lowest", "highest")
-    )
-    name = _short(key).replace("the term with", "rank by")
-    return f"the {words[is_top]} {name}"
-
-
-def _order(key: exp.Expr) -> str:
-    window, is_down = key.find_ancestor(exp.Window), bool(key.args.get("desc"))
-    if _keeps_one(key):
-        return f"keeps only the row with {_end(key, is_down)}"
-    pick = window and window.this.find(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
-    if isinstance(pick, exp.Lag | exp.Lead):
-        which = "next" if isinstance(pick, exp.Lead) != is_down else "previous"
-        return f"{_owner(key)} looks at the {which} row by {_short(key)}"
-    if pick:
-        return f"{_owner(key)} comes from {_end(key, is_down == isinstance(pick, exp.FirstValue))}"
-    return f"{_owner(key)} starts from {_end(key, is_down)}"
-
-
-def _partition(key: exp.Expr) -> str:
-    what = "keeps a row" if _keeps_one(key) else f"{_owner(key)} is separate"
-    return f"{what} for each {_short(key)}"
-
-
-def _keeps_one(key: exp.Expr) -> bool:
-    """Whether it is a key of a de-duplication."""
-    clauses = key.root().find_all(exp.Where, exp.Qualify)
-    filters = (each for clause in clauses for each in conjuncts(clause.this))
-    window = key.find_ancestor(exp.Window)
-    return bool(window) and any(_numbering(each) is window for each in filters)
-
-
-def _numbering(node: exp.Expr) -> exp.Window | None:
-    """The `row_number` that a condition compares with 1."""
-    if not (isinstance(node, exp.EQ | exp.LTE) and node.right.is_int and node.right.name == "1"):
-        return None
-    named = (a.this for a in node.root().find_all(exp.Alias) if a.alias == node.left.name)
-    window = next((each for each in [node.left, *named] if isinstance(each, exp.Window)), None)
-    return window if window and isinstance(window.this, exp.RowNumber) else None
-
-
-def _total(node: exp.Expr) -> str:
-    if isinstance(node, exp.Min | exp.Max) and isinstance(node.this, exp.Column):
-        return f"{_owner(node)} is {_end(node.this, isinstance(node, exp.Max))} of its group"
-    if _short(node.this) == _owner(node):
-        return f"{_owner(node)} {_TOTALS[node.key]} over all rows of a group"
-    if not isinstance(node.this, exp.Case):
-        return f"{_owner(node)} {_TOTALS[node.key]} {_short(node.this)}"
-    value = node.this.args["ifs"][0].args["true"]
-    if value.is_number:
-        return f"{_owner(node)} {'counts every' if node.key == 'sum' else 'heeds any'} matching row"
-    return f"{_owner(node)} {_TOTALS[node.key]} {_short(value)} of the matching rows"
-
-
-def _fallback(node: exp.Coalesce) -> str:
-    last, columns = node.expressions[-1], list(node.this.find_all(exp.Column))
-    result = (
-        f"is {_short(last)}"
-        if len(_short(last)) < 24
-        and not node.expressions[1:]
-        and isinstance(node.parent, exp.Alias)
-        else "falls back"
-    )
-    missing = _short(columns[0] if len(columns) == 1 else node.this)
-    if missing == _owner(node) or (result != "falls back" and not columns):
-        return f"{_owner(node)} {result.replace('is', 'defaults to', 1)}"
-    return f"{_owner(node)} {result} when {missing} is null"
-
-
-def _counted(distinct: exp.Distinct) -> str:
-    value = distinct.expressions[0]
-    value = value.args["ifs"][0].args["true"] if isinstance(value, exp.Case) else value
-    return _short(value) if isinstance(value, exp.Column) else "value"
-
-
-def _filter(node: exp.Expr) -> str:
-    if (window := _numbering(node)) and (order := window.args.get("order")):
-        key = order.expressions[0]
-        return f"keeps only the row with {_end(key, bool(key.args.get('desc')))}"
-    verb, node = ("drops", node.this) if _is_unless(node) else ("keeps only", node)
-    if isinstance(node, exp.Coalesce) and node.expressions == [exp.false()]:
-        node = node.this
-    return f"{verb} rows where {_short(node)}{' is true' if isinstance(node, exp.Column) else ''}"
-
-
-def _is_unless(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Not) and not isinstance(node.this, exp.Is)
-
-
-def _unit_of(node: exp.Expr) -> str:
-    return node.text("unit").lower().removesuffix("s")
-
-
-def _unit(node: exp.Expr) -> str:
-    unit = _unit_of(node)
-    if isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
-        return f"{_owner(node)} starts from the beginning of the {unit}"
-    if isinstance(node, exp.Interval) and node.this.is_string:
-        return (
-            f"{_owner(node)} uses an offset of {node.name} {unit}{'' if node.name == '1' else 's'}"
-        )
-    return f"{_owner(node)} counts in {unit}s"
-
-
-_PROMISES: dict[str, Callable[[Any], str]] = {
-    "boundary": _boundary,
-    "predicate_removed": _filter,
-    "predicate_negated": _filter,
-    "and_or_swapped": _connector,
-    "join_type": _join_type,
-    "join_condition_dropped": _join_condition,
-    "case_branch_missing": _branch,
-    "ratio_inverted": lambda n: f"{_owner(n)} divides {_short(n.this)} by {_short(n.expression)}",
-    "arithmetic": _step,
-    "coalesce_dropped": _fallback,
-    "window_shifted": lambda n: f"{_owner(n)} reads the right neighbouring rows",
-    "window_partition": _partition,
-    "window_order": _order,
-    "order_reversed": _order,
-    "aggregate_swapped": _total,
-    "count_distinct_dropped": lambda n: f"{_owner(n)} counts each {_counted(n)} once",
-    "distinct_dropped": lambda n: f"{_rows(n)} drops duplicate rows",
-    "union_swapped": lambda n: (
-        f"{_rows(n)} {'drops' if n.args.get('distinct') else 'keeps'} duplicate rows in its union"
-    ),
-    "wrong_column": _column,
-    "wrong_constant": _constant,
-    "date_unit": _unit,
-}
+            names.append("_".join(part for word in words for part in word.split("_")[-4:]) + mark)
+    return next((name for name in names if len(name) <= room), names[-1][-room:])

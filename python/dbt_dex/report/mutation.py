@@ -77,6 +77,8 @@ def _suggestion_blocks(data: MutationData, found: Suggestions) -> list[Block]:
         f" {percent(data['score'])} to {percent(after)}. They record what the models do today, so"
         " check that it is what they should do."
     )
+    if found["held_back"]:
+        text += f" `all_tests` also writes the lesser tests, for up to {found['held_back']:,} more."
     lines = [
         f"{Path(test['file']).stem} kills {len(test['kills'])} on today's rows."
         for model in data["models"]

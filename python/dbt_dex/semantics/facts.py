@@ -222,3 +222,9 @@ class Facts:
                         names.remove(name)
                 found.add(tuple(names))
         return [list(key) for key in sorted(found, key=lambda key: (len(key), key))]
+
+
+def constants(facts: Facts) -> set[str]:
+    """The columns that hold one value in all rows."""
+    listed = {name for name, each in facts.values.items() if len(each.values) == 1}
+    return listed.union(str(n) for r in facts.rules if not r.given for n in r.fixed if n != ROW)

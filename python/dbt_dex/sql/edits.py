@@ -71,6 +71,10 @@ class Editor:
         return str(holder.this.sql(self.dialect, comments=False, copy=False))
 
 
+def as_constant(condition: exp.Expr, holds: bool) -> Edit:
+    return Edit(condition, lambda copy: copy.replace(exp.Boolean(this=holds)))
+
+
 def apply_edits(original: exp.Expr, copy: exp.Expr, edits: Sequence[Edit]) -> None:
     """Make in `copy` the edits of nodes under `original`, the deepest first."""
     places = [(counterpart(original, copy, node), change) for node, change in edits]

@@ -98,12 +98,21 @@ def stored_name(name: str, dialect: str | None) -> str:
     return Dialect.get_or_raise(dialect).normalize_identifier(identifier).name
 
 
-def bare_name(name: str, dialect: str | None) -> str:
-    """A name from the catalog as people write it. Few keywords have a `_`, and none is `id`."""
+def bare_name(name: str, dialect: str | None, sql: str = "") -> str:
+    """A name from the catalog as people write it. Few keywords have a `_`, and none is `id`.
+
+    Nor is one that `sql` passes to a function or compares, with no quotes and no table.
+    """
     folded = Dialect.get_or_raise(dialect).normalize_identifier(exp.to_identifier(name)).name
     is_plain = folded == name and re.fullmatch(
         r"(?ia)id|(?!current_|session_user)[a-z]\w*_\w+", name
     )
+    if (
+        folded == name
+        and name.isidentifier()
+        and name.lower() not in ("user", "null", "true", "false")
+    ):
+        is_plain = is_plain or re.search(rf"(?i)\w\({name}\)|(\s|\(){name} [=<>]", sql)
     return name.lower() if is_plain else exp.to_identifier(name, quoted=True).sql(dialect)
 
 

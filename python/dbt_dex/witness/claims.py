@@ -112,6 +112,9 @@ class Prover:
                     return found
         return None
 
+    def shows(self, checks: list[Check], fixture: Fixture) -> bool:
+        return bool(self._passing(checks, [{slot: fixture[slot] for slot in self.runner.inputs}]))
+
     def _dullness(self, fixture: Fixture) -> tuple[object, ...]:
         """A zero hides what a total loses or gains, and a null key looks like the cause."""
         rows = [(slot, row) for slot, each in fixture.items() for row in each]

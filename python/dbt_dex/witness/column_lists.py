@@ -40,7 +40,8 @@ def _plain(text: str, dialect: str | None) -> str:
         if not is_column and not (isinstance(value, exp.Cast) and value.this == exp.null()):
             raise NotUnderstood("it is more than a column")
         item = value if is_column and value.this == each.args.get("alias") else each
-        items.append(item.sql(dialect, comments=False))
+        sql = item.sql(dialect, comments=False)
+        items.append(re.sub(r"^CAST\(NULL AS .+\) AS ", lambda found: found[0].lower(), sql))
     if query != exp.Select(expressions=[each.copy() for each in query.selects]):
         raise NotUnderstood("it is more than a list")
     return wrapped(items) + "\n"

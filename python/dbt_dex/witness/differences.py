@@ -1,182 +1,198 @@
-"""Search for few and plausible rows that tell a model from other versions of it.
+"""Search stories for those that tell a model from other versions of it."""
 
-search = DifferenceSearch(runner, editor, alternatives, words={})
-search.explore(inventor, rng, patience=90)
-cases = search.cases(accept=lambda case: True)
-"""
-
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import compress
+from functools import cached_property
+from itertools import count
 from random import Random
 
-from dbt_dex.semantics.column_origins import Root
-from dbt_dex.sql.edits import Editor
-from dbt_dex.witness.comparer import Alternative, VariantComparer
+from dbt_dex.core.phrases import plural
+from dbt_dex.core.progress import progress
+from dbt_dex.mutation.reads import Reads
+from dbt_dex.witness.comparer import Alternative, Ask, VariantComparer
+from dbt_dex.witness.domains import vocabulary
 from dbt_dex.witness.inputs import Fixture
-from dbt_dex.witness.invent import Inventor, Style
-from dbt_dex.witness.polish import Polisher
-from dbt_dex.witness.pool import Breeder
-from dbt_dex.witness.runner import FixtureRunner, Output
-from dbt_dex.witness.shown import ColumnChooser, effect, is_dull
-from dbt_dex.witness.shrink import TRIES, Steps, refined, shrinking, size
-from dbt_dex.witness.stable import Expected, differs
+from dbt_dex.witness.shown import oddness
+from dbt_dex.witness.shrink import size
+from dbt_dex.witness.stories.book import StoryBook
+from dbt_dex.witness.stories.plot import Plot
+from dbt_dex.witness.stories.steps import Step, Steps, Story
 
-MOST_EXPECTED = 12
-NEIGHBOURS = 4
+STORIES = 60
+"""For one model in one round, where an engine takes many at once."""
+FIRST_TRIED, MANY_PAIRS = 24, 2000
+"""Most alternatives are told by one of so many, and need not be tried on the rest."""
+HITS = 3
+"""The fixtures that are kept for each alternative."""
+FEW_ALTERNATIVES = 120
+"""With no more, each is tried on every story."""
+GROUPS = 4
+"""How many different sets of stable columns one round compares."""
 
 
-@dataclass(frozen=True)
-class Case:
-    """A small fixture on which the model and some alternatives give different rows."""
+@dataclass(eq=False)
+class Example:
+    """What a story gives a model, and the columns of the result that never vary on it."""
 
+    story: Story
+    book: StoryBook
     fixture: Fixture
-    expected: Output
-    columns: list[str]
-    effect: str
-    told: list[Alternative]
-    """The first is the one that it was made for."""
+    columns: tuple[str, ...]
+    result_rows: int
+
+    @cached_property
+    def oddness(self) -> tuple[int, int]:
+        odd = oddness(self.fixture)
+        rows_in_all = size(self.fixture)[0]
+        return 2 * odd // max(rows_in_all, 1) + self.result_rows // 6, rows_in_all
 
 
 class DifferenceSearch:
-    """Looks for all alternatives at once. Those that are listed first get their cases first."""
+    """Looks for all of a model's alternatives at once, in rounds that other models share."""
 
     def __init__(
         self,
-        runner: FixtureRunner,
-        editor: Editor,
-        alternatives: list[Alternative],
-        words: Mapping[str, list[str]],
+        step: Step,
+        reads: Reads,
+        comparer: VariantComparer,
+        others: list[Alternative],
+        groups: list[list[Alternative]],
     ) -> None:
-        self._runner, self._comparer = runner, VariantComparer(runner, editor, alternatives)
-        self._words, self._polishers = words, dict[Alternative, Polisher]()
-        self._chooser, self._deciding = ColumnChooser(runner.bound), set[Root]()
-        self._hits: dict[Alternative, list[Fixture]] = {each: [] for each in alternatives}
-        self._fruitful: list[Fixture] = []
-        self.had_rows = False
-        """Whether the model gave rows on any fixture that a test could expect."""
+        """One story is best that tells all of a group, which may hold more than `others`."""
+        self.step, self._reads, self._comparer = step, reads, comparer
+        self._rng = Random(step.bound.node.id)
+        self.hits: dict[Alternative, list[Example]] = {each: [] for each in others}
+        self._groups = groups if sum(map(len, groups)) <= FEW_ALTERNATIVES else []
+        self.tells: dict[Example, set[Alternative]] = {}
+        """For each, all that it tells. Only where the alternatives are few."""
+        self.working: list[Example] = []
+        self._seen: set[str] = set()
+        self._stable, self._rounds = Counter[tuple[str, ...]](), 0
+        self.idle = 0
+        """The stories since one told a further alternative."""
 
-    def explore(self, inventor: Inventor, rng: Random, patience: int) -> None:
-        """Until `patience` fixtures in a row tell no further alternative from the model."""
-        breeder, idle, rounds = Breeder(self._runner, inventor, rng), 0, 0
-        self._deciding = inventor.hints.deciding
-        polisher = Polisher(inventor, self._runner.inputs, self._words)
-        roots = [(name, column) for name, columns in inventor.columns.items() for column in columns]
-        while (untold := [m for m, hits in self._hits.items() if not hits]) and idle < patience:
-            style = Style(roots if rounds % 2 else (), (1, 4 + rounds % 3), on_grid=rounds % 4 > 1)
-            parents = self._fruitful[-60:] if rounds % 3 != 2 else None
-            pool = breeder.pool(style, parents)
-            for fixture, aim in self._leads(untold, rng, breeder.size):
-                pool.append(inventor.aimed(rng, fixture, style, aim))
-            usable = sorted(self._comparer.usable(pool), key=partial(_oddness, inventor))
-            told = self._comparer.tell(dict.fromkeys(untold, usable))
-            for other in untold:
-                found = list(compress(usable, told[other]))
-                self._hits[other], self._polishers[other] = found[:TRIES], polisher
-                # What few fixtures can show lies deep in the model, and so may its neighbours.
-                if len(found) < len(usable) / 4:
-                    self._fruitful += found[:2]
-            self.had_rows |= bool(usable)
-            idle = 0 if any(self._hits[each] for each in untold) else idle + len(pool)
-            rounds += 1
+    @property
+    def untold(self) -> list[Alternative]:
+        return [other for other, hits in self.hits.items() if not hits]
 
-    def _leads(
-        self, untold: list[Alternative], rng: Random, count: int
-    ) -> list[tuple[Fixture, list[Root]]]:
-        """For each that is not told yet: what told a neighbour, and the columns that it reads."""
-        told, leads = [other for other, hits in self._hits.items() if hits], []
-        for other in rng.sample(untold, min(len(untold), count)) if told else []:
-            aim = sorted(self._chooser.needs(other.node) | self._chooser.read(other.node))
-            near = sorted(told, key=partial(_distance, other))[:NEIGHBOURS]
-            fixtures = [fixture for each in near for fixture in self._hits[each]]
-            leads += [(rng.choice(fixtures), aim) for _ in range(-(-count // len(untold)))]
-        return leads
+    def _gaps(self) -> list[tuple[Example, Alternative]]:
+        """The best story for each small group, with what it does not tell yet."""
+        found = []
+        for group in (each for each in self._groups if self.tells and len(each) <= 12):
+            best = max(self.tells, key=lambda each: len(self.tells[each].intersection(group)))
+            if not self.tells[best].isdisjoint(group):
+                found += [(best, other) for other in group if other not in self.tells[best]]
+        return found
 
-    def cases(self, accept: Callable[[Case], bool]) -> list[Case]:
-        """In waves of one alternative to a line, since its case may well tell the others there."""
-        cases: list[Case] = []
-        while waiting := [other for other, hits in self._hits.items() if hits]:
-            firsts = {other.line: other for other in reversed(waiting)}
-            wave = [other for other in waiting if other in firsts.values()]
-            small = refined({each: self._refining(each) for each in wave}, self._comparer.tell)
-            fixtures = [small[each] for each in wave]
-            new: list[Case] = []
-            expectations = self._comparer.stable.of(fixtures, strict=True)
-            for other, fixture, expected in zip(wave, fixtures, expectations, strict=True):
-                case = expected and self._case(other, fixture, expected)
-                if case and (same := next((c for c in new if _alike(c, case)), None)):
-                    same.told.append(other)
-                elif case and accept(case):
-                    new.append(case)
-                else:
-                    continue
-                del self._hits[other]
-            self._credit(new)
-            cases += new
-        return cases
+    @property
+    def is_done(self) -> bool:
+        return not (self.untold or self._gaps())
 
-    def _refining(self, other: Alternative) -> Steps:
-        # A null in a key or a filter would look like the point of the test.
-        kept = self._chooser.needs(other.node) | self._deciding
-        found, polisher = self._hits[other].pop(0), self._polishers[other]
-        small = yield from shrinking(found, polisher.inputs, kept, self._runner.is_wide)
-        return (yield from polisher.polishing(small))
+    @property
+    def is_far_off(self) -> bool:
+        """Whether so much is untold that a whole part of the model has had no rows."""
+        return len(self.untold) > max(len(self.hits) / 3, 4)
 
-    def _credit(self, cases: list[Case]) -> None:
-        """Take off the list the alternatives that these cases tell too."""
-        offers = {each: [case.fixture for case in cases] for each in self._hits}
-        shown = {id(case.fixture): case.columns for case in cases}
-        for other, told in self._comparer.tell(offers, shown).items():
-            likely = sorted(compress(cases, told), key=lambda c: _distance(c.told[0], other))
-            if not likely:
-                continue
-            sql, runner = self._comparer.sql(other), self._runner
-            if other in self._comparer.switchable:
-                likely = likely[:1]
-            if likely[1:]:
-                found = zip(likely, runner.run(sql, [c.fixture for c in likely]), strict=True)
-                likely = [case for case, rows in found if _tells(case, rows)]
-            for case in likely[:TRIES]:
-                if _tells(case, runner.warehouse.alone(sql, case.fixture)):
-                    case.told.append(other)
-                    del self._hits[other]
-                    break
+    @property
+    def had_rows(self) -> bool:
+        """Whether the model gave rows on any story that a test could expect."""
+        return bool(self.working)
 
-    def _case(self, other: Alternative, fixture: Fixture, expected: Expected) -> Case | None:
-        """What it expects is what the user's engine gives."""
-        warehouse, rows = self._runner.warehouse, expected.rows
-        if len(rows.rows) > MOST_EXPECTED:
-            return None
-        if warehouse is not self._runner:
-            own = warehouse.alone(warehouse.bound.runnable(warehouse.bound.text), fixture)
-            if not (own and own.rows and len(own.names) == len(rows.names)):
-                return None
-            names = dict(zip(rows.names, own.names, strict=True))
-            rows, expected = own, Expected(own, [names[name] for name in expected.columns])
-        edited = warehouse.alone(self._comparer.sql(other), fixture)
-        if not edited or not differs(expected, edited):
-            return None
-        columns = self._chooser.columns(other.node, expected, edited)
-        if other.changes_values and self._hits[other] and is_dull(rows, columns[-1]):
-            return None  # a zero or a null says little of a sum, and another fixture waits
-        return Case(fixture, rows, columns, effect(rows, edited, columns), [other])
+    def propose(self, book: StoryBook, number: int) -> list[Story]:
+        """New ones, and variations of those that told a neighbour of what is still untold."""
+        rng, untold = self._rng, self.untold
+        working = [each for each in self.working if each.book is book][-STORIES:]
+        stories = [book.fresh(rng, self.step) for _ in range(number // 4 if working else number)]
+        told = [(_line(o), e) for o, hits in self.hits.items() for e in hits if e.book is book]
+        gaps = [each for each in self._gaps() if each[0].book is book]
+        while len(stories) < number:
+            if gaps and (not untold or rng.random() < 0.4):
+                start, other = rng.choice(gaps)
+            else:
+                other = rng.choice(untold or list(self.hits))
+                near = sorted(told, key=lambda each: abs(each[0] - _line(other)))[:12]
+                start = rng.choice(near)[1] if near and rng.random() < 0.6 else rng.choice(working)
+            aim = self._reads.read(other.node.parent or other.node)
+            stories.append(book.varied(rng, self.step, start.story, sorted(aim)))
+        return stories
+
+    def judge(self, book: StoryBook, stories: list[Story]) -> None:
+        """The stories have been carried."""
+        new: list[tuple[Story, Fixture]] = []
+        for story, given in zip(stories, book.fixtures(self._rng, self.step, stories), strict=True):
+            if given and any(given.values()) and (text := repr(given)) not in self._seen:
+                self._seen.add(text)
+                new.append((story, given))
+        before, self._rounds = len(self.untold), self._rounds + 1
+        if len(self.working) >= FIRST_TRIED:  # by now it is known which columns are stable
+            choices = [c for c, _ in self._stable.most_common(GROUPS)]
+            choices = [choices[0], max(choices, key=len)]
+            found = [Example(s, book, f, self._rng.choice(choices), 0) for s, f in new]
+            self.working += self._tell(found, is_stable=False)
+        else:
+            found = sorted(self._with_rows(book, new), key=lambda each: each.oddness)
+            cut = FIRST_TRIED if len(found) * before > MANY_PAIRS else len(found)
+            self._tell(found[:cut], is_stable=True)
+            self._tell(found[cut:], is_stable=True)
+            self.working += found
+        self.idle = 0 if len(self.untold) < before else self.idle + len(stories)
+
+    def _with_rows(self, book: StoryBook, new: list[tuple[Story, Fixture]]) -> Iterator[Example]:
+        found = self._comparer.stable.of([fixture for _, fixture in new])
+        self._stable.update(tuple(each.columns) for each in found if each)
+        common = [columns for columns, _ in self._stable.most_common(GROUPS)]
+        for (story, fixture), expected in zip(new, found, strict=True):
+            fitting = (each for each in common if expected and {*each} <= {*expected.columns})
+            if expected and (columns := max(fitting, key=len, default=None)):
+                names, rows = expected.rows.names, expected.rows.rows
+                cells = (cell for row in rows for cell in zip(names, row, strict=True))
+                self._comparer.floats.update(n for n, value in cells if isinstance(value, float))
+                yield Example(story, book, fixture, columns, len(rows))
+
+    def _tell(self, examples: list[Example], is_stable: bool) -> list[Example]:
+        """Gives those on which the model has stable rows."""
+        untold = self.untold
+        others = list(dict.fromkeys([*untold, *(o for group in self._groups for o in group)]))
+        if self._rounds > 2:  # one that cannot share a statement is asked less often
+            shared = self._comparer.switchable
+            others = [o for o in others if o in shared or (o in untold and self._rounds % 3 == 0)]
+        asks = [Ask(each.fixture, others, each.columns) for each in examples] if others else []
+        answers = zip(examples, self._comparer.ask(asks, is_stable), strict=False)
+        told = {example: answer for example, answer in answers if answer}
+        for example, answer in told.items():
+            example.result_rows = answer.rows
+            if self._groups:
+                self.tells[example] = answer.told
+        best = sorted(told, key=lambda each: (each.oddness[0], -len(told[each].told)))
+        for other in untold:
+            self.hits[other] = [each for each in best if other in told[each].told][:HITS]
+        return list(told)
 
 
-def _tells(case: Case, rows: Output | None) -> bool:
-    return bool(rows and case.expected.differs(rows, case.columns))
+def _line(other: Alternative) -> int:
+    return next((each.meta["line"] for each in other.node.walk() if "line" in each.meta), 0)
 
 
-def _oddness(inventor: Inventor, fixture: Fixture) -> tuple[bool, bool, int, int]:
-    """A defect that values can show is not shown by nulls, nor by what ends before it starts."""
-    rows = ((name, row) for name, each in fixture.items() for row in each)
-    has_nulls = any(len(row) < len(inventor.columns[name]) for name, row in rows)
-    return has_nulls, any(inventor.reversals(fixture)), *size(fixture)
-
-
-def _distance(one: Alternative, other: Alternative) -> int:
-    return abs((one.line or 0) - (other.line or 0))
-
-
-def _alike(one: Case, other: Case) -> bool:
-    return one.fixture == other.fixture and set(other.columns) <= set(one.columns)
+def search_together(steps: Steps, searches: list[DifferenceSearch], patience: int) -> None:
+    """Each goes on until `patience` stories in a row, from either start, tell nothing further."""
+    knowledge = steps.knowledge
+    words = vocabulary(knowledge.project)
+    from_sources = StoryBook(steps, Plot(steps, [each.step for each in searches]), words)
+    books = {each: from_sources for each in searches if each.untold}
+    rounds = count(1)
+    while books:
+        progress(f"inventing stories for {plural(len(books), 'model')}, round {next(rounds)}")
+        told = {s: s.propose(book, min(STORIES, patience)) for s, book in books.items()}
+        steps.carry((story, books[s].above(s.step)[1]) for s in books for story in told[s])
+        longest = sorted(books, key=lambda each: -len(each.untold))
+        knowledge.reading.warehouse.each(lambda s: s.judge(books[s], told[s]), longest)  # noqa: B023
+        for search, book in list(books.items()):
+            for story in told[search]:
+                book.remember(search.step, story)
+            is_deep = any(book.carried_parents(each) for each in book.carried_parents(search.step))
+            if search.is_done or search.idle >= patience * (2 if search.is_far_off else 1):
+                del books[search]
+                if search.untold and is_deep and book is from_sources:
+                    books[search] = StoryBook(steps, Plot(steps, [search.step], 1), words)
+                    search.idle = 0

@@ -15,6 +15,7 @@ SQL that DuckDB cannot run, such as a call of your own function, is searched on 
 DuckDB and PostgreSQL then take about 100 fixtures in one statement, and other engines 8.
 """
 
+import re
 import threading
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -28,6 +29,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from dbt_dex.core.errors import QueryError
 from dbt_dex.witness.engine import Rows
+from dbt_dex.witness.hints import JSON_PARTS
 from dbt_dex.witness.runner import FixtureRunner
 
 if TYPE_CHECKING:
@@ -46,9 +48,11 @@ _SEALED: dict[str, str | int] = {
 _FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
 
 
-def embedded(runner: FixtureRunner, *queries: str) -> FixtureRunner:
+def embedded(runner: FixtureRunner, *queries: str, is_lenient: bool = False) -> FixtureRunner:
     """A runner to search with. It is the given one if DuckDB cannot run one of these queries."""
-    local = replace(runner, engine=EmbeddedEngine(runner.bound.dialect), fallback=runner)
+    local = replace(
+        runner, engine=EmbeddedEngine(runner.bound.dialect, is_lenient), fallback=runner
+    )
     return local if all(map(local.can_run, queries)) else runner
 
 
@@ -57,8 +61,9 @@ class EmbeddedEngine:
 
     is_wide, hash64 = True, "hash({})"
 
-    def __init__(self, dialect: str | None) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: str | None, is_lenient: bool = False) -> None:
+        """If lenient, a bad cast or JSON gives null, so that one fixture does not fail the rest."""
+        self._dialect, self._is_lenient = dialect, is_lenient
         self._connection = _database().cursor()
         divides_integers = Dialect.get_or_raise(dialect).TYPED_DIVISION
         self._connection.execute(f"set integer_division = {divides_integers}; set timezone = 'UTC'")
@@ -85,7 +90,9 @@ class EmbeddedEngine:
         return "'" + text.replace("'", "''") + "'"
 
     def translated(self, query: str) -> str:
-        return query if self._dialect == "duckdb" else _transpiled(query, self._dialect)
+        if self._dialect != "duckdb" or (self._is_lenient and re.search("(?i)->|json|::", query)):
+            query = _transpiled(query, self._dialect, self._is_lenient)
+        return re.sub(r"(?i)\bcast ?\(", "try_cast(", query) if self._is_lenient else query
 
     def type_name(self, kind: str) -> str:
         return _type_name(kind, self._dialect)
@@ -99,12 +106,16 @@ def _database() -> "DuckDBPyConnection":
 
 
 @lru_cache(64)
-def _transpiled(query: str, dialect: str | None) -> str:
+def _transpiled(query: str, dialect: str | None, guards_json: bool) -> str:
     """The result's columns keep the names that the warehouse would give them."""
     try:
         tree = sqlglot.parse_one(query, dialect=dialect)
         if Dialect.get_or_raise(dialect).normalization_strategy in _FOLDING:
             tree = normalize_identifiers(tree, dialect=dialect)
+        for node in list(tree.find_all(*JSON_PARTS, exp.ParseJSON)) if guards_json else []:
+            if isinstance(text := node.this, exp.Column):
+                is_valid = exp.Anonymous(this="json_valid", expressions=[text.copy()])
+                node.set("this", exp.paren(exp.case().when(is_valid, text)))
         return tree.sql("duckdb", identify=True, comments=False, copy=False)
     except (SqlglotError, RecursionError, ValueError):
         raise QueryError("not transpiled") from None

@@ -90,12 +90,15 @@ def earlier_tests(path: Path) -> list[UnitTest] | None:
 
 
 def write_tests(path: Path, header: str, tests: list[UnitTest]) -> None:
-    body = yaml.dump(
-        {"unit_tests": tests},
+    write_atomically(path, signed(header, as_yaml({"unit_tests": tests})))
+
+
+def as_yaml(content: object) -> str:
+    return yaml.dump(
+        content,
         Dumper=_Dumper,
         width=1000,
         sort_keys=False,
         default_flow_style=None,
         allow_unicode=True,
     )
-    write_atomically(path, signed(header, body))

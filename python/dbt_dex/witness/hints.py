@@ -10,7 +10,7 @@ from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root, choices, outputs
 from dbt_dex.semantics.values import literal
 
-_JSON = (exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar)
+JSON_PARTS = (exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar)
 
 
 class Hints:
@@ -25,6 +25,8 @@ class Hints:
         """What each is compared with, as often as it is."""
         self.limits: dict[Root, list[str]] = defaultdict(list)
         """The numbers that something computed of each is compared with."""
+        self.passing: dict[Root, list[str | None]] = defaultdict(list)
+        """The values that get a row through a WHERE. None stands for null."""
         self.meeting: list[list[Root]] = []
         """Groups of columns that are set equal."""
         self.deciding: set[Root] = set()
@@ -54,6 +56,8 @@ class Hints:
                     node.find_ancestor(*clauses, exp.Select), exp.Select
                 ):
                     self.deciding.update(roots)
+        elif isinstance(node, exp.Where):
+            self._filtered(node.this, True)
         elif isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
             self.null_tested.update(origins.copies(node.this))
         elif isinstance(node, exp.Predicate | exp.Nullif):
@@ -66,8 +70,25 @@ class Hints:
                 root: family for root in origins.copies(node.this) if family != "string"
             }
             self._at_path(node.this, family, [])
-        elif isinstance(node, _JSON):
+        elif isinstance(node, JSON_PARTS):
             self._at_path(node, "", [])
+
+    def _filtered(self, test: exp.Expr, holds: bool) -> None:
+        texts: list[str | None] = []
+        if isinstance(test, exp.Connector | exp.Paren | exp.Not):
+            for part in test.iter_expressions():
+                self._filtered(part, holds != isinstance(test, exp.Not))
+        elif isinstance(test, exp.Column | exp.Coalesce):
+            texts = [str(holds).lower()]
+        elif isinstance(test, exp.Is | exp.EQ) and isinstance(test.expression, exp.Boolean):
+            texts = [str(holds == test.expression.this).lower()]
+        elif isinstance(test, exp.Is) and holds and not test.args.get("negate"):
+            texts = [None]
+        elif isinstance(test, exp.EQ | exp.In) and holds:
+            texts = list(filter(None, map(_constant, test.iter_expressions())))
+        value = test if isinstance(test, exp.Column) else test.this
+        for root in self._origins.copies(value) if texts else ():
+            self.passing[root] += texts
 
     def _compared(self, test: exp.Expr, parts: list[exp.Expr]) -> None:
         texts = [text for part in parts if (text := _constant(part)) is not None]
@@ -88,7 +109,7 @@ class Hints:
 
     def _at_path(self, value: exp.Expr, family: str, texts: list[str]) -> bool:
         """Note what a value that is taken out of JSON should be."""
-        found = [n for n in self._origins.walk(value, choices) if isinstance(n, _JSON)]
+        found = [n for n in self._origins.walk(value, choices) if isinstance(n, JSON_PARTS)]
         for node in found:
             keys = node.expression.find_all(exp.JSONPathKey, exp.Literal, bfs=False)
             samples = {"boolean": ["true", "false"], "date": ["2024-01-02"]}

@@ -23,7 +23,6 @@ from dbt_dex.witness.runner import FixtureRunner
 
 PASSED_ON = 3
 """How many of an input's columns that the model only passes on get values."""
-MOST_DOUBLED = 6
 _SPANNING = ({"timestamp"}, {"date"}, {"time"}, {"integer"})
 
 
@@ -124,11 +123,7 @@ class Inventor:
         """The columns that draw from the same values, itself among them."""
         return [each for each, domain in self._domains.items() if domain is self._domains[root]]
 
-    def spans(self, name: str) -> list[tuple[str, str]]:
-        """An input's pairs of columns that start and end something."""
-        return [(start, end) for slot, start, end in self._spans if slot == name]
-
-    def reversals(self, fixture: Fixture) -> Iterator[tuple[Row, str, str]]:
+    def _reversals(self, fixture: Fixture) -> Iterator[tuple[Row, str, str]]:
         """The rows that end before they start, each with those two columns."""
         for name, start, end in self._spans:
             for row in (row for row in fixture[name] if start in row and end in row):
@@ -155,9 +150,7 @@ class Inventor:
                 dict.fromkeys([*usual[:2], *(v for v in near if float(v) > 1), *usual[2:]])
             )
         literals = [value for text in texts for value in domains.near(text, family)]
-        paths = {
-            p: v or [f"{p[-1]}_1", f"{p[-1]}_2"] for r in roots for p, v in hints.paths[r].items()
-        }
+        paths = {path: values for root in roots for path, values in hints.paths[root].items()}
         if paths and family in ("string", "json"):
             literals += domains.documents(paths)
             usual = usual if literals[:-3] else literals
@@ -228,7 +221,7 @@ class Inventor:
     def mended(self, rng: Random, fixture: Fixture) -> Fixture:
         """Give each orphan a parent. Take out the rows that are then still not allowed."""
         for row, start, end in (
-            self.reversals(fixture) if self._spans and rng.random() < 0.8 else ()
+            self._reversals(fixture) if self._spans and rng.random() < 0.8 else ()
         ):
             row[start], row[end] = row[end], row[start]
         for _, row, link in list(orphans(self.inputs, fixture)):
@@ -244,44 +237,6 @@ class Inventor:
                     if id(row) not in lost and self.inputs[name].allows([*kept, row]):
                         kept.append(row)
         return fixture
-
-    def aimed(self, rng: Random, fixture: Fixture, style: Style, roots: list[Root]) -> Fixture:
-        """The same with ties, nulls and further rows in these columns."""
-        fixture = {name: [dict(row) for row in rows] for name, rows in fixture.items()}
-        known = [root for root in roots if root in self._domains and fixture[root[0]]]
-        for _ in range(rng.choice([1, 1, 2, 3]) if known else 0):
-            name, column = root = rng.choice(known)
-            row, domain, action = rng.choice(fixture[name]), self._domains[root], rng.random()
-            if action < 0.25 and (alike := self._alike(fixture, root, known)):
-                row[column] = rng.choice(alike)
-            elif action < 0.35 and column not in self.inputs[name].required:
-                row.pop(column, None)
-            elif action < 0.55 and domain.joins:
-                self._double(rng, fixture, domain, row.get(column))
-            elif action < 0.75:
-                others = self.fixture(rng, style)[name] or [row]
-                changes = {c: v for c, v in rng.choice(others).items() if (name, c) in known}
-                self.add(rng, name, row | changes, fixture[name])
-            else:
-                row[column] = rng.choice(domain.few(rng, style))
-        return self.mended(rng, fixture)
-
-    def _alike(self, fixture: Fixture, root: Root, roots: list[Root]) -> list[str]:
-        """The values that these columns have, where they are of the type of `root`."""
-        family = self.inputs[root[0]].cells[root[1]].family
-        if self._domains[root].is_closed or family not in ("date", "timestamp", *domains.NUMBERS):
-            return []
-        peers = (r for r in roots if self.inputs[r[0]].cells[r[1]].family == family)
-        return [row[column] for name, column in peers for row in fixture[name] if column in row]
-
-    def _double(self, rng: Random, fixture: Fixture, domain: Domain, key: str | None) -> None:
-        """Copy the rows that have a key, in every input, for another key."""
-        other = rng.choice([each for each in domain.usual[:4] if each != key] or domain.usual)
-        for name, rows in fixture.items():
-            keyed = [c for c in self.columns[name] if self._domains[name, c] is domain]
-            for row in rows[:MOST_DOUBLED]:
-                if changes := {c: other for c in keyed if c in row and row[c] == key}:
-                    self.add(rng, name, row | changes, rows)
 
     def varied(self, rng: Random, fixture: Fixture, style: Style) -> Fixture:
         """The same with a few cells or rows changed."""

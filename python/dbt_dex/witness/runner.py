@@ -22,6 +22,8 @@ RETRIES = 12
 """Further statements that may go to finding the fixtures on which a batch failed."""
 CHOICE = "dex_each", "m"
 """The column that `digests` gives a query, to choose among its variants."""
+Pairs = list[tuple[int, int]]
+"""Each is the place of a fixture, and a choice among a query's variants."""
 Value = str | int | float | None
 Record = dict[str, Value]
 """A row as YAML and JSON hold it."""
@@ -201,45 +203,44 @@ class FixtureRunner:
         self,
         query: str,
         fixtures: list[Fixture],
-        pairs: list[tuple[int, int]],
-        groups: list[list[str]],
+        pairs: Pairs,
+        groups: Sequence[Sequence[str]],
+        floats: Container[str],
     ) -> dict[tuple[int, int], Sequence[int]]:
-        """By a fixture's place and a choice: the row count, and a hash of each group of columns.
+        """For each pair that gives a row: the row count, and a hash of each group of columns.
 
-        Only where `is_wide`. A pair with no row is left out. Raises QueryError or TimeoutError.
+        `floats` are rounded. Only where `is_wide`. Raises QueryError or TimeoutError.
         """
-        found: dict[tuple[int, int], Sequence[int]] = {}
-        for batch in (batches := self._batches(range(len(fixtures)))):
-            own = [(n - batch.start, m) for n, m in pairs if n in batch]
-            try:
-                rows = self._digests(query, fixtures[batch.start : batch.stop], own, groups)
-                found |= {(n + batch.start, m): digest for n, m, *digest in rows}
-            except TimeoutError:
-                if not self._narrowed(batch):
-                    raise
-                batches += self._batches(batch)
-        return found
 
-    def _digests(
-        self,
-        query: str,
-        fixtures: list[Fixture],
-        pairs: list[tuple[int, int]],
-        groups: list[list[str]],
-    ) -> Rows:
-        hash64, query = self.engine.hash64, self.engine.translated(query)
-        rows = (", ".join(f"dex_rows.{self.engine.quote(name)}" for name in g) for g in groups)
-        sums = "".join(f", sum({hash64.format(f'cast(row({row}) as text)')})" for row in rows)
+        def value(name: str) -> str:
+            column = f"dex_rows.{self.engine.quote(name)}"
+            return f"round({column} * 1e6) + 0" if name in floats else column
+
+        rows = (", ".join(map(value, group)) for group in groups)
+        hashes = (self.engine.hash64.format(f"cast(row({row}) as text)") for row in rows)
+        values = "count(*)" + "".join(f", sum({each})" for each in hashes)
+        _, found = self._paired(query, fixtures, pairs, values, " group by 1, 2")
+        return {(n, m): digest for n, m, *digest in found}
+
+    def outputs(self, query: str, fixtures: list[Fixture], pairs: Pairs) -> list[Output]:
+        """The rows of each pair. As `digests` otherwise."""
+        names, rows = self._paired(query, fixtures, pairs, "dex_rows.*", "")
+        found: dict[tuple[int, int], Rows] = {pair: [] for pair in pairs}
+        for row in rows:
+            found[row[0], row[1]].append(row[2:])
+        return [Output(names[2:], found[pair]) for pair in pairs]
+
+    def _paired(
+        self, query: str, fixtures: list[Fixture], pairs: Pairs, values: str, end: str
+    ) -> tuple[list[str], Rows]:
         listed = ",".join(f"{n}:{m}" for n, m in dict.fromkeys(pairs))
         numbers = (
             "(select split_part(t, ':', 1)::int as n, split_part(t, ':', 2)::int as m"
             f" from unnest(string_to_array('{listed}', ',')) dex_pairs (t)) dex_each"
         )
-        start = self._lateral(fixtures, f"dex_each.n, dex_each.m, count(*){sums}", numbers)
-        _, found = self._send(
-            f"{start}select * from (\n{query}\n) dex_result) dex_rows group by 1, 2"
-        )
-        return found
+        start = self._lateral(fixtures, f"dex_each.n, dex_each.m, {values}", numbers)
+        query = self.engine.translated(query)
+        return self._send(f"{start}select * from (\n{query}\n) dex_result) dex_rows{end}")
 
     def _send(self, statement: str) -> tuple[list[str], Rows]:
         self.statements += 1

@@ -1,12 +1,15 @@
 """Make a fixture as small as it can be while it still shows something."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Generator, Mapping
+from functools import partial
+from itertools import islice
 from random import Random
 from string import ascii_uppercase
 from typing import TypeVar
 
+from dbt_dex.core.phrases import is_id
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.witness.inputs import Fixture, Input, is_valid
 
@@ -46,42 +49,67 @@ def refined(
 def shrinking(
     fixture: Fixture, inputs: dict[str, Input], kept: Collection[Root], wide: bool
 ) -> Steps:
-    """Each round tries every cut alone, and those that worked alone in the last one together.
-
-    Rows go first, so that a null does not take the place of a missing row. `kept` columns stay.
-    """
-    rows: list[Cut] = [(name, n) for name, each in fixture.items() for n in range(len(each))]
-    columns: list[Cut] = [
-        (name, column)
-        for name, each in fixture.items()
-        for column in sorted({c for row in each for c in row} - inputs[name].required)
-        if (name, column) not in kept
-    ]
-    done: set[Cut] = set()
-    if not rows:
-        yield []  # there is always a first offer
-    rng = Random(0)
-    for cuts in (rows, columns):
-        guesses = min(len(cuts), GUESSES) if wide else 0
-        sets = [set(rng.sample(cuts, rng.randint(1, len(cuts)))) for _ in range(guesses)]
-        sets.append(set(cuts))
-        while cuts:
-            tried = [{cut} for cut in cuts] + sets
-            made = [(each, _without(fixture, done | each)) for each in tried]
-            made = [(each, f) for each, f in made if any(f.values()) and is_valid(inputs, f)]
-            told = yield [f for _, f in made]
-            good = [pair for pair, ok in zip(made, told, strict=True) if ok]
-            if not good:
-                break
-            done |= min(good, key=lambda pair: size(pair[1]))[0]
-            alone = [cut for each, _ in good if len(each) == 1 for cut in each - done]
-            # A row that its children need may go once they have. A column that mattered stays.
-            cuts = [cut for cut in cuts if cut not in done and (cut in alone or cut in rows)]
-            sets = [set(alone[:n]) for n in range(2, len(alone) + 1)]
-    small = _without(fixture, done)
-    if (tidy := _renumbered(small)) != small and is_valid(inputs, tidy) and (yield [tidy])[0]:
+    """Rows go first, so that no null takes the place of a missing row. `kept` columns stay."""
+    required = {(name, column) for name, each in inputs.items() for column in each.required}
+    allows = partial(is_valid, inputs)
+    small = yield from fewer_rows(fixture, allows, wide)
+    small = yield from fewer_columns(small, required.union(kept), allows, wide)
+    if (tidy := _renumbered(small)) != small and allows(tidy) and (yield [tidy])[0]:
         return tidy
     return small
+
+
+def fewer_rows(fixture: Fixture, allows: Callable[[Fixture], bool], wide: bool) -> Steps:
+    by_id: dict[object, set[Cut]] = defaultdict(set)
+    for name, rows in fixture.items() if wide else ():
+        for place, row in enumerate(rows):
+            for key in [name, *(cell for cell in row.items() if is_id(cell[0]))]:
+                by_id[key].add((name, place))
+    return _cutting(fixture, _rows(fixture), list(by_id.values()), allows, wide)
+
+
+def fewer_columns(
+    fixture: Fixture, kept: Collection[Root], allows: Callable[[Fixture], bool], wide: bool
+) -> Steps:
+    """And without the rows that only those columns needed."""
+    columns = {(name, column) for name, rows in fixture.items() for row in rows for column in row}
+    return _cutting(fixture, [*sorted(columns.difference(kept)), *_rows(fixture)], [], allows, wide)
+
+
+def _rows(fixture: Fixture) -> list[Cut]:
+    return [(name, place) for name, rows in fixture.items() for place in range(len(rows))]
+
+
+def _cutting(
+    fixture: Fixture,
+    cuts: list[Cut],
+    sets: list[set[Cut]],
+    allows: Callable[[Fixture], bool],
+    wide: bool,
+) -> Steps:
+    """Each round tries every cut alone, and those that worked alone in the last one together."""
+    if not cuts:
+        yield []  # there is always a first offer
+    rng, done = Random(0), set[Cut]()
+
+    def guesses(among: list[Cut]) -> list[set[Cut]]:
+        """All of them, and all but a few."""
+        spared = (rng.sample(among, rng.randint(1, -(-len(among) // 2))) for _ in among * 2)
+        return [set(among), *map(set(among).difference, islice(spared, GUESSES if wide else 0))]
+
+    sets = sets + guesses(cuts)
+    while cuts:
+        tried = dict.fromkeys(map(frozenset, [*({each} for each in cuts), *filter(None, sets)]))
+        made = [(each, _without(fixture, done | each)) for each in tried]
+        made = [(each, f) for each, f in made if any(f.values()) and allows(f)]
+        told = dict(zip((each for each, _ in made), (yield [f for _, f in made]), strict=True))
+        if not (good := [pair for pair in made if told[pair[0]]]):
+            break
+        done |= min(good, key=lambda pair: size(pair[1]))[0]
+        # What mattered stays. A row that its children need may go once they have.
+        cuts = [each for each in cuts if each not in done and told.get(frozenset([each]), True)]
+        sets = [set(cuts[:n]) for n in range(2, len(cuts))] + guesses(cuts)
+    return _without(fixture, done)
 
 
 def _renumbered(fixture: Fixture) -> Fixture:

@@ -29,7 +29,7 @@ class StableColumns:
 
     def __init__(self, runner: FixtureRunner, editor: Editor) -> None:
         self._runner, bound = runner, runner.bound
-        self._model = bound.runnable(bound.text)
+        self.model = bound.runnable(bound.text)
         self.disturbances = edits = disturbances(editor.query, bound.clock)
         self._disturbed = bound.runnable(editor.edited(edits)) if edits else None
         nodes = [bound.node, *(node for each in runner.inputs.values() for node in each.nodes)]
@@ -42,7 +42,7 @@ class StableColumns:
         """Unless `strict`, the rows are not reversed where the SQL gives no cause."""
         size, run = len(fixtures), self._runner.run
         again = list(map(backwards, fixtures)) if strict or self.may_vary else []
-        both = run(self._model, fixtures + again)
+        both = run(self.model, fixtures + again)
         runs = [both[:size], *([both[size:]] if both[size:] else [])]
         runs += [run(self._disturbed, fixtures)] if self._disturbed and any(runs[0]) else []
         return [_stable(self._unfit, *outputs) for outputs in zip(*runs, strict=True)]

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from textwrap import fill
 from typing import Any
 
+from sqlglot import exp
+
 from dbt_dex.project.manifest import Node
+from dbt_dex.semantics.bound import BoundModel
+from dbt_dex.semantics.column_origins import Root
 from dbt_dex.sql.parse import bare_name
 from dbt_dex.witness.domains import NUMBERS
 from dbt_dex.witness.inputs import Fixture, Input, Row
@@ -41,8 +45,11 @@ def typed(source: Input, rows: list[Row], more: Collection[str] = ()) -> list[Re
 
 
 def call_of(node: Node, model: Node | None) -> str:
-    if node is model:
-        return "this"
+    return "this" if node is model else ref_of(node, model)
+
+
+def ref_of(node: Node, model: Node | None) -> str:
+    """As it is written in the package of `model`."""
     if node.kind == "source":
         return f"source({node.raw['source_name']!r}, {node.name!r})"
     package = "" if model and node.package == model.package else f"{node.package!r}, "
@@ -50,13 +57,22 @@ def call_of(node: Node, model: Node | None) -> str:
     return f"ref({package}{node.name!r}{version})"
 
 
+@lru_cache(16)
+def _named_columns(bound: BoundModel) -> set[Root]:
+    """The inputs' columns that the author names, as opposed to those that a `*` passes on."""
+    columns = bound.query.find_all(exp.Column)
+    named = (c for c in columns if "start" in c.this.meta or c.find_ancestor(exp.Join))
+    return {root for column in named for root in bound.origins.roots(column)}
+
+
 def _lean_sql(runner: FixtureRunner, slot: str, rows: list[Row]) -> str:
     """The rows with the columns that have values, then once those that only have to exist."""
     cells, words = runner.inputs[slot].cells, set(re.findall(r"\w+", runner.bound.text.lower()))
     filled = [key for key in cells if any(key in row for row in rows)] or [next(iter(cells))]
-    empty = [key for key in cells if key not in filled and key.lower() in words]
+    named = {name for each, name in _named_columns(runner.bound) if each == slot}
+    empty = [key for key in cells if key not in filled and key.lower() in words and key in named]
 
-    def listed(row: Row, keys: list[str]) -> str:
+    def listed(row: Row, keys: list[str], has_names: bool = True) -> str:
         def value(key: str) -> str:
             cell, text = cells[key], runner.engine.literal(row[key]) if key in row else "null"
             text = row[key] if key in row and cell.family in ("boolean", *NUMBERS) else text
@@ -65,13 +81,17 @@ def _lean_sql(runner: FixtureRunner, slot: str, rows: list[Row]) -> str:
                 sql = text
             elif key in row and kind in ("date", "timestamp"):
                 sql = f"{kind} {text}"
-            return f"{sql} as {bare_name(cell.name, runner.bound.dialect)}"
+            return (
+                f"{sql} as {bare_name(cell.name, runner.bound.dialect, runner.bound.text)}"
+                if has_names
+                else sql
+            )
 
         return wrapped(map(value, keys), "  ")
 
     if not rows:
         return f"select {listed({}, filled + empty)}\nlimit 0"
-    given = "\nunion all\n".join(f"select {listed(row, filled)}" for row in rows)
+    given = "\nunion all ".join(f"select {listed(r, filled, not n)}" for n, r in enumerate(rows))
     if not empty:
         return given
     inner = given.replace("\n", "\n  ")

@@ -128,11 +128,10 @@ class Reviewer:
             review.reason = "it gave no row on any invented input"
 
 
-def run_hazards(services: WarehouseServices) -> Result:
-    run = services.run
-    reader = InputReader(services.knowledge)
-    reviewer = Reviewer(run, services.workspace, services.knowledge, reader)
-    knowledge, known = reviewer.knowledge, len(run.findings)
+def review_models(services: WarehouseServices) -> list[Review]:
+    """Reports what it finds in the selected models."""
+    run, knowledge = services.run, services.knowledge
+    reviewer = Reviewer(run, services.workspace, knowledge, InputReader(knowledge))
     nodes, steps, reading = services.selection.nodes("model"), itertools.count(1), threading.Lock()
 
     def work(node: Node) -> Review:
@@ -146,6 +145,12 @@ def run_hazards(services: WarehouseServices) -> Result:
 
     reviews = knowledge.reading.warehouse.each(work, nodes)
     report_untested_keys(run, [each.model for each in reviews if each.model])
+    return reviews
+
+
+def run_hazards(services: WarehouseServices) -> Result:
+    run, knowledge, known = services.run, services.knowledge, len(services.run.findings)
+    reviews = review_models(services)
     for each in reviews:
         for reason in each.model.untried if each.model else ():
             run.not_checked(each.node.id, "unsupported", reason)
@@ -160,11 +165,11 @@ def run_hazards(services: WarehouseServices) -> Result:
     ]
     kept = [m | {"witnesses": each.witnesses} for m, each in zip(models, reviews, strict=True)]
     checked = [each.node.id for each in reviews if not each.reason]
-    services.locator.report_waivers(run, [node.id for node in nodes], checked)
+    services.locator.report_waivers(run, [each.node.id for each in reviews], checked)
     services.store.update("hazards", kept, run.findings[known:])
     data: Model = {"witnesses": [w for each in reviews for w in each.witnesses], "models": models}
     if folder := run[SUGGEST_TESTS]:
-        data["files"] = _write(run, knowledge, reviews, reviewer.workspace.root / folder)
+        data["files"] = _write(run, knowledge, reviews, services.workspace.root / folder)
     return Result(data, hazard_blocks(data))
 
 

@@ -27,12 +27,13 @@ MAX_MUTANTS = Option(
 SHARD = Option("shard", TEXT, None, "Try only part k of n, written k/n.")
 REPORT = Option("report", TEXT, None, "Write a JSON report for Stryker's viewers to this file.")
 FRESH = Option("fresh", FLAG, False, "Try every mutant again, whatever is stored.")
+ALL_TESTS = Option("all_tests", FLAG, False, "Suggest every test that it finds, not the best few.")
 MUTATE_COMMAND = Command(
     "mutate",
     "Plant one defect at a time, and see which tests complain.",
     [
         *(SELECT, EXCLUDE, ENGINE, DOWNSTREAM, MIN_SCORE, MAX_MUTANTS),
-        *(AGAINST, FRESH, SHARD, REPORT, SUGGEST_TESTS, ALLOW_PRODUCTION, BUDGET),
+        *(AGAINST, FRESH, SHARD, REPORT, SUGGEST_TESTS, ALL_TESTS, ALLOW_PRODUCTION, BUDGET),
     ],
     "error",
 )

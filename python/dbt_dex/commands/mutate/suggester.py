@@ -1,50 +1,46 @@
-"""For each model: search for tests, have dbt confirm them, and write them at once.
+"""Find tests that kill the surviving mutants, have dbt confirm the best, and write them.
 
-1. Small fixtures are drawn from tiny domains and from the literals in the SQL. Only column
-   types come from the warehouse. They first obey all that the SQL upstream proves of an input,
-   and then, for the mutants that remain, only its tests. A fixture that tells one mutant is
-   varied for its neighbours, with ties, nulls and further rows in the columns that they read.
-2. On an embedded DuckDB, one statement holds all of a model's mutants, each behind a CASE, and
-   runs each on hundreds of fixtures.
-3. A fixture that tells a mutant apart is shrunk to the rows and columns that matter, and its
-   values are made plausible, with texts that the project's SQL compares the column with. The
-   test expects the columns that show the defect, and those that tell its rows apart. Columns
-   that change by chance, with ties, with the target or with the order of rows are left out, as
-   is a `string_agg` or the like that has several values and no ORDER BY. So are those that read
+1. `hazards` and `rows` run first. No test is made for a line with an open error or warning of
+   theirs, and none has rows that would show such a bug.
+2. A data test is written where it passes on the model and fails on a survivor today: a key, a
+   column that is never null, a parent's row count or total, or a date spine's length and gaps.
+   Only what the SQL is built to give is proposed, so that none passes by luck.
+3. For the other survivors, stories are invented at the sources and carried down by the project's
+   SQL (`witness/stories`). Only column types come from the warehouse. Where they stop telling
+   further mutants, stories start at the model's grandparents, so its parents' SQL still makes
+   every row. One statement runs all of a model's mutants, each behind a CASE, on many stories.
+4. Stories are cut down to cases of one behaviour (`witness/cases.py`). A case expects nothing that
+   changes by chance, with ties, with the target or with the order of rows, and nothing that reads
    the clock, unless the model calls dbt's `current_timestamp`, which the test then overrides.
-4. The mutant's own SQL must give other rows on the fixture in your warehouse, and dbt's own
-   runner must pass the test on the model. A mutant that an earlier test also kills gets none of
-   its own.
+5. Cases are ranked by the mutants that they add, and a mutant counts double if a model downstream
+   reads what it changes. They are written until the file is twice as long as the model.
+6. A mutant's own SQL must give other rows on the case in your warehouse, and dbt's own runner must
+   pass the test on the model.
 
 A macro that asks the catalog for a parent's columns, as `dbt_utils.star` does, finds none in a
 unit test. The test overrides it with today's list, provided that the list holds only columns
 and no logic. A model whose Jinja depends on `flags.WHICH` gets no unit test, since a build may
 render it another way.
 
-`hazards` and `rows` run first, and no test is written for a line with an open error or warning
-of theirs.
-
-A data test is written where it passes on the model and fails on a survivor today: a key, a
-column that is never null, a parent's row count or total, or a date spine's length and gaps.
-Only what the SQL is built to give is proposed, so that none passes by luck.
-
-The search is seeded and bounded by `suggest_patience`, so the same project gives the same
-files. dbt reads a package model's unit tests only inside that package. With a budget, each
+The search is seeded and bounded by `suggest_patience`, so the same project and selection give the
+same files. dbt reads a package model's unit tests only inside that package. With a budget, each
 mutant's search is priced at 30 statements of 1,000 cells, and its data tests at one more run of
 the model.
 """
 
 import hashlib
 import re
-import threading
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from random import Random
 
+from dbt_dex.commands.mutate import ALL_TESTS
 from dbt_dex.commands.mutate.known_faults import KnownFaults
 from dbt_dex.commands.mutate.model import ModelUnderTest
+from dbt_dex.commands.mutate.selection import HELD_BACK, BestTests
+from dbt_dex.commands.mutate.unit_test_writer import UnitTestWriter
 from dbt_dex.commands.mutate.verdict_cache import VerdictCache
 from dbt_dex.core.command import SUGGEST_TESTS
 from dbt_dex.core.errors import CompileError
@@ -57,21 +53,18 @@ from dbt_dex.core.settings import SUGGEST_PATIENCE
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.data_tests import DataTests
 from dbt_dex.mutation.mutant import Mutant
-from dbt_dex.mutation.ranking import changes_values, subtlety
 from dbt_dex.mutation.records import MutantRecord, SuggestedDataTest, Suggestions
-from dbt_dex.mutation.wording import LONGEST_NAME, failure, promise, test_name
+from dbt_dex.mutation.wording import test_name
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
-from dbt_dex.witness import domains, files
-from dbt_dex.witness.column_lists import column_lists
-from dbt_dex.witness.comparer import Alternative
-from dbt_dex.witness.differences import Case, DifferenceSearch
-from dbt_dex.witness.embedded import embedded
-from dbt_dex.witness.engine import WarehouseEngine
+from dbt_dex.witness import files
+from dbt_dex.witness.differences import search_together
 from dbt_dex.witness.inputs import InputReader
-from dbt_dex.witness.invent import Inventor
-from dbt_dex.witness.polish import vocabulary
 from dbt_dex.witness.runner import FixtureRunner
-from dbt_dex.witness.unit_tests import UnitTest, call_of, definition
+from dbt_dex.witness.stories.steps import Steps
+from dbt_dex.witness.unit_tests import UnitTest, ref_of
+
+TOGETHER = 80
+"""The most models whose stories are in memory at once."""
 
 
 @dataclass
@@ -86,16 +79,15 @@ class Suggester:
     faults: KnownFaults
 
     def __post_init__(self) -> None:
-        self._knowledge, self._analysing = self.reader.knowledge, threading.Lock()
+        self._knowledge = self.reader.knowledge
         self._folder = self.workspace.root / (self.run[SUGGEST_TESTS] or "")
         self._runners: list[FixtureRunner] = []
-        self._words = vocabulary(self._knowledge.project)
 
     def stamp(self, model: ModelUnderTest) -> str:
         """Changes with the settings of the search, and with the files that it wrote."""
         paths = [files.path_for(self._folder, model.node), *self._data_files(model)]
         found = [path.is_file() and path.read_bytes() for path in paths]
-        parts = self.run[SUGGEST_TESTS], self.run[SUGGEST_PATIENCE], found
+        parts = self.run[SUGGEST_TESTS], self.run[ALL_TESTS], self.run[SUGGEST_PATIENCE], found
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def _data_files(self, model: ModelUnderTest) -> list[Path]:
@@ -107,20 +99,28 @@ class Suggester:
         return files.data_test_folder(self.workspace.root, self._folder)
 
     def suggest(self, lab: Lab, models: list[ModelUnderTest]) -> None:
-        waiting = sorted(models, key=lambda each: -len(each.survivors))
-        self.faults.find([each.node for each in waiting if each.survivors])
-        steps = count(1)
+        self.faults.find([each.node for each in models if each.survivors])
+        by_id, numbers = {each.node.id: each for each in models}, count(1)
+        ordered = [by_id[key] for key in self._knowledge.project.graph.in_order(by_id)]
+        warehouse = self._knowledge.reading.warehouse
 
-        def work(model: ModelUnderTest) -> None:
-            if model.survivors:
+        def write(model: ModelUnderTest) -> None:
+            if writers[model]:
                 progress(
-                    f"inventing tests for {short_name(model.node.id)}", next(steps), len(waiting)
+                    f"writing tests for {short_name(model.node.id)}", next(numbers), len(models)
                 )
-                self._for_model(lab, model)
+                self._write_unit_tests(lab, model, writers[model], read[model])
             model.state["suggested"] = self.stamp(model)
             self.verdicts.keep(model)
 
-        self._knowledge.reading.warehouse.each(work, waiting)
+        for start in range(0, len(ordered), TOGETHER):
+            part, steps = ordered[start : start + TOGETHER], Steps(self.reader)
+            writers = {model: self._writers(steps, model) for model in part}
+            read = {model: self._read_below(model) for model in part if writers[model]}
+            everyone = [writer for each in writers.values() for writer in each]
+            self._runners += [writer.runner for writer in everyone]
+            search_together(steps, [each.search for each in everyone], self.run[SUGGEST_PATIENCE])
+            warehouse.each(write, sorted(part, key=lambda each: -len(each.survivors)))
 
     def summary(self, models: list[ModelUnderTest]) -> Suggestions:
         results = [(model.node, model.result()) for model in models]
@@ -141,32 +141,35 @@ class Suggester:
             "data_test_files": data,
             "killed": killed,
             "remaining": len(survivors) - killed,
+            "held_back": sum(m.get("not_killed_because") == HELD_BACK for _, m in survivors),
             "statements": sum(runner.statements for runner in self._runners),
         }
 
-    def _for_model(self, lab: Lab, model: ModelUnderTest) -> None:
-        mutants, reasons = [], {}
+    def _writers(self, steps: Steps, model: ModelUnderTest) -> list[UnitTestWriter]:
+        """Writes the data tests, and prepares the search for the survivors that those leave."""
+        if not model.survivors:
+            return []
+        node, mutants, writers = model.node, [], []
         for mutant in model.survivors:
-            if rule := self.faults.under(model.node, mutant):
-                reasons[mutant] = f"a test there would lock in what `{rule}` reports"
+            if rule := self.faults.under(node, mutant):
+                mutant.record["not_killed_because"] = (
+                    f"a test there would lock in what `{rule}` reports"
+                )
             else:
                 mutants.append(mutant)
         model.record["suggested_data_tests"] = self._write_data_tests(model, mutants)
-        path, tests = files.path_for(self._folder, model.node), dict[str, UnitTest]()
-        reason = files.obstacle(path, self._knowledge.with_macros, model.node)
-        reason = reason or self._obstacle(model)
+        mutants = [each for each in mutants if not _has_test(each.record)]
+        path = files.path_for(self._folder, node)
+        reason = files.obstacle(path, self._knowledge.with_macros, node) or self._obstacle(model)
         for incremental in (False, True) if not reason else ():
             try:
                 if some := [each for each in mutants if each.incremental == incremental]:
-                    reasons |= self._search(lab, model, some, tests)
+                    writers.append(UnitTestWriter(steps, self.faults, model, some))
             except (NotUnderstood, CompileError) as error:
                 reason = str(error)
-        for mutant in model.survivors:
-            if not _has_test(mutant.record):
-                mutant.record["not_killed_because"] = reasons.get(mutant, reason)
-        with self.verdicts.store.locked("suggest"):  # another shard may be adding to the same file
-            if tests and (earlier := files.earlier_tests(path)) is not None:
-                files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, model))
+        for mutant in mutants:
+            mutant.record["not_killed_because"] = reason or "it has no place in a unit test's SQL"
+        return writers
 
     def _obstacle(self, model: ModelUnderTest) -> str | None:
         if not self._knowledge.project.relations(model.node.parents):
@@ -182,16 +185,18 @@ class Suggester:
         self, model: ModelUnderTest, mutants: list[Mutant]
     ) -> list[SuggestedDataTest]:
         node, folder, written = model.node, self._data_folder, list[SuggestedDataTest]()
+        root = self._knowledge.with_macros.manifest["metadata"].get("project_name")
+        own = node if node.package == root else None
         for proposal, kills in self.data_tests.killing(node, model.full, mutants):
-            name = (
-                f"{files.path_for(folder, node).stem}__{test_name('', proposal.promise).strip('_')}"
-            )
-            if not proposal.promise.isascii() or len(proposal.promise) > LONGEST_NAME - 3:
+            words = test_name("", proposal.promise, may_be_long=True)
+            name = f"{files.path_for(folder, node).stem}__{words}"
+            if not proposal.promise.isascii() or len(proposal.promise) > len(words) + 8:
                 name += "_" + hashlib.sha256(proposal.promise.encode()).hexdigest()[:6]
             if files.unedited_body(path := folder / f"{name}.sql") is None:
                 continue
-            calls = (f"{{{{ {call_of(each, None)} }}}}" for each in (node, proposal.parent or node))
-            plain = proposal._replace(sql=proposal.sql.replace("{", "{{ '{' }}"))
+            calls = (f"{{{{ {ref_of(each, own)} }}}}" for each in (node, proposal.parent or node))
+            about = " ".join(f"-- {node.name} {proposal.promise}.".split())
+            plain = proposal._replace(sql=f"{about}\n{proposal.sql}".replace("{", "{{ '{' }}"))
             write_atomically(path, files.signed(files.DATA_TEST, plain.bound(*calls) + "\n", "--"))
             for mutant in kills:
                 mutant.record["suggested_data_test"] = name
@@ -206,84 +211,27 @@ class Suggester:
             )
         return written
 
-    def _search(
-        self,
-        lab: Lab,
-        model: ModelUnderTest,
-        mutants: list[Mutant],
-        tests: dict[str, UnitTest],
-    ) -> dict[Mutant, str]:
-        """Adds to `tests`. Gives the reason why each mutant may be left without one."""
-        node, reading = model.node, self._knowledge.reading
-        with self._analysing:  # what is known of the DAG is shared
-            bound = self._knowledge.bound(node, mutants[0].incremental)
-            inputs = self.reader.read(bound)
-        bound.stop_clock(domains.NOW)
-        slotted, rng = model.slotted(bound), Random(node.id)
-        planted = {
-            Alternative(defect.edits, mutant.record["line"], changes_values(defect)): mutant
-            for mutant in sorted(mutants, key=lambda each: subtlety(each.defect))
-            if (defect := slotted.counterpart(mutant.defect, mutant.variant))
-        }
-        loose = {name: self.reader.as_tested(each) for name, each in inputs.items()}
-        self._runners.append(
-            runner := FixtureRunner(WarehouseEngine(reading.warehouse, reading.sql), bound, loose)
-        )
-        searcher = embedded(runner, bound.runnable(bound.text))
-        search = DifferenceSearch(searcher, slotted, list(planted), self._words)
-        # First with rows that the SQL upstream can give, then with any that its tests allow.
-        for allowed in [inputs] if loose == inputs else [inputs, loose]:
-            inventor = Inventor(reading.names, replace(runner, inputs=allowed))
-            search.explore(
-                inventor, rng, self.run[SUGGEST_PATIENCE] * (8 if searcher.is_wide else 1)
-            )
-        reason = "no invented fixture told it from the model; it may be equivalent"
-        if not search.had_rows:
-            reason = "no invented rows gave a short result that stays the same from run to run"
-        reasons, names = dict.fromkeys(mutants, reason), dict[Mutant, str]()
-        lists = column_lists(self._knowledge.compiler, node, bound.dialect)
+    def _read_below(self, model: ModelUnderTest) -> set[str]:
+        """Its columns that a child reads, in lower case."""
+        found = set[str]()
+        for child in self._knowledge.project.children[model.node.id]:
+            with suppress(NotUnderstood, CompileError):
+                if child.kind == "model":
+                    found |= set(re.findall(r"\w+", self._knowledge.bound(child).text.lower()))
+        return found
 
-        def accept(case: Case) -> bool:
-            mutant = planted[case.told[0]]
-            lean, whole = (
-                self._definition(runner, mutant, case, tests, each, lists) for each in (True, False)
-            )
-            forms = [lean] if whole == lean else [lean, whole]
-            if not (test := next((each for each in forms if lab.passes(node.id, each)), None)):
-                reasons[mutant] = "dbt did not confirm the test that was found"
-                if self._knowledge.compiler.reads(node.id):
-                    reasons[mutant] += ", as its macros ask the catalog about a parent"
-                return False
-            tests[test["name"]], names[mutant] = test, test["name"]
-            return True
-
-        for case in search.cases(accept):
-            for each in case.told:
-                planted[each].record["suggested_test"] = names[planted[case.told[0]]]
-        return reasons
-
-    def _definition(
-        self,
-        runner: FixtureRunner,
-        mutant: Mutant,
-        case: Case,
-        tests: dict[str, UnitTest],
-        lean: bool,
-        macros: dict[str, str],
-    ) -> UnitTest:
-        node, shown = runner.bound.node, case.expected.records(case.columns)
-        sentence = promise(mutant.defect, shown)
-        existing = (c for c in self._knowledge.project.children[node.id] if c.kind == "unit_test")
-        taken = {*tests, *(each.name for each in existing)}
-        named = partial(test_name, node.name, may_be_long=runner.bound.dialect != "postgres")
-        if (stem := named(sentence)) in taken and (cte := mutant.defect.cte):
-            stem = named(f"{sentence} in {cte}")
-        name = next(
-            n for n in (f"{stem}_{k}" if k > 1 else stem for k in count(1)) if n not in taken
-        )
-        about = f"{sentence[0].upper()}{sentence[1:]}.\nFails if {failure(mutant)}."
-        about += f"\nThen {case.effect}.\n"
-        return definition(runner, name, about, case.fixture, shown, lean, macros)
+    def _write_unit_tests(
+        self, lab: Lab, model: ModelUnderTest, writers: list[UnitTestWriter], read: set[str]
+    ) -> None:
+        path, children = files.path_for(self._folder, model.node), self._knowledge.project.children
+        existing = {c.name for c in children[model.node.id] if c.kind == "unit_test"}
+        active = [each for each in files.earlier_tests(path) or [] if each["name"] in existing]
+        asks_catalog = bool(self._knowledge.compiler.reads(model.node.id))
+        best = BestTests(lab, model, writers, read, existing, asks_catalog)
+        tests = best.chosen(None if self.run[ALL_TESTS] else active)
+        with self.verdicts.store.locked("suggest"):  # another shard may be adding to the same file
+            if tests and (earlier := files.earlier_tests(path)) is not None:
+                files.write_tests(path, files.SUGGESTED, _beside(earlier, tests, model))
 
 
 def _has_test(mutant: MutantRecord) -> bool:
@@ -293,21 +241,17 @@ def _has_test(mutant: MutantRecord) -> bool:
 def _beside(
     earlier: list[UnitTest], tests: dict[str, UnitTest], model: ModelUnderTest
 ) -> list[UnitTest]:
-    """A test replaces an earlier one only if both were written for the same defect."""
+    """A test replaces an earlier one only if both were written for the same purpose."""
     known = {each["name"]: each for each in earlier}
     for name, test in tests.items():
         names = (f"{name}_{n}" if n > 1 else name for n in count(1))
         own = next(
             each
             for each in names
-            if _purpose(known.get(each, test)) == _purpose(test)
+            if known.get(each, test)["description"] == test["description"]
             and (each == name or each not in tests)
         )
         known[own] = test | {"name": own}
         for mutant in (m for m in model.survivors if m.record.get("suggested_test") == name):
             mutant.record["suggested_test"] = own
     return list(known.values())
-
-
-def _purpose(test: UnitTest) -> list[str]:
-    return [line for line in test["description"].splitlines() if line.startswith("Fails if")]
