@@ -12,6 +12,10 @@ select s.show_id from {shows} s join {tickets} t on t.show_id = s.show_id where 
 select min(starts_at) as first_at, count(*) as n from {shows} group by date_trunc('month', starts_at)
 date_trunc('month', starts_at) => extract(month from starts_at)
 
+-- differs: a share of a parent's total
+select t.ticket_id, s.total - t.qty as rest from {tickets} t join {sold} s on s.show_id = t.show_id
+s.total - => s.most -
+
 -- differs: an unmatched row
 select s.show_id, v.city from {shows} s left join {venues} v on s.venue_id = v.venue_id
 left join => join

@@ -33,6 +33,7 @@ TABLES = """
     create table tickets (ticket_id int, show_id int, buyer varchar, qty int, discount double precision);
     create table notes (note_id int, body varchar);
     create view paid as select ticket_id, show_id, lower(buyer) as buyer, qty, qty > 5 as is_large from tickets;
+    create view sold as select show_id, min(qty) as least, max(qty) as most, sum(qty) as total from tickets group by 1;
 """
 SOURCES = """
 sources:
@@ -63,6 +64,8 @@ FILES = {
     "models/sources.yml": SOURCES,
     "models/paid.sql": "select ticket_id, show_id, lower(buyer) as buyer, qty, qty > 5 as is_large"
     " from {{ source('main', 'tickets') }} where qty > 0",
+    "models/sold.sql": "select show_id, min(qty) as least, max(qty) as most, sum(qty) as total"
+    " from {{ source('main', 'tickets') }} group by 1",
     "tests/has_room.sql": "select * from {{ source('main', 'venues') }} where capacity <= 0",
 }
 
@@ -94,14 +97,16 @@ def found(request, tmp_path_factory):
         project.sql("create macro doubled(n) as 2 * n")
     results = {}
 
-    def read(reviewer, node):
+    def prove(reviewer, review):
         for name, (_, engine, *texts) in CASES.items():
             if engine in ("", request.param):
-                results[name] = refuted(reviewer.reader, node, *texts)
-        return Review(node)
+                results[name] = refuted(reviewer.reader, review.node, *texts)
 
-    with mock.patch.object(Reviewer, "read", read):
-        outcome = project.cli("hazards")
+    with (
+        mock.patch.object(Reviewer, "read", lambda _, node: Review(node, hazards=[mock.Mock()])),
+        mock.patch.object(Reviewer, "prove", prove),
+    ):
+        outcome = project.cli("hazards", "--select", "paid")
     assert outcome.code == 0, outcome.out + outcome.err
     return results
 
@@ -120,10 +125,21 @@ def test_a_witness_is_small_and_shows_each_side(found):
     assert show["show_id"] == ticket["show_id"]
 
 
+def test_a_parents_totals_are_those_of_the_rows_beside_it(found):
+    refutation, _ = found["a share of a parent's total"]
+    tickets = refutation.parents["source.sample.main.tickets"]
+    assert refutation.parents["model.sample.sold"]
+    for row in refutation.parents["model.sample.sold"]:
+        own = [each["qty"] for each in tickets if each["show_id"] == row["show_id"]]
+        assert (row["most"], row["total"]) == (max(own), sum(own))
+
+
 def test_the_warehouse_only_confirms(found):
     for name, (refutation, statements) in found.items():
         if "macro" not in name:
-            assert len(statements) in ((2, 3) if refutation else (0,)), name
+            is_retold = refutation and any(key.startswith("model.") for key in refutation.parents)
+            expected = (2, 3, 4, 6) if is_retold else (2, 3)
+            assert len(statements) in (expected if refutation else (0,)), name
 
 
 def test_the_embedded_engine_reads_no_file(tmp_path):

@@ -22,6 +22,8 @@ from dbt_dex.witness.pool import Breeder
 from dbt_dex.witness.runner import FixtureRunner, Output, backwards
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
 from dbt_dex.witness.spans import overlap_queries
+from dbt_dex.witness.stories.retelling import retold
+from dbt_dex.witness.stories.steps import Step
 
 POOLS = 3
 """How many pools of fixtures a claim is tried on before it is let go."""
@@ -109,8 +111,21 @@ class Prover:
             checks = claim.checks + self.parent_tests[0] if allowed else claim.checks
             for hit in sorted(allowed or hits, key=self._dullness)[:TRIES]:
                 if found := self._confirmed(claim, self._shrunk(claim, checks, hit)):
-                    return found
+                    return self._retold(claim, found.fixture) or found
         return None
+
+    def _retold(self, claim: Claim, witness: Fixture) -> Witness | None:
+        """The same claim, on rows that the parents' own SQL gives."""
+
+        def showing(fixtures: list[Fixture]) -> list[Fixture]:
+            hits = self._passing(claim.checks + self.parent_tests[0], fixtures)
+            return sorted(filter(claim.admits, hits), key=self._dullness)
+
+        if self._searcher is self.runner:
+            return None
+        model = Step(self.runner.bound, self.runner.inputs, self._inventor.hints)
+        fixture = retold(self.reader, model, witness, self._kept(claim), showing)
+        return self._confirmed(claim, fixture) if fixture else None
 
     def shows(self, checks: list[Check], fixture: Fixture) -> bool:
         return bool(self._passing(checks, [{slot: fixture[slot] for slot in self.runner.inputs}]))
@@ -154,12 +169,13 @@ class Prover:
             good = set(map(id, self._passing(checks, offers[claim])))
             return {claim: [id(each) in good for each in offers[claim]]}
 
+        steps = shrinking(fixture, self.runner.inputs, self._kept(claim), self._searcher.is_wide)
+        return refined({claim: steps}, judge)[claim]
+
+    def _kept(self, claim: Claim) -> set[Root]:
         inputs = self.runner.inputs
         keys = ((s, c) for s, each in inputs.items() for k in each.facts.keys[:1] for c in k)
-        kept = self._inventor.hints.deciding.union(keys, claim.kept)
-        return refined({claim: shrinking(fixture, inputs, kept, self._searcher.is_wide)}, judge)[
-            claim
-        ]
+        return self._inventor.hints.deciding.union(keys, claim.kept)
 
     def _confirmed(self, claim: Claim, fixture: Fixture) -> Witness | None:
         """On the user's engine, by plain statements over this one fixture."""

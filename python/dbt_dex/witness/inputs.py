@@ -1,6 +1,7 @@
 """A model's inputs, and which invented rows they allow."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -122,6 +123,10 @@ class InputReader:
     """Finds the inputs of a bound model."""
 
     knowledge: Knowledge
+
+    def __post_init__(self) -> None:
+        self.lock = threading.Lock()
+        """For threads that read models, since what is known of the DAG is shared."""
 
     @cached_property
     def _joins(self) -> list[DeclaredJoin]:

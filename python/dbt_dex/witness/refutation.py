@@ -13,7 +13,8 @@ result does.
 The rows pass the parents' tests, and no guess from a name binds them. They also agree with what
 the parents' SQL proves: its keys, nulls and lists of values, its filters, how one column
 follows from others, and the foreign keys that it hands on. What holds only across the rows of
-two parents, as when one sums the other, does not bind them.
+two parents, as when one sums the other, does not bind them. Once a witness is found, one that
+the parents really produce takes its place, if a story shows the edit too.
 
 Both versions run on one stopped clock, with the rows in several orders and each tie broken both
 ways. Only what stays the same in all those runs is compared, and fractions that agree to six
@@ -47,6 +48,8 @@ from dbt_dex.witness.invent import Inventor
 from dbt_dex.witness.report import referenced_rows, visible_names
 from dbt_dex.witness.runner import FixtureRunner, Output, Record
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
+from dbt_dex.witness.stories.retelling import retold
+from dbt_dex.witness.stories.steps import Step
 from dbt_dex.witness.stress import Stressor
 from dbt_dex.witness.trail import Progress, Trail
 from dbt_dex.witness.unit_tests import typed
@@ -122,6 +125,7 @@ class Refuter:
             hints.literals[root] += texts if root in hints.used else []
         self._edited = set(edited.literals)
         self._kept = hints.deciding | self._edited
+        self._model = Step(both, self._inputs, hints)
         inventor = Inventor(reading.names, runner, hints)
         self._stressor = Stressor(inventor, edited.literals, edited.counts, both.dialect)
         wanted = {name.lower() for name in before.query.named_selects if name != "*"}
@@ -133,9 +137,25 @@ class Refuter:
     def refutation(self) -> Refutation | None:
         for _, hit in zip(range(TRIES), self._hits(), strict=False):
             for fixture in self._shrunk(hit):
-                if (found := self._contrast.confirmed(fixture)) and self._allowed.confirms(fixture):
-                    return self._shown(fixture, *found)
+                if found := self._confirmed(fixture):
+                    return self._retold(fixture) or found
         return None
+
+    def _confirmed(self, fixture: Fixture) -> Refutation | None:
+        found = self._contrast.confirmed(fixture)
+        return self._shown(fixture, *found) if found and self._allowed.confirms(fixture) else None
+
+    def _retold(self, witness: Fixture) -> Refutation | None:
+        """The same edit, on rows that the parents' own SQL gives."""
+
+        def showing(fixtures: list[Fixture]) -> list[Fixture]:
+            hits = self._allowed.passing(self._contrast.telling(fixtures))
+            return sorted(hits, key=self._oddness)
+
+        if self._runner is self._runner.warehouse:
+            return None
+        fixture = retold(self._reader, self._model, witness, self._kept, showing)
+        return self._confirmed(fixture) if fixture else None
 
     def _hits(self) -> Iterator[Fixture]:
         """The plainest fixture of each generation that tells the versions apart."""

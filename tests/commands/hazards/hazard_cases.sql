@@ -34,6 +34,12 @@ select c.customer_id, s.spent
 from {customers} c
 left join spent s on s.customer_id = c.customer_id -- here
 
+-- beside_its_total: partial_key_join | unique order_id
+select o.order_id, s.spent - o.total as rest
+from {orders} o
+join {spending} s on s.customer_id = o.customer_id -- here
+where s.spent >= o.total
+
 -- finer_parent: partial_key_join
 select c.tier, sum(c.credit) as credit
 from {customers} c

@@ -27,6 +27,7 @@ SEEDS = {
 }
 PARENTS = {
     "by_market": "select customer_id, market, count(*) as n from {orders} group by 1, 2",
+    "spending": "select customer_id, status, sum(total) as spent from {orders} group by 1, 2",
     "with_refunds": "select o.market, o.total, r.refunded from {orders} o"
     " left join {refunds} r on r.order_id = o.order_id",
     "spells": "with ended as (select order_id, customer_id, status, placed_at as since,"
@@ -125,6 +126,18 @@ def test_witnesses_are_small_and_hold_no_real_value(project, result):
     )
     kept += "".join(Path(path).read_text() for path in result.data["files"])
     assert MARKER not in kept and "987654" not in kept
+
+
+def test_a_parents_totals_are_those_of_the_rows_beside_it(result):
+    [witness] = [w for w in result.data["witnesses"] if w["node"].endswith(".beside_its_total")]
+    orders, totals = (
+        witness["parents"][k] for k in ("seed.sample.orders", "model.sample.spending")
+    )
+    assert len(totals) == 2
+    for row in totals:
+        group = row["customer_id"], row["status"]
+        own = [each["total"] for each in orders if (each["customer_id"], each["status"]) == group]
+        assert row["spent"] == sum(own)
 
 
 def test_text_shows_the_rows_and_what_came_out(project):

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import threading
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -132,10 +131,10 @@ def review_models(services: WarehouseServices) -> list[Review]:
     """Reports what it finds in the selected models."""
     run, knowledge = services.run, services.knowledge
     reviewer = Reviewer(run, services.workspace, knowledge, InputReader(knowledge))
-    nodes, steps, reading = services.selection.nodes("model"), itertools.count(1), threading.Lock()
+    nodes, steps = services.selection.nodes("model"), itertools.count(1)
 
     def work(node: Node) -> Review:
-        with reading:  # what is known of the DAG is shared, and the engine works meanwhile
+        with reviewer.reader.lock:  # the engine works for other threads meanwhile
             review, step = reviewer.read(node), next(steps)
         if any(each.checks for each in review.hazards):
             progress(f"inventing rows for {short_name(node.id)}", step, len(nodes))

@@ -73,7 +73,7 @@ class Step:
 
 
 class Steps:
-    """The models that stories can pass through. Only `carry` may run beside another thread."""
+    """The models that stories can pass through. Only carrying may run beside another thread."""
 
     def __init__(self, reader: InputReader) -> None:
         self.reader, self.knowledge = reader, reader.knowledge
@@ -112,6 +112,11 @@ class Steps:
             self.knowledge.reading.warehouse.each(lambda s: self._run(s, waiting[s]), ready)
             for step in ready:
                 del waiting[step]
+
+    def carry_here(self, stories: list[Story], steps: Iterable[Step]) -> None:
+        """As `carry`, for a caller that is already on one of dbt's threads."""
+        for step in steps:
+            self._run(step, [story for story in stories if step.key not in story])
 
     def _run(self, step: Step, stories: list[Story]) -> None:
         alike: dict[tuple[int, ...], tuple[Fixture, list[Story]]] = {}
