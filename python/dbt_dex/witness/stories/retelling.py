@@ -43,7 +43,8 @@ def retold(
     hints.used = hints.used.union(held, kept)
     for slot, source in model.inputs.items():
         hints.used.update((slot, name) for name in source.required.union(*source.facts.keys))
-    target, steps = replace(model, hints=hints), Steps(reader)
+    target = replace(model, hints=hints, is_portable=False)
+    steps = Steps(reader, is_portable=False)
     try:
         with reader.lock:
             plot = Plot(steps, [target], DEPTH)

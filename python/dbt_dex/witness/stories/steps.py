@@ -42,6 +42,8 @@ class Step:
     hints: Hints
     wanted: set[str] = field(default_factory=set)
     """The columns that someone below reads."""
+    is_portable: bool = True
+    """Whether its rows must hold on any target, as those of a written test must."""
 
     @cached_property
     def key(self) -> str:
@@ -63,6 +65,8 @@ class Step:
 
     def anywhere(self, text: str) -> str:
         """A text that names the target, as the name of a source may, is another elsewhere."""
+        if not self.is_portable:
+            return text
         places = (self.bound.node.raw.get(key) or "{" for key in ("database", "schema"))
         return re.sub(rf"(?i)^({'|'.join(map(re.escape, places))})\.[\w.]+$", "db.raw", text)
 
@@ -75,7 +79,8 @@ class Step:
 class Steps:
     """The models that stories can pass through. Only carrying may run beside another thread."""
 
-    def __init__(self, reader: InputReader) -> None:
+    def __init__(self, reader: InputReader, is_portable: bool = True) -> None:
+        self._is_portable = is_portable
         self.reader, self.knowledge = reader, reader.knowledge
         self.of, self.through = cache(self._of), cache(self._through)
         self._tested: dict[Step, Input] = {}
@@ -83,7 +88,7 @@ class Steps:
     def _of(self, bound: BoundModel) -> Step:
         """Raises NotUnderstood."""
         hints = Hints(bound, self.knowledge.reading.names.family)
-        return Step(bound, self.reader.read(bound), hints)
+        return Step(bound, self.reader.read(bound), hints, is_portable=self._is_portable)
 
     def _through(self, node: Node) -> Step | None:
         with suppress(NotUnderstood, CompileError):
