@@ -24,8 +24,8 @@ from dbt_dex.witness.stories.steps import Step, Steps, Story
 
 STORIES = 60
 """In each of two rounds: new ones, and then variations of those."""
-DEPTH = 3
-"""How many models above a story starts. Longer ones cost more, and seldom get through."""
+DEPTH, MOST_MODELS = 3, 20
+"""How far up a story starts, and how many models carry it. A longer one seldom gets through."""
 FURTHER_ROWS = 3
 """With more than so many beyond the first witness, that one is easier to follow."""
 Showing = Callable[[list[Fixture]], list[Fixture]]
@@ -47,7 +47,7 @@ def retold(
     steps = Steps(reader, is_portable=False)
     try:
         with reader.lock:
-            plot = Plot(steps, [target], DEPTH)
+            plot = Plot(steps, [target], _depth(reader, target))
             above = plot.carried.values()
             if not above or any(is_draw(n) for step in above for n in step.bound.query.walk()):
                 return None  # a parent's random values would be others in each run
@@ -89,6 +89,15 @@ def retold(
     return _smallest(
         cuts, lambda offers: shown([f if size(f)[0] == count else None for f in offers])
     )
+
+
+def _depth(reader: InputReader, target: Step) -> int:
+    nodes = [each.nodes[0] for each in target.inputs.values()]
+    for depth in range(DEPTH):
+        if len({node.id for node in nodes if node.kind == "model"}) > MOST_MODELS:
+            return depth
+        nodes += [parent for node in nodes for parent in reader.knowledge.parents(node)]
+    return DEPTH
 
 
 def _smallest(cuts: Offers, good: Callable[[list[Fixture]], list[int]]) -> Fixture:
