@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlglot import exp
@@ -101,7 +101,7 @@ class Promise:
         subject = listed([f"`{name}`" for name in names])
         if names[5:]:
             subject = f"`{names[0]}`, `{names[1]}` and {len(names) - 2} more columns"
-        if self.is_brief and names[1:] and len(subject) > 60:
+        if self.is_brief and names[1:] and len(subject) > 50:
             words = [name.split("_") for name in names]
             ends = (w[n] for n in (-1, 0) for w in words[:1] if all(v[n] == w[n] for v in words))
             shared = next((each for each in ends if len(each) > 2), None)
@@ -290,6 +290,8 @@ class Promise:
             verb = "uses"
         elif any(each.find_ancestor(exp.Sum) for each in amounts):
             verb, what = "adds", f"up {'rows' if totals[1:] else self._inputs(amounts)}"
+        elif not totals[1:] and totals[0].find(exp.Distinct):
+            what = f"each distinct {self._inputs(amounts)} once"
         if len(set(tests)) == 1 and (where := self._where(tests[:1])):
             return self._says(verb, f"{what} {where}")
         return self._says(verb, f"{what} according to {self._inputs(tests)}")
@@ -325,6 +327,8 @@ class Promise:
                 else self._says("follows", f"the order of rows{by}{per}")
             )
         if isinstance(call, exp.Sum) and order:
+            if not is_direct:
+                return self._says("depends", f"on the earlier rows{by}{per}")
             return self._says(verb, f"a running total{f' of {value}' if value else ''}{per}")
         if not self._subject[1:] and (said := self._speech.value(call)):
             return self._says(verb, said + per)
@@ -335,22 +339,35 @@ class Promise:
         value = items[0].unalias().unnest()
         if not self._direct:
             return self._indirect(items)
+        if self._subject[1:]:  # they are computed alike, so the first stands for all
+            first, *others = self._subject
+            own = [each for each in self.defects if first in self.reads.shows(each.node)]
+            rest = (
+                listed([f"`{n}`" for n in others])
+                if not others[4:]
+                else f"{len(others)} more columns"
+            )
+            one = replace(self, defects=own, columns=[first])
+            return str(one) if self.is_brief else f"{one}, and likewise {rest}"
         cells = (v for row in self.expected for k, v in row.items() if k.lower() in self._subject)
         outcomes = list(dict.fromkeys(map(spoken, cells)))
-        if len(self._subject) == 1 and (one := self._one_value(value, outcomes)):
-            return one
+        if plain := self._one_value(value, outcomes):
+            return plain
         if isinstance(value, exp.Case):
             tests = list(filter(None, (deciding(each.node) for each in self.defects)))
             tests = tests or [each.this for item in items for each in item.find_all(exp.If)]
             inputs = self._inputs([*filter(None, [value.this]), *tests])
             is_label = not any(each.find(exp.Column) for each in branches(value))
-            if is_label and not self._subject[1:] and not outcomes[3:]:
+            if is_label and not outcomes[3:]:
                 return self._says("is", f"{listed(outcomes, 'or')} depending on {inputs}")
             return self._says("depends", f"on {inputs}")
         if isinstance(value, exp.Coalesce) and all(
             isinstance(d.node, exp.Coalesce) for d in self.defects
         ):
-            return self._says("falls", "back where the first choice is null")
+            parent = self.reads.only_parent(value.expressions)
+            return self._says(
+                "falls", f"back to `{short(parent)}`" if parent else "back when it is null"
+            )
         return self._says("is", f"computed from {self._inputs(items)}")
 
     def _indirect(self, items: list[exp.Expr]) -> str:

@@ -12,7 +12,7 @@ from dbt_dex.core.phrases import is_id, plural, spoken
 from dbt_dex.mutation.behaviours import join_of, total_of
 from dbt_dex.mutation.reads import Reads
 from dbt_dex.semantics.column_origins import Root
-from dbt_dex.witness.domains import ends_what, is_birth
+from dbt_dex.witness.domains import ends_what, is_birth, is_made_up
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.runner import Output
 
@@ -147,7 +147,7 @@ def is_odd(text: str) -> bool:
 
 
 def oddness(fixture: Fixture) -> int:
-    """So do a null, and two rows with one time or one amount, and what ends as it starts."""
+    """So do a null, and two rows with one time, amount or name, and what ends as it starts."""
     odd = 0
     for rows in fixture.values():
         names = {name for row in rows for name in row}
@@ -156,8 +156,8 @@ def oddness(fixture: Fixture) -> int:
         for name in names:
             texts = [row[name] for row in rows if name in row]
             odd += len(rows) - len(texts) + 3 * sum(map(is_odd, texts))
-            if not is_id(name) and texts[0][:1].isdigit():
-                odd += len(set(texts)) < len(texts)
+            if not is_id(name) and len(set(texts)) < len(texts):
+                odd += texts[0][:1].isdigit() + 2 * is_made_up(texts[0])
     return odd
 
 

@@ -45,7 +45,7 @@ def survivors(outcome):
 @pytest.mark.slow
 def test_suggested_tests_pass_and_kill(tmp_path, engine):
     project = Project(tmp_path, engine, FILES).load(DATA).build()
-    first = project.cli("mutate", "--suggest-tests", "models/suggested")
+    first = project.cli("mutate", "--suggest-tests", "models/suggested", "--all-tests")
     texts = {path.name: path.read_text() for path in (tmp_path / "models/suggested").iterdir()}
     assert len(survivors(first)) >= 12 and first.data["suggested"]["remaining"] == 0
     assert not any(marker in text for text in texts.values() for marker in ("zq_marker", "77123"))

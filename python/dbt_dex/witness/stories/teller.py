@@ -99,6 +99,12 @@ class Teller:
     def _is_time(self, root: Root) -> bool:
         return self._family(root) in _TIMES
 
+    def _is_label(self, root: Root) -> bool:
+        """Whether it is a text such as a name, which two rows would not share."""
+        values = self._values[root]
+        is_free = not values.is_id and root not in self._plot.accepted
+        return is_free and values.family == "string" and domains.is_made_up(values.usual[0])
+
     def _values_of(self, members: list[Root], number: int) -> _Values:
         plot, families = self._plot, set(map(self._family, members))
         family = next((f for f in ("uuid", "boolean", *domains.NUMBERS) if f in families), None)
@@ -125,7 +131,7 @@ class Teller:
             known = dict.fromkeys(v for text in texts for v in domains.near(text, family) if v)
             usual = ["other", *usual[1:]] if known and usual[0].endswith("_1") else usual
             usual = [*known, *(each for each in usual if each not in known)]
-            usual = usual if are_ids else usual[: max(len(known) + 1, 3)]
+            usual = usual if are_ids else usual[: len(known) + 1 if known else 6]
         for listed in filter(None, map(plot.accepted.get, members)):
             usual = [value for text in listed for value in domains.near(text, family)[:1]]
         usual = [plot.fixed[root] for root in members if root in plot.fixed][:1] or usual
@@ -151,6 +157,14 @@ class Teller:
             if key not in given or (kinds[key][1:] and rng.random() < 0.5):
                 rows = rows + self._table(mood, key, kinds[key], given | found)
             found[key] = self._keyed(mood, key, rows)
+        for key in kinds:  # an id that the SQL spells out has its row too
+            for name, (table, own) in (each for each in self._owned[key] if each[1][0] in kinds):
+                spelled = {*self._plot.compared.get((key, name), [])} & {
+                    r.get(name) for r in found[key]
+                }
+                for value in sorted(spelled - {row.get(own) for row in found[table]}):
+                    row = self._row(mood, table, rng.choice(kinds[table]), found) | {own: value}
+                    found[table] = self._keyed(mood, table, [row, *found[table]])
         return self._mended(found)
 
     def _table(self, mood: _Mood, key: str, kinds: list[Kind], others: Tables) -> list[Row]:
@@ -166,7 +180,13 @@ class Teller:
             chosen = [kind for kind in kinds for _ in range(rng.choice(counts))]
             rng.shuffle(chosen)
         for kind in chosen[:MOST_ROWS]:
-            self._add(mood, key, self._row(mood, key, kind, others), rows)
+            row = self._row(mood, key, kind, others)
+            for name in (each for each in row if self._is_label((key, each)) and each not in kind):
+                taken = {other.get(name) for other in rows}
+                row[name] = next(
+                    (v for v in self._values[key, name].usual if v not in taken), row[name]
+                )
+            self._add(mood, key, row, rows)
         return rows
 
     def _row(self, mood: _Mood, key: str, kind: Kind, others: Tables) -> Row:
