@@ -9,6 +9,7 @@ it kills is credited to it, so the next wave has less to do.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from random import Random
 
 from dbt_dex.built.knowledge import Known
 from dbt_dex.core.phrases import is_id
@@ -19,7 +20,7 @@ from dbt_dex.witness.differences import DifferenceSearch, Example
 from dbt_dex.witness.inputs import Fixture, Row, orphans
 from dbt_dex.witness.runner import FixtureRunner, Output
 from dbt_dex.witness.shown import ColumnChooser, is_hash
-from dbt_dex.witness.shrink import Steps, fewer_columns, fewer_rows, refined
+from dbt_dex.witness.shrink import GUESSES, Steps, fewer_columns, fewer_rows, refined
 
 FEW_ROWS, MOST_ROWS = 3, 5
 """For one parent: as a rule, and where a single defect needs more."""
@@ -90,7 +91,10 @@ class CaseMaker:
                     kept += [case] if case.members else []
             for other in (other for case in kept for other in case.told):
                 waiting.pop(other, None)
-            for goal in (each for each in goals if each not in kept):
+            done = {self.behaviours[case.members[0]] for case in kept}
+            for goal in (
+                g for g in goals if g.members and self.behaviours[g.members[0]] not in done
+            ):
                 if goal.fixture == goal.example.fixture and _longest(goal) > MOST_ROWS:
                     tells[goal.example].clear()
                 elif goal.members[1:] or goal.controls or goal.fewest_expected > 1:
@@ -170,6 +174,8 @@ class CaseMaker:
         self._shrink(
             {c: fewer_rows(c.fixture, self._keeps_sense(c), is_wide) for c in goals}, False
         )
+        long = self._trimmed([each for each in goals if _longest(each) > FEW_ROWS])
+        self._shrink({c: fewer_rows(c.fixture, self._keeps_sense(c), is_wide) for c in long}, False)
         cases = [
             each
             for each in goals
@@ -185,6 +191,26 @@ class CaseMaker:
             True,
         )
         return cases
+
+    def _trimmed(self, long: list[Case]) -> list[Case]:
+        """Each keeps the few rows that tell most of its members, and gives up the others."""
+        rng, offers = Random(0), list[tuple[Case, Ask]]()
+        for case in long if self.runner.is_wide else ():
+            for _ in range(GUESSES):
+                part = {slot: _some(rng, rows) for slot, rows in case.fixture.items()}
+                if self._keeps_sense(case)(part):
+                    offers.append((case, Ask(part, case.members + case.controls, case.columns)))
+        best: dict[Case, tuple[set[Alternative], Fixture]] = {}
+        answers = self.comparer.ask([ask for _, ask in offers])
+        for (case, ask), answer in zip(offers, answers, strict=True):
+            is_of_use = answer and not answer.told.isdisjoint(case.members)
+            if answer and is_of_use and (case not in best or len(answer.told) > len(best[case][0])):
+                best[case] = answer.told, ask.fixture
+        for case, (told, fixture) in best.items():
+            case.fixture = fixture
+            case.members = [each for each in case.members if each in told]
+            case.controls, case.fewest_expected = [c for c in case.controls if c in told], 1
+        return list(best)
 
     def _shrink(self, steps: dict[Case, Steps], keeps_result: bool) -> None:
         def judge(offers: dict[Case, list[Fixture]]) -> dict[Case, list[bool]]:
@@ -247,6 +273,10 @@ class CaseMaker:
             if not kept.intersection((slot, name) for name in own):
                 kept.update([(slot, name) for name in own if not is_hash(rows[0][name])][:1])
         return kept
+
+
+def _some(rng: Random, rows: list[Row]) -> list[Row]:
+    return [rows[n] for n in sorted(rng.sample(range(len(rows)), min(len(rows), FEW_ROWS)))]
 
 
 def _longest(case: Case) -> int:

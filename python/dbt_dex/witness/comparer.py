@@ -111,7 +111,7 @@ class VariantComparer:
             controls.append((0, _AGAIN))
         if self.stable.disturbances and not is_stable:
             controls.append((0, _DISTURBED))
-        elif self.stable.may_vary and not is_stable:
+        if self.stable.may_vary and not is_stable:
             controls.append((size, _MODEL))
             fixtures += list(map(backwards, fixtures))
         pairs = [(n + shift, number) for n in range(size) for shift, number in controls]

@@ -164,6 +164,16 @@ class DifferenceSearch:
             example.result_rows = answer.rows
             if self._groups:
                 self.tells[example] = answer.told
+        lucky = [
+            e for e, answer in told.items() if not (is_stable or answer.told.isdisjoint(untold))
+        ]
+        again = self._comparer.stable.of([each.fixture for each in lucky], strict=True)
+        for example, expected in zip(
+            lucky, again, strict=True
+        ):  # a tie would seem to tell anything
+            if not expected or not {*example.columns} <= {*expected.columns}:
+                del told[example]
+                self.tells.pop(example, None)
         best = sorted(told, key=lambda each: (each.oddness[0], -len(told[each].told)))
         for other in untold:
             self.hits[other] = [each for each in best if other in told[each].told][:HITS]

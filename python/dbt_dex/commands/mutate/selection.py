@@ -13,7 +13,7 @@ LINES_PER_LINE = 2
 """Of YAML for each of the model. More would not be read."""
 ALWAYS = 3
 """So many tests are written for the shortest model too."""
-ENOUGH = 0.75
+ENOUGH = 0.9
 """Once this share of a model's mutants is killed, a test must be plain or kill several."""
 HELD_BACK = "its test is not among the model's best few; `all_tests` writes it"
 _UNTOLD = "no story told it from the model; it may be equivalent on rows that its parents can give"
