@@ -1,6 +1,6 @@
 """Time mutation testing of a whole project, beside its `dbt build`.
 
-The project must be built, and must hold its profiles.yml. Suggested tests go to a temporary folder.
+The project must be built, and must hold its profiles.yml.
 With `--peer-bin`, exmergo-dex-core mutates one model, for the time that it takes a mutant.
 """
 
@@ -17,7 +17,6 @@ def main() -> None:
     parser.add_argument("project", type=Path)
     parser.add_argument("--peer-bin", type=Path, metavar="DIR", help="the folder that holds `dex`")
     parser.add_argument("--peer-model", help="the model that the peer mutates")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the tests and results here")
     args = parser.parse_args()
     if bool(args.peer_bin) != bool(args.peer_model):
         parser.error("--peer-bin and --peer-model go together")
@@ -28,17 +27,13 @@ def main() -> None:
     timed(harness.program("dbt"), "parse")
     build = timed(harness.program("dbt"), "build", "--exclude-resource-type", "seed").seconds
     print(f"| `dbt build` | {build:.1f} s | 1x | |", flush=True)
-    with harness.workspace(args.keep) as (_, folder):
-        runs = {"mutate": [], "with suggestions": ["--suggest-tests", str(folder)]}
-        for label, options in runs.items():
-            shutil.rmtree(args.project / ".dex", ignore_errors=True)
-            for turn in (label, f"{label}, again"):
-                run = timed(harness.program("dbt-dex"), "mutate", "--format", "json", *options)
-                data = json.loads(run.stdout)["data"]
-                each = run.seconds / (sum(data["counts"].values()) + data["equivalent"])
-                ratio = run.seconds / build
-                print(f"| {turn} | {run.seconds:.1f} s | {ratio:.1f}x | {each:.3f} s |", flush=True)
-            (folder / "result.json").write_text(run.stdout)
+    shutil.rmtree(args.project / ".dex", ignore_errors=True)
+    for turn in ("mutate", "mutate, again"):
+        run = timed(harness.program("dbt-dex"), "mutate", "--format", "json")
+        data = json.loads(run.stdout)["data"]
+        each = run.seconds / (sum(data["counts"].values()) + data["equivalent"])
+        ratio = run.seconds / build
+        print(f"| {turn} | {run.seconds:.1f} s | {ratio:.1f}x | {each:.3f} s |", flush=True)
     if args.peer_bin:
         run = timed(args.peer_bin / "dex", "transform", "test", "--mutate", args.peer_model)
         each = run.seconds / len(json.loads(run.stdout)["data"]["mutants"])
