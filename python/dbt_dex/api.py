@@ -7,7 +7,7 @@ dbt keeps global state, so run one command at a time in a process.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -27,7 +27,16 @@ from dbt_dex.runner.crashes import explained
 from dbt_dex.runner.execute import Runner
 from dbt_dex.runner.output import Incomplete, Interrupted, Report
 
-__all__ = ["DexError", "Envelope", "Finding", "Incomplete", "Interrupted", "Report", "run"]
+__all__ = [
+    "DexError",
+    "Envelope",
+    "Finding",
+    "Incomplete",
+    "Interrupted",
+    "Report",
+    "Session",
+    "run",
+]
 
 
 def run(
@@ -61,6 +70,21 @@ def run(
         declared.read_options(options)  # refuse a bad option before dbt's slow start
         with _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend:
             return Runner(backend).execute(command, options)
+
+
+class Session:
+    """Several commands on one project. Each sees the files and the warehouse as they are then."""
+
+    def __init__(self, **dbt_flags: object) -> None:
+        self._flags = dbt_flags
+
+    def run(self, command: str, **options: object) -> Report:
+        """As `run`, with the session's flags. No connection stays open afterwards."""
+        call: Callable[..., Report] = run
+        return call(command, **(self._flags | options))
+
+    def close(self) -> None:
+        """Forget what was kept."""
 
 
 @contextmanager
