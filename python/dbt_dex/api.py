@@ -8,7 +8,7 @@ dbt keeps global state, so run one command at a time in a process.
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,8 +67,12 @@ def run(
     flags = flags._replace(defer=defer, defer_state=defer_state, favor_state=favor_state)
     flags = flags._replace(threads=threads, partial_parse=partial_parse, quiet=quiet)
     with explained():
-        declared.read_options(options)  # refuse a bad option before dbt's slow start
-        with _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend:
+        read = declared.read_options(options)  # refuse a bad option before dbt's slow start
+        with (
+            _offline(flags)
+            if read.get("no_data")
+            else _backend(declared, flags, compiles_itself=bool(options.get("against"))) as backend
+        ):
             return Runner(backend).execute(command, options)
 
 
@@ -85,6 +89,18 @@ class Session:
 
     def close(self) -> None:
         """Forget what was kept."""
+
+
+def _offline(flags: Flags) -> AbstractContextManager[Backend]:
+    workspace = Artifacts(flags, with_manifest=False).workspace
+    if not (find_spec("dbt") and find_spec("dbt.cli")):
+        raise DexError(
+            "`no_data` compiles the project with dbt-core, which is not installed beside dbt-dex."
+            " Install your warehouse's adapter there, such as dbt-duckdb."
+        )
+    from dbt_dex.backends.dbt_core.offline import start_offline
+
+    return start_offline(workspace, flags.for_parsing())
 
 
 @contextmanager

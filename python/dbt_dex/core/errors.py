@@ -20,6 +20,10 @@ class JinjaWrites(CompileError):
     """A node's Jinja would itself send a statement that is no SELECT."""
 
 
+class NeedsWarehouse(CompileError):
+    """With `no_data`, a node's Jinja asks for the warehouse or for an unset variable."""
+
+
 class OverCap(DexError):
     """A statement would pass `max_bytes`. It ends the command, but for `Run.within_cap`."""
 

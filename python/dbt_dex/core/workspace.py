@@ -44,6 +44,8 @@ class Workspace:
     quiet: bool = False
     dbt2: str | None = None
     """The program, where the project runs on dbt 2."""
+    stand_ins: list[str] | None = None
+    """Where dbt cannot connect: in sentences, what stands in for the profile and the secrets."""
 
     @property
     def repository(self) -> Path:

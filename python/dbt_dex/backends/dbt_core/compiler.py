@@ -65,7 +65,7 @@ class DbtCompiler:
     def _checkout(self, root: Path, scratch: Path) -> Iterator[Checkout]:
         today = earlier.surroundings(self.adapter.config, self.manifest)
         with earlier.parsed(self.adapter, root, scratch) as manifest:
-            compiler, graph = DbtCompiler(self._connection), earlier.graph_of(manifest)
+            compiler, graph = type(self)(self._connection), earlier.graph_of(manifest)
             compiler.defer(self._places)
             for key in self._places.keys() & graph["nodes"].keys():
                 graph["nodes"][key]["relation_name"] = self._places[key]["relation_name"]
@@ -207,11 +207,13 @@ class DbtCompiler:
                     private.uncompiled(node), manifest or self.manifest, context, write=False
                 )
         except DbtBaseException as error:
-            if WRITES in str(error):
-                raise JinjaWrites(WRITES) from None
-            # A model can query the warehouse while it compiles, so the text may quote a cell.
-            kind = type(error).__name__
-            raise CompileError(f"dbt cannot compile it ({kind}); `{command}` says why") from None
+            raise self._failure(error, command) from None
+
+    def _failure(self, error: Exception, command: str) -> CompileError:
+        if WRITES in str(error):
+            return JinjaWrites(WRITES)
+        # A model can query the warehouse while it compiles, so the text may quote a cell.
+        return CompileError(f"dbt cannot compile it ({type(error).__name__}); `{command}` says why")
 
 
 def _moved(source: Any, place: Place) -> Any:

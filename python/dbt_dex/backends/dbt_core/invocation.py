@@ -28,9 +28,9 @@ def flags_as_given(config: Any) -> list[str]:
     return [flag for flag in dbt_flags(config) if not flag.startswith(unnamed)]
 
 
-def parse_project(root: Path, flags: list[str]) -> Any:
+def parse_project(root: Path, flags: list[str], cache: str = ".dbt") -> Any:
     """The manifest, from a `dbt parse` that keeps its cache in a target path of its own."""
-    target = cache_folder(root) / ".dbt"
+    target = cache_folder(root) / cache
     if not target.exists():
         with suppress(OSError):  # dbt's own parse cache, if there is one, saves a full parse
             target.mkdir()

@@ -41,12 +41,15 @@ INTERNALS = {
     "generate_runtime_macro_context": "dbt.context.providers",
     "generate_runtime_model_context": "dbt.context.providers",
     "get_adapter_by_type": "dbt.adapters.factory",
+    "get_adapter_class_by_name": "dbt.adapters.factory",
     "get_event_manager": "dbt_common.events.event_manager_client",
     "get_flag_obj": "dbt.flags",
     "get_flags": "dbt.flags",
     "get_invocation_id": "dbt_common.invocation",
+    "load_plugin": "dbt.adapters.factory",
     "load_project": "dbt.config.runtime",
     "parse_union": "dbt.graph.cli",
+    "set_invocation_context": "dbt_common.context",
     "task_contextvars": "dbt_common.events.contextvars",
 }
 """Each name's module, and then the members of it that we rely on."""

@@ -20,13 +20,14 @@ from dbt_dex.core.slice import SLICING
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")
 ACCEPT = Option("accept", FLAG, False, "Accept these findings, so that only new ones fail.")
 ALL = Option("all", FLAG, False, "Show every finding and note, not only the first screen.")
+NO_DATA = Option("no_data", FLAG, False, "Run only what needs no warehouse, and never connect.")
 CHECK_COMMAND = Command(
     "check",
     "Run map, rows, hazards and contracts, and give one verdict.",
     [
         *(SELECT, EXCLUDE, SCHEMAS, ACCEPT, ALL, AGAINST, STATE, ACKNOWLEDGE, IGNORE_MODELS),
         *(IGNORE_COLUMNS, MUTATE, ENGINE, MIN_SCORE, MAX_MUTANTS, ALLOW_PRODUCTION, BUDGET),
-        *SLICING,
+        *(NO_DATA, *SLICING),
     ],
     fail_on="error",
     is_comment=True,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dbt_dex.commands.check import ACCEPT, MUTATE
+from dbt_dex.commands.check import ACCEPT, MUTATE, NO_DATA
 from dbt_dex.commands.check.causes import Causes
 from dbt_dex.commands.check.gaps import (
     forgive_breaks,
@@ -15,6 +15,7 @@ from dbt_dex.commands.check.gaps import (
     subjects,
 )
 from dbt_dex.commands.check.less_tested import less_tested
+from dbt_dex.commands.check.no_data import run_no_data
 from dbt_dex.commands.check.refactoring import Refactorings, proven_refactorings
 from dbt_dex.commands.check.report import report
 from dbt_dex.commands.check.reuse import keep, lacking
@@ -251,6 +252,8 @@ def _so_far(parts: dict[str, Any], stop: KeyboardInterrupt) -> Result:
 
 def run_check(services: WarehouseServices) -> Result:
     run, accepted, store = services.run, services.accepted, services.store
+    if run[NO_DATA]:
+        return run_no_data(services)
     checker = _Checker(services)
     if run[ACCEPT] and run[AGAINST]:
         raise DexError("`accept` is for the project as it stands, so leave out `against`.")

@@ -180,7 +180,7 @@ class EditProver:
             reads_rows = new and "rows" in self._knowledge.compiler.reads(key)
             if reads_rows or (READS_ROWS.search(was) and not READS_ROWS.search(now)):
                 raise NotUnderstood(f"the Jinja of {short_name(key)} reads rows to write its SQL")
-            if _by_target(was) != _by_target(now):
+            if by_target(was) != by_target(now):
                 raise NotUnderstood(f"what {short_name(key)} does on another target was edited")
 
     def _equal(self, span: Span, columns: list[str], more: Mapping[str, Facts]) -> list[str]:
@@ -270,6 +270,6 @@ class EditProver:
         return None
 
 
-def _by_target(code: str) -> set[str]:
+def by_target(code: str) -> set[str]:
     """The branches of Jinja that another target would take, and that no compiled SQL shows."""
     return {"".join(block.split()) for block in _BY_TARGET.findall(code)}
