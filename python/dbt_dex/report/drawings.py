@@ -1,28 +1,21 @@
-"""ER diagrams and column lineage as SVG, laid out by Graphviz.
+"""What the ER diagrams and the column lineage of the report show.
 
-Graphviz lays out the drawings; the `pygraphviz` wheel ships it. Each page draws only its
-neighbours, up to 40 parents, 40 readers and 400 column arrows, and counts the rest. A column's
-path is laid out in the browser, up to its nearest 150 stops.
+Each page draws only its neighbours, up to 40 parents, 40 readers and 400 column arrows, and counts
+the rest. A column's path is laid out in the browser, up to its nearest 150 stops.
 """
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
-from html import escape
 from typing import NamedTuple
 
-from pygraphviz import AGraph
-
 from dbt_dex.core.records import Join
-from dbt_dex.report.pages import ExposurePage, Page, ProjectReport, joins_by_end, link
+from dbt_dex.report.canvas import Canvas
+from dbt_dex.report.pages import Page, ProjectReport, joins_by_end
 from dbt_dex.semantics.edges import Arrow
 
 MAX_TABLES = 40
-"""More boxes than this cannot be read, and take Graphviz seconds to place."""
+"""More boxes than this cannot be read."""
 MAX_COLUMN_EDGES = 400
-_CHARACTER_WIDTH = 7
 
 
 class Drawing(NamedTuple):
@@ -61,18 +54,18 @@ class Drawings:
         total = len(drawn | {end for key in known for end in self._neighbours(key)})
         if not joins:
             return None
-        canvas = _Canvas(near[0])
+        canvas = Canvas(near[0])
         for key in sorted(drawn):
             grain, page = self.report.objects[key]["grain"] or [], self.pages.get(key)
             names = grain + [name for join in joins for name in _columns_at(join, key)]
             rows = {name: f"{name} (grain)" if name in grain else name for name in names}
             canvas.box(key, self.report.names[key], rows, page, key == centre)
         for join in joins:
+            line = "solid" if join["kind"] == "declared" else "dashed"
             canvas.arrow(
                 (join["child"], join["columns"][0]),
                 (join["parent"], join["parent_columns"][0]),
-                style="solid" if join["kind"] == "declared" else "dashed",
-                color="#c0362c" if join["orphan_fraction"] else "#7b8794",
+                look=f"{line} red" if join["orphan_fraction"] else line,
                 tooltip=join["kind"],
             )
         note = f"The {len(drawn)} best-connected of {total} relations are drawn."
@@ -108,7 +101,7 @@ class Drawings:
         edges = [e for e in self.into[page.id] if e.source_column and e.source in near]
         hidden = max(0, len(edges) - MAX_COLUMN_EDGES)
         hidden += sum(max(0, len(each) - MAX_TABLES) for each in (parents, readers))
-        edges, canvas = edges[:MAX_COLUMN_EDGES], _Canvas(page.id)
+        edges, canvas = edges[:MAX_COLUMN_EDGES], Canvas(page.id)
         own = [*page.columns, *(edge.target_column for edge in edges if edge.target_column)]
         canvas.box(page.id, page.name, {name: name for name in own}, page, True)
         for key in near:
@@ -118,7 +111,7 @@ class Drawings:
                 canvas.arrow((key, None), (page.id, None))
         for edge in edges:
             ends = (edge.source, edge.source_column), (edge.target, edge.target_column)
-            canvas.arrow(*ends, style="solid" if edge.kind == "value" else "dotted")
+            canvas.arrow(*ends, look="solid" if edge.kind == "value" else "dotted")
         for key in readers[:MAX_TABLES]:
             reader = self.report.pages.get(key) or self.report.exposures.get(key)
             canvas.box(key, self.report.names[key], {}, reader)
@@ -130,81 +123,3 @@ class Drawings:
 def _columns_at(join: Join, key: str) -> list[str]:
     child = join["columns"] if join["child"] == key else []
     return child + (join["parent_columns"] if join["parent"] == key else [])
-
-
-class _Canvas:
-    """One Graphviz graph. Boxes are numbered, so that a name stands only in an escaped label."""
-
-    def __init__(self, start: str) -> None:
-        self._start = start
-        """The box to open on, where the whole is too small to read."""
-        self._lines: list[str] = []
-        self._ports: dict[tuple[str, str | None], str] = {}
-
-    def box(
-        self,
-        key: str,
-        title: str,
-        rows: dict[str, str],
-        page: Page | ExposurePage | None,
-        centre: bool = False,
-    ) -> None:
-        node, cells = f"n{len(self._lines)}", []
-        width = _CHARACTER_WIDTH * max(map(len, [title, *rows.values()])) + 16
-        entries: list[tuple[str | None, str]] = [(None, title), *rows.items()]
-        for number, (name, text) in enumerate(entries):
-            port = (key, name and name.lower())
-            if port in self._ports:
-                continue
-            self._ports[port] = f"{node}:p{number}"
-            facts = page.columns.get(name or "") if isinstance(page, Page) else None
-            fill = "#fdf0d5" if facts and facts.pii else "#ffffff"
-            fill = fill if name else "#b5e3e0" if centre else "#e4e9ee"
-            target = f' href="{link(page.id, name)}" tooltip="Open"' if page else ""
-            cells.append(
-                f'<tr><td port="p{number}" id="{node}p{number}" width="{width}" align="left"'
-                f' bgcolor="{fill}"{target}>{_label(text)}</td></tr>'
-            )
-        table = '<table border="0" cellborder="1" cellspacing="0" cellpadding="3" color="#c5ced6">'
-        name = "start" if key == self._start else node
-        self._lines.append(f"{node} [id={name} label=<{table}{''.join(cells)}</table>>]")
-
-    def arrow(
-        self, tail: tuple[str, str | None], head: tuple[str, str | None], **style: str
-    ) -> None:
-        start, end = (self._ports[key, name and name.lower()] for key, name in (tail, head))
-        style["class"] = f"{start} {end}".replace(":", "")
-        attributes = " ".join(f'{name}="{value}"' for name, value in style.items())
-        self._lines.append(f"{start}:e -> {end}:w [{attributes}]")
-
-    def svg(self) -> str:
-        _load_fonts()
-        svg = _render(
-            "digraph { rankdir=LR ranksep=1.1 nodesep=0.2 bgcolor=transparent"
-            ' node [shape=plain fontname="monospace" fontsize=11]'
-            ' edge [color="#7b8794" arrowsize=0.6] ' + "\n".join(self._lines) + "}"
-        )
-        return re.sub(r"(?s)<!--.*?-->\n?|<title>.*?</title>\n?", "", svg[svg.index("<svg") :])
-
-
-def _label(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in text) or " "
-    # Graphviz expands sequences such as \N in a label.
-    return escape(printable).replace("\\", "\\\\")
-
-
-def _render(dot: str) -> str:
-    return str(AGraph(string=dot).draw(format="svg", prog="dot").decode())
-
-
-@cache
-def _load_fonts() -> None:
-    """The wheel's Fontconfig warns, once, about a system configuration newer than itself."""
-    original = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-            _render("digraph { a }")
-    finally:
-        os.dup2(original, 2)
-        os.close(original)

@@ -321,6 +321,14 @@ def test_the_address_keeps_filters_names_a_finding_and_admits_a_dead_link(whole,
     )
 
 
+BOXES_THAT_ARROWS_MEET = """svg => {
+  const ends = [...svg.querySelectorAll(".edge path:not(.tip)")].flatMap((line) =>
+    [0, line.getTotalLength()].map((at) => line.getPointAtLength(at).matrixTransform(line.getScreenCTM())));
+  const boxes = [...svg.querySelectorAll(".node")].map((box) => box.getBoundingClientRect());
+  return boxes.filter((b) => ends.some(({ x, y }) => x > b.left - 1 && x < b.right + 1 && y > b.top && y < b.bottom)).length;
+}"""
+
+
 def test_a_large_er_diagram_is_connected_and_moves(page, tmp_path):
     keys = [f"{side}{n}" for n in range(60) for side in "ab"] + [f"c{n}" for n in range(200)]
     pairs = [(f"c{n}", f"{'ab'[n % 2]}{n % 60}") for n in range(200)]
@@ -336,8 +344,7 @@ def test_a_large_er_diagram_is_connected_and_moves(page, tmp_path):
     page.goto(f"{(tmp_path / 'r.html').as_uri()}#/joins")
     svg = page.locator("figure svg")
     expect(svg.locator(".node")).to_have_count(40)
-    joined = " ".join(each.get_attribute("class") for each in svg.locator(".edge").all())
-    assert len(set(re.findall(r"n\d+", joined))) == 40
+    assert svg.evaluate(BOXES_THAT_ARROWS_MEET) == 40
     expect(svg.locator("#start")).to_be_in_viewport()
     assert svg.evaluate("svg => svg.getScreenCTM().a") * 11 > 10  # the size of its text
 
