@@ -49,7 +49,7 @@ def test_command_lines_name_real_commands_and_options():
     for name, *words in shown("dbt-dex"):
         if name not in ("--help", "--version"):
             given = commands[name].make_context(name, words).params
-            if name != "explain":
+            if name in COMMANDS:
                 COMMANDS[name].read_options({key: given[key] for key in COMMANDS[name].options})
     for macro, *words in shown("dbt(?: --quiet)? run-operation"):
         given = yaml.safe_load(words[words.index("--args") + 1]) if "--args" in words else {}

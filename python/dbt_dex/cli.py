@@ -3,13 +3,10 @@
 import difflib
 import gc
 import json
-import logging
-import os
-import signal
 import sys
-import threading
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -19,6 +16,7 @@ from dbt_dex.core.errors import DexError
 from dbt_dex.core.kinds import FLAG, LIST, SELECTOR, TEXT
 from dbt_dex.core.version import __version__
 from dbt_dex.runner.commands import COMMANDS
+from dbt_dex.runner.process import prepare_process
 
 DBT_FLAGS = {
     "project_dir": "The dbt project. Default: the nearest one at or above this folder.",
@@ -38,8 +36,6 @@ DBT_SWITCHES = {
     "quiet": "Show no progress.",
 }
 SHORT_FLAGS = {"select": "-s", "target": "-t", "quiet": "-q"}
-CLEANUP_SECONDS = 8
-"""Less than the ten that Docker leaves between SIGTERM and SIGKILL."""
 
 
 class _Command(click.Command):
@@ -78,11 +74,13 @@ def _flag(option: Option[object]) -> click.Option:
     )
 
 
+def _dbt_options() -> list[Option[object]]:
+    texts = [Option(name, TEXT, None, text, True) for name, text in DBT_FLAGS.items()]
+    return [*texts, *(Option(name, FLAG, None, text, True) for name, text in DBT_SWITCHES.items())]
+
+
 def _command(command: Command) -> click.Command:
-    shared: list[Option[object]] = [
-        Option(name, TEXT, None, text, True) for name, text in DBT_FLAGS.items()
-    ]
-    shared += [Option(name, FLAG, None, text, True) for name, text in DBT_SWITCHES.items()]
+    shared = _dbt_options()
     options = [*command.options.values(), *(o for o in shared if o.name not in command.options)]
     callback = partial(_run, command.name)
     params: list[click.Parameter] = [*map(_flag, options)]
@@ -133,32 +131,29 @@ def _explain(rule: str | None) -> None:
         click.echo(text)
 
 
+def _serve(**dbt_flags: object) -> None:
+    if not find_spec("mcp"):
+        click.echo(
+            "Error: `mcp` needs the MCP SDK. Install dbt-dex again with its extra `mcp`, as in"
+            " `pip install './dbt_packages/dex[mcp]'`.",
+            err=True,
+        )
+        sys.exit(2)
+    from dbt_dex.mcp.server import serve
+
+    serve(dbt_flags)
+
+
 def group() -> click.Group:
-    commands = [*map(_command, COMMANDS.values()), _explain]
+    text = "Serve the commands to a coding agent, as MCP tools on stdin and stdout."
+    server = _Command("mcp", None, _serve, [*map(_flag, _dbt_options())], text)
+    commands = [*map(_command, COMMANDS.values()), _explain, server]
     cli = click.Group("dbt-dex", commands, help="Find the wrong numbers in a green dbt build.")
     return click.version_option(__version__, prog_name="dbt-dex")(cli)
 
 
-def _stop(*_: object) -> None:
-    """Clean up, but not for long: a driver may retry a failing warehouse without end."""
-
-    def give_up() -> None:
-        text = "Stopped without waiting for the warehouse. A later run drops any scratch schema."
-        click.echo(text, err=True)
-        os._exit(2)
-
-    timer = threading.Timer(CLEANUP_SECONDS, give_up)
-    timer.daemon = True
-    timer.start()
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    # Importing dbt makes a million long-lived objects. Collecting less often saves a second.
-    gc.set_threshold(200_000, 20, 50)
-    signal.signal(signal.SIGTERM, _stop)
-    signal.signal(signal.SIGINT, _stop)
-    logging.raiseExceptions = False  # on a full disk, each line of dbt's log prints a traceback
+    prepare_process()
     try:
         group()()
     finally:

@@ -28,16 +28,27 @@ class Option(Generic[Value]):
     help: str
     from_environment: bool = False
     """Whether dbt's variable of this name sets it. Those say where to read, not where to write."""
+    for_agents: bool = False
+    """Whether `dbt-dex mcp` offers it. Not if it takes SQL or a path, shows values, writes a file,
+    lifts a limit or accepts a finding."""
 
 
-SELECT = Option("select", SELECTOR, [], "What to include, in dbt's selector syntax.")
-EXCLUDE = Option("exclude", SELECTOR, [], "What to leave out, in dbt's selector syntax.")
-NAMED = Option("selector", TEXT, None, "A selector of selectors.yml, in place of `select`.")
-SCHEMAS = Option("schemas", LIST, [], "Schemas to read, each `schema` or `database.schema`.")
+SELECT = Option(
+    "select", SELECTOR, [], "What to include, in dbt's selector syntax.", for_agents=True
+)
+EXCLUDE = Option(
+    "exclude", SELECTOR, [], "What to leave out, in dbt's selector syntax.", for_agents=True
+)
+NAMED = Option(
+    "selector", TEXT, None, "A selector of selectors.yml, in place of `select`.", for_agents=True
+)
+SCHEMAS = Option(
+    "schemas", LIST, [], "Schemas to read, each `schema` or `database.schema`.", for_agents=True
+)
 BUDGET = Option("budget", NUMBER, None, "The most cells (rows times columns) to read.")
 _STATE_HELP = "The folder of the baseline's manifest.json. Default: .dex/baseline."
 STATE = Option("state", TEXT, None, _STATE_HELP, from_environment=True)
-AGAINST = Option("against", TEXT, None, "A git ref to compile as the baseline.")
+AGAINST = Option("against", TEXT, None, "A git ref to compile as the baseline.", for_agents=True)
 ALLOW_PRODUCTION = Option(
     "allow_production", FLAG, False, "Use scratch space on a target that is named like production."
 )
@@ -67,11 +78,15 @@ class Command:
     """Whether accepted findings cannot fail it."""
     argument: Option[object] | None = None
     """The one of its options that the CLI also takes without a flag."""
+    for_agents: bool = False
+    """Whether it is a tool of `dbt-dex mcp`. Not if it exists to write files."""
 
     @property
     def options(self) -> dict[str, Option[object]]:
         text = "Exit 1 on a finding of this severity or worse."
-        fail_on = Option("fail_on", choice("never", "error", "warn", "info"), self.fail_on, text)
+        fail_on = Option(
+            "fail_on", choice("never", "error", "warn", "info"), self.fail_on, text, for_agents=True
+        )
         named = [NAMED] if SELECT in self.own_options else []
         shared = [*named, FORMAT, fail_on, OUTPUT]
         return {option.name: option for option in [*self.own_options, *shared]}

@@ -9,12 +9,15 @@ HEARTBEAT_SECONDS = 30.0
 """Often enough that neither a reader nor a CI job takes a long phase for a hang."""
 Show = Callable[[str, int, int | None], None]
 _shown: list[Show] = []
+listeners: list[Show] = []
+"""These hear of every step, whatever stderr shows."""
 
 
 def progress(message: str, step: int = 1, of: int | None = None) -> None:
     """Say what is being done: step `step` of `of`, where that is known."""
     text = "".join(c if c.isprintable() else " " for c in message)
-    (_shown[-1] if _shown else line)(text, step, of)
+    for show in (_shown[-1] if _shown else line, *listeners):
+        show(text, step, of)
 
 
 def line(text: str, step: int = 1, of: int | None = None) -> None:

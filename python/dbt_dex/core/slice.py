@@ -52,7 +52,9 @@ EVENT_TIME_START = Option(
 EVENT_TIME_END = Option(
     "event_time_end", _MOMENT, None, "Look only at rows whose `event_time` is before this."
 )
-SAMPLE = Option("sample", _SHARE, None, "Look only at this share of the keys, such as 1%.")
+SAMPLE = Option(
+    "sample", _SHARE, None, "Look only at this share of the keys, such as 1%.", for_agents=True
+)
 SLICING = (WHERE, EVENT_TIME_START, EVENT_TIME_END, SAMPLE)
 Read = Literal["slice", "whole", "nothing"]
 

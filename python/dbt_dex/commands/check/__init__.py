@@ -17,7 +17,7 @@ from dbt_dex.core.command import (
 from dbt_dex.core.kinds import FLAG
 from dbt_dex.core.slice import SLICING
 
-MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.")
+MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.", for_agents=True)
 ACCEPT = Option("accept", FLAG, False, "Accept these findings, so that only new ones fail.")
 ALL = Option("all", FLAG, False, "Show every finding and note, not only the first screen.")
 NO_DATA = Option("no_data", FLAG, False, "Run only what needs no warehouse, and never connect.")
@@ -32,4 +32,5 @@ CHECK_COMMAND = Command(
     fail_on="error",
     is_comment=True,
     only_new=True,
+    for_agents=True,
 )

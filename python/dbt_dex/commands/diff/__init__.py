@@ -19,10 +19,15 @@ TOLERANCE = Option(
     None,
     "The relative difference up to which floats and decimals are equal. Default: 1e-12 for"
     " doubles.",
+    for_agents=True,
 )
 SHOW_SQL = Option("show_sql", FLAG, False, "Print the query that lists the differing rows.")
 IGNORE_COLUMNS = Option(
-    "ignore_columns", LIST, [], "Columns not to compare, each `column` or `model.column`."
+    "ignore_columns",
+    LIST,
+    [],
+    "Columns not to compare, each `column` or `model.column`.",
+    for_agents=True,
 )
 DIFF_COMMAND = Command(
     "diff",
@@ -33,4 +38,5 @@ DIFF_COMMAND = Command(
     ],
     fail_on="error",
     is_comment=True,
+    for_agents=True,
 )

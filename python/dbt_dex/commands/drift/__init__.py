@@ -5,4 +5,6 @@ from dbt_dex.core.kinds import FLAG
 
 ACCEPT = Option("accept", FLAG, False, "Write the baseline from the warehouse as it is now.")
 _HELP = "Compare the warehouse with the committed baseline."
-DRIFT_COMMAND = Command("drift", _HELP, [SCHEMAS, SELECT, EXCLUDE, ACCEPT, BUDGET], "error")
+DRIFT_COMMAND = Command(
+    "drift", _HELP, [SCHEMAS, SELECT, EXCLUDE, ACCEPT, BUDGET], "error", for_agents=True
+)

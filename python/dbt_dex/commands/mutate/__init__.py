@@ -16,17 +16,29 @@ ENGINE = Option(
     "engine", choice("query", "build"), "query", "Judge on the open connection, or under dbt build."
 )
 DOWNSTREAM = Option(
-    "downstream", FLAG, False, "Also try survivors against the tests of the models downstream."
+    "downstream",
+    FLAG,
+    False,
+    "Also try survivors against the tests of the models downstream.",
+    for_agents=True,
 )
 MIN_SCORE = Option(
-    "min_score", FRACTION, None, "Fail when a smaller share of all mutants is killed."
+    "min_score",
+    FRACTION,
+    None,
+    "Fail when a smaller share of all mutants is killed.",
+    for_agents=True,
 )
 MAX_MUTANTS = Option(
-    "max_mutants", COUNT, None, "The most mutants to try, spread over the operators."
+    "max_mutants",
+    COUNT,
+    None,
+    "The most mutants to try, spread over the operators.",
+    for_agents=True,
 )
 SHARD = Option("shard", TEXT, None, "Try only part k of n, written k/n.")
 REPORT = Option("report", TEXT, None, "Write a JSON report for Stryker's viewers to this file.")
-FRESH = Option("fresh", FLAG, False, "Try every mutant again, whatever is stored.")
+FRESH = Option("fresh", FLAG, False, "Try every mutant again, whatever is stored.", for_agents=True)
 ALL_TESTS = Option("all_tests", FLAG, False, "Suggest every test that it finds, not the best few.")
 MUTATE_COMMAND = Command(
     "mutate",
@@ -36,4 +48,5 @@ MUTATE_COMMAND = Command(
         *(AGAINST, FRESH, SHARD, REPORT, SUGGEST_TESTS, ALL_TESTS, ALLOW_PRODUCTION, BUDGET),
     ],
     "error",
+    for_agents=True,
 )

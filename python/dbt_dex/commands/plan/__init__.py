@@ -12,6 +12,7 @@ PLAN_COMMAND = Command(
     fail_on="warn",
     reads="manifest",
     is_comment=True,
+    for_agents=True,
 )
 SNAPSHOT_COMMAND = Command(
     "snapshot",
