@@ -20,7 +20,9 @@ from dbt_dex.core.slice import SLICING
 MUTATE = Option("mutate", FLAG, False, "Also run mutation testing.", for_agents=True)
 ACCEPT = Option("accept", FLAG, False, "Accept these findings, so that only new ones fail.")
 ALL = Option("all", FLAG, False, "Show every finding and note, not only the first screen.")
-NO_DATA = Option("no_data", FLAG, False, "Run only what needs no warehouse, and never connect.")
+NO_DATA = Option(
+    "no_data", FLAG, False, "Run only what needs no warehouse, and never connect.", for_agents=True
+)
 CHECK_COMMAND = Command(
     "check",
     "Run map, rows, hazards and contracts, and give one verdict.",
