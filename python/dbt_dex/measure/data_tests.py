@@ -3,7 +3,7 @@
 Each is a singular test, since dbt allows a model's generic tests in one YAML file only.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -102,7 +102,7 @@ class DataTests:
 
     def _proposals(self, full: Variant, bound: BoundModel) -> Iterator[Proposal]:
         """Only what the SQL is built to give, so that none passes by the luck of today's rows."""
-        known = self.knowledge.of(bound.node)
+        known = self.knowledge.derived(bound)
         for key in [key for key in known.presumed.keys if key][:1]:
             # A column that Jinja makes constant here, as the name of a source, varies elsewhere.
             used = {
@@ -133,7 +133,7 @@ class DataTests:
         if any(join.side != "LEFT" for s in selects for join in joins_of(s)):
             return
         call = call_of(parent, bound.node)
-        if not chain.reason:
+        if not chain.reason and self._keeps_the_key(bound, parent, selects):
             sql = _totals("count(*)", "count(*)", "own.total <> parent.total")
             words = f"has one row for each in {parent.name}"
             yield Proposal("dex.row_population", {"parent": call}, words, sql, parent)
@@ -156,6 +156,18 @@ class DataTests:
                 words = f"{name} adds up to {root[1]} in {parent.name}"
                 given: dict[str, object] = {"column": name, "to_column": root[1], "to": call}
                 yield Proposal("dex.reconciles", given, words, sql, parent)
+
+    def _keeps_the_key(self, bound: BoundModel, parent: Node, selects: Sequence[exp.Expr]) -> bool:
+        """Whether no join can multiply the parent's rows, although none does today."""
+        if not any(map(joins_of, selects)):
+            return True
+        passed = {
+            name
+            for name in bound.query.named_selects
+            for value in outputs(bound.query, name)
+            if (root := bound.origins.only_root(value)) and parent in bound.parents.get(root[0], [])
+        }
+        return self.knowledge.derived(bound).presumed.is_key(passed)
 
     def _of_generated(self, node: Node, full: Variant) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""

@@ -68,6 +68,10 @@ def behaviour_of(defect: Defect) -> Behaviour:
     return Behaviour("value", (select, tuple(each.key for each in item.walk())))
 
 
+def keeps_unmatched(defect: Defect) -> bool:
+    return isinstance(defect.node, exp.Join) and bool(defect.node.side)
+
+
 def deciding(node: exp.Expr) -> exp.Expr | None:
     """The whole condition that a node is or is part of, in a CASE, a clause or a flag."""
     if isinstance(node, exp.If):

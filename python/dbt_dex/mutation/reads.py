@@ -54,6 +54,8 @@ class Reads:
         value = self.definition(column)
         if value and (root := self.bound.origins.only_root(value)):
             return root[1].lower()
+        if value and isinstance(value, exp.Cast) and value.this == exp.null():
+            return name  # it stands for a column that this parent lacks
         return next(iter(self.shows(value)), None) if value else None
 
     def definition(self, column: exp.Column) -> exp.Expr | None:
@@ -72,6 +74,8 @@ class Reads:
         on = join.args.get("on")
         own = [c for c in on.find_all(exp.Column) if c.table == join.alias_or_name] if on else []
         slots = {slot for column in own for slot, _ in self.read(column)} or {join.this.name}
+        others = (c for c in on.find_all(exp.Column) if c not in own) if on else ()
+        slots -= {slot for column in others for slot, _ in self.read(column)}
         nodes = self.bound.parents.get(slots.pop().lower()) if len(slots) == 1 else None
         return nodes[0].name if nodes else None
 

@@ -431,6 +431,7 @@ def failure(mutant: Mutant, source: str) -> str:
 def _quoted(lines: Iterable[str]) -> str | None:
     text = " ".join(word for line in lines for word in re.sub(r"\s--.*", "", line).split())
     text = re.sub(r"(?i) as \w+$", "", text.strip(", "))
+    text += " ..." if text.count("(") > text.count(")") else ""
     return f"`{text}`" if text and len(text) <= 130 and not re.search(r"\{[{%#]", text) else None
 
 

@@ -11,7 +11,7 @@ def source(name):
 
 
 FILES = {
-    "models/s.yml": "sources: [{name: main, tables: [{name: customers}, {name: orders}, {name: items}]}]",
+    "models/s.yml": "sources: [{name: main, tables: [{name: customers}, {name: users}, {name: orders}, {name: items}]}]",
     "models/stg_items.sql": "select id as item_id, order_id, cents * quantity as item_cents, quantity,"
     f" cents from {source('items')} where quantity > 0",
     "models/stg_orders.sql": "select id as order_id, customer_id, created_at, shipped_at, upper(status) as status"
@@ -35,11 +35,14 @@ FILES = {
     + "\nfrom {{ ref('order_totals') }}",
     "models/first_orders.sql": "select customer_id, order_id from {{ ref('stg_orders') }}\n"
     "qualify row_number() over (partition by customer_id order by created_at) = 1",
+    "models/with_orders.sql": f"select c.id, o.status from {source('users')} c\n"
+    f"left join {source('orders')} o on o.customer_id = c.id",
     "models/undone.sql": f"select c.id, o.status, c.id + 1 as next_id from {source('customers')} c\n"
     f"left join {source('orders')} o on o.customer_id = c.id\nwhere o.status <> 'refunded'",
 }
 DATA = """
 create table customers as select 7712300 as id;
+create table users as select 7712300 + i as id from range(2) t(i);
 create table orders as select 7712301 as id, 7712300 as customer_id, 'paid' as status,
     timestamp '2019-05-05' as created_at, timestamp '2019-05-05' as shipped_at;
 create table items as select 7712302 as id, 7712301 as order_id, 77123 as cents, 1 as quantity;
@@ -116,3 +119,11 @@ def test_the_best_few_are_written_and_a_flag_writes_the_rest(project):
     tests = written(project, "many") + written(project, "many", "all")
     assert sorted(test["name"][5:7] for test in tests) == [f"c{n}" for n in range(1, 7)]
     assert project.dbt("test", "--select", "test_type:unit").code == 0
+
+
+def test_no_data_test_counts_on_a_join_that_only_today_multiplies_nothing(project):
+    [model] = [m for m in project.outcome.data["models"] if m["node"].endswith("with_orders")]
+    assert "dex.row_population" not in [test["test"] for test in model["suggested_data_tests"]]
+    assert [test["name"] for test in written(project, "with_orders")] == [
+        "with_orders_keeps_rows_with_no_orders"
+    ]

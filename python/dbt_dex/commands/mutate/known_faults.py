@@ -9,6 +9,7 @@ from dbt_dex.commands.rows.command import run_rows
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Finding
+from dbt_dex.mutation.behaviours import keeps_unmatched
 from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.project.manifest import Node
 from dbt_dex.witness.claims import Check, Prover
@@ -24,6 +25,7 @@ class KnownFaults:
     def __post_init__(self) -> None:
         self._rules: dict[tuple[str, int | None], str] = {}
         self._checks: dict[str, list[tuple[Prover, list[Check]]]] = {}
+        self._of_rows: set[str] = set()
         self._witnessed: set[tuple[str, int | None]] = set()
 
     def find(self, models: list[Node]) -> None:
@@ -38,7 +40,9 @@ class KnownFaults:
                     checks = self._checks.setdefault(review.node.id, [])
                     checks.append((review.model.prover, hazard.checks))
                     self._witnessed.add((review.node.id, finding["line"]))
+        of_hazards = len(run.findings)
         run_rows(self.services.part(ROWS_COMMAND, run))
+        self._of_rows |= {each["rule"] for each in run.findings[of_hazards:]}
         for finding in map(self.services.settled, filter(self._is_open, run.findings)):
             if finding.get("line"):
                 self._rules[finding["node"], finding["line"]] = finding["rule"]
@@ -51,7 +55,9 @@ class KnownFaults:
 
     def under(self, model: Node, mutant: Mutant) -> str | None:
         found = (self._rules.get((model.id, line)) for line in sorted(mutant.lines))
-        return next(filter(None, found), None)
+        # Whatever today's rows do at an outer join, it is right to keep those with no match.
+        harmless = self._of_rows if keeps_unmatched(mutant.defect) else ()
+        return next((rule for rule in found if rule and rule not in harmless), None)
 
     def bars(self, model: Node, mutant: Mutant) -> bool:
         """Whether a test that kills it would depend on a fault that `shows` cannot look for.
@@ -60,7 +66,7 @@ class KnownFaults:
         """
         places = {(model.id, line) for line in mutant.lines} & self._rules.keys()
         is_gross = mutant.defect.operator.name == "predicate_negated"
-        return not is_gross and not places <= self._witnessed
+        return bool(self.under(model, mutant)) and not is_gross and not places <= self._witnessed
 
     def shows(self, model: Node, fixture: Fixture) -> bool:
         """Whether these rows are a witness of one of the model's hazards."""
