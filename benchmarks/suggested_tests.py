@@ -93,7 +93,8 @@ def main() -> None:
     )
     (args.copy / FOLDER / "shuffled.yml").write_text(yaml.safe_dump({"unit_tests": orders}))
     run("dbt", "test", "--select", f"path:{FOLDER}/shuffled.yml", "path:tests/suggested")
-    results = json.loads((args.copy / "target/run_results.json").read_text())["results"]
+    ran = json.loads((args.copy / "target/run_results.json").read_text())["results"]
+    results = [each for each in ran if not each["unique_id"].startswith("operation.")]
     passed = sum(each["status"] == "pass" for each in results)
     print(f"{passed} of {len(results)} pass: {len(orders)} orders of rows, and the data tests")
 
