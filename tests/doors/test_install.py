@@ -9,7 +9,7 @@ import venv
 import pytest
 import yaml
 
-from harness import REPO, Project
+from harness import REPO, Project, git
 
 pytestmark = pytest.mark.install
 
@@ -136,3 +136,26 @@ def test_the_package_parses_under_dbt_2(user, repository):
     assert manifest["metadata"]["dbt_version"].startswith("2.")
     assert "macro.dex.dex_profile" in manifest["macros"]
     assert "model.dex.dex_findings" in manifest["nodes"]
+
+
+def test_the_hook_runs_from_a_clone(user, repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "hooks"))
+    monkeypatch.setenv("PIP_NO_COMPILE", "0")  # which is how pip spells --no-compile
+    user.pip_install("pre-commit")
+    user.shop = (top := tmp_path / "work")
+    orders = "select id, amount from {{ source('raw', 'orders') }}"
+    files = {
+        "models/raw.yml": {"sources": [{"name": "raw", "tables": [{"name": "orders"}]}]},
+        "models/orders.sql": orders,
+        "models/totals.sql": "select sum(amount) as amount from {{ ref('orders') }}",
+    }
+    project = Project(top / "my dbt", files=files, package=False)
+    project.write({"profiles.yml": None})
+    subprocess.run(["git", "init"], cwd=top, check=True, capture_output=True)
+    git(project, "add", ".")
+    git(project, "commit", "-m", "Start")
+    project.write({"models/orders.sql": orders.replace(", amount", "")})
+    git(project, "add", ".")
+    project.write({"models/orders.sql": orders})  # the mend is not staged
+    said = user.run("pre-commit", "try-repo", repository, code=1)
+    assert "broken_reference in totals.amount" in said and "No data was read" in said

@@ -4,12 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from dbt_dex.core.workspace import Workspace
-
-_DECLARING = ("packages.yml", "dependencies.yml")
-_LOCK = "package-lock.yml"
+from dbt_dex.project.folders import DECLARING, LOCK, lenient_yaml, package_entries
 
 
 @dataclass(frozen=True)
@@ -25,11 +21,14 @@ class Packages:
         """Reuse what is installed where it is the same. If not, the baseline needs `dbt deps`."""
         root = self.workspace.root.resolve()
         # A lock file that git ignores says nothing about the baseline.
-        files = (*_DECLARING, _LOCK) if (self.old / _LOCK).exists() else _DECLARING
+        files = (*DECLARING, LOCK) if (self.old / LOCK).exists() else DECLARING
         installed = self._install_path(root)
-        if not _entries(self.old, _DECLARING):
+        if not package_entries(self.old, DECLARING):
             return True
-        if _entries(self.old, files) != _entries(root, files) or not installed.is_dir():
+        if (
+            package_entries(self.old, files) != package_entries(root, files)
+            or not installed.is_dir()
+        ):
             self._link_local(root)
             return False
         links = self._install_path(self.old)
@@ -43,7 +42,10 @@ class Packages:
 
     def _link_local(self, root: Path) -> None:
         """A local package that the commit does not hold, such as `../x`, is read where it is."""
-        for entry in [*_entries(self.old, (*_DECLARING, _LOCK)), *_entries(root, (_LOCK,))]:
+        for entry in [
+            *package_entries(self.old, (*DECLARING, LOCK)),
+            *package_entries(root, (LOCK,)),
+        ]:
             if not isinstance(entry, dict) or "local" not in entry:
                 continue
             real = Path(os.path.normpath(root / self.workspace.render(str(entry["local"]))))
@@ -55,23 +57,11 @@ class Packages:
                 link.symlink_to(real)
 
     def _install_path(self, root: Path) -> Path:
-        given = _read(root / "dbt_project.yml").get("packages-install-path") or "dbt_packages"
+        given = (
+            lenient_yaml(root / "dbt_project.yml").get("packages-install-path") or "dbt_packages"
+        )
         return root / self.workspace.render(str(given))
 
 
 def mirrored(path: Path, mirror: Path) -> Path:
     return mirror / path.relative_to(path.anchor)
-
-
-def _entries(root: Path, files: tuple[str, ...]) -> list[object]:
-    lists = (_read(root / name).get("packages") for name in files)
-    return [entry for each in lists if isinstance(each, list) for entry in each]
-
-
-def _read(path: Path) -> dict[str, object]:
-    """dbt reports a file that is broken, when it comes to read it."""
-    try:
-        found = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError):
-        return {}
-    return found if isinstance(found, dict) else {}

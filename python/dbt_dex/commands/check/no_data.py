@@ -67,6 +67,7 @@ def run_no_data(services: WarehouseServices) -> Result:
             for key, obstacle in obstacles.items()
         ]
         _excuse_unknown_columns(run, knowledge)
+        _drop_excluded(services)
         hops = plan["reached"]
         # As in a whole check, a proven edit does not answer for the faults that it kept.
         models = [node for node in models if hops.get(node.id) == 0 and node.id not in proven]
@@ -99,6 +100,15 @@ def _excuse_unknown_columns(run: Run, knowledge: WrittenKnowledge) -> None:
         if reason := gap(finding):
             run.findings.remove(finding)
             replace(run, command="plan").not_checked(finding["node"], "unsupported", reason)
+
+
+def _drop_excluded(services: WarehouseServices) -> None:
+    """`plan` takes no selector, but the hook must not fail on a model that is not committed."""
+    run = services.run
+    selection = replace(services.selection, run=replace(run.aside(select=[]), reach=None))
+    excluded = {node.id for node in services.project.of_kind("model")}
+    excluded -= {node.id for node in selection.nodes("model")}
+    run.findings[:] = [finding for finding in run.findings if finding["node"] not in excluded]
 
 
 def _review(

@@ -1,5 +1,6 @@
 """Prove edits the same on all data, assuming no test and no type of any column."""
 
+import re
 from dataclasses import dataclass
 
 from dbt_dex.built.knowledge import HOLD_THEIR_SELECT
@@ -10,10 +11,12 @@ from dbt_dex.commands.check.refactoring import Refactorings
 from dbt_dex.core.errors import CompileError
 from dbt_dex.core.phrases import short_name, some
 from dbt_dex.measure.diff.proofs import by_target
+from dbt_dex.project.macro_calls import tags
 from dbt_dex.project.manifest import Node
-from dbt_dex.project.relations import node_key
 from dbt_dex.semantics.equivalence import prove_equal
 from dbt_dex.sql.parse import NotUnderstood
+
+_READS_TARGET = re.compile(r"\btarget\b(?!\s*\.\s*type\b)")
 
 
 @dataclass
@@ -38,13 +41,9 @@ class UntypedProver:
                 obstacle = obstacle or outside.get(node.id) or self._obstacle(node)
                 if node.kind in BUILT and node.id in edits.old:
                     found[node.id] = obstacle
-            if obstacle or self._is_moved(node):
+            if obstacle:
                 differing.add(node.id)
         return found
-
-    def _is_moved(self, node: Node) -> bool:
-        old = self.edits.old.get(node.id)
-        return node.kind == "source" and (not old or node_key(old) != node_key(node))
 
     def _obstacle(self, node: Node) -> str | None:
         edits, old = self.edits, self.edits.old.get(node.id)
@@ -54,8 +53,10 @@ class UntypedProver:
             return "its rows do not follow from its SQL alone"
         if edits.was.knows_command(old) or edits.now.knows_command(node):
             return "its SQL depends on flags.WHICH"
-        if by_target(edits.was.code(old)) != by_target(edits.now.code(node)):
-            return "what it does on another target was edited"
+        was, now = edits.was.code(old), edits.now.code(node)
+        is_jinja_edited = tags(was) != tags(now) and _READS_TARGET.search(tags(was) + tags(now))
+        if is_jinja_edited or by_target(was) != by_target(now):  # this target is a stand-in
+            return "what it does on another target may have been edited"
         try:
             self._prove(node)
         except (NotUnderstood, CompileError) as error:
