@@ -55,11 +55,18 @@ def run(
     threads: int | None = None,
     partial_parse: bool | None = None,
     quiet: bool | None = None,
+    from_source: bool = False,
     **options: object,
 ) -> Report:
-    """`options` are the command's own, named as in an operation. Raises DexError for exit 2."""
+    """`options` are the command's own, named as in an operation. Raises DexError for exit 2.
+
+    With `from_source`, a command that reads manifest.json has dbt compile the project in memory
+    instead, as its operation does. It then sees the edits since the last `dbt compile`.
+    """
     refuse_unknown([command], COMMANDS, "command")
     declared = COMMANDS[command]
+    if from_source and declared.reads == "manifest" and not options.get("against"):
+        declared = replace(declared, reads="warehouse")
     options |= {"state": state} if "state" in declared.options else {}
     options = {name: str(v) if isinstance(v, Path) else v for name, v in options.items()}
     variables = json.dumps(dict(vars), default=str) if isinstance(vars, Mapping) else vars

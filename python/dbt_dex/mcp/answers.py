@@ -121,16 +121,17 @@ def _rest(left_out: dict[str, str]) -> Answer:
 
 
 def _ranked(envelope: Envelope) -> list[Finding]:
-    """As `check` ranks its causes, with one finding of each cause before a second of any."""
+    """One finding of each cause before a second of any: errors first, then as `check` ranks."""
     items = reversed(list(enumerate(envelope["data"].get("items", []))))
     ranks, seen = {item["cause"]: rank for rank, item in items}, set[str]()
 
-    def order(finding: Finding) -> tuple[bool, bool, bool, bool, int]:
+    def order(finding: Finding) -> tuple[int, ...]:
         cause = finding["cause"]
         is_repeat = cause in seen
         seen.add(cause)
         is_remark = finding["severity"] == "info"
-        return not is_open(finding), not finding["new"], is_remark, is_repeat, ranks.get(cause, 0)
+        kind = not is_open(finding), not finding["new"], is_remark, is_repeat
+        return *kind, finding["severity"] != "error", ranks.get(cause, 0)
 
     return sorted(envelope["findings"], key=order)
 

@@ -50,7 +50,7 @@ def tokens(value: object) -> int:
 
 
 @dataclass
-class Cut:
+class Shortened:
     """A value with at most `most` items in each list, and what that leaves out."""
 
     most: int
@@ -91,13 +91,13 @@ class Cut:
         return {name: record[name] for name in fields}
 
 
-def fit(value: object, path: str, room: int, start: int = 0) -> Cut:
+def fit(value: object, path: str, room: int, start: int = 0) -> Shortened:
     """As much of `value` as `room` tokens hold, from its item or character `start` on."""
 
-    def cut(most: int) -> Cut:
-        made = Cut(most)
+    def cut(most: int) -> Shortened:
+        made = Shortened(most)
         made.shown = made.of(value, path, start)
         return made
 
     too_many = bisect_left(range(MOST_ITEMS + 1), True, key=lambda n: not cut(n).fits(room))
-    return cut(too_many - 1) if too_many else Cut(0, None, {path: "Not shown."})
+    return cut(too_many - 1) if too_many else Shortened(0, None, {path: "Not shown."})

@@ -33,7 +33,7 @@ def _read(lines: Iterable[str], requests: SimpleQueue[str]) -> None:
 
 def _reply(session: api.Session, command: str, options: dict[str, object]) -> dict[str, object]:
     try:
-        return {"report": vars(session.run(command, **options))}
+        return {"report": vars(session.run(command, from_source=True, **options))}
     except api.Incomplete as stopped:
         return {"report": vars(stopped.report)}
     except api.DexError as error:
