@@ -6,7 +6,6 @@ import json
 import sys
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -132,15 +131,15 @@ def _explain(rule: str | None) -> None:
 
 
 def _serve(**dbt_flags: object) -> None:
-    if not find_spec("mcp"):
+    try:
+        from dbt_dex.mcp.server import serve
+    except ImportError:
         click.echo(
-            "Error: `mcp` needs the MCP SDK. Install dbt-dex again with its extra `mcp`, as in"
-            " `pip install './dbt_packages/dex[mcp]'`.",
+            "Error: `mcp` needs version 2 of the MCP SDK. Install dbt-dex with its extra `mcp`, as"
+            " in `pip install './dbt_packages/dex[mcp]'`.",
             err=True,
         )
         sys.exit(2)
-    from dbt_dex.mcp.server import serve
-
     serve(dbt_flags)
 
 

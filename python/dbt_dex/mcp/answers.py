@@ -43,7 +43,8 @@ class Answers:
         envelope = report.envelope
         command, data = envelope["command"], dict(envelope["data"])
         gaps = data.get("not_checked", [])
-        head: Answer = {"command": command, "at": now(), "status": envelope["status"]}
+        as_of = f"The call of `{command}` at {now()}. Call it again after an edit."
+        head: Answer = {"command": command, "as_of": as_of, "status": envelope["status"]}
         if envelope["status"] == "error":
             head["verdict"] = "incomplete"
         elif "verdict" in data:
@@ -86,7 +87,7 @@ class Answers:
             raise DexError(f"The last answer of no command has a finding with the id {key}.")
         finding, envelope = self._findings[key]
         parts: Answer = {"finding": finding, "witness": evidence(finding, envelope)}
-        return self.fitted("finding", self._origin(envelope["command"]), parts)
+        return self.fitted("finding", {"as_of": self._whole[envelope["command"]]["as_of"]}, parts)
 
     def more(self, path: str, start: int) -> Answer:
         value: object = self._whole
@@ -97,15 +98,9 @@ class Answers:
                 value = value[int(step)]
             else:
                 raise DexError(f"The last answers have no `{path}`. Take a path of `left_out`.")
-        head = self._origin(unquote(path.partition("/")[0]))
+        head = {"as_of": self._whole[unquote(path.partition("/")[0])].get("as_of")}
         cut = fit(value, path, MOST_TOKENS - tokens([head, _HOW]) - 50, start)
         return head | {"value": cut.shown} | _rest(cut.left_out)
-
-    def _origin(self, tool: str) -> Answer:
-        whole = self._whole[tool]
-        if "as_of" in whole or "at" not in whole:
-            return {"as_of": whole.get("as_of")}
-        return {"as_of": f"The call of `{tool}` at {whole['at']}. Call it again after an edit."}
 
 
 def drop_ranges(data: Mapping[str, object]) -> None:

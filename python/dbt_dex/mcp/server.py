@@ -16,7 +16,7 @@ from dbt_dex.mcp.answers import Answer, Answers
 from dbt_dex.mcp.fitting import as_text
 from dbt_dex.mcp.link import WorkerLink
 from dbt_dex.mcp.tables import StoredTables
-from dbt_dex.mcp.tools import DETAILS, TOOLS, input_schema, read_arguments
+from dbt_dex.mcp.tools import DETAILS, TOOLS, description, input_schema, read_arguments
 from dbt_dex.report.explain import rule_page
 from dbt_dex.report.text import plain
 from dbt_dex.runner.crashes import explained
@@ -44,7 +44,7 @@ class Tools:
         tools = [
             types.Tool(
                 name=tool.name,
-                description=tool.help,
+                description=description(tool),
                 input_schema=input_schema(tool),
                 annotations=types.ToolAnnotations(
                     read_only_hint=tool in DETAILS, destructive_hint=False, open_world_hint=False

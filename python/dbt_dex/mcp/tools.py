@@ -36,6 +36,12 @@ def offered(tool: Command) -> dict[str, Option[object]]:
     return {option.name: option for option in options if option.for_agents}
 
 
+def description(tool: Command) -> str:
+    """Its help, less the promise of any option that is not offered."""
+    withheld = [n for n in tool.options if f"`{n}`" in tool.help and n not in offered(tool)]
+    return " ".join([tool.help, *(f"Only the CLI takes `{name}`." for name in withheld)])
+
+
 def input_schema(tool: Command) -> dict[str, object]:
     return {
         "type": "object",
