@@ -39,7 +39,8 @@ def start_offline(workspace: Workspace, more: list[str]) -> Iterator[DbtCore]:
     write_atomically(folder / "profiles.yml", yaml.safe_dump(profile.contents))
     flags = [*workspace.dbt_flags, *more, f"--profiles-dir={folder}", f"--profile={profile.name}"]
     manager = private.get_adapter_class_by_name(profile.adapter).ConnectionManager
-    with patch.object(manager, "open", _refuse), ExitStack() as stack:
+    # BigQuery's adapter opens a connection in order to close it.
+    with patch.multiple(manager, open=_refuse, close=lambda *_: None), ExitStack() as stack:
         with made_up_variables(workspace.root) as unset:
             manifest = parse_project(workspace.root, flags, _CACHE)
             backend = _Offline(stack.enter_context(connected(manifest)))

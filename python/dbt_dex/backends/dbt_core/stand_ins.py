@@ -21,10 +21,19 @@ from dbt_dex.backends.dbt_core import private
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.workspace import Workspace
 
-_NAMES = ("database", "schema", "warehouse", "role")
+_NAMES = {
+    "database": ("database", "dbname", "project", "catalog"),
+    "schema": ("schema", "dataset"),
+    "warehouse": ("warehouse",),
+    "role": ("role",),
+}
 """The entries of a profile that are kept, since models are named or configured by them."""
 _FILLER = {"port": 0, "database": "no_data", "schema": "no_data"}
-_BY_TYPE = {"bigquery": {"method": "oauth"}, "spark": {"method": "session", "host": "none"}}
+_BY_TYPE: dict[str, dict[str, object]] = {
+    "bigquery": {"method": "oauth"},
+    "spark": {"method": "session", "host": "none"},
+    "trino": {"method": "none", "host": "none", "port": 0, "user": "none"},
+}
 _BUILT_ON = {"redshift": "postgres", "databricks": "spark"}
 _REQUIRED_VARIABLE = re.compile(r"""env_var\(\s*\\?['"]+(\w+)\\?['"]+\s*\)[\s)]*(?:\|\s*(\w+))?""")
 _FIT_FOR = {"as_bool": "True", "as_number": "1", "int": "1", "float": "1"}
@@ -55,16 +64,16 @@ def stand_in_profile(workspace: Workspace, folder: Path) -> Profile:
         )
     credentials = private.load_plugin(kind)
     output: dict[str, object] = {"type": kind, "threads": 1}
-    for field in dataclasses.fields(credentials):
+    for field in dataclasses.fields(credentials) if dataclasses.is_dataclass(credentials) else ():
         if field.default is field.default_factory is dataclasses.MISSING:
             output[field.name] = _FILLER.get(field.name, "none")
-    given = credentials.translate_aliases(dict(written))
-    for key in _NAMES:
-        if value := _rendered(workspace, given.get(key)) or _FILLER.get(key):
+    for key, spellings in _NAMES.items():
+        given = next(filter(None, map(written.get, spellings)), None)
+        if value := _rendered(workspace, given) or _FILLER.get(key):
             output[key] = value
     output |= _BY_TYPE.get(kind, {})
     if kind == "duckdb":  # whose database is named after its file
-        stem = re.sub(r"\W", "_", Path(_rendered(workspace, given.get("path")) or "no_data").stem)
+        stem = re.sub(r"\W", "_", Path(_rendered(workspace, written.get("path")) or "no_data").stem)
         output |= {"path": str(folder / f"{stem}.duckdb"), "database": stem}
     if kind == "spark":  # which has no database
         del output["database"]
