@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 WORKERS ?= 2
 PARALLEL := -n $(WORKERS) --dist loadfile
 PYTEST := .venv/bin/pytest $(PARALLEL)
-UNMARKED := not slow and not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install
+UNMARKED := not slow and not postgres and not node and not browser and not spark and not trino and not bigquery and not snowflake and not dbt2 and not install and not workflow
 # The tests that lean on dbt's private API or on a library with a lower bound.
 ON_LOWEST ?= tests/backends/test_private.py tests/core tests/doors/test_front_doors.py \
 	$(addprefix tests/commands/,docs scaffold mutate/test_mutate_killers.py mutate/test_suggest.py)
@@ -16,9 +16,12 @@ DUCKDB_LIB ?= $(CURDIR)/.venv-libduckdb/lib
 WITH_DBT2 := DBT_DISABLE_VERSION_CHECK=true DEX_DBT2="$(DEX_DBT2)" LD_LIBRARY_PATH="$(DUCKDB_LIB)"
 ON_DBT2 := cd integration_tests && PATH="$(dir $(DEX_DBT2)):$$PATH" DEX_DUCKDB_PATH=shop2.duckdb $(WITH_DBT2)
 
+# The folder of actionlint, shellcheck and jq. Set it to use your own.
+LINTERS ?= $(CURDIR)/.venv-linters/bin
+
 export DO_NOT_TRACK := 1
 
-.PHONY: demo demo-dbt2 test-dbt2 install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-snowflake test-all lint types generated snapshots
+.PHONY: demo demo-dbt2 test-dbt2 install parsers test test-lowest test-install test-marked test-spark test-trino test-bigquery test-snowflake test-workflow test-all lint types generated snapshots
 
 demo: $(STAMP)
 	cd integration_tests && ../.venv/bin/dbt deps --quiet
@@ -71,9 +74,12 @@ test-snowflake: $(STAMP) .venv-snowflake/.added .venv-fakesnow/.added
 test-dbt2: $(STAMP) | $(DEX_DBT2) $(DUCKDB_LIB)
 	$(WITH_DBT2) $(PYTEST) -m dbt2 tests/dbt2
 
+test-workflow: $(STAMP) | $(LINTERS)
+	PATH="$$PATH:$(LINTERS)" .venv/bin/pytest tests/commands/init
+
 # The first two use all workers. Each of the rest mostly waits for one process.
 test-all: test test-marked
-	$(MAKE) --jobs $(WORKERS) --output-sync=target test-install test-lowest test-dbt2 test-bigquery test-spark test-trino test-snowflake
+	$(MAKE) --jobs $(WORKERS) --output-sync=target test-install test-lowest test-dbt2 test-bigquery test-spark test-trino test-snowflake test-workflow
 
 lint: $(STAMP)
 	.venv/bin/ruff check .
@@ -113,6 +119,10 @@ $(CURDIR)/.venv-dbt2/bin/dbt:
 $(CURDIR)/.venv-libduckdb/lib:
 	@command -v micromamba >/dev/null || { echo "micromamba is needed, or DuckDB 1.5's library in DUCKDB_LIB." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge libduckdb=1.5.1
+
+$(CURDIR)/.venv-linters/bin:
+	@command -v micromamba >/dev/null || { echo "micromamba is needed, or actionlint, shellcheck and jq in LINTERS." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge actionlint=1.7.12 shellcheck=0.11.0 jq
 
 $(PARSERS): tests/node/package.json
 	@command -v npm >/dev/null || { echo "Node.js 20 or later is needed, with npm." >&2; exit 1; }

@@ -55,6 +55,14 @@ def baseline(root: Path, ref: str) -> Iterator[MergeBase]:
         yield found
 
 
+def is_tracked(top: Path, path: Path) -> bool:
+    """False too without git, or outside a repository."""
+    try:
+        return bool(_git(top, "--literal-pathspecs", "ls-files", "--", str(path)).stdout)
+    except DexError:
+        return False
+
+
 def _merge_base(root: Path, ref: str) -> str:
     """What others have added to `ref` since the branch left it is not this change."""
     _output(_git(root, "rev-parse", "--show-toplevel"))

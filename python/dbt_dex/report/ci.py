@@ -21,6 +21,7 @@ ANNOTATIONS = 10
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _SARIF_LEVELS = {"error": "error", "warn": "warning", "info": "note"}
 Locate = Callable[[Finding], str]
+LineLength = Callable[[Finding, int], int]
 Caveats = Sequence[tuple[Literal["error", "warning"], str]]
 """Why the findings are not all that a whole run would give. An error means that it stopped."""
 
@@ -41,6 +42,15 @@ def _region(finding: Finding) -> dict[str, int]:
     return known or {"startLine": 1}
 
 
+def _whole_region(finding: Finding, line_length: LineLength) -> dict[str, int]:
+    """Code scanning asks for all four numbers, so a finding without columns takes its line."""
+    region = _region(finding)
+    if "endColumn" in region:
+        return region
+    line = region["startLine"]
+    return region | {"startColumn": 1, "endLine": line, "endColumn": line_length(finding, line) + 1}
+
+
 def _annotated(region: dict[str, int]) -> str:
     """GitHub takes columns only within one line, and counts the last one in."""
     line, end_line = region["startLine"], region.get("endLine")
@@ -49,11 +59,18 @@ def _annotated(region: dict[str, int]) -> str:
     return f"line={line},endLine={end_line}" if end_line else f"line={line}"
 
 
-def sarif(findings: list[Finding], locate: Locate, rules_url: str | None, caveats: Caveats) -> str:
+def sarif(
+    findings: list[Finding],
+    locate: Locate,
+    line_length: LineLength,
+    rules_url: str | None,
+    caveats: Caveats,
+) -> str:
     """Waived findings are left out, since GitHub ignores `suppressions`."""
     results, seen = [], Counter[object]()
     for finding in filter(is_open, findings):
-        place = {"artifactLocation": {"uri": quote(locate(finding))}, "region": _region(finding)}
+        region = _whole_region(finding, line_length)
+        place = {"artifactLocation": {"uri": quote(locate(finding))}, "region": region}
         seen[key := identity(finding)] += 1
         fingerprint = sha256(json.dumps([key, seen[key]]).encode()).hexdigest()[:32]
         result = {

@@ -12,6 +12,7 @@ from dbt_dex.core.records import Block, Envelope, Finding, Result, failing
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import RULES_URL
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.author_files import AuthorFiles, lines_of
 from dbt_dex.report import ci, text
 from dbt_dex.report.findings import closing_blocks
 from dbt_dex.runner.commands import COMMANDS
@@ -69,7 +70,8 @@ def render(
         locate = partial(_locate, workspace)
         if form == "github":
             return ci.annotations(findings, locate, caveats)
-        return ci.sarif(findings, locate, run[RULES_URL], caveats)
+        line_length = partial(_line_length, AuthorFiles(workspace.root))
+        return ci.sarif(findings, locate, line_length, run[RULES_URL], caveats)
     report = result.report or (lambda whole: [*result.blocks, *closing_blocks(whole)])
     said = [caveat for _, caveat in caveats]
     blocks: list[Block] = [{"text": caveat} for caveat in said]
@@ -78,6 +80,11 @@ def render(
         return text.plain(blocks) if result.document is None else result.document
     whole = text.markdown(blocks)
     return ci.fit_comment(whole, len(findings)) if COMMANDS[run.command].is_comment else whole
+
+
+def _line_length(files: AuthorFiles, finding: Finding, number: int) -> int:
+    lines = lines_of(files.text(finding["path"] or "dbt_project.yml"))
+    return len(lines[number - 1]) if number <= len(lines) else 0
 
 
 def _locate(workspace: Workspace, finding: Finding) -> str:

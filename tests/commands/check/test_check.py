@@ -303,10 +303,24 @@ def test_sarif_describes_its_rules_and_leaves_out_what_is_waived(branch):
     whole = sarif(rules_url="https://example.com/rules")
     [rule] = whole["runs"][0]["tool"]["driver"]["rules"]
     assert whole["$schema"] and rule["helpUri"] == "https://example.com/rules#row_loss"
+    for result in whole["runs"][0]["results"]:
+        region = result["locations"][0]["physicalLocation"]["region"]
+        assert set(region) == {"startLine", "startColumn", "endLine", "endColumn"}
     assert "drops driving rows" in rule["fullDescription"]["text"]
     branch.write(PULL_REQUESTS["refactoring"])
     waived = sarif(waivers=[{"rule": "row_loss", "node": "refunded", "reason": "None yet"}])
     assert prints(waived) < prints(whole) and len(prints(waived)) == 1
+
+
+def test_sarif_gives_a_finding_without_columns_its_whole_line(project):
+    [run] = project.cli("profile", format="sarif").json["runs"]
+    assert run["results"]
+    for result in run["results"]:
+        place = result["locations"][0]["physicalLocation"]
+        lines = (project.root / place["artifactLocation"]["uri"]).read_text().splitlines()
+        region = place["region"]
+        assert 1 <= region["startColumn"] < region["endColumn"]
+        assert region["endColumn"] <= len(lines[region["endLine"] - 1]) + 1
 
 
 def test_init_writes_a_workflow_and_overwrites_nothing(project):

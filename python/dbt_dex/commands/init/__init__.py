@@ -1,5 +1,14 @@
 """`init`."""
 
-from dbt_dex.core.command import BUDGET, Command
+from dbt_dex.core.command import BUDGET, Command, Option
+from dbt_dex.core.kinds import TEXT
 
-INIT_COMMAND = Command("init", "Write a GitHub Actions workflow and the first baseline.", [BUDGET])
+FETCH_MANIFEST = Option(
+    "fetch_manifest",
+    TEXT,
+    None,
+    "A shell command that puts production's manifest.json in prod-artifacts/, for a slim build.",
+)
+INIT_COMMAND = Command(
+    "init", "Write a GitHub Actions workflow and the first baseline.", [FETCH_MANIFEST, BUDGET]
+)

@@ -6,7 +6,9 @@ from pathlib import Path
 from dbt_dex.commands.check import CHECK_COMMAND
 from dbt_dex.commands.check.command import run_check
 from dbt_dex.commands.check.reuse import lacking, last_baseline
+from dbt_dex.commands.init import FETCH_MANIFEST
 from dbt_dex.commands.init.allowance import Allowance
+from dbt_dex.commands.init.environment import find_variables
 from dbt_dex.commands.init.workflow import SECRET, Workflow
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
@@ -22,19 +24,22 @@ def run_init(services: WarehouseServices) -> Result:
     run, workspace, accepted = services.run, services.workspace, services.accepted
     allowance = Allowance(run, services.project, services.catalog, services.budget)
     rest, flag = services.compiler.manifest_rest(), "--profiles-dir="
+    profiles = next(Path(f.removeprefix(flag)) for f in workspace.dbt_flags if f.startswith(flag))
     workflow = Workflow(
         top=workspace.repository,
         root=workspace.root.resolve(),
-        profiles=next(
-            Path(f.removeprefix(flag)) for f in workspace.dbt_flags if f.startswith(flag)
-        ),
+        profiles=profiles,
         adapter=rest["metadata"]["adapter_type"],
         dbt_version=rest["metadata"]["dbt_version"],
         has_package=any(key.startswith("macro.dex.") for key in rest["macros"]),
+        variables=find_variables(workspace, profiles, run[FETCH_MANIFEST]),
+        fetch_manifest=run[FETCH_MANIFEST],
     )
     path = workspace.repository / ".github" / "workflows" / "dbt-dex.yml"
     kept = [each for each in (path, accepted.path) if each.exists()]
     lines = [f"Left {each} as it is." for each in kept]
+    if path in kept and workflow.fetch_manifest:
+        lines.append(f"`fetch_manifest` was not used. Delete {path.name} and run `init` again.")
     needs_budget, written = path not in kept and allowance.is_needed, []
     found = replace(run.aside(), notes=run.notes)
     if accepted.path not in kept and not needs_budget and (last := last_baseline(services)):
@@ -56,7 +61,10 @@ def run_init(services: WarehouseServices) -> Result:
     if path not in kept:
         write_atomically(path, workflow.text())
         written.insert(0, path)
-        lines.append(f"Wrote {path}. It builds on the profile's default target.")
+        lines.append(
+            f"Wrote {path}. It builds on the profile's default target. If pull requests share a"
+            " warehouse, put `env_var('PR_NUMBER')` in that target's schema."
+        )
         lines += _workflow_lines(workflow)
     data: dict[str, object] = {"written": list(map(str, written)), "kept": list(map(str, kept))}
     if workflow.budget is not None:
@@ -88,7 +96,8 @@ def _baseline_lines(check: Run, accepted: AcceptedFindings, budget: int | None) 
 
 
 def _workflow_lines(workflow: Workflow) -> list[str]:
-    lines, secrets = [], workflow.variables
+    lines, variables = [], workflow.variables
+    secrets = sorted(variables.needed)
     if workflow.budget is not None:
         lines.append(
             f"This warehouse is metered, so the workflow has `--budget {workflow.budget}`: the most"
@@ -100,7 +109,17 @@ def _workflow_lines(workflow: Workflow) -> list[str]:
     if secrets:
         lines.append(f"Add these repository secrets: {', '.join(secrets)}.")
     if not workflow.has_profile:
-        lines.append(f"{SECRET} is the text of a profiles.yml whose default target is for CI.")
+        lines.append(
+            f"{SECRET} is the text of a profiles.yml whose default target is for CI. It is needed"
+            " since git does not track yours."
+        )
+    if optional := sorted(variables.passed - variables.needed):
+        lines.append(f"These secrets are used if you add them: {', '.join(optional)}.")
+    if others := sorted(variables.not_passed):
+        lines.append(
+            "No secret can be named for these environment variables. Add to the workflow's `env`"
+            f" those that GitHub does not set: {', '.join(others)}."
+        )
     if not workflow.source:
         lines.append("Add dbt-dex to packages.yml, since the workflow installs it from there.")
     return lines

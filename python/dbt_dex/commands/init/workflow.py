@@ -1,18 +1,21 @@
-"""The GitHub Actions workflow that checks each pull request."""
+"""The GitHub Actions workflow that checks each pull request. Its text is workflow.yml.jinja."""
 
-import re
+import math
 import shlex
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from os.path import relpath
 from pathlib import Path
-from typing import Any
 
 import yaml
+from jinja2 import Environment, StrictUndefined
 
+from dbt_dex.commands.init.environment import Variables
+from dbt_dex.core.git import is_tracked
 from dbt_dex.core.origin import source_url
+from dbt_dex.project.author_files import package_folder
 
 SECRET = "DBT_PROFILES_YML"
-_COMMENT = '"$RUNNER_TEMP/comment.md"'
 
 
 @dataclass(frozen=True)
@@ -25,71 +28,55 @@ class Workflow:
     adapter: str
     dbt_version: str
     has_package: bool
+    variables: Variables
+    fetch_manifest: str | None
     budget: int | None = None
 
     @property
     def has_profile(self) -> bool:
-        """Whether profiles.yml is in the repository."""
-        return self.profiles.is_relative_to(self.top)
+        """Whether a clone of the repository has profiles.yml."""
+        link = self.profiles / "profiles.yml"
+        paths = {link, link.resolve()}
+        return all(path.is_relative_to(self.top) and is_tracked(self.top, path) for path in paths)
 
     @property
-    def variables(self) -> list[str]:
-        """The environment variables that the profile needs, which become secrets."""
-        text = (self.profiles / "profiles.yml").read_text("utf-8", "replace")
-        return sorted(set(re.findall(r"""env_var\(\s*['"]+(\w+)['"]+\s*\)""", text)))
+    def _package(self) -> str:
+        return f"./{Path(relpath(package_folder(self.root, 'dex'), self.root)).as_posix()}"
 
     @property
     def source(self) -> str | None:
         """What pip installs dbt-dex from, if a runner can reach it."""
         url = source_url()
         remote = f"git+{url}" if url.startswith("https:") else None
-        return "./dbt_packages/dex" if self.has_package else remote
+        return self._package if self.has_package else remote
 
     def text(self) -> str:
-        inside = self.profiles if self.has_profile else self.root
-        folder = (Path("${{ github.workspace }}") / inside.relative_to(self.top)).as_posix()
-        env = {"DO_NOT_TRACK": "1", "DBT_PROFILES_DIR": folder}
-        env |= {name: f"${{{{ secrets.{name} }}}}" for name in self.variables}
-        profile = {
-            "name": "Write the profile",
-            "env": {"PROFILES": f"${{{{ secrets.{SECRET} }}}}"},
-            "run": 'printenv PROFILES > "$DBT_PROFILES_DIR/profiles.yml"',
-        }
-        check = 'dbt-dex check --against "origin/$GITHUB_BASE_REF"'
-        if self.budget is not None:
-            check += f" --budget {self.budget}"
-        steps: list[dict[str, Any]] = [
-            {"uses": "actions/checkout@v4", "with": {"fetch-depth": 0}},
-            {"uses": "actions/setup-python@v5", "with": {"python-version": "3.11"}},
-            *([] if self.has_profile else [profile]),
-            {"name": "Install", "run": " && ".join(self._install())},
-            {"name": "Build", "run": "dbt build"},
-            {
-                "name": "Check the change",
-                "if": "${{ !cancelled() }}",
-                "run": f"{check} --format markdown --output {_COMMENT}",
-            },
-            {
-                "name": "Comment",
-                "if": "${{ !cancelled() && !github.event.pull_request.head.repo.fork }}",
-                "env": {"GH_TOKEN": "${{ github.token }}", "PR": "${{ github.event.number }}"},
-                "run": f'test ! -s {_COMMENT} || gh pr comment "$PR" --body-file {_COMMENT}'
-                " --edit-last --create-if-none",
-            },
-        ]
-        defaults = {"run": {"working-directory": self.root.relative_to(self.top).as_posix()}}
-        job = {"runs-on": "ubuntu-latest", "defaults": defaults, "env": env, "steps": steps}
-        permissions = {"contents": "read", "pull-requests": "write"}
-        whole = {"name": "dbt-dex", "on": "pull_request", "permissions": permissions}
-        return yaml.safe_dump(whole | {"jobs": {"check": job}}, sort_keys=False, width=200)
+        # GitHub's own expressions have Jinja's usual braces.
+        environment = Environment(
+            variable_start_string="<%=",
+            variable_end_string="%>",
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            undefined=StrictUndefined,
+        )
+        environment.filters["text"] = _text
+        template = Path(__file__).with_name("workflow.yml.jinja").read_text("utf-8")
+        profiles = self.profiles if self.profiles.is_relative_to(self.top) else self.root
+        return environment.from_string(template).render(
+            workflow=self,
+            project=self.root.relative_to(self.top).as_posix(),
+            profiles=profiles.relative_to(self.top).as_posix(),
+            source=self.source or self._package,
+            pinned=f"{_pinned('core')} {_pinned(self.adapter)}",
+            secret=SECRET,
+        )
 
-    def _install(self) -> list[str]:
-        source, adapter = shlex.quote(self.source or "./dbt_packages/dex"), _pinned(self.adapter)
-        if self.dbt_version.startswith("1."):
-            return [f"pip install {_pinned('core')} {adapter}", "dbt deps", f"pip install {source}"]
-        # dbt-core, which an adapter brings, would replace dbt 2's program.
-        own = [f"pipx install {source}", f"pipx inject dbt-dex {_pinned('core')} {adapter}"]
-        return ["pip install dbt", "dbt deps", *own]
+
+def _text(given: str, after: str = "") -> str:
+    """One YAML string, in which GitHub finds no expression but those of `after`."""
+    literal = after + given.replace("${{", "${{ '${{' }}")
+    return yaml.safe_dump(literal, default_style='"', width=math.inf, allow_unicode=True).strip()
 
 
 def _pinned(name: str) -> str:
