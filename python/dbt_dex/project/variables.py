@@ -4,18 +4,30 @@ import hashlib
 import os
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 _CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
+_REQUIRED_VARIABLE = re.compile(r"""env_var\(\s*\\?['"]+(\w+)\\?['"]+\s*\)[\s)]*(?:\|\s*(\w+))?""")
+_FIT_FOR = {"as_bool": "True", "as_number": "1", "int": "1", "float": "1"}
 
 
 def names_read(text: str) -> set[str]:
     """Such as `var days` and `env_var HOME`. A name that is computed is `*`."""
     return {f"{function} {name or '*'}" for function, name in _CALL.findall(text)}
+
+
+def made_up_values(texts: Iterable[str]) -> dict[str, str]:
+    """For each `env_var` that has no default, a value with which dbt can read these texts."""
+    values: dict[str, str] = {}
+    for text in texts:
+        for name, conversion in _REQUIRED_VARIABLE.findall(text):
+            if name not in values or conversion in _FIT_FOR:
+                values[name] = _FIT_FOR.get(conversion, f"unset_{name.lower()}")
+    return values
 
 
 class Variables:

@@ -4,6 +4,7 @@ dbt and dbt-dex are real unless a test says otherwise. `pip` only records what i
 """
 
 import json
+import re
 import shlex
 import subprocess
 from dataclasses import replace
@@ -11,9 +12,9 @@ from dataclasses import replace
 import pytest
 
 from actions import BOT, Job
-from dbt_dex.commands.init.environment import Variables
+from dbt_dex.commands.init.environment import EnvVariables
 from dbt_dex.commands.init.workflow import Workflow
-from harness import Project, git
+from harness import REPO, Project, git
 
 pytestmark = pytest.mark.workflow
 
@@ -28,7 +29,10 @@ FILES = {
         "name": "sample",
         "profile": "sample",
         "macro-paths": ["code"],
-        "models": {"+materialized": "table"},
+        "models": {
+            "+materialized": "table",
+            "sample": {"+enabled": "{{ env_var('USED') | as_bool }}"},
+        },
         "vars": {"label": "{{ env_var('label', 'none') }}"},
     },
     "code/unused.sql": "{% macro unused(x) %}{{ env_var( 'KEY', ) }}{{ env_var('ON_' ~ x) }}"
@@ -45,6 +49,8 @@ CHANGES = {
 }
 PASSED = "### dbt-dex: The check passed"
 WRITES_A_PASS = f'echo "{PASSED}" > "$RUNNER_TEMP/report.md"'
+LINKS_THE_PACKAGE = f"mkdir -p dbt_packages; ln -sfn {shlex.quote(str(REPO))} dbt_packages/dex"
+"""In place of dbt, where a test needs no more of it than `dbt deps` gives."""
 OTHERS = [
     {"id": 0, "user": {"login": "ada"}, "body": "<!-- dbt-dex -->\nI copied this."},
     {"id": 1, "user": {"login": BOT}, "body": "Another workflow quotes <!-- dbt-dex -->"},
@@ -72,6 +78,7 @@ def shop(tmp_path_factory):
     manifest = shlex.quote(str(project.root / "target/manifest.json"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ORDERS", "40")
+        patch.setenv("USED", "True")
         project.build()
         fetch = f'test -n "$TOKEN" # ${{{{ github.token }}}}\ncp {manifest} prod-artifacts'
         project.cli("init", "--fetch-manifest", fetch)
@@ -99,7 +106,7 @@ def shop(tmp_path_factory):
 def run(shop, tmp_path):
     """Gives the job, with the text of our comment. All other comments must stay as they were."""
     output = shop.output | {"path": "wh.duckdb"}
-    secrets = {"secrets.KEY": KEY, "vars.ORDERS": "40", "secrets.TOKEN": "t"}
+    secrets = {"secrets.KEY": KEY, "vars.ORDERS": "40", "vars.USED": "True", "secrets.TOKEN": "t"}
     secrets["secrets.DBT_PROFILES_YML"] = json.dumps(
         {"sample": {"target": "ci", "outputs": {"ci": output}}}
     )
@@ -130,7 +137,7 @@ def run(shop, tmp_path):
 
 
 def test_init_names_the_secrets_of_the_whole_project(shop):
-    assert "Add these repository secrets: KEY, ORDERS, DBT_PROFILES_YML." in shop.said
+    assert "Add these repository secrets: KEY, ORDERS, USED, DBT_PROFILES_YML." in shop.said
     assert "if you add them: SHOPS, THREADS, label." in shop.said
     assert "does not set: GITHUB_SHA, a name that unused.sql computes." in shop.said
 
@@ -142,7 +149,7 @@ def test_every_form_passes_actionlint_and_shellcheck(shop, tmp_path):
     (tmp_path / "ci/profiles.yml").touch()
     subprocess.run("git init -q && git add ci", shell=True, cwd=tmp_path, check=True)
     root = tmp_path / "${{ odd }}: 'é'"
-    plain = Workflow(tmp_path, root, tmp_path, "duckdb", "2.0.0", True, Variables(), None)
+    plain = Workflow(tmp_path, root, tmp_path, "duckdb", "2.0.0", True, EnvVariables(), None)
     tracked = replace(plain, profiles=tmp_path / "ci", budget=100)
     assert tracked.has_profile and not plain.has_profile
     comment = shop.workflow.split("SCRIPT")[1].removeprefix("'")
@@ -189,7 +196,7 @@ def test_no_way_of_stopping_leaves_a_pass(run, failed, says, how):
 
 
 def test_a_real_crash_leaves_no_pass(run):
-    job = run("damaged")
+    job = run("damaged", dbt=LINKS_THE_PACKAGE)
     assert job.failed == ["Check the change"] and "dex_accepted.json is damaged" in job.log
     assert "not checked" in job.summary and job.summary in job.comment
 
@@ -202,3 +209,17 @@ def test_a_command_that_fetches_no_manifest_is_told_so(run, shop):
 def test_a_re_run_of_an_old_commit_leaves_the_newer_comment(run):
     job = run("harmless", newest="0" * 40, dbt="true", dbt_dex=WRITES_A_PASS)
     assert job.failed == [] and job.comment == EARLIER["body"]
+
+
+def test_a_fork_is_checked_without_secrets(run, shop):
+    assert not re.search(r"secrets\.|vars\.|token", shop.slim.split("check-without-data:")[1])
+    job = run("harmless", given={"github.event.pull_request.head.repo.full_name": "her/shop"})
+    assert (job.name, job.failed) == ("check-without-data", []), job.log
+    assert "No data was read" in job.summary and "passed" not in job.summary
+    assert job.comment == EARLIER["body"] and not list(job.workspace.rglob("*.duckdb"))
+
+
+def test_the_job_without_secrets_fails_on_what_the_sql_shows(run):
+    job = run("breaking", given={"github.actor": "dependabot[bot]"}, dbt=LINKS_THE_PACKAGE)
+    assert (job.name, job.failed) == ("check-without-data", ["Check the change"]), job.log
+    assert "The check failed" in job.summary and "region" in job.summary

@@ -20,6 +20,7 @@ import yaml
 from dbt_dex.backends.dbt_core import private
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.workspace import Workspace
+from dbt_dex.project.variables import made_up_values
 
 _NAMES = {
     "database": ("database", "dbname", "project", "catalog"),
@@ -35,8 +36,6 @@ _BY_TYPE: dict[str, dict[str, object]] = {
     "trino": {"method": "none", "host": "none", "port": 0, "user": "none"},
 }
 _BUILT_ON = {"redshift": "postgres", "databricks": "spark"}
-_REQUIRED_VARIABLE = re.compile(r"""env_var\(\s*\\?['"]+(\w+)\\?['"]+\s*\)[\s)]*(?:\|\s*(\w+))?""")
-_FIT_FOR = {"as_bool": "True", "as_number": "1", "int": "1", "float": "1"}
 
 
 class Profile(NamedTuple):
@@ -114,11 +113,8 @@ def _installed_adapter(profile: str) -> str:
 @contextmanager
 def made_up_variables(root: Path) -> Iterator[list[str]]:
     """Set those that the project in `root` or its packages require, and give their names."""
-    unset: dict[str, str] = {}
-    for text in _texts(root):
-        for name, conversion in _REQUIRED_VARIABLE.findall(text):
-            if name not in os.environ and (name not in unset or conversion in _FIT_FOR):
-                unset[name] = _FIT_FOR.get(conversion, f"unset_{name.lower()}")
+    values = made_up_values(_texts(root))
+    unset = {name: value for name, value in values.items() if name not in os.environ}
     os.environ.update(unset)
     private.set_invocation_context(dict(os.environ))
     try:

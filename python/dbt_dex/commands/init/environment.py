@@ -12,6 +12,7 @@ import yaml
 
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.author_files import package_folder
+from dbt_dex.project.variables import made_up_values
 
 _CALL = re.compile(
     r"""\benv_var\s*\(\s*(?:(?:var\s*=\s*)?[\\'"]+([^\\'"]+)[\\'"]+\s*(,?\s*\)|,))?"""
@@ -43,13 +44,15 @@ _SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2")
 
 
 @dataclass
-class Variables:
+class EnvVariables:
     """The variables that the workflow passes on, and those that it cannot."""
 
     needed: set[str] = field(default_factory=set)
     """Read at least once without a default."""
     passed: set[str] = field(default_factory=set)
     not_passed: set[str] = field(default_factory=set)
+    made_up: dict[str, str] = field(default_factory=dict)
+    """What lets `dbt deps` read dbt_project.yml in a job that has no secrets."""
 
     def read(self, text: str, where: str) -> None:
         for name, ending in _CALL.findall(text):
@@ -66,9 +69,9 @@ class Variables:
             self.needed.add(name)
 
 
-def find_variables(workspace: Workspace, profiles: Path, command: str | None) -> Variables:
+def find_variables(workspace: Workspace, profiles: Path, command: str | None) -> EnvVariables:
     """Those of the project, its packages, its own profile, and the user's shell `command`."""
-    root, found = workspace.root, Variables()
+    root, found = workspace.root, EnvVariables()
     packages = package_folder(root, "").glob("*/dbt_project.yml")
     for project in [root, *(each.parent for each in packages)]:
         for path in _files(project, workspace):
@@ -78,6 +81,8 @@ def find_variables(workspace: Workspace, profiles: Path, command: str | None) ->
     found.read(str(every_profile.get(name, every_profile)), "profiles.yml")
     for name in _SHELL_VARIABLE.findall(command or ""):
         found.add(name, is_needed=False)
+    values = made_up_values([(root / "dbt_project.yml").read_text("utf-8", "replace")])
+    found.made_up = {name: value for name, value in values.items() if name in found.needed}
     return found
 
 

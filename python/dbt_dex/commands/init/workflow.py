@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from jinja2 import Environment, StrictUndefined
 
-from dbt_dex.commands.init.environment import Variables
+from dbt_dex.commands.init.environment import EnvVariables
 from dbt_dex.core.git import is_tracked
 from dbt_dex.core.origin import source_url
 from dbt_dex.project.author_files import package_folder
@@ -28,7 +28,7 @@ class Workflow:
     adapter: str
     dbt_version: str
     has_package: bool
-    variables: Variables
+    variables: EnvVariables
     fetch_manifest: str | None
     budget: int | None = None
 
