@@ -23,7 +23,6 @@ from dbt_dex.witness.runner import FixtureRunner, Output, backwards
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
 from dbt_dex.witness.spans import overlap_queries
 from dbt_dex.witness.stories.retelling import retold
-from dbt_dex.witness.stories.steps import Step
 
 POOLS = 3
 """How many pools of fixtures a claim is tried on before it is let go."""

@@ -17,7 +17,7 @@ from dbt_dex.witness.shown import oddness
 from dbt_dex.witness.shrink import size
 from dbt_dex.witness.stories.book import StoryBook
 from dbt_dex.witness.stories.plot import Plot
-from dbt_dex.witness.stories.steps import Step, Steps, Story
+from dbt_dex.witness.stories.steps import Steps, Story, StoryStep
 
 STORIES = 60
 """For one model in one round, where an engine takes many at once."""
@@ -53,7 +53,7 @@ class DifferenceSearch:
 
     def __init__(
         self,
-        step: Step,
+        step: StoryStep,
         reads: Reads,
         comparer: VariantComparer,
         others: list[Alternative],

@@ -49,7 +49,6 @@ from dbt_dex.witness.report import referenced_rows, visible_names
 from dbt_dex.witness.runner import FixtureRunner, Output, Record
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
 from dbt_dex.witness.stories.retelling import retold
-from dbt_dex.witness.stories.steps import Step
 from dbt_dex.witness.stress import Stressor
 from dbt_dex.witness.trail import Progress, Trail
 from dbt_dex.witness.unit_tests import typed

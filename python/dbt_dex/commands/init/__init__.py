@@ -10,5 +10,7 @@ FETCH_MANIFEST = Option(
     "A shell command that puts production's manifest.json in prod-artifacts/, for a slim build.",
 )
 INIT_COMMAND = Command(
-    "init", "Write a GitHub Actions workflow and the first baseline.", [FETCH_MANIFEST, BUDGET]
+    "init",
+    "Write a GitHub Actions workflow, the first baseline and a skill for agents.",
+    [FETCH_MANIFEST, BUDGET],
 )

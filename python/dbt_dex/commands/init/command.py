@@ -9,6 +9,7 @@ from dbt_dex.commands.check.reuse import lacking, last_baseline
 from dbt_dex.commands.init import FETCH_MANIFEST
 from dbt_dex.commands.init.allowance import Allowance
 from dbt_dex.commands.init.environment import find_variables
+from dbt_dex.commands.init.skill import skill_paths, skill_text
 from dbt_dex.commands.init.workflow import SECRET, Workflow
 from dbt_dex.commands.warehouse_services import WarehouseServices
 from dbt_dex.core.errors import DexError
@@ -66,6 +67,14 @@ def run_init(services: WarehouseServices) -> Result:
             " warehouse, put `env_var('PR_NUMBER')` in that target's schema."
         )
         lines += _workflow_lines(workflow)
+    for skill in skill_paths(workspace.repository, workspace.root):
+        if skill.exists():
+            kept.append(skill)
+            lines.append(f"Left {skill} as it is.")
+        else:
+            write_atomically(skill, skill_text())
+            written.append(skill)
+            lines.append(f"Wrote {skill}, which teaches a coding agent to check its edits.")
     data: dict[str, object] = {"written": list(map(str, written)), "kept": list(map(str, kept))}
     if workflow.budget is not None:
         data["budget"] = workflow.budget

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dbt_dex.commands.mutate.model import ModelUnderTest
-from dbt_dex.commands.mutate.unit_test_writer import Candidate, UnitTestWriter
+from dbt_dex.commands.mutate.unit_test_writer import DraftTest, UnitTestWriter
 from dbt_dex.core.lab import Lab
 from dbt_dex.mutation.mutant import Mutant
 from dbt_dex.witness.files import as_yaml
@@ -46,7 +46,7 @@ class BestTests:
         tests: dict[str, UnitTest] = {}
         left = {each for each in self.model.survivors if "suggested_data_test" not in each.record}
 
-        def worth(candidate: Candidate) -> float:
+        def worth(candidate: DraftTest) -> float:
             is_read = any(name.lower() in self.read_below for name in candidate.case.showing)
             weight = 2 if is_read or (self.read_below and not candidate.case.showing) else 1
             kills = len(candidate.kills & waiting)
@@ -71,9 +71,9 @@ class BestTests:
                 waiting, left = waiting - kills, left - kills
         return tests
 
-    def _candidates(self, room: int | None) -> tuple[dict[Candidate, int], bool]:
+    def _candidates(self, room: int | None) -> tuple[dict[DraftTest, int], bool]:
         """Each with its lines, and whether they are all. It stops once there is ample choice."""
-        lengths: dict[Candidate, int] = {}
+        lengths: dict[DraftTest, int] = {}
         is_whole = True
         for writer in self.writers:
             own = list[int]()
@@ -85,7 +85,7 @@ class BestTests:
                     break
         return lengths, is_whole
 
-    def _explain(self, told: set[Mutant], lengths: dict[Candidate, int], is_whole: bool) -> None:
+    def _explain(self, told: set[Mutant], lengths: dict[DraftTest, int], is_whole: bool) -> None:
         covered = {mutant for each in lengths for mutant in each.kills}
         for writer in self.writers:
             for mutant in writer.mutants:
@@ -95,7 +95,7 @@ class BestTests:
                 mutant.record["not_killed_because"] = reason
 
     def _confirmed(
-        self, candidate: Candidate, waiting: set[Mutant], tests: dict[str, UnitTest]
+        self, candidate: DraftTest, waiting: set[Mutant], tests: dict[str, UnitTest]
     ) -> tuple[UnitTest, set[Mutant]] | None:
         writer = candidate.writer
         kills, edited = writer.confirmed(candidate, waiting)

@@ -53,8 +53,8 @@ from dbt_dex.core.settings import SUGGEST_PATIENCE
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.data_tests import DataTests
 from dbt_dex.mutation.mutant import Mutant
+from dbt_dex.mutation.naming import test_name
 from dbt_dex.mutation.records import MutantRecord, SuggestedDataTest, Suggestions
-from dbt_dex.mutation.wording import test_name
 from dbt_dex.sql.parse import NotUnderstood, inlined_model
 from dbt_dex.witness import files
 from dbt_dex.witness.differences import search_together

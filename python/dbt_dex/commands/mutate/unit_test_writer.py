@@ -11,9 +11,10 @@ from dbt_dex.commands.mutate.known_faults import KnownFaults
 from dbt_dex.commands.mutate.model import ModelUnderTest
 from dbt_dex.mutation.behaviours import Behaviour, behaviour_of, controls, item_of
 from dbt_dex.mutation.mutant import Mutant
+from dbt_dex.mutation.naming import failure, test_name
 from dbt_dex.mutation.reads import Reads
 from dbt_dex.mutation.variant import Defect
-from dbt_dex.mutation.wording import Promise, failure, test_name
+from dbt_dex.mutation.wording import Sentence
 from dbt_dex.sql.edits import as_constant
 from dbt_dex.witness import domains
 from dbt_dex.witness.cases import Case, CaseMaker
@@ -33,7 +34,7 @@ FEW_SIBLINGS = 4
 
 
 @dataclass(eq=False)
-class Candidate:
+class DraftTest:
     """A case whose rows the user's engine has computed, and what it would kill."""
 
     writer: "UnitTestWriter"
@@ -125,7 +126,7 @@ class UnitTestWriter:
         """The mutants that some story tells from the model."""
         return {self._planted[other][0] for other, hits in self.search.hits.items() if hits}
 
-    def candidates(self) -> Iterator[list[Candidate]]:
+    def candidates(self) -> Iterator[list[DraftTest]]:
         """In waves, the likely best first."""
         chooser = ColumnChooser(self._reads, self._grain)
         maker = CaseMaker(
@@ -137,7 +138,7 @@ class UnitTestWriter:
                 for case in cases
             )
             yield [
-                Candidate(self, case, rows, {self._planted[other][0] for other in case.told})
+                DraftTest(self, case, rows, {self._planted[other][0] for other in case.told})
                 for case, rows in found
                 if rows and rows.rows
             ]
@@ -170,13 +171,13 @@ class UnitTestWriter:
 
         return [is_sound(case, size * n) for n, case in enumerate(cases)]
 
-    def _columns(self, candidate: Candidate, names: Collection[str]) -> list[str]:
+    def _columns(self, candidate: DraftTest, names: Collection[str]) -> list[str]:
         """As the user's engine spells them."""
         wanted = {name.lower() for name in names}
         return [name for name in candidate.expected.names if name.lower() in wanted]
 
     def confirmed(
-        self, candidate: Candidate, waiting: Collection[Mutant]
+        self, candidate: DraftTest, waiting: Collection[Mutant]
     ) -> tuple[set[Mutant], dict[Mutant, Output]]:
         """Which of these give other rows on the user's engine, and the rows of one to quote."""
         case, planted = candidate.case, self._planted
@@ -198,7 +199,7 @@ class UnitTestWriter:
         return {planted[each][0] for each in told}, {mutant: rows}
 
     def test(
-        self, candidate: Candidate, edited: dict[Mutant, Output], taken: Collection[str], lean: bool
+        self, candidate: DraftTest, edited: dict[Mutant, Output], taken: Collection[str], lean: bool
     ) -> UnitTest:
         """With nothing `edited`, a draft that has the length of the test."""
         case, rows = candidate.case, candidate.expected
@@ -216,7 +217,7 @@ class UnitTestWriter:
             [self._shown_copy(d, showing) for _, d in members + beside],
             bool(closed - {*case.controls}),
         )
-        promise = Promise(self._reads, kind, defects, showing, shown, varying, is_one_sided)
+        promise = Sentence(self._reads, kind, defects, showing, shown, varying, is_one_sided)
         sentence = str(promise)
         about = f"{sentence[0].upper()}{sentence[1:]}.\n"
         if own:

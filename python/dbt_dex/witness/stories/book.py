@@ -7,7 +7,7 @@ from random import Random
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.witness.inputs import Fixture, Row
 from dbt_dex.witness.stories.plot import Plot, read_by
-from dbt_dex.witness.stories.steps import Step, Steps, Story
+from dbt_dex.witness.stories.steps import Steps, Story, StoryStep
 from dbt_dex.witness.stories.teller import Tables, Teller
 
 REMEMBERED = 60
@@ -20,14 +20,14 @@ class StoryBook:
     def __init__(self, steps: Steps, plot: Plot, words: Mapping[str, list[str]]) -> None:
         self.plot, self._teller = plot, Teller(plot, steps.knowledge.reading.names, words)
         self._reaching: dict[str, list[Story]] = defaultdict(list)
-        self._above: dict[Step, tuple[list[str], list[Step]]] = {}
+        self._above: dict[StoryStep, tuple[list[str], list[StoryStep]]] = {}
 
-    def above(self, step: Step) -> tuple[list[str], list[Step]]:
+    def above(self, step: StoryStep) -> tuple[list[str], list[StoryStep]]:
         if step not in self._above:
             self._above[step] = self.plot.above(step)
         return self._above[step]
 
-    def fresh(self, rng: Random, target: Step) -> Story:
+    def fresh(self, rng: Random, target: StoryStep) -> Story:
         """New, or made of the tables that gave rows for the model's parents."""
         given, kinds = Tables(), self.plot.kinds(target)
         parents = [self.plot.carried.get(key) for key in target.parents.values()]
@@ -44,13 +44,13 @@ class StoryBook:
         kept = {k: rows for k, rows in given.items() if inherited[k] == kinds[k] or kinds[k][1:]}
         return dict(self._teller.tables(rng, kinds, kept))
 
-    def carried_parents(self, step: Step) -> list[Step]:
+    def carried_parents(self, step: StoryStep) -> list[StoryStep]:
         return [self.plot.carried[k] for k in step.parents.values() if k in self.plot.carried]
 
-    def _tables(self, step: Step, story: Story) -> Tables:
+    def _tables(self, step: StoryStep, story: Story) -> Tables:
         return {key: story[key] or [] for key in self.above(step)[0]}
 
-    def varied(self, rng: Random, target: Step, story: Story, aim: Iterable[Root]) -> Story:
+    def varied(self, rng: Random, target: StoryStep, story: Story, aim: Iterable[Root]) -> Story:
         """`aim` are columns of the model's inputs. What a change does not reach stays carried."""
         roots = self.plot.lift(target, aim, self.plot.roots)
         tables = self._tables(target, story)
@@ -60,12 +60,14 @@ class StoryBook:
                 found[step.key] = story[step.key]
         return found
 
-    def remember(self, target: Step, story: Story) -> None:
+    def remember(self, target: StoryStep, story: Story) -> None:
         for step in (each for each in self.above(target)[1] if story[each.key]):
             known = self._reaching[step.key]
             known[:] = [*known[1 - REMEMBERED :], story]
 
-    def fixtures(self, rng: Random, target: Step, stories: list[Story]) -> list[Fixture | None]:
+    def fixtures(
+        self, rng: Random, target: StoryStep, stories: list[Story]
+    ) -> list[Fixture | None]:
         """Only the columns that a test may need. `this` holds a part of the model's own rows."""
         read = read_by(target)
         columns = {
@@ -83,7 +85,7 @@ class StoryBook:
         given = map(target.given, stories)
         return [each and {slot: shown(slot, rows) for slot, rows in each.items()} for each in given]
 
-    def totals(self, target: Step) -> list[tuple[str, str]]:
+    def totals(self, target: StoryStep) -> list[tuple[str, str]]:
         """The pairs of inputs of which the first holds totals of the second's rows."""
         plot, read = self.plot, sorted(read_by(target))
         summed = {(s, c): plot.summed(target.parents[s], c) for s, c in read}

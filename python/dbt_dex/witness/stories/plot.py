@@ -22,7 +22,7 @@ from dbt_dex.semantics.values import literal
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.witness import domains
 from dbt_dex.witness.inputs import Cell, Input
-from dbt_dex.witness.stories.steps import Step, Steps
+from dbt_dex.witness.stories.steps import Steps, StoryStep
 
 PASSED_ON = 3
 """How many of an input's columns that a model only passes on get values."""
@@ -46,10 +46,10 @@ Kind = dict[str, Choice]
 class Plot:
     """A `Root` here names a relation that is invented, and one of its columns."""
 
-    def __init__(self, steps: Steps, targets: list[Step], depth: int | None = None) -> None:
+    def __init__(self, steps: Steps, targets: list[StoryStep], depth: int | None = None) -> None:
         """Stories start `depth` models above the targets' parents, or else at the sources."""
         self._steps = steps
-        self.carried: dict[str, Step] = {}
+        self.carried: dict[str, StoryStep] = {}
         """Parents first."""
         self.invented: dict[str, Input] = {}
         self._choose(targets, depth)
@@ -82,7 +82,7 @@ class Plot:
         self._lift_links()
         self.kinds = cache(self._inherited_kinds)
 
-    def above(self, target: Step) -> tuple[list[str], list[Step]]:
+    def above(self, target: StoryStep) -> tuple[list[str], list[StoryStep]]:
         """The relations that are invented for a model, and those that carry them to it."""
         keys = set(target.parents.values())
         for step in reversed(self.carried.values()):
@@ -94,8 +94,8 @@ class Plot:
     def cell(self, root: Root) -> Cell:
         return self.invented[root[0]].cells[root[1]]
 
-    def _choose(self, targets: list[Step], depth: int | None) -> None:
-        found, level, readers = dict[str, Step](), targets, list(targets)
+    def _choose(self, targets: list[StoryStep], depth: int | None) -> None:
+        found, level, readers = dict[str, StoryStep](), targets, list(targets)
         while level and depth != 0:
             nodes = (each.nodes[0] for step in level for each in step.inputs.values())
             steps = filter(None, map(self._steps.through, nodes))
@@ -137,13 +137,13 @@ class Plot:
         return lifted
 
     def lift(
-        self, step: Step, own: Iterable[Root], by: Callable[[str, str], tuple[Root, ...]]
+        self, step: StoryStep, own: Iterable[Root], by: Callable[[str, str], tuple[Root, ...]]
     ) -> list[Root]:
         """From the columns of a model's inputs to the invented ones."""
         slots = step.parents
         return sorted({r for slot, name in own if slot in slots for r in by(slots[slot], name)})
 
-    def _behind(self, key: str, column: str) -> list[tuple[Step, exp.Expr]]:
+    def _behind(self, key: str, column: str) -> list[tuple[StoryStep, exp.Expr]]:
         """All whose value a relation's column may take, in each model from there up."""
         found = []
         if step := self.carried.get(key):
@@ -172,7 +172,7 @@ class Plot:
             for root in self.namesakes(step.parents[slot], name)
         }
 
-    def _constants(self, step: Step, columns: list[Root]) -> set[str]:
+    def _constants(self, step: StoryStep, columns: list[Root]) -> set[str]:
         """The texts that carried models put into these columns of a model's inputs."""
         behind = (
             e
@@ -183,10 +183,10 @@ class Plot:
         texts = (literal(node) for _, node in behind if not node.is_number)
         return {step.anywhere(text) for text in texts if text is not None}
 
-    def _wanted(self, targets: list[Step]) -> dict[str, list[str]]:
+    def _wanted(self, targets: list[StoryStep]) -> dict[str, list[str]]:
         wanted: dict[str, set[str]] = defaultdict(set)
 
-        def want(step: Step, roots: Iterable[Root]) -> None:
+        def want(step: StoryStep, roots: Iterable[Root]) -> None:
             for slot, name in (root for root in roots if root[0] in step.parents):
                 wanted[step.parents[slot]].add(name)
 
@@ -207,7 +207,7 @@ class Plot:
             for key, source in self.invented.items()
         }
 
-    def _lift_tests(self, step: Step) -> None:
+    def _lift_tests(self, step: StoryStep) -> None:
         """The tests of a staging model say what its source holds."""
         tested, query = self._steps.tested(step), step.bound.query
         if len(step.parents) > 1 or query.find(exp.Group, exp.Distinct, exp.Window, exp.Join):
@@ -228,7 +228,7 @@ class Plot:
             if is_new and len(roots) == len(key) and len({table for table, _ in roots}) == 1:
                 self.keys[roots[0][0]].append([name for _, name in roots])
 
-    def _lift_hints(self, step: Step) -> None:
+    def _lift_hints(self, step: StoryStep) -> None:
         hints = step.hints
         for own, texts in hints.literals.items():
             for root in self.lift(step, [own], self.copies):
@@ -244,7 +244,7 @@ class Plot:
         nullable = [*hints.null_tested, *(root for root in roots if not is_id(root[1]))]
         self.nullable.update(self.lift(step, nullable, self.copies))
 
-    def _own_kinds(self, step: Step) -> dict[str, dict[str, Kind]]:
+    def _own_kinds(self, step: StoryStep) -> dict[str, dict[str, Kind]]:
         """By slot and by invented relation: what this model's own SQL looks for."""
         found: dict[str, dict[str, Kind]] = {slot: defaultdict(dict) for slot in step.parents}
         for own, root, choice in self._choices(step):
@@ -255,7 +255,7 @@ class Plot:
             kind[root[1]] = choice
         return found
 
-    def _choices(self, step: Step) -> Iterator[tuple[Root, Root, Choice]]:
+    def _choices(self, step: StoryStep) -> Iterator[tuple[Root, Root, Choice]]:
         hints = step.hints
 
         def near(root: Root, texts: Iterable[str | None], most: int) -> tuple[str | None, ...]:
@@ -307,7 +307,7 @@ class Plot:
             for own, root in mixed if plain else []:
                 yield own, root, Choice((), True, plain[0])
 
-    def _inherited_kinds(self, step: Step) -> dict[str, list[Kind]]:
+    def _inherited_kinds(self, step: StoryStep) -> dict[str, list[Kind]]:
         """By invented relation: the kinds of row that get through to this model."""
         found: dict[str, list[Kind]] = defaultdict(list)
         for slot, key in step.parents.items():
@@ -331,7 +331,7 @@ class Plot:
                     self.linked.update(children)
 
 
-def read_by(step: Step) -> set[Root]:
+def read_by(step: StoryStep) -> set[Root]:
     """The columns of its inputs that a test of a model may need."""
     found = set(step.hints.used)
     for slot, source in step.inputs.items():
@@ -341,7 +341,7 @@ def read_by(step: Step) -> set[Root]:
     return {(s, name) for s, name in found if s in step.inputs and name in step.inputs[s].cells}
 
 
-def _cut_from_text(step: Step) -> Iterator[tuple[Root, Root]]:
+def _cut_from_text(step: StoryStep) -> Iterator[tuple[Root, Root]]:
     """A column whose parts are joined to another, as those of a list of ids are, and that one."""
     origins = step.bound.origins
     for test in step.bound.query.find_all(exp.EQ):
@@ -350,7 +350,7 @@ def _cut_from_text(step: Step) -> Iterator[tuple[Root, Root]]:
                 yield from ((roots[0], other) for other in origins.copies(whole))
 
 
-def _compared_with_clock(step: Step) -> list[Root]:
+def _compared_with_clock(step: StoryStep) -> list[Root]:
     found = set[Root]()
     for test in step.bound.query.find_all(exp.Predicate):
         sides = list(test.iter_expressions())

@@ -20,7 +20,7 @@ from dbt_dex.witness.shrink import Steps as Offers
 from dbt_dex.witness.shrink import fewer_rows, refined, shrinking, size
 from dbt_dex.witness.stories.book import StoryBook
 from dbt_dex.witness.stories.plot import Plot
-from dbt_dex.witness.stories.steps import Step, Steps, Story
+from dbt_dex.witness.stories.steps import Steps, Story, StoryStep
 
 STORIES = 60
 """In each of two rounds: new ones, and then variations of those."""
@@ -33,7 +33,11 @@ Showing = Callable[[list[Fixture]], list[Fixture]]
 
 
 def retold(
-    reader: InputReader, model: Step, witness: Fixture, kept: Collection[Root], showing: Showing
+    reader: InputReader,
+    model: StoryStep,
+    witness: Fixture,
+    kept: Collection[Root],
+    showing: Showing,
 ) -> Fixture | None:
     """None if no parent is carried, or no story shows it. The warehouse has yet to confirm it."""
     held = {(slot, name) for slot, rows in witness.items() for row in rows for name in row}
@@ -91,7 +95,7 @@ def retold(
     )
 
 
-def _depth(reader: InputReader, target: Step) -> int:
+def _depth(reader: InputReader, target: StoryStep) -> int:
     nodes = [each.nodes[0] for each in target.inputs.values()]
     for depth in range(DEPTH):
         if len({node.id for node in nodes if node.kind == "model"}) > MOST_MODELS:

@@ -34,7 +34,7 @@ _UNFIT = re.compile(r"\{[{%#]|[\x00-\x08\x0b-\x1f]|^-?(inf|nan)$|^-?[\d.]+e[+-]\
 
 
 @dataclass(eq=False)
-class Step:
+class StoryStep:
     """One rendering of a model, as a story passes through it."""
 
     bound: BoundModel
@@ -83,14 +83,14 @@ class Steps:
         self._is_portable = is_portable
         self.reader, self.knowledge = reader, reader.knowledge
         self.of, self.through = cache(self._of), cache(self._through)
-        self._tested: dict[Step, Input] = {}
+        self._tested: dict[StoryStep, Input] = {}
 
-    def _of(self, bound: BoundModel) -> Step:
+    def _of(self, bound: BoundModel) -> StoryStep:
         """Raises NotUnderstood."""
         hints = Hints(bound, self.knowledge.reading.names.family)
-        return Step(bound, self.reader.read(bound), hints, is_portable=self._is_portable)
+        return StoryStep(bound, self.reader.read(bound), hints, is_portable=self._is_portable)
 
-    def _through(self, node: Node) -> Step | None:
+    def _through(self, node: Node) -> StoryStep | None:
         with suppress(NotUnderstood, CompileError):
             if node.kind == "model" and self.knowledge.parents(node):
                 step = self.of(self.knowledge.bound(node))
@@ -100,13 +100,13 @@ class Steps:
                     return step
         return None
 
-    def tested(self, step: Step) -> Input:
+    def tested(self, step: StoryStep) -> Input:
         """A carried model's columns, and what its own tests ask of them."""
         return self._tested[step]
 
-    def carry(self, work: Iterable[tuple[Story, list[Step]]]) -> None:
+    def carry(self, work: Iterable[tuple[Story, list[StoryStep]]]) -> None:
         """Add to each story the rows of these models, which are listed parents first."""
-        waiting: dict[Step, list[Story]] = {}
+        waiting: dict[StoryStep, list[Story]] = {}
         for story, steps in work:
             for step in (each for each in steps if each.key not in story):
                 waiting.setdefault(step, []).append(story)
@@ -118,12 +118,12 @@ class Steps:
             for step in ready:
                 del waiting[step]
 
-    def carry_here(self, stories: list[Story], steps: Iterable[Step]) -> None:
+    def carry_here(self, stories: list[Story], steps: Iterable[StoryStep]) -> None:
         """As `carry`, for a caller that is already on one of dbt's threads."""
         for step in steps:
             self._run(step, [story for story in stories if step.key not in story])
 
-    def _run(self, step: Step, stories: list[Story]) -> None:
+    def _run(self, step: StoryStep, stories: list[Story]) -> None:
         alike: dict[tuple[int, ...], tuple[Fixture, list[Story]]] = {}
         for story in stories:
             story[step.key] = None
@@ -148,7 +148,7 @@ class Steps:
             for story in sharing:
                 story[step.key] = rows
 
-    def _reader(self, step: Step, names: list[str]) -> Callable[[Output], list[Row] | None]:
+    def _reader(self, step: StoryStep, names: list[str]) -> Callable[[Output], list[Row] | None]:
         tested = self.tested(step)
         lists = {c: v for c, v in tested.known.values.items() if c in names}
         lists = {c: v for c, v in lists.items() if tested.cells[c].family == "string"}

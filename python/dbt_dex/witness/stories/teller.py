@@ -30,7 +30,7 @@ _TIMES = ("date", "timestamp")
 
 
 @dataclass(eq=False)
-class _Values:
+class _Pool:
     """What some columns hold. Those that meet share one."""
 
     family: str
@@ -50,13 +50,13 @@ class _Mood:
     nulls: float
     strays: float
     """How often a row is not of the kind that the SQL looks for."""
-    widths: dict[_Values, int] = field(default_factory=dict)
+    widths: dict[_Pool, int] = field(default_factory=dict)
 
     @classmethod
     def drawn(cls, rng: Random) -> "_Mood":
         return cls(rng, domains.timeline(rng), rng.choice([0, 0, 0.3]), rng.choice([0, 0.1, 0.25]))
 
-    def width(self, values: _Values) -> int:
+    def width(self, values: _Pool) -> int:
         """How many of these ids the story has."""
         return self.widths.setdefault(values, self.rng.choice([1, 1, 2, 2, 2, 3]))
 
@@ -72,7 +72,7 @@ class Teller:
         graph.add_nodes_from(roots)
         for group in plot.meeting:
             networkx.add_path(graph, [r for r in group if r in graph and not self._is_time(r)])
-        self._values: dict[Root, _Values] = {}
+        self._values: dict[Root, _Pool] = {}
         for number, members in enumerate(map(sorted, networkx.connected_components(graph))):
             if (values := self._values_of(members, number)).usual:
                 self._values |= dict.fromkeys(members, values)
@@ -105,7 +105,7 @@ class Teller:
         is_free = not values.is_id and root not in self._plot.accepted
         return is_free and values.family == "string" and domains.is_made_up(values.usual[0])
 
-    def _values_of(self, members: list[Root], number: int) -> _Values:
+    def _values_of(self, members: list[Root], number: int) -> _Pool:
         plot, families = self._plot, set(map(self._family, members))
         family = next((f for f in ("uuid", "boolean", *domains.NUMBERS) if f in families), None)
         family = family or min(families)
@@ -135,7 +135,7 @@ class Teller:
         for listed in filter(None, map(plot.accepted.get, members)):
             usual = [value for text in listed for value in domains.near(text, family)[:1]]
         usual = [plot.fixed[root] for root in members if root in plot.fixed][:1] or usual
-        return _Values(family, usual, members, are_ids, owners)
+        return _Pool(family, usual, members, are_ids, owners)
 
     def _ordered_pairs(self, key: str) -> list[tuple[str, str]]:
         """The columns of which the first is never after the second."""
