@@ -9,6 +9,9 @@ UNMARKED := not slow and not postgres and not node and not browser and not spark
 # The tests that lean on dbt's private API or on a library with a lower bound.
 ON_LOWEST ?= tests/backends/test_private.py tests/core tests/doors/test_front_doors.py \
 	$(addprefix tests/commands/,docs scaffold mutate/test_mutate_killers.py mutate/test_suggest.py)
+# Those that lean on sqlglot. They keep today's DuckDB, since it is their oracle.
+ON_SQLGLOT ?= tests/sql tests/semantics tests/project tests/patches tests/test_gates.py \
+	tests/macros/test_warehouses.py tests/commands/mutate/test_operators.py
 
 # dbt 2, and the folder of the DuckDB library that it would otherwise download. Set either to use your own.
 DEX_DBT2 ?= $(CURDIR)/.venv-dbt2/bin/dbt
@@ -49,8 +52,9 @@ parsers: $(PARSERS)
 test: $(STAMP)
 	$(PYTEST) -m "$(UNMARKED)"
 
-test-lowest: $(LOWEST)/.installed
+test-lowest: $(LOWEST)/.installed .venv-sqlglot/.added
 	$(LOWEST)/bin/pytest $(PARALLEL) -m "$(UNMARKED)" $(ON_LOWEST)
+	PYTHONPATH="$(CURDIR)/.venv-sqlglot" $(PYTEST) -m "$(UNMARKED)" $(ON_SQLGLOT)
 
 test-install: $(STAMP)
 	.venv/bin/pytest tests/doors/test_install.py

@@ -117,7 +117,8 @@ def test_a_wheel_on_dbt_core_1_12(user, repository, tmp_path):
     assert_both_doors_work(user)
 
 
-def test_the_static_commands_need_no_dbt(user, repository, tmp_path):
+def test_an_environment_of_its_own(user, repository, tmp_path):
+    """Another environment's dbt builds. The static commands need none here, and the rest do."""
     shop = Project.shop(tmp_path / "built")
     user.shop = shop.root
     user.pip_install(*PINNED, repository)
@@ -126,6 +127,9 @@ def test_the_static_commands_need_no_dbt(user, repository, tmp_path):
     assert user.cli("plan")["data"]["verdict"] == "safe"
     assert user.cli("lineage")["data"]["edges"] and user.cli("contracts")["data"]["models"]
     assert "adapter" in user.cli("rows", code=2)["notes"][0]
+
+    user.pip_install(*PINNED, "dbt-duckdb")
+    assert errors(user.cli("check", code=1)) == PLANTED
 
 
 def test_the_package_parses_under_dbt_2(user, repository):

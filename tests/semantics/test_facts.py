@@ -199,7 +199,7 @@ LEFT_JOINED = f"with w as (select a.id, b.x {JOIN})"
         ("boundary", "select case when x > k then x else k end from main.a", []),
         ("boundary", "select case when x between 1 and 2 then x end from main.a", None),
         ("boundary", "select id from (select id, x > 1 as big from main.a)", []),
-        ("boundary", "select id from (select id, unnest([1, 2][:int(x > 1)]) as n from main.a)", None),
+        ("boundary", "select id from (select id, unnest([1, 2][1:(x > 1)::int]) as n from main.a)", None),
         ("join_type", f"{LEFT_JOINED} select id from w where x in (3, 4)", []),
         ("join_type", f"{LEFT_JOINED} select w.id from w join main.c on c.x = w.x", []),
         ("join_type", f"{LEFT_JOINED} select id from w where x = 3 union all select id from w", None),

@@ -6,6 +6,7 @@ from sqlglot import exp
 from dbt_dex.core.errors import DexError, QueryError
 from dbt_dex.sql.clock import FixedClock
 from dbt_dex.sql.guard import require_select
+from dbt_dex.sql.misreadings import misread_part
 
 _TESTS = (exp.Predicate, exp.Connector, exp.Not, exp.Escape, exp.Column, exp.Func)
 _REFUSED = {
@@ -25,6 +26,8 @@ def read_condition(text: str, dialect: str | None) -> exp.Expr:
     if len(parsed) != 1 or not parsed[0] or not isinstance(parsed[0].unnest(), _TESTS):
         raise _refused("is not one condition")
     condition = parsed[0]
+    if part := misread_part(text, condition, dialect):
+        raise _refused(f"has {part}, which the installed sqlglot misreads")
     for node in condition.walk():
         node.pop_comments()
     for kinds, why in _REFUSED.items():

@@ -14,6 +14,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from dbt_dex.sql.date_parts import with_units_as_columns
+from dbt_dex.sql.misreadings import misread_part
 
 # sqlglot warns about syntax that it does not know. Callers report that in their own words.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
@@ -55,6 +56,8 @@ def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
         isinstance(unit, exp.Var) and not unit.name for unit in units
     ):  # Spark's parser drops it
         raise NotUnderstood("the unit of its `date_trunc` is no constant")
+    if part := misread_part(text, statements[0], dialect):
+        raise NotUnderstood(f"the installed sqlglot misreads {part}, and a later one does not")
     return statements[0]
 
 
