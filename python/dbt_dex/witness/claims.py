@@ -23,6 +23,7 @@ from dbt_dex.witness.runner import FixtureRunner, Output, backwards
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
 from dbt_dex.witness.spans import overlap_queries
 from dbt_dex.witness.stories.retelling import retold
+from dbt_dex.witness.stories.steps import StoryStep
 
 POOLS = 3
 """How many pools of fixtures a claim is tried on before it is let go."""
@@ -122,7 +123,7 @@ class Prover:
 
         if self._searcher is self.runner:
             return None
-        model = Step(self.runner.bound, self.runner.inputs, self._inventor.hints)
+        model = StoryStep(self.runner.bound, self.runner.inputs, self._inventor.hints)
         fixture = retold(self.reader, model, witness, self._kept(claim), showing)
         return self._confirmed(claim, fixture) if fixture else None
 

@@ -49,6 +49,7 @@ from dbt_dex.witness.report import referenced_rows, visible_names
 from dbt_dex.witness.runner import FixtureRunner, Output, Record
 from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
 from dbt_dex.witness.stories.retelling import retold
+from dbt_dex.witness.stories.steps import StoryStep
 from dbt_dex.witness.stress import Stressor
 from dbt_dex.witness.trail import Progress, Trail
 from dbt_dex.witness.unit_tests import typed
@@ -124,7 +125,7 @@ class Refuter:
             hints.literals[root] += texts if root in hints.used else []
         self._edited = set(edited.literals)
         self._kept = hints.deciding | self._edited
-        self._model = Step(both, self._inputs, hints)
+        self._model = StoryStep(both, self._inputs, hints)
         inventor = Inventor(reading.names, runner, hints)
         self._stressor = Stressor(inventor, edited.literals, edited.counts, both.dialect)
         wanted = {name.lower() for name in before.query.named_selects if name != "*"}
