@@ -29,7 +29,7 @@ def test_from_the_first_commit_on_in_a_subfolder(tmp_path):
     hook.chmod(0o755)
     git(project, "add", "..")
     code, said = commit(top)
-    assert code == 0 and "There is no baseline" in said and "read 2 models" in said
+    assert code == 0 and "No commit was compared with" in said and "read 2 models" in said
 
     project.write({"scripts/load.py": "", "../other.sql": ""})
     git(project, "add", "..")

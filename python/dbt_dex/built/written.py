@@ -35,7 +35,8 @@ class WrittenKnowledge(Knowledge):
         return False
 
     def _types(self, node: Node) -> dict[str, str]:
-        if (fields := self.lineage.of(node.id).fields) is not None:
+        listed = (self.lineage.of(each.id).fields for each in self.same(node))
+        if fields := next(filter(None, listed), None):
             return {
                 each.name: each.type.name if each.type.known else _UNKNOWN_TYPE for each in fields
             }

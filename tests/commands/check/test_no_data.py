@@ -9,6 +9,7 @@ from harness import Project, git
 ORDERS = "select id, customer_id, amount, status from {{ source('raw', 'orders') }}"
 FROM = " from {{ ref('orders') }}"
 ASKS = "{% if execute %}{% do run_query('select 1') %}{% endif %}"
+SEEDED = "from {{ source('loaded', 'regions') }}"
 EDITS = {
     # name: before, after, whether it is proven
     "tidied": (
@@ -55,6 +56,7 @@ EDITS = {
         f"select id{FROM} where status = '{{{{ env_var('DEX_UNSET') }}}}'",
         False,
     ),
+    "seeded": (f"select id {SEEDED}", f"select id {SEEDED} where name = null", False),
     "buggy": (f"select id{FROM}", f"select id{FROM} where status = null", False),
 }  # fmt: skip
 SOURCES = {
@@ -63,7 +65,8 @@ SOURCES = {
             "name": "raw",
             "schema": "{{ env_var('DEX_RAW_SCHEMA') }}",
             "tables": [{"name": "orders"}, {"name": "refunds"}],
-        }
+        },
+        {"name": "loaded", "schema": "main", "tables": [{"name": "regions"}]},
     ],
     "models": [{"name": "orders", "columns": [{"name": "id", "tests": ["unique", "not_null"]}]}],
 }
@@ -77,6 +80,7 @@ def check(project, *words, **more):
 def edited(tmp_path_factory):
     files = {f"models/{name}.sql": before for name, (before, _, _) in EDITS.items()}
     files |= {"models/orders.sql": ORDERS, "models/raw.yml": SOURCES}
+    files["seeds/regions.csv"] = "id,name\n1,north\n"
     files["models/old_bug.sql"] = f"select id{FROM} where amount = null"
     project = Project(tmp_path_factory.mktemp("no_data"), files=files, package=False)
     project.profile(dev=project.output | {"threads": "{{ env_var('DEX_THREADS') | as_number }}"})
@@ -98,7 +102,8 @@ def test_only_what_holds_with_no_test_and_no_type_is_proven(outcome):
 
 def test_it_finds_new_faults_names_its_gaps_and_opens_no_database(edited, outcome):
     assert (outcome.code, outcome.data["verdict"]) == (0, "partial")
-    assert [f["node"] for f in outcome.findings("constant_condition")] == ["model.sample.buggy"]
+    faulty = {f["node"].split(".")[-1] for f in outcome.findings("constant_condition")}
+    assert faulty == {"buggy", "seeded"}
     assert not outcome.findings("unknown_columns")
     gaps = {gap["node"].split(".")[-1]: gap["reason"] for gap in outcome.data["not_checked"]}
     assert "asks the warehouse" in gaps["asks"] and "DEX_UNSET" in gaps["secret"]

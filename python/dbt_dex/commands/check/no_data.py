@@ -142,7 +142,7 @@ def _report(run: Run, groups: list[FindingGroup], envelope: Envelope) -> list[Bl
     if proven := [short_name(each["node"]) for each in data["proofs"] if not each["obstacle"]]:
         done.insert(0, f"Proven the same on all data: {some(proven, 5)}.")
     if "plan" not in data:
-        done.append("There is no baseline, so `plan` and the proofs did not run.")
+        done.append("No commit was compared with, so `plan` and the proofs did not run.")
     elif not data["plan"]["reached"]:
         done = [f"No model differs from {run[AGAINST]}."]
     hidden = [f for f in findings if not (is_open(f) and f["new"]) or f["severity"] == "info"]
