@@ -222,6 +222,7 @@ def test_a_huge_result_keeps_its_verdict_and_gaps_and_all_of_it_can_be_read(name
     finding = {"rule": "row_loss", "severity": "warn", "column": None, "waived": None, "new": True}
     findings = [finding | {"node": n, "cause": n, "message": n * 5, "fix": n} for n in nodes]
     findings[-1] |= {"severity": "error"}
+    findings[-2] |= {"rule": "row_fanout"}
     gaps = [{"node": n, "part": "rows", "obstacle": "error", "reason": f"{n} fails"} for n in nodes]
     data = {
         "not_checked": gaps,
@@ -237,6 +238,7 @@ def test_a_huge_result_keeps_its_verdict_and_gaps_and_all_of_it_can_be_read(name
     assert answer["finding_counts"] == {"error": 1, "warn": 1999}
     assert {"check/findings", "check/notes", "check/not_checked"} <= answer["left_out"].keys()
     assert answers.finding(1)["finding"]["severity"] == "error"
+    assert answers.finding(5)["finding"]["rule"] == "row_fanout"
     read = []
     while len(read) < 30:
         page = answers.more("check/notes", 1970 + len(read))

@@ -21,6 +21,7 @@ from dbt_dex.runner.output import Report
 
 MOST_TOKENS = 7000
 """By the high count of `tokens`."""
+_MOST_OF_A_RULE = 3
 Answer = dict[str, object]
 _HOW = "Call `more` with a path of `left_out`, and any `start` that it names."
 _OF_A_FINDING = ("rule", "severity", "node", "column", "path", "line", "message", "fix", "exact")
@@ -116,19 +117,20 @@ def _rest(left_out: dict[str, str]) -> Answer:
 
 
 def _ranked(envelope: Envelope) -> list[Finding]:
-    """One finding of each cause before a second of any: errors first, then as `check` ranks."""
+    """Errors first, then as `check` ranks causes. No cause or rule crowds out the others."""
     items = reversed(list(enumerate(envelope["data"].get("items", []))))
-    ranks, seen = {item["cause"]: rank for rank, item in items}, set[str]()
+    ranks, seen = {item["cause"]: rank for rank, item in items}, Counter[str]()
 
-    def order(finding: Finding) -> tuple[int, ...]:
-        cause = finding["cause"]
-        is_repeat = cause in seen
-        seen.add(cause)
-        is_remark = finding["severity"] == "info"
-        kind = not is_open(finding), not finding["new"], is_remark, is_repeat
-        return *kind, finding["severity"] != "error", ranks.get(cause, 0)
+    def harm(finding: Finding) -> tuple[bool, int]:
+        return finding["severity"] != "error", ranks.get(finding["cause"], 0)
 
-    return sorted(envelope["findings"], key=order)
+    def turn(finding: Finding) -> tuple[bool, ...]:
+        cause, rule = finding["cause"], f"{label(finding)} {finding['rule']}"
+        seen.update([cause, rule])
+        is_repeat = seen[cause] > 1 or seen[rule] > _MOST_OF_A_RULE
+        return not is_open(finding), not finding["new"], finding["severity"] == "info", is_repeat
+
+    return sorted(sorted(envelope["findings"], key=harm), key=turn)
 
 
 def _brief(key: int, finding: Finding) -> Answer:

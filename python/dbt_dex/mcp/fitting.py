@@ -29,7 +29,8 @@ _BRIEF = {
 }
 """The fields that stand for such a record in a list."""
 _ON_REQUEST = {
-    "check/data": {*COMMANDS, "objects", "joins", "items", "last_mutation"} - {"diff"},
+    "check/data": {"objects", "joins", "items", "last_mutation", "not_checked"}
+    | COMMANDS.keys() - {"diff"},
     "check/data/diff": {"impact", "unaffected", "identical"},
     "diff/data": {"unaffected"},
     "fix/data": {"diff"},
