@@ -325,6 +325,8 @@ class Knowledge:
         parents = [self.at(bound, name) for name in bound.parents]
         if any(each.presumed.rules != each.declared.rules for each in parents):
             presumed = Reasoner(lambda table: self.at(bound, table.name).presumed).facts(query)
+        if self.compiler.reads(bound.node.id) and (fetched := self.fetched(bound.node)):
+            declared, presumed = (_without_values(each, fetched) for each in (declared, presumed))
         optional = frozenset(
             name
             for name in query.named_selects
@@ -353,3 +355,14 @@ def _varying(derived: Facts, declared: Facts) -> Facts:
     constant = {name for rule in derived.rules if not rule.given for name in rule.fixed} & varying
     rules = (Dependency(r.given | constant, r.fixed - constant, r.evidence) for r in derived.rules)
     return replace(derived, rules=tuple(rules), values=values)
+
+
+def _without_values(facts: Facts, fetched: set[str]) -> Facts:
+    """Rows are invented from the lists of values, so none may hold what a macro read."""
+    texts = [each.lower() for each in fetched if each]
+    kept = {
+        name: listed
+        for name, listed in facts.values.items()
+        if not any(text in value.lower() for value in listed.values for text in texts)
+    }
+    return replace(facts, values=kept)

@@ -127,3 +127,31 @@ def test_no_data_test_counts_on_a_join_that_only_today_multiplies_nothing(projec
     assert [test["name"] for test in written(project, "with_orders")] == [
         "with_orders_keeps_rows_with_no_orders"
     ]
+
+
+def test_no_story_carries_down_what_a_macro_read(tmp_path):
+    fetch = "{% set v = run_query('select max(memo) from notes')[0][0] if execute else 'x' %}"
+    files = {
+        "models/s.yml": "sources: [{name: main, tables: [{name: notes}]}]",
+        "models/tagged.sql": fetch
+        + f"select id, '{{{{ v }}}}' as tag, id as {{{{ v }}}}_total from {source('notes')}",
+        "models/shouted.sql": "select id, tag || '!' as tag from {{ ref('tagged') }}",
+        "models/packed.sql": "select id, to_json(t)::text as doc from {{ ref('tagged') }} t",
+        "models/long.sql": "select * from {{ ref('tagged') }}"
+        " unpivot include nulls (amount for kind in (columns(* exclude (id, tag))))",
+        **{
+            f"models/below_{parent}.sql": f"select id, length({column}) + 1 as n"
+            f" from {{{{ ref('{parent}') }}}} where id > 1"
+            for parent, column in [
+                ("tagged", "tag"),
+                ("shouted", "tag"),
+                ("packed", "doc"),
+                ("long", "kind"),
+            ]
+        },
+    }
+    project = Project(tmp_path, files=files, package=False)
+    project.load("create table notes as select 5 as id, 'zq_marker' as memo").build()
+    outcome = project.cli("mutate", "--suggest-tests", "models/new")
+    texts = [path.read_text() for path in (tmp_path / "models/new").iterdir()]
+    assert len(texts) >= 3 and "zq_marker" not in "".join([*texts, outcome.out]).lower()

@@ -94,8 +94,12 @@ class Steps:
         with suppress(NotUnderstood, CompileError):
             if node.kind == "model" and self.knowledge.parents(node):
                 step = self.of(self.knowledge.bound(node))
-                hides = self.knowledge.compiler.reads(node.id) - {"catalog"}
-                if not hides and step.runner.can_run(step.sql):
+                # A column that is named after a value could become one, as in an UNPIVOT.
+                families = {c.family for each in step.inputs.values() for c in each.cells.values()}
+                is_private = "hidden" in families or "rows" in self.knowledge.compiler.reads(
+                    node.id
+                )
+                if not is_private and step.runner.can_run(step.sql):
                     self._tested[step] = self.reader.as_tested(self.reader.one([node], {}))
                     return step
         return None
