@@ -168,3 +168,11 @@ def test_accepting_on_a_budget_keeps_the_joins_that_it_could_not_measure(project
     project.cli("drift", "--accept", "--select", "fct_events", "--budget", 6000)
     assert project.cli("drift").json["findings"] == []
     assert "by columns and types only" in project.cli("drift", "--budget", 0).notes
+
+
+def test_the_text_of_a_small_map_lists_grains_and_joins(project):
+    lines = [
+        line.split() for line in project.cli("map", "--verify", format="text").out.splitlines()
+    ]
+    assert ["users", "id"] in lines
+    assert ["fct_events", "(user_id)", "users", "(id)", "inferred", "0%"] in lines

@@ -195,4 +195,6 @@ def _table_row(model: ModelDiff) -> list[str]:
     )
     sizes = model["rows_before"], model["rows_after"]
     changes = model["rows_added"], model["rows_removed"], model["rows_changed"]
+    if model["proof"] == "proven" and sizes == (None, None):
+        return [*words, *("" for _ in (*sizes, *changes))]  # nothing had to be counted
     return [*words, *(count(number, True) for number in (*sizes, *changes))]

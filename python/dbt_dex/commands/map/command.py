@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from dbt_dex.commands.map import FULL, VERIFY
 from dbt_dex.commands.warehouse_services import WarehouseServices
-from dbt_dex.core.phrases import plural, short_name, some
+from dbt_dex.core.phrases import percent, plural, short_name, some
 from dbt_dex.core.records import Block, Join, Object, Result, may_show_range
 from dbt_dex.core.run import Run, now
 from dbt_dex.core.settings import PROFILE_ALL_UP_TO, TOP_OBJECTS
@@ -18,6 +18,9 @@ from dbt_dex.measure.joins.verify import basis
 from dbt_dex.measure.stored_map import Map, degrees, load_map
 from dbt_dex.rules.map.join_disagreement import report_disagreements
 from dbt_dex.rules.map.orphan_rows import report_orphans
+
+FEW_OBJECTS = 8
+"""With no more in a map, the text lists their grains and joins."""
 
 
 class Summary(TypedDict):
@@ -203,4 +206,26 @@ def _summary(run: Run, data: MapData) -> list[Block]:
         for join in data["rejected_joins"]
     ]
     hint = "`dbt-dex diagram` draws the map, and `format: json` gives all of it."
-    return [{"heading": "Map"}, {"bullets": lines}, {"text": hint}]
+    listing = _listing(data) if 0 < len(data["objects"]) <= FEW_OBJECTS else []
+    return [{"heading": "Map"}, {"bullets": lines}, *listing, {"text": hint}]
+
+
+def _listing(data: MapData) -> list[Block]:
+    """What someone who is about to write a join asks for."""
+
+    def side(table: str, columns: list[str]) -> str:
+        return f"{names.get(table) or short_name(table)} ({', '.join(columns)})"
+
+    names = {obj["id"]: obj["name"] for obj in data["objects"]}
+    grains = [[obj["name"], ", ".join(obj["grain"] or ["unknown"])] for obj in data["objects"]]
+    joins = [
+        [
+            side(join["child"], join["columns"]),
+            side(join["parent"], join["parent_columns"]),
+            join["kind"],
+            percent(join["orphan_fraction"]),
+        ]
+        for join in data["joins"]
+    ]
+    tables = [[["table", "grain"], *grains], [["from", "to", "kind", "orphans"], *joins]]
+    return [{"table": table} for table in tables if table[1:]]
