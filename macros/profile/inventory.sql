@@ -105,7 +105,8 @@
 {% endmacro %}
 
 
-{#- Add what each column's name and type tell, before anything is measured. -#}
+{#- Add what each column's name and type tell, before anything is measured. Python keeps
+    the outcome while the object, its nodes' `columns`, the settings and the waivers are the same. -#}
 {% macro _describe_columns(run, object, patterns) %}
   {% set entity = dex._entity(object.name) %}
   {% do object.update({'column_count': object.columns | length}) %}

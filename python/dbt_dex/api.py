@@ -6,7 +6,9 @@
 dbt keeps global state, so run one command at a time in a process.
 """
 
+import gc
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -15,6 +17,7 @@ from pathlib import Path
 
 from dbt_dex.backends.artifacts import Artifacts, Flags
 from dbt_dex.backends.protocol import Backend
+from dbt_dex.core import memo
 from dbt_dex.core.command import Command
 from dbt_dex.core.dbt2 import Dbt2, find_dbt2
 from dbt_dex.core.errors import DexError
@@ -84,18 +87,37 @@ def run(
 
 
 class Session:
-    """Several commands on one project. Each sees the files and the warehouse as they are then."""
+    """Several commands on one project. Each sees the files and the warehouse as they are then.
+
+    Each has dbt parse what was edited, render all Jinja and list the catalog again. What is kept
+    between them depends on a text alone (see `core.memo`), so no edit can be missed.
+    """
 
     def __init__(self, **dbt_flags: object) -> None:
         self._flags = dbt_flags
+        self._has_frozen = False
 
     def run(self, command: str, **options: object) -> Report:
         """As `run`, with the session's flags. No connection stays open afterwards."""
         call: Callable[..., Report] = run
-        return call(command, **(self._flags | options))
+        thresholds = gc.get_threshold()
+        gc.set_threshold(200_000, 100, 50)  # each command ends with a whole collection
+        try:
+            return call(command, **(self._flags | options))
+        finally:
+            gc.set_threshold(*thresholds)
+            memo.forget()
+            gc.collect()
+            if not self._has_frozen and "dbt.cli.main" in sys.modules:
+                gc.freeze()  # later collections then skip the million objects of dbt's modules
+                self._has_frozen = True
 
     def close(self) -> None:
         """Forget what was kept."""
+        memo.forget(kept=0)
+        if self._has_frozen:
+            gc.unfreeze()
+            self._has_frozen = False
 
 
 def _offline(flags: Flags) -> AbstractContextManager[Backend]:

@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from dbt_dex.built.value_names import PIVOT, Vocabulary, holding, is_spelled_in, pieces
 from dbt_dex.core.errors import CompileError
+from dbt_dex.core.memo import remembered, remembered_tree
 from dbt_dex.core.records import Finding, Masked
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
@@ -150,13 +151,12 @@ class CellValues:
         found, written = set[str](), "\n".join([*self._texts(node), str(self._variables)])
         for sql in filter(None, map(node.raw.get, _CODES)):
             try:
-                tree = shared_tree(sql, self._dialect)
+                texts = unwritten(sql, self._dialect, written)
             except NotUnderstood:
                 if only is bool:
                     self.by_node[node.id] = found
                 continue
-            texts = unwritten(tree, written)
-            for leaf in (leaf for leaf in _texts_of(tree) if leaf.name in texts):
+            for leaf in (leaf for leaf in _texts_in(sql, self._dialect) if leaf.name in texts):
                 is_name = isinstance(leaf, exp.Identifier)
                 if (not is_name or self.is_new(leaf.name)) and only(leaf.name):
                     found.add(leaf.name)
@@ -167,18 +167,33 @@ class CellValues:
     def without(self, key: str, sql: str) -> str:
         """A node's SQL with a mask for each value. One that cannot be read is left out whole."""
         try:
-            tree = shared_tree(sql, self._dialect).copy()
+            texts = _texts_in(sql, self._dialect)
         except NotUnderstood:
             return "-- not shown: it may hold values that a macro read from the warehouse"
-        found = [leaf for leaf in _texts_of(tree) if leaf.name in self.by_node[key]]
-        for leaf in found:
+        found = {at: leaf for at, leaf in enumerate(texts) if leaf.name in self.by_node[key]}
+        masks = []
+        for at, leaf in found.items():
             if isinstance(leaf, exp.Identifier) and not self.is_new(leaf.name):
                 continue
             mask = self._masks.setdefault(leaf.name.lower(), f"?v{len(self._masks) + 1}")
-            leaf.set("this", re.sub(r"\d+", "0", leaf.name) if leaf.is_number else mask)
-            if isinstance(leaf, exp.Identifier):
-                leaf.set("quoted", True)
-        return tree.sql(self._dialect, pretty=True, comments=False) if found else sql
+            masks.append((at, re.sub(r"\d+", "0", leaf.name) if leaf.is_number else mask))
+        return _masked(sql, self._dialect, tuple(masks)) if found else sql
+
+
+@remembered
+def _masked(sql: str, dialect: str | None, masks: tuple[tuple[int, str], ...]) -> str:
+    """Each mask comes with the place of its text among those of the query."""
+    texts = _texts_of(tree := shared_tree(sql, dialect).copy())
+    for at, mask in masks:
+        texts[at].set("this", mask)
+        if isinstance(texts[at], exp.Identifier):
+            texts[at].set("quoted", True)
+    return tree.sql(dialect, pretty=True, comments=False, copy=False)
+
+
+@remembered_tree
+def _texts_in(sql: str, dialect: str | None) -> list[exp.Expr]:
+    return _texts_of(shared_tree(sql, dialect))
 
 
 def _texts_of(tree: exp.Expr) -> list[exp.Expr]:

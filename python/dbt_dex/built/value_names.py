@@ -13,6 +13,7 @@ from functools import cache, cached_property
 
 from dbt_dex.built.reading import Reading, Rows
 from dbt_dex.core.errors import CompileError, OverCap, QueryError
+from dbt_dex.core.memo import remembered
 from dbt_dex.core.records import Masked, Object, real_name
 from dbt_dex.core.run import Run
 from dbt_dex.core.warehouse import Compiler
@@ -22,6 +23,7 @@ from dbt_dex.sql.leaves import WORD
 PIVOT = re.compile(r"(?i)\b(pivot(_wider)?|crosstab)\b")
 _STRING = re.compile(r"'[^'\n]*'")
 _PIECE = re.compile(r"[^\W_]+")
+_words = remembered(lambda text: frozenset(WORD.findall(text)))
 
 
 def holding(texts: Iterable[str]) -> re.Pattern[str]:
@@ -30,8 +32,9 @@ def holding(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?i)(?<![^\W_])(?:{options or '(?!)'})(?![^\W_])")
 
 
-def pieces(text: str) -> set[str]:
-    return set(_PIECE.findall(text.lower()))
+@remembered
+def pieces(text: str) -> frozenset[str]:
+    return frozenset(_PIECE.findall(text.lower()))
 
 
 def is_spelled_in(name: str, sql: str) -> bool:
@@ -49,9 +52,10 @@ class Vocabulary:
             texts += [
                 str(node.raw.get(key)) for key in ("database", "schema", "identifier", "alias")
             ]
-        self._names = {text.lower() for text in texts if "\n" not in text}
-        self._words = set(WORD.findall(" ".join(texts).lower()))
-        self._quoted = set(re.findall(r'["`]([^"`\n]+)["`]', "\n".join(texts).lower()))
+        texts = [text.lower() for text in set(texts)]
+        self._names = {text for text in texts if "\n" not in text}
+        self._words = set[str]().union(*map(_words, texts))
+        self._quoted = set(re.findall(r'["`]([^"`\n]+)["`]', "\n".join(texts)))
 
     def has(self, name: str) -> bool:
         name = name.lower()

@@ -6,10 +6,11 @@ from functools import cache
 from typing import Any
 
 from dbt_dex.changes.templates import Templates
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.variables import Variables, names_read
 
-_GRAPH = re.compile(r"\bgraph\s*[.\[]")
+_reads_graph = remembered(re.compile(r"\bgraph\s*[.\[]").search)
 """Jinja that reads the graph may depend on any node."""
 _SQL = ("raw_code", "depends_on", "columns", "fqn", "path", "test_metadata")
 _PLACE = ("config", "relation_name", "alias")
@@ -42,7 +43,7 @@ def _differing(before: Project, after: Project, *terms: str) -> set[str]:
 def _entries(project: Project, variables: Variables, left_out: Container[str]) -> dict[str, Any]:
     code = Templates(project, variables, lambda _: set()).code
     kept = (node for key, node in project.nodes.items() if key not in left_out)
-    return {node.id: node.raw for node in kept if not _GRAPH.search(code(node))}
+    return {node.id: node.raw for node in kept if not _reads_graph(code(node))}
 
 
 def affected_nodes(

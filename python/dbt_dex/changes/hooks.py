@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dbt_dex.changes.edits import RECOMPILED, Edits
 from dbt_dex.changes.inputs import spoken
 from dbt_dex.changes.templates import Templates, essence
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.manifest import Node
 from dbt_dex.project.variables import names_read
 
@@ -107,7 +108,11 @@ def _writers(side: Templates, node: Node) -> set[tuple[str, ...]]:
     """All the node's Jinja, if some of it writes."""
     code = node.raw_code
     texts = [code, *side.macros(code).values()]
-    bare = re.sub(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/", "", "\n".join(texts))
-    if (found := _WRITES.search(bare)) and (_SENDS.search(bare) or found[0].startswith("adapter")):
-        return set(map(essence, texts))
-    return set()
+    return set(map(essence, texts)) if _may_write("\n".join(texts)) else set()
+
+
+@remembered
+def _may_write(jinja: str) -> bool:
+    bare = re.sub(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/", "", jinja)
+    found = _WRITES.search(bare)
+    return bool(found and (_SENDS.search(bare) or found[0].startswith("adapter")))

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.files import seed_text
 from dbt_dex.project.manifest import Project
@@ -22,7 +23,7 @@ def record_inputs(project: Project, root: Path, workspace: Workspace) -> Variabl
     texts += [f"{node.raw.get('raw_code')} {node.config}" for node in project.nodes.values()]
     environment = {
         name: value_digest(os.environ.get(name.removeprefix("env_var ")))
-        for name in names_read("\n".join(texts))
+        for name in set[str]().union(*map(names_read, texts))
         if name.startswith("env_var ") and "DBT_ENV_SECRET" not in name
     }
     packages = {node.package for node in project.nodes.values()}
@@ -67,5 +68,6 @@ def spoken(names: set[str]) -> str:
     return ", ".join(dict.fromkeys(words))
 
 
+@remembered
 def _content(text: str | None) -> str | None:
     return text and hashlib.sha256(text.replace("\r\n", "\n").strip("\n").encode()).hexdigest()[:16]

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import cache
 
 from sqlglot import exp
 
 from dbt_dex.changes.templates import DOTTED
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.graph import Graph
 from dbt_dex.project.manifest import RELATIONS, Node, Project
 from dbt_dex.project.relations import node_key
@@ -21,7 +22,7 @@ from dbt_dex.sql.parse import (
 _CANDIDATE = re.compile(rf"""(?i)({DOTTED})|(?:\bfrom\s|\bjoin\s|,)\s*["`]?(\w+)(?!\w|["`]?\.)""")
 
 
-@lru_cache(4096)
+@remembered
 def _candidates(sql: str) -> frozenset[str]:
     """What may name a relation. Most SQL is the same on both sides, so it is searched once."""
     ctes = re.findall(r"""\b(\w+)["`]?\s+as\s*\(""", sql.lower())

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.macro_calls import MacroCalls
 from dbt_dex.project.manifest import Node, Project
 from dbt_dex.project.relations import compiled_name
@@ -43,13 +44,21 @@ def _return(value: object) -> NoReturn:
     raise _Returned(value)
 
 
-@cache
+_search = remembered(re.search)
+
+
+@remembered
+def _tokens(sql: str) -> tuple[str, ...]:
+    return tuple(filter(None, _TOKEN.findall(sql)))
+
+
+@remembered
 def _template(text: str) -> Template:
     extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
     return SandboxedEnvironment(undefined=_Unknown, extensions=extensions).from_string(text)
 
 
-@cache
+@remembered
 def essence(text: str) -> tuple[str, ...]:
     """Jinja without its comments, its layout and `config()`, whose outcome is compared apart."""
     environment, tags, sql = SandboxedEnvironment(), list[list[str]](), ""
@@ -114,7 +123,7 @@ class JinjaCode:
 
     def knows_command(self, node: Node) -> bool:
         """Whether `dbt compile` may hide what `dbt build` runs."""
-        return bool(_COMMAND.search(self.code(node)))
+        return bool(_search(_COMMAND, self.code(node)))
 
 
 class Templates(JinjaCode):
@@ -184,7 +193,7 @@ class Templates(JinjaCode):
 
     def tokens(self, sql: str) -> list[str]:
         """SQL without its layout and comments, and with nodes in place of their relations."""
-        return [self._relations.get(each, each) for each in _TOKEN.findall(sql) if each]
+        return [self._relations.get(each, each) for each in _tokens(sql)]
 
     def has_branches(self, node: Node) -> bool:
         return node.materialized == "incremental" and "is_incremental" in self.code(node)

@@ -9,10 +9,10 @@ weak flag, which travels like any other: read `confidence`.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from sqlglot import exp
 
+from dbt_dex.core.memo import remembered_tree
 from dbt_dex.core.records import Flag
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.stored_map import Map
@@ -116,7 +116,7 @@ class ValueLineage(BuiltLineage):
         return _without_opaque(sql, self.dialect)
 
 
-@lru_cache(4096)
+@remembered_tree
 def _without_opaque(sql: str, dialect: str | None) -> exp.Query:
     query = shared_tree(sql, dialect).copy()
     found = query.find_all(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)

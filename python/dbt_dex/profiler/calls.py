@@ -4,14 +4,17 @@ The macros hold what must also work with `dbt deps` alone. Each class offers one
 to one run, so that a command asks only for the ones that it needs.
 """
 
+import json
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 from dbt_dex.core.errors import DexError, OverCap, QueryError
+from dbt_dex.core.memo import Memo
 from dbt_dex.core.progress import progress
 from dbt_dex.core.records import Block, Cost, Finding, Flag, Object, real_name
 from dbt_dex.core.run import Run
@@ -20,6 +23,8 @@ from dbt_dex.core.version import __version__
 from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros
 from dbt_dex.project.manifest import Node, Project
+
+_described = Memo[str]()
 
 
 def open_macros(
@@ -240,7 +245,25 @@ class Catalog(_RunMacros):
     """The objects of the schemas in scope, as listed and before anything is measured."""
 
     def objects(self) -> list[Object]:
-        return list(self._dex._catalog(self.run))
+        """What names and types say is worked out once for each object that is listed alike."""
+        dex, run = self._dex, self.run
+        patterns, objects, graph = (
+            dex._pii_patterns(run.settings),
+            self.bare(),
+            dex.context["graph"],
+        )
+        nodes = ChainMap(graph.get("nodes", {}), graph.get("sources", {}))
+        rules = repr([dict(run.settings), run.waivers])
+
+        def describe(obj: Object) -> str:
+            dex._describe_columns(run, obj, patterns)
+            return json.dumps(obj)
+
+        def described(obj: Object) -> str:
+            declared = [nodes.get(key, {}).get("columns") for key in obj["nodes"]]
+            return _described.get((rules, repr([obj, declared])), partial(describe, obj))
+
+        return [json.loads(described(obj)) for obj in objects]
 
     def bare(self) -> list[Object]:
         """The same, with only a name and a type for each column."""

@@ -4,6 +4,7 @@ import csv
 import hashlib
 from pathlib import Path
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.manifest import Node, Project
 
 
@@ -13,19 +14,24 @@ def matching_text(path: Path, node: Node) -> str | None:
         text = path.read_bytes().decode("utf-8")
     except (OSError, ValueError):
         return None
-    if text.strip() == node.raw_code:  # dbt 2 takes its checksum of another form
-        return text
     checksum = node.raw["checksum"]
+    # dbt 2 takes its checksum of another form.
+    if checksum["name"] != "sha256" or text.strip() == node.raw_code:
+        return text
     forms = (text.strip(), text, text.replace("\r\n", "\n").strip())
     digests = (hashlib.sha256(form.encode()).hexdigest() for form in forms)
-    return text if checksum["name"] != "sha256" or checksum["checksum"] in digests else None
+    return text if checksum["checksum"] in digests else None
 
 
 def seed_header(project: Project, node: Node, root: Path) -> list[str] | None:
     if node.id in project.seed_headers:
         return project.seed_headers[node.id]
-    lines = (seed_text(node, root) or "").splitlines()
-    return next(csv.reader(lines, delimiter=node.config.get("delimiter") or ","), None)
+    return _first_row(seed_text(node, root) or "", node.config.get("delimiter") or ",")
+
+
+@remembered
+def _first_row(text: str, delimiter: str) -> list[str] | None:
+    return next(csv.reader(text.splitlines(), delimiter=delimiter), None)
 
 
 def seed_headers(project: Project, root: Path) -> dict[str, list[str]]:

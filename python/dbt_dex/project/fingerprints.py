@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.core.warehouse import Compiler
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.macro_calls import MacroCalls
@@ -79,7 +80,7 @@ class Fingerprints:
             storing = [f"materialization_{node.materialized}_{a}" for a in ("default", adapter)]
             jinja = f"{{{{ {' '.join(storing)} }}}} {node.raw_code} {settings}"
             texts = [jinja, *(sql for _, sql in sorted(calls.of(jinja).items()))]
-            names = set[str]().union(*map(_names_read, texts))
+            names = set[str]().union(*map(names_read, texts))
             values = _values(names, variables(node.package)) if names else []
             return _digest([node.id, list(map(_text_digest, texts)), values])
 
@@ -113,4 +114,4 @@ def _digest(value: object) -> str:
 
 
 # Many nodes call the same long macros.
-_names_read, _text_digest = cache(names_read), cache(_digest)
+_text_digest = remembered(_digest)

@@ -3,18 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
+
+from dbt_dex.core.memo import remembered
 
 _TAG = re.compile(r"""(?s)\{[{%](?>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.)*?(?:[%}]\}|\Z)""")
 
 
-@cache
+@remembered
 def tags(text: str) -> str:
     """The Jinja in a text, without the SQL around it."""
     return " ".join(_TAG.findall(text))
 
 
-@cache
+@remembered
 def words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", tags(text)))
 

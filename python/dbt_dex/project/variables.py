@@ -10,14 +10,18 @@ from typing import Any
 
 import yaml
 
+from dbt_dex.core.memo import remembered
+
 _CALL = re.compile(r"""\b(var|env_var)\s*\(\s*(?:\\?['"]([^'"\\]+)\\?['"]\s*[,)])?""")
 _REQUIRED_VARIABLE = re.compile(r"""env_var\(\s*\\?['"]+(\w+)\\?['"]+\s*\)[\s)]*(?:\|\s*(\w+))?""")
 _FIT_FOR = {"as_bool": "True", "as_number": "1", "int": "1", "float": "1"}
+_calls = remembered(_CALL.findall)
+_loaded = remembered(yaml.safe_load)
 
 
 def names_read(text: str) -> set[str]:
     """Such as `var days` and `env_var HOME`. A name that is computed is `*`."""
-    return {f"{function} {name or '*'}" for function, name in _CALL.findall(text)}
+    return {f"{function} {name or '*'}" for function, name in _calls(text)}
 
 
 def made_up_values(texts: Iterable[str]) -> dict[str, str]:
@@ -73,7 +77,7 @@ class Variables:
 
 
 def _yaml(path: Path) -> dict[str, Any]:
-    return (yaml.safe_load(path.read_bytes()) if path.is_file() else None) or {}
+    return (_loaded(path.read_bytes()) if path.is_file() else None) or {}
 
 
 def value_digest(value: object) -> str:

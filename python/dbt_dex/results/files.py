@@ -1,11 +1,13 @@
 """Where results are cached, and how a versioned JSON file is read."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_atomically
+from dbt_dex.core.memo import remembered
 
 FORMAT_VERSION = 1
 Stored = TypeVar("Stored")
@@ -19,11 +21,18 @@ def cache_folder(root: Path) -> Path:
     return ignore.parent
 
 
+@remembered
+def _validator(shape: type[Stored]) -> Callable[[object], Stored]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(shape).validate_python
+
+
 def load(path: Path, shape: type[Stored], remedy: str) -> Stored | None:
     """The file checked against `shape`, or None if there is none. `remedy` is for a damaged one."""
     if not path.exists():
         return None
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     try:
         document = json.loads(path.read_bytes())
@@ -33,7 +42,7 @@ def load(path: Path, shape: type[Stored], remedy: str) -> Stored | None:
                 f"{path} has format {version}, from a newer dbt-dex than this one, which reads"
                 f" format {FORMAT_VERSION}. Upgrade dbt-dex. The file was left as it is."
             )
-        return TypeAdapter(shape).validate_python(document)
+        return _validator(shape)(document)
     except OSError as error:
         raise DexError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
     except json.JSONDecodeError as error:

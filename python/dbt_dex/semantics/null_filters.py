@@ -9,10 +9,11 @@ dropped and the left join is as good as an inner one. With `or r.kind is null` i
 
 import operator
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import partial
 
 from sqlglot import exp
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.semantics.chain import aggregates
 from dbt_dex.semantics.terms import term
 from dbt_dex.sql.parse import conjuncts
@@ -43,7 +44,7 @@ COMPARISONS: dict[type[exp.Expr], Callable[[float, float], bool]] = {
 }
 
 
-@lru_cache(1024)
+@partial(remembered, most=1024)
 def rejected_nulls(condition: exp.Expr) -> frozenset[Hashable]:
     """The columns that cannot be null where it is true, but for those whose null it handles."""
     handling = (exp.Query, exp.Coalesce, exp.Case, exp.NullSafeEQ)

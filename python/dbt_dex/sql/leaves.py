@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
+from dbt_dex.core.memo import remembered
+from dbt_dex.sql.parse import shared_tree
+
 WORD = re.compile(r"\d+\.\d+|\w+")
 
 
@@ -13,7 +16,8 @@ def leaves(tree: exp.Expr) -> Iterator[exp.Expr]:
     return (node for node in tree.walk() if type(node.args.get("this")) is str)
 
 
-def unwritten(tree: exp.Expr, written: str) -> set[str]:
+@remembered
+def unwritten(sql: str, dialect: str | None, written: str) -> frozenset[str]:
     """A string counts as written only between quotes, and anything else only as a whole word."""
     written = written.lower()
     words = set(WORD.findall(written))
@@ -24,4 +28,5 @@ def unwritten(tree: exp.Expr, written: str) -> set[str]:
             return True
         return any(q + text.replace(q, q * 2) + q in written for q in "'\"`")
 
-    return {leaf.name for leaf in leaves(tree) if leaf.name and not is_written(leaf)}
+    found = leaves(shared_tree(sql, dialect))
+    return frozenset(leaf.name for leaf in found if leaf.name and not is_written(leaf))

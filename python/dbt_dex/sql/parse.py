@@ -4,7 +4,6 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import sqlglot
@@ -13,6 +12,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
+from dbt_dex.core.memo import remembered_tree
 from dbt_dex.sql.date_parts import with_units_as_columns
 from dbt_dex.sql.misreadings import misread_part
 
@@ -61,7 +61,7 @@ def parse(sql: str, dialect: str | None, pivots: bool = False) -> exp.Query:
     return statements[0]
 
 
-@lru_cache(4096)
+@remembered_tree
 def shared_tree(sql: str, dialect: str | None) -> exp.Query:
     """One parse for all who only read it. Pivot statements are admitted."""
     return parse(sql, dialect, pivots=True)

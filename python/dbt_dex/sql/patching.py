@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import partial
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.sql.parse import INLINED, NotUnderstood, shared_tree, unmarked
 
 Patch = tuple[int, int, str]
@@ -19,7 +20,7 @@ def patched(sql: str, patches: list[Patch]) -> str:
     return sql
 
 
-@lru_cache(64)
+@partial(remembered, most=64)
 def tokens_of(sql: str, dialect: str | None) -> list[Token]:
     try:
         return sqlglot.tokenize(unmarked(sql, dialect), dialect)

@@ -18,7 +18,7 @@ DuckDB and PostgreSQL then take about 100 fixtures in one statement, and other e
 import re
 import threading
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import sqlglot
@@ -28,6 +28,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from dbt_dex.core.errors import QueryError
+from dbt_dex.core.memo import remembered
 from dbt_dex.witness.engine import Rows
 from dbt_dex.witness.hints import JSON_PARTS
 from dbt_dex.witness.runner import FixtureRunner
@@ -105,7 +106,7 @@ def _database() -> "DuckDBPyConnection":
     return duckdb.connect(":memory:", config={**_SEALED})
 
 
-@lru_cache(64)
+@partial(remembered, most=64)
 def _transpiled(query: str, dialect: str | None, guards_json: bool) -> str:
     """The result's columns keep the names that the warehouse would give them."""
     try:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from textwrap import fill
 from typing import Any
 
 from sqlglot import exp
 
+from dbt_dex.core.memo import remembered
 from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.column_origins import Root
@@ -57,7 +58,7 @@ def ref_of(node: Node, model: Node | None) -> str:
     return f"ref({package}{node.name!r}{version})"
 
 
-@lru_cache(16)
+@partial(remembered, most=16)
 def _named_columns(bound: BoundModel) -> set[Root]:
     """The inputs' columns that the author names, as opposed to those that a `*` passes on."""
     columns = bound.query.find_all(exp.Column)

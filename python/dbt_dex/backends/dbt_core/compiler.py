@@ -27,7 +27,7 @@ from dbt_dex.core.lab import Place
 from dbt_dex.core.warehouse import Checkout, DocsSite
 from dbt_dex.project.graph import Graph
 from dbt_dex.sql.leaves import unwritten
-from dbt_dex.sql.parse import NotUnderstood, shared_tree
+from dbt_dex.sql.parse import NotUnderstood
 
 
 class DbtCompiler:
@@ -156,12 +156,11 @@ class DbtCompiler:
         return False
 
     def _note_fetched(self, node: Any, read: set[str]) -> None:
-        found: set[str] = set()
+        found = frozenset[str]()
         if read:
             with suppress(NotUnderstood):  # SQL that does not parse is neither quoted nor sent
-                query = shared_tree(node.compiled_code, self._connection.dialect)
                 written = written_for(node, self.manifest, self.adapter.config, self._macro_graph)
-                found = unwritten(query, written)
+                found = unwritten(node.compiled_code, self._connection.dialect, written)
         key = node.unique_id
         self._reads.setdefault(key, set()).update(read)
         if found and (
@@ -171,8 +170,11 @@ class DbtCompiler:
             self._connection.log.withhold(found)
 
     def manifest_rest(self) -> dict[str, Any]:
-        macros = {key: macro.to_dict() for key, macro in self.manifest.macros.items()}
-        return {"metadata": self.manifest.metadata.to_dict(), "macros": macros}
+        return {"metadata": self.manifest.metadata.to_dict(), "macros": self._macros}
+
+    @cached_property
+    def _macros(self) -> dict[str, object]:
+        return {key: macro.to_dict() for key, macro in self.manifest.macros.items()}
 
     def docs_site(self) -> DocsSite:
         writable, config = replace(self.manifest).writable_manifest(), self.adapter.config

@@ -11,13 +11,17 @@ from dbt_dex.backends.dbt_core import private
 from dbt_dex.backends.dbt_core.backend import DbtCore
 from dbt_dex.backends.dbt_core.connection import disconnect
 from dbt_dex.backends.dbt_core.invocation import parse_project
+from dbt_dex.backends.dbt_core.reuse import reusing_texts
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.workspace import Workspace
 
 
 @contextmanager
 def start(workspace: Workspace, more: list[str]) -> Iterator[DbtCore]:
-    with connected(parse_project(workspace.root, workspace.dbt_flags + more)) as adapter:
+    with (
+        reusing_texts(),
+        connected(parse_project(workspace.root, workspace.dbt_flags + more)) as adapter,
+    ):
         backend = DbtCore(adapter)
         backend.workspace = replace(
             backend.workspace,

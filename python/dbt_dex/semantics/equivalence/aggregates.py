@@ -6,11 +6,11 @@ puts first, so it equals `rank()` only where there can be no tie.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from dbt_dex.core.memo import remembered_tree
 from dbt_dex.semantics.equivalence import bags
 from dbt_dex.semantics.equivalence.datatypes import (
     BOOLEAN,
@@ -85,7 +85,7 @@ def count(rows: Bag) -> Value:
     return bags.summary("total", WHOLE, rows.giving([ONE]))
 
 
-@lru_cache(256)
+@remembered_tree
 def contents(rows: Bag) -> Value:
     """A value that stands for the whole bag."""
     return bags.summary("bag", signature("other", [each.type for each in rows.outputs]), rows)
