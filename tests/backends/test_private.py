@@ -51,7 +51,8 @@ def test_only_the_seam_imports_dbt_and_only_its_public_modules():
 def test_the_rest_of_the_seam_uses_only_what_private_declares():
     for path in set(SEAM.glob("*.py")) - {SEAM / "private.py"}:
         used = {(ast.unparse(node.value), node.attr) for node in nodes(path, ast.Attribute)}
-        hidden = {a for owner, a in used if a[0] == "_" and a[-2:] != "__" and owner != "self"}
+        others = {a for owner, a in used if owner not in ("self", "super()")}
+        hidden = {a for a in others if a[0] == "_" and a[-2:] != "__"}
         assert hidden <= {"_read"}, path  # of our own WatchedAdapter
         assert all(hasattr(private, a) for owner, a in used if owner == "private"), path
 

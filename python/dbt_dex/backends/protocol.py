@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from dbt_dex.core.warehouse import Session, Templating, Traits
+from dbt_dex.core.warehouse import Access, Templating, Traits
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.manifest import Project
 
@@ -16,5 +16,5 @@ class Backend(Protocol):
     """The manifest. It is compiled only where it was read from files."""
     templating: Templating
 
-    def connect(self, traits: Callable[[], Traits]) -> Session | None:
+    def connect(self, traits: Callable[[], Traits]) -> Access | None:
         """Queries, compiling and scratch builds, or None if there are only files to read."""

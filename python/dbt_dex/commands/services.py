@@ -10,7 +10,7 @@ from dbt_dex.changes.sides import Sides
 from dbt_dex.core.command import Command
 from dbt_dex.core.records import Finding
 from dbt_dex.core.run import Run
-from dbt_dex.core.warehouse import Session
+from dbt_dex.core.warehouse import Access
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.measure.pii import PiiTracer
 from dbt_dex.profiler.calls import Budget, Catalog, Names, Selection, Sql, Waivers
@@ -31,7 +31,7 @@ class Services:
     workspace: Workspace
     project: Project
     macros: Macros
-    session: Session | None
+    session: Access | None
     parent: Self | None = None
     """Of the command that this one is a part of. They share what is costly to make."""
 

@@ -120,7 +120,7 @@ class Checkout(NamedTuple):
     """Whether its macros and variables are the same as today's."""
 
 
-class Session(NamedTuple):
+class Access(NamedTuple):
     """What a connection gives."""
 
     warehouse: Warehouse

@@ -20,7 +20,7 @@ from dbt_dex.core.records import Block, Cost, Finding, Flag, Object, real_name
 from dbt_dex.core.run import Run
 from dbt_dex.core.settings import Settings
 from dbt_dex.core.version import __version__
-from dbt_dex.core.warehouse import Session, Templating, Traits, Warehouse
+from dbt_dex.core.warehouse import Access, Templating, Traits, Warehouse
 from dbt_dex.profiler.host import Macro, Macros
 from dbt_dex.project.manifest import Node, Project
 
@@ -28,8 +28,8 @@ _described = Memo[str]()
 
 
 def open_macros(
-    dbt: Templating, connect: Callable[[Callable[[], Traits]], Session | None]
-) -> tuple[Macros, Session | None]:
+    dbt: Templating, connect: Callable[[Callable[[], Traits]], Access | None]
+) -> tuple[Macros, Access | None]:
     """The macros, with Python in the place of those that it does better."""
     installed = dbt.context.get("dex", {}).get("_version")
     if installed and installed() != __version__:

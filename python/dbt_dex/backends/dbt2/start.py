@@ -20,7 +20,7 @@ from dbt_dex.backends.dbt_core.start import connected
 from dbt_dex.core.dbt2 import Dbt2
 from dbt_dex.core.errors import DexError
 from dbt_dex.core.files import write_together
-from dbt_dex.core.warehouse import Session, Traits
+from dbt_dex.core.warehouse import Access, Traits
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.macro_calls import MacroCalls
 from dbt_dex.project.manifest import Project
@@ -38,12 +38,12 @@ class Dbt2Backend:
         context = {**stub.templating.context, "graph": project.manifest}
         self.templating = stub.templating._replace(context=context, select=cache(dbt.select))
 
-    def connect(self, traits: Callable[[], Traits]) -> Session:
+    def connect(self, traits: Callable[[], Traits]) -> Access:
         connection = Connection(self._adapter, traits())
         compiler = Dbt2Compiler(connection, self._dbt, self.project)
         if self.project.adapter == "duckdb":  # whose file admits dbt 2 only until we open it
             _ = compiler.manifest
-        return Session(connection, compiler, partial(open_lab, connection, compiler))
+        return Access(connection, compiler, partial(open_lab, connection, compiler))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from dbt_dex.backends.dbt_core.earlier import graph_of
 from dbt_dex.backends.dbt_core.invocation import dbt_flags
 from dbt_dex.backends.dbt_core.lab import open_lab
 from dbt_dex.core.errors import DexError
-from dbt_dex.core.warehouse import Session, Templating, Traits
+from dbt_dex.core.warehouse import Access, Templating, Traits
 from dbt_dex.core.workspace import Defer, Workspace
 from dbt_dex.project.manifest import Project
 
@@ -50,10 +50,10 @@ class DbtCore:
             errors=(DbtRuntimeError,),
         )
 
-    def connect(self, traits: Callable[[], Traits]) -> Session:
+    def connect(self, traits: Callable[[], Traits]) -> Access:
         connection = Connection(self._adapter, traits())
         compiler = DbtCompiler(connection)
-        return Session(connection, compiler, partial(open_lab, connection, compiler))
+        return Access(connection, compiler, partial(open_lab, connection, compiler))
 
     def _override(self, name: str) -> Any:
         with suppress(DbtRuntimeError):

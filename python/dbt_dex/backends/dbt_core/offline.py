@@ -22,7 +22,7 @@ from dbt_dex.backends.dbt_core.start import connected
 from dbt_dex.core.errors import CompileError, NeedsWarehouse, QueryError
 from dbt_dex.core.files import write_atomically
 from dbt_dex.core.phrases import some
-from dbt_dex.core.warehouse import Checkout, Session, Traits
+from dbt_dex.core.warehouse import Access, Checkout, Traits
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.results.files import cache_folder
 
@@ -64,10 +64,10 @@ def _refuse(*_: object) -> NoReturn:
 class _Offline(DbtCore):
     """dbt-core, with a session that only compiles."""
 
-    def connect(self, traits: Callable[[], Traits]) -> Session:
+    def connect(self, traits: Callable[[], Traits]) -> Access:
         connection = _NoConnection(self._adapter, traits())
         compiler = _OfflineCompiler(connection)
-        return Session(connection, compiler, partial(open_lab, connection, compiler))
+        return Access(connection, compiler, partial(open_lab, connection, compiler))
 
 
 class _NoConnection(Connection):
