@@ -124,6 +124,7 @@ class Sentence:
 
     def _joined(self, join: exp.Join) -> str:
         own = join.this.name if isinstance(join.this, exp.Table) else ""
+        own = next((each.name for each in self.reads.bound.parents.get(own, [])), own)
         name = self.reads.parent(join) or (join.alias if len(join.alias) > 3 else own) or "match"
         return f"`{short(name.removeprefix(INLINED))}`"
 

@@ -1,6 +1,9 @@
 """What each operator plants. DuckDB is the oracle: a mutant must run and change the result."""
 
+import re
 from collections import Counter
+from itertools import product
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -8,11 +11,15 @@ from jinja2 import Template
 from sqlglot import exp
 
 from dbt_dex.core.errors import QueryError
-from dbt_dex.mutation import wording
+from dbt_dex.mutation import naming
+from dbt_dex.mutation.behaviours import behaviour_of
 from dbt_dex.mutation.operators import OPERATORS
+from dbt_dex.mutation.reads import Reads
 from dbt_dex.mutation.source_sites import SourceSites
 from dbt_dex.mutation.variant import Variant
+from dbt_dex.mutation.wording import Sentence
 from dbt_dex.project.positions import SourceLines
+from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.sql.guard import require_scratch
 from dbt_dex.witness.switching import can_switch, switched
 
@@ -112,8 +119,25 @@ def test_a_diff_gives_the_mutants_rows_and_so_does_the_switch(operator):
         if number in together:
             alone = {number: site.defect.edits}
             assert rows(switched(variant, alone, exp.Literal.number(number))) == rows(mutant)
-        name = wording.test_name("m", wording.promise(site.defect, []))
-        assert name.isidentifier() and 10 < len(name) <= wording.LONGEST_NAME
+
+
+@pytest.mark.parametrize("operator", CASES)
+def test_each_defect_has_a_sentence_and_a_name(operator):
+    node = SimpleNamespace(name="t")
+    sql = re.sub(
+        r"(from|join) t\b( u\b)?",
+        lambda m: f"{m[1]} dex.dex_input_0{m[2] or ' t'}",
+        CASES[operator],
+    )
+    bound = BoundModel(node, sql, {"dex_input_0": [node]}, {"dex_input_0": [*"agx"]}, "duckdb")
+    reads, defects = Reads(bound), Variant(sql, "duckdb", types=TYPES).defects.values()
+    assert defects
+    for defect, columns in product(defects, [[], bound.query.named_selects]):
+        kind = behaviour_of(defect).kind
+        sentence = Sentence(reads, kind, [defect], columns, [dict.fromkeys(columns)], "agx", False)
+        name = naming.test_name("m", str(sentence))
+        assert name.isidentifier() and 10 < len(name) <= naming.LONGEST_NAME
+        assert "dex_" not in str(sentence)
 
 
 def test_a_missing_filter_is_no_clause_at_all():
