@@ -22,11 +22,19 @@
 {% endmacro %}
 
 
+{% macro _any_ephemeral(ids) %}
+  {% for id in ids if id in graph.nodes and graph.nodes[id].config.materialized == 'ephemeral' %}
+    {% do return(true) %}
+  {% endfor %}
+  {% do return(false) %}
+{% endmacro %}
+
+
 {% macro _matched_nothing(run, option, term, candidates, nodes) %}
   {% set message = '`' ~ option ~ ': ' ~ term ~ '` matches nothing that dex_' ~ run.command ~ ' reads.' %}
   {% if run.selectors_vetted %}{% do return(none) %}{% endif %}
   {% if option == 'exclude' or nodes or 'state:' in term %}
-    {% do run.notes.append(message) %}
+    {% do run.notes.append(message ~ (' An ephemeral model has no table; select its parents.' if option == 'select' and dex._any_ephemeral(nodes) else '')) %}
   {% else %}
     {% do dex._fail(message ~ (' In a selector a comma means "and also"; separate names with spaces.'
       if ',' in term else dex._did_you_mean(term, candidates.values() | map('first') | list))) %}

@@ -38,3 +38,28 @@ def test_an_edit_leaves_the_others_out_and_brings_the_cte_that_it_reads():
     expression, join = edited_clauses(tree(old), tree(new))
     assert expression.applied() == tree("select -a as a from t")
     assert join.applied() == tree("with c as (select 1 as x) select a from t join c on a = x")
+
+
+@pytest.mark.parametrize(
+    ("join", "kinds"), [("left join", []), ("inner join", ["join type"])], ids=["same", "edited"]
+)
+def test_import_ctes_and_a_final_cte_are_no_edit(join, kinds):
+    old = (
+        "with paid as (select id, sum(n) as n from db.payments group by id)"
+        " select o.id, paid.n from db.orders as o left join paid on o.id = paid.id"
+    )
+    new = (
+        "with o as (select * from db.orders), paid as (select * from db.payments),"
+        " totals as (select id, sum(n) as n from paid group by id),"
+        f" final as (select o.id, totals.n from o {join} totals on o.id = totals.id)"
+        " select * from final"
+    )
+    cast = "select cast(id as int) as id from ({}) s".format  # as a contract has it
+    for one, other in [(old, new), (new, old), (cast(old), cast(new))]:
+        assert [each.kind for each in edited_clauses(tree(one), tree(other))] == kinds
+
+
+def test_a_filter_in_an_import_cte_is_still_a_filter():
+    sql = "with o as (select * from db.orders {}) select id from o"
+    [clause] = edited_clauses(tree(sql.format("")), tree(sql.format("where id > 1")))
+    assert clause.kind == "added filter"

@@ -80,8 +80,74 @@ def _lacking(query: exp.Expr, theirs: dict[str, exp.CTE]) -> tuple[exp.Expr | No
 
 def edited_clauses(old: exp.Expr, new: exp.Expr) -> list[Clause]:
     """`old` takes over the new names of CTEs and aliases, since a name alone changes no row."""
-    _rename_ctes(old, new)
     return list(_query(old, new))
+
+
+def _aligned(old: exp.Expr, new: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
+    """Both with their CTEs laid out and named alike, as far as that changes no row."""
+    for own, other in ((old, new), (new, old)):
+        _inline_imports(own, other)
+    if bool(_final(old)) != bool(_final(new)):
+        old, new = _unwrapped(old), _unwrapped(new)
+    _rename_ctes(old, new)
+    return old, new
+
+
+def _passed_on(query: exp.Expr) -> exp.Table | None:
+    """The table of a mere `select * from table`."""
+    table = next(iter(sources_of(query)), None) if isinstance(query, exp.Select) else None
+    parts = {name for name, value in query.args.items() if value and name != "with_"}
+    if parts != {"expressions", "from_"} or query.expressions != [exp.Star()]:
+        return None
+    is_plain = isinstance(table, exp.Table) and not table.alias_column_names
+    return table if is_plain and not any(map(table.args.get, ("pivots", "sample"))) else None
+
+
+def _inline_imports(query: exp.Expr, other: exp.Expr) -> None:
+    """Take out the import CTEs that the other version lacks, so that the rest can be paired."""
+    theirs = {cte.alias.lower(): cte.this for cte in getattr(other, "ctes", [])}
+    ctes = list(getattr(query, "ctes", []))
+    fresh = [cte.this.named_selects for cte in ctes if cte.alias.lower() not in theirs]
+    for cte in ctes:
+        name, table = cte.alias.lower(), _passed_on(cte.this)
+        namesake = theirs.get(name)
+        is_paired = namesake and (namesake.is_star or namesake.named_selects not in fresh)
+        is_hidden = sum(each.alias.lower() == name for each in query.find_all(exp.CTE)) > 1
+        if table and not (is_paired or is_hidden or cte.alias_column_names):
+            for reader in list(query.find_all(exp.Table)):
+                if not reader.db and reader.name.lower() == name and reader is not table:
+                    _read_instead(reader, table)
+            cte.pop()
+    if query.args.get("with_") and not query.args["with_"].expressions:
+        query.set("with_", None)
+
+
+def _read_instead(reader: exp.Table, table: exp.Table) -> None:
+    """It keeps its name and its line."""
+    written = reader.this
+    reader.set("alias", reader.args.get("alias") or exp.TableAlias(this=written))
+    for name in ("this", "db", "catalog"):
+        reader.set(name, copied(table.args.get(name)))
+    for part in reader.parts:
+        part.meta.update(written.meta)
+
+
+def _final(query: exp.Expr) -> exp.CTE | None:
+    """The last CTE, if the query only passes it on."""
+    table, ctes = _passed_on(query), getattr(query, "ctes", [])
+    if not (table and ctes) or table.db or query.args["with_"].recursive:
+        return None
+    last: exp.CTE = ctes[-1]
+    is_plain = not last.alias_column_names and not last.this.args.get("with_")
+    return last if is_plain and last.alias.lower() == table.name.lower() else None
+
+
+def _unwrapped(query: exp.Expr) -> exp.Expr:
+    if not (final := _final(query)):
+        return query
+    body: exp.Expr = final.pop().this.pop()
+    body.set("with_", query.args["with_"] if query.args["with_"].expressions else None)
+    return query.replace(body)
 
 
 def _rename_ctes(old: exp.Expr, new: exp.Expr) -> None:
@@ -118,6 +184,7 @@ def _rename_aliases(old: exp.Select, new: exp.Select) -> None:
 def _query(old: exp.Expr, new: exp.Expr) -> Iterator[Clause]:
     if old == new:
         return
+    old, new = _aligned(old, new)
     now = {cte.alias.lower(): cte for cte in getattr(new, "ctes", [])}
     for cte in getattr(old, "ctes", []):
         if cte.alias.lower() in now:
