@@ -99,8 +99,9 @@ def _passed_on(query: exp.Expr) -> exp.Table | None:
     parts = {name for name, value in query.args.items() if value and name != "with_"}
     if parts != {"expressions", "from_"} or query.expressions != [exp.Star()]:
         return None
-    is_plain = isinstance(table, exp.Table) and not table.alias_column_names
-    return table if is_plain and not any(map(table.args.get, ("pivots", "sample"))) else None
+    if not isinstance(table, exp.Table) or table.alias_column_names:
+        return None
+    return None if any(map(table.args.get, ("pivots", "sample"))) else table
 
 
 def _inline_imports(query: exp.Expr, other: exp.Expr) -> None:
