@@ -36,6 +36,7 @@ def code_matches(pattern: re.Pattern[str], sql: str, dialect: str | None) -> lis
     return [match for match in found if match.start() in starts]
 
 
+@partial(remembered, most=4096)
 def without_inlined(sql: str, dialect: str | None) -> str:
     """A model's own SQL: without the CTEs that dbt adds for ephemeral parents, or a last `;`."""
     tokens = tokens_of(sql, dialect)
@@ -63,8 +64,12 @@ def with_inlined_blank(sql: str, dialect: str | None) -> str:
 
 def with_stand_ins(sql: str, stand_ins: Mapping[str, str], dialect: str | None) -> str:
     """`stand_ins` maps a relation, as `ref` spells it, to the name that takes its place."""
-    if not stand_ins:
-        return sql
+    return _stood_in(sql, tuple(stand_ins.items()), dialect) if stand_ins else sql
+
+
+@partial(remembered, most=4096)
+def _stood_in(sql: str, pairs: tuple[tuple[str, str], ...], dialect: str | None) -> str:
+    stand_ins = dict(pairs)
     names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
     found = code_matches(re.compile(rf"(?:{names})(?![\w$])"), sql, dialect)
     sql = patched(sql, [(each.start(), each.end(), stand_ins[each[0]]) for each in found])

@@ -14,7 +14,7 @@ from jinja2 import Environment, Undefined
 from dbt_dex.backends.dbt_core import private
 from dbt_dex.core.memo import Memo
 
-_code, _joined = Memo[object](), Memo[str]()
+_code, _joined = Memo[object](most=8192), Memo[str](most=4096)
 
 
 class _Cte(Protocol):
