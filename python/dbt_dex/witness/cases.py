@@ -15,7 +15,7 @@ from dbt_dex.built.knowledge import Known
 from dbt_dex.core.phrases import is_id
 from dbt_dex.mutation.behaviours import Behaviour
 from dbt_dex.semantics.facts import Facts
-from dbt_dex.witness.comparer import Alternative, Ask, VariantComparer
+from dbt_dex.witness.comparer import Alternative, Answer, Ask, VariantComparer
 from dbt_dex.witness.differences import DifferenceSearch, Example
 from dbt_dex.witness.inputs import Fixture, Row, orphans
 from dbt_dex.witness.runner import FixtureRunner, Output
@@ -62,49 +62,47 @@ class CaseMaker:
     """For each, further ones that its case should tell if it can, to show both sides of a rule."""
 
     def __post_init__(self) -> None:
-        bare = Known(), Facts()
-        inputs = self.search.step.inputs
-        self._inputs = {n: replace(e, known=bare[0], facts=bare[1]) for n, e in inputs.items()}
+        inputs = self.search.step.inputs.items()
+        self._inputs = {name: replace(e, known=Known(), facts=Facts()) for name, e in inputs}
+        self._hits = {other: found for other, found in self.search.hits.items() if found}
+        self._tells = self._pool(self._hits)
+        self._most: dict[Behaviour, int] = {}
+        """For a behaviour that gave no case: the members of its next. 0 is one and no controls."""
 
     def waves(
         self, barred: list[Alternative], are_sound: Callable[[list[Case]], list[bool]]
     ) -> Iterator[list[Case]]:
         """The behaviours with most defects left come first. No case kills one of `barred`."""
-        hits = {other: found for other, found in self.search.hits.items() if found}
-        tells = self._pool(hits)
-        waiting, most = dict.fromkeys(hits), dict[Behaviour, int]()
-        failures = 0
+        waiting, failures = list(self._hits), 0
         for _ in range(MOST_WAVES):
-            goals = self._goals(waiting, tells, most)
-            if not goals:
+            if failures > 1 or not (goals := self._goals(waiting)):
                 return
             cases = self._made(goals)
-            cases = list(compress(cases, are_sound(cases)))
-            asks = [Ask(each.fixture, [*hits, *barred], each.columns) for each in cases]
-            kept = []
-            for case, answer in zip(cases, self.comparer.ask(asks, is_stable=True), strict=True):
-                if answer and answer.told.isdisjoint(barred):
-                    case.told, case.members = (
-                        answer.told,
-                        [m for m in case.members if m in answer.told],
-                    )
-                    kept += [case] if case.members else []
-            for other in (other for case in kept for other in case.told):
-                waiting.pop(other, None)
+            kept = self._credited(list(compress(cases, are_sound(cases))), barred)
+            waiting = [other for other in waiting if all(other not in c.told for c in kept)]
             done = {self.behaviours[case.members[0]] for case in kept}
-            for goal in (
-                g for g in goals if g.members and self.behaviours[g.members[0]] not in done
-            ):
-                if goal.fixture == goal.example.fixture and _longest(goal) > MOST_ROWS:
-                    tells[goal.example].clear()
-                elif goal.members[1:] or goal.controls or goal.fewest_expected > 1:
-                    most[self.behaviours[goal.members[0]]] = len(goal.members) // 2
-                else:
-                    tells[goal.example].difference_update(goal.members)
-            yield kept
+            for goal in goals:
+                if goal.members and self.behaviours[goal.members[0]] not in done:
+                    self._ask_less_than(goal)
             failures = 0 if kept else failures + 1
-            if failures > 1:
-                return
+            yield kept
+
+    def _credited(self, cases: list[Case], barred: list[Alternative]) -> list[Case]:
+        """Those that still kill a member, each with all that it kills."""
+        asks = [Ask(each.fixture, [*self._hits, *barred], each.columns) for each in cases]
+        for case, answer in zip(cases, self.comparer.ask(asks, is_stable=True), strict=True):
+            if answer and answer.told.isdisjoint(barred):
+                case.told = answer.told
+                case.members = [each for each in case.members if each in answer.told]
+        return [case for case in cases if case.told and case.members]
+
+    def _ask_less_than(self, failed: Case) -> None:
+        if failed.fixture == failed.example.fixture and _longest(failed) > MOST_ROWS:
+            self._tells[failed.example].clear()
+        elif failed.members[1:] or failed.controls or failed.fewest_expected > 1:
+            self._most[self.behaviours[failed.members[0]]] = len(failed.members) // 2
+        else:
+            self._tells[failed.example].difference_update(failed.members)
 
     def _pool(self, hits: dict[Alternative, list[Example]]) -> dict[Example, set[Alternative]]:
         tells: dict[Example, set[Alternative]] = {}
@@ -128,69 +126,41 @@ class CaseMaker:
     def _controls_of(self, others: Iterable[Alternative]) -> list[Alternative]:
         return list(dict.fromkeys(each for other in others for each in self.controls[other]))
 
-    def _goals(
-        self,
-        waiting: Mapping[Alternative, None],
-        tells: dict[Example, set[Alternative]],
-        most: Mapping[Behaviour, int],
-    ) -> list[Case]:
+    def _goals(self, waiting: list[Alternative]) -> list[Case]:
         by_behaviour: dict[Behaviour, list[Alternative]] = {}
         for other in waiting:
             by_behaviour.setdefault(self.behaviours[other], []).append(other)
-        goals = []
-        for behaviour, others in by_behaviour.items():
-            limit = most.get(behaviour, behaviour.most)
-            found = {
-                example: [o for o in others if o in told][: limit or 1]
-                for example, told in tells.items()
-            }
-            shown = {
-                example: [c for c in self._controls_of(own) if c in tells[example] and c not in own]
-                for example, own in found.items()
-                if own
-            }
-            is_total = behaviour.kind == "total" and limit > 0  # it should show two groups
-            worth = {e: 4 * len(found[e]) + 3 * len(shown[e]) - min(e.oddness[0], 3) for e in shown}
-            worth = {e: n + 3 * (is_total and e.result_rows > 1) for e, n in worth.items()}
-            best = sorted(worth, key=worth.__getitem__, reverse=True)
-            goals.append(
-                [
-                    Case(
-                        e,
-                        found[e],
-                        e.fixture,
-                        e.columns,
-                        shown[e] if limit else [],
-                        min(e.result_rows, 2) if is_total else 1,
-                    )
-                    for e in best[: CHOICES if self.search.tells else 1]
-                ]
-            )
-        goals = sorted(filter(None, goals), key=lambda each: -len(each[0].members))
+        found = filter(None, (self._best(*each) for each in by_behaviour.items()))
+        goals = sorted(found, key=lambda each: -len(each[0].members))
         return [case for each in goals[:WAVE] for case in each]
 
+    def _best(self, behaviour: Behaviour, others: list[Alternative]) -> list[Case]:
+        """The stories that show most of a behaviour, as cases that are not cut down yet."""
+        limit, worth = self._most.get(behaviour, behaviour.most), dict[Case, int]()
+        groups = 2 if behaviour.kind == "total" and limit else 1  # a total should show two
+        for example, told in self._tells.items():
+            if members := [each for each in others if each in told][: limit or 1]:
+                shown = [c for c in self._controls_of(members) if c in told and c not in members]
+                rows, controls = min(example.result_rows, groups), shown if limit else []
+                case = Case(example, members, example.fixture, example.columns, controls, rows)
+                odd = min(example.oddness[0], 3)
+                worth[case] = 4 * len(members) + 3 * (len(shown) + (rows > 1)) - odd
+        best = sorted(worth, key=worth.__getitem__, reverse=True)
+        return best[: CHOICES if self.search.tells else 1]
+
     def _made(self, goals: list[Case]) -> list[Case]:
-        is_wide = self.runner.is_wide
-        self._shrink(
-            {c: fewer_rows(c.fixture, self._keeps_sense(c), is_wide) for c in goals}, False
-        )
-        long = self._trimmed([each for each in goals if _longest(each) > FEW_ROWS])
-        self._shrink({c: fewer_rows(c.fixture, self._keeps_sense(c), is_wide) for c in long}, False)
-        cases = [
-            each
-            for each in goals
-            if _longest(each) <= (FEW_ROWS if each.members[1:] else MOST_ROWS)
-        ]
+        self._cut_rows(goals)
+        self._cut_rows(self._trimmed([each for each in goals if _longest(each) > FEW_ROWS]))
+        cases = [c for c in goals if _longest(c) <= (FEW_ROWS if c.members[1:] else MOST_ROWS)]
         found = self.comparer.outputs([Ask(c.fixture, c.members, c.columns) for c in cases])
         cases = [case for case, rows in zip(cases, found, strict=True) if self._choose(case, rows)]
-        self._shrink(
-            {
-                c: fewer_columns(c.fixture, self._kept(c), self._keeps_sense(c), False)
-                for c in cases
-            },
-            True,
-        )
+        cuts = (fewer_columns(c.fixture, self._kept(c), self._keeps_sense(c), False) for c in cases)
+        self._shrink(dict(zip(cases, cuts, strict=True)), keeps_result=True)
         return cases
+
+    def _cut_rows(self, cases: list[Case]) -> None:
+        cuts = {c: fewer_rows(c.fixture, self._keeps_sense(c), self.runner.is_wide) for c in cases}
+        self._shrink(cuts, keeps_result=False)
 
     def _trimmed(self, long: list[Case]) -> list[Case]:
         """Each keeps the few rows that tell most of its members, and gives up the others."""
@@ -213,6 +183,11 @@ class CaseMaker:
         return list(best)
 
     def _shrink(self, steps: dict[Case, Steps], keeps_result: bool) -> None:
+        def is_as_good(case: Case, whole: Answer | None, part: Answer | None) -> bool:
+            if not (whole and whole.told and part and part.rows >= case.fewest_expected):
+                return False
+            return part.told >= whole.told and (not keeps_result or part.model == whole.model)
+
         def judge(offers: dict[Case, list[Fixture]]) -> dict[Case, list[bool]]:
             asks = [
                 Ask(f, c.members + c.controls, c.columns)
@@ -222,12 +197,7 @@ class CaseMaker:
             answers, found = iter(self.comparer.ask(asks)), {}
             for case, fixtures in offers.items():
                 whole, *parts = (next(answers) for _ in range(len(fixtures) + 1))
-                found[case] = [
-                    bool(whole and whole.told and each and each.told >= whole.told)
-                    and bool(each and each.rows >= case.fewest_expected)
-                    and (not keeps_result or bool(whole and each and each.model == whole.model))
-                    for each in parts
-                ]
+                found[case] = [is_as_good(case, whole, each) for each in parts]
             return found
 
         for case, fixture in refined(steps, judge).items():

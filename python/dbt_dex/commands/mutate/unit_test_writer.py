@@ -53,24 +53,26 @@ class DraftTest:
     def behaviour(self) -> Behaviour:
         return self.writer.behaviours[self.case.members[0]]
 
+    def spelled(self, columns: Collection[str]) -> list[str]:
+        """As the user's engine has them."""
+        wanted = {name.lower() for name in columns}
+        return [name for name in self.expected.names if name.lower() in wanted]
+
+    @cached_property
+    def _telling_values(self) -> list[object]:
+        return [each for row in self.expected.bag(self.spelled(self.case.showing)) for each in row]
+
     @cached_property
     def oddness(self) -> int:
         """What a reader would stumble over, in its rows and in what it expects."""
-        shown = {name.lower() for name in self.case.showing}
-        cells = [
-            v
-            for row in self.expected.bag(n for n in self.expected.names if n.lower() in shown)
-            for v in row
-        ]
-        odd = sum(map(is_odd, map(str, cells))) + (bool(cells) and not any(cells))
-        return odd + oddness(self.case.fixture)
+        values = self._telling_values
+        is_empty = bool(values) and not any(values)
+        return sum(map(is_odd, map(str, values))) + is_empty + oddness(self.case.fixture)
 
     @property
     def pins_a_hash(self) -> bool:
         """Nobody can check such a value by eye."""
-        shown = {name.lower() for name in self.case.showing}
-        names = [name for name in self.expected.names if name.lower() in shown]
-        return any(is_hash(value) for row in self.expected.bag(names) for value in row)
+        return any(map(is_hash, self._telling_values))
 
 
 class UnitTestWriter:
@@ -171,17 +173,12 @@ class UnitTestWriter:
 
         return [is_sound(case, size * n) for n, case in enumerate(cases)]
 
-    def _columns(self, candidate: DraftTest, names: Collection[str]) -> list[str]:
-        """As the user's engine spells them."""
-        wanted = {name.lower() for name in names}
-        return [name for name in candidate.expected.names if name.lower() in wanted]
-
     def confirmed(
         self, candidate: DraftTest, waiting: Collection[Mutant]
     ) -> tuple[set[Mutant], dict[Mutant, Output]]:
         """Which of these give other rows on the user's engine, and the rows of one to quote."""
         case, planted = candidate.case, self._planted
-        columns = tuple(self._columns(candidate, case.columns))
+        columns = tuple(candidate.spelled(case.columns))
         others = [o for o, (mutant, _) in planted.items() if o in case.told and mutant in waiting]
         # The clearest to quote has a diff, and is not an inverted filter, which any row shows.
         members = [(planted[other][0], other) for other in case.members]
@@ -203,30 +200,28 @@ class UnitTestWriter:
     ) -> UnitTest:
         """With nothing `edited`, a draft that has the length of the test."""
         case, rows = candidate.case, candidate.expected
-        columns = self._columns(candidate, case.columns)
+        columns = candidate.spelled(case.columns)
         members = [self._planted[other] for other in case.members]
         own = list(edited)
         kind, shown = candidate.behaviour.kind, rows.records(columns)
-        showing = self._columns(candidate, case.showing)
+        showing = candidate.spelled(case.showing)
         if own and candidate.behaviour.is_about_rows:
             showing = showing if len(edited[own[0]].rows) == len(rows.rows) else []
         beside = [self._planted[each] for each in case.controls if each in self._planted]
         varying = _varying(shown).union(*map(_varying, case.fixture.values()))
         closed = self._closed & {*self._controls[case.members[0]]}
-        defects, is_one_sided = (
-            [self._shown_copy(d, showing) for _, d in members + beside],
-            bool(closed - {*case.controls}),
-        )
-        promise = Sentence(self._reads, kind, defects, showing, shown, varying, is_one_sided)
-        sentence = str(promise)
+        defects = [self._shown_copy(defect, showing) for _, defect in members + beside]
+        is_one_sided = bool(closed - {*case.controls})
+        words = Sentence(self._reads, kind, defects, showing, shown, varying, is_one_sided)
+        sentence = str(words)
         about = f"{sentence[0].upper()}{sentence[1:]}.\n"
         if own:
             outcome = effect(rows, edited[own[0]], columns, showing)
             about += f"If {failure(own[0], self.model.source)}, {outcome}."
         if self._macros:
             about += "\nThe macro is overridden because it finds no columns in a unit test."
-        promise.is_brief = True
-        name = next(each for each in self._names(str(promise), sentence) if each not in taken)
+        words.is_brief = True
+        name = next(each for each in self._names(str(words), sentence) if each not in taken)
         return definition(self.runner, name, about + "\n", case.fixture, shown, lean, self._macros)
 
     def _shown_copy(self, defect: Defect, showing: list[str]) -> Defect:
