@@ -7,7 +7,7 @@ project that has set no `ai_provider`.
 from importlib.resources import files
 from pathlib import Path
 
-import yaml
+from dbt_dex.project.folders import lenient_yaml
 
 NAME = "checking-dbt-changes"
 _SIGNS = {
@@ -23,9 +23,9 @@ def skill_text() -> str:
 
 def skill_paths(repository: Path, root: Path) -> list[Path]:
     """One for each kind of agent that the repository or dbt's `ai_provider` shows to be in use."""
-    flags = yaml.safe_load((root / "dbt_project.yml").read_bytes()).get("flags") or {}
-    named = flags.get("ai_provider") or []
-    providers = [named] if isinstance(named, str) else named
+    flags = lenient_yaml(root / "dbt_project.yml").get("flags")
+    named = flags.get("ai_provider") if isinstance(flags, dict) else None
+    providers = [named] if isinstance(named, str) else named or []
     places = {".claude" if each == "claude" else ".agents": root for each in providers}
     for top in (root, repository):
         places |= {k: top for k, signs in _SIGNS.items() if any((top / s).exists() for s in signs)}
