@@ -19,7 +19,7 @@ from dbt_dex.project.manifest import Node
 from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.chain import follow
 from dbt_dex.semantics.column_origins import outputs
-from dbt_dex.semantics.facts import constants
+from dbt_dex.semantics.facts import Facts, constants
 from dbt_dex.sql.parse import NotUnderstood, bare_name
 from dbt_dex.sql.spelling import joins_of
 from dbt_dex.witness.stable import disturbances
@@ -118,10 +118,10 @@ class DataTests:
             )
         if not any(name in bound.text for name in bound.parents):
             yield from self._of_generated(bound.node, full)
-        yield from self._against_parent(bound)
+        yield from self._against_parent(bound, known.presumed)
         yield from (self._never_null([name]) for name in sorted(known.declared.not_null)[:40])
 
-    def _against_parent(self, bound: BoundModel) -> Iterator[Proposal]:
+    def _against_parent(self, bound: BoundModel, facts: Facts) -> Iterator[Proposal]:
         chain = follow(bound.query)
         parent = bound.parents.get(chain.table.name, [None])[0] if chain.table else None
         selects = chain.queries
@@ -133,7 +133,7 @@ class DataTests:
         if any(join.side != "LEFT" for s in selects for join in joins_of(s)):
             return
         call = call_of(parent, bound.node)
-        if not chain.reason and self._keeps_the_key(bound, parent, selects):
+        if not chain.reason and self._keeps_the_key(bound, facts, parent, selects):
             sql = _totals("count(*)", "count(*)", "own.total <> parent.total")
             words = f"has one row for each in {parent.name}"
             yield Proposal("dex.row_population", {"parent": call}, words, sql, parent)
@@ -157,7 +157,9 @@ class DataTests:
                 given: dict[str, object] = {"column": name, "to_column": root[1], "to": call}
                 yield Proposal("dex.reconciles", given, words, sql, parent)
 
-    def _keeps_the_key(self, bound: BoundModel, parent: Node, selects: Sequence[exp.Expr]) -> bool:
+    def _keeps_the_key(
+        self, bound: BoundModel, facts: Facts, parent: Node, selects: Sequence[exp.Expr]
+    ) -> bool:
         """Whether no join can multiply the parent's rows, although none does today."""
         if not any(map(joins_of, selects)):
             return True
@@ -167,7 +169,7 @@ class DataTests:
             for value in outputs(bound.query, name)
             if (root := bound.origins.only_root(value)) and parent in bound.parents.get(root[0], [])
         }
-        return self.knowledge.derived(bound).presumed.is_key(passed)
+        return facts.is_key(passed)
 
     def _of_generated(self, node: Node, full: Variant) -> Iterator[Proposal]:
         """A model with no input, such as a date spine, cannot be given a small one."""

@@ -7,7 +7,7 @@ import yaml
 
 DECLARING = ("packages.yml", "dependencies.yml")
 LOCK = "package-lock.yml"
-_FOLDERS = {
+FOLDERS = {
     "model-paths": "models",
     "seed-paths": "seeds",
     "snapshot-paths": "snapshots",
@@ -23,7 +23,7 @@ def parts_of(root: Path) -> list[Path]:
     return [
         part
         for each in (root, *local_packages(root))
-        for part in (*(each / name for name in _BESIDE), *folders(each, *_FOLDERS))
+        for part in (*(each / name for name in _BESIDE), *folders(each, *FOLDERS))
     ]
 
 
@@ -33,7 +33,7 @@ def folders(root: Path, *keys: str) -> list[Path]:
     found = []
     for key in keys:
         given = settings.get(key)
-        found += given if isinstance(given, list) else [_FOLDERS[key]]
+        found += given if isinstance(given, list) else [FOLDERS[key]]
     return [Path(os.path.normpath(root / str(name))) for name in found]
 
 

@@ -20,7 +20,7 @@ from dbt_dex.witness.inputs import Fixture, InputReader
 from dbt_dex.witness.invent import Inventor, Style
 from dbt_dex.witness.pool import Breeder
 from dbt_dex.witness.runner import FixtureRunner, Output, backwards
-from dbt_dex.witness.shrink import TRIES, refined, shrinking, size
+from dbt_dex.witness.shrink import TRIES, shrinking, size, smallest
 from dbt_dex.witness.spans import overlap_queries
 from dbt_dex.witness.stories.retelling import retold
 from dbt_dex.witness.stories.steps import StoryStep
@@ -165,12 +165,12 @@ class Prover:
         return fixtures
 
     def _shrunk(self, claim: Claim, checks: list[Check], fixture: Fixture) -> Fixture:
-        def judge(offers: dict[Claim, list[Fixture]]) -> dict[Claim, list[bool]]:
-            good = set(map(id, self._passing(checks, offers[claim])))
-            return {claim: [id(each) in good for each in offers[claim]]}
+        def good(offers: list[Fixture]) -> set[int]:
+            passing = set(map(id, self._passing(checks, offers)))
+            return {place for place, each in enumerate(offers) if id(each) in passing}
 
         steps = shrinking(fixture, self.runner.inputs, self._kept(claim), self._searcher.is_wide)
-        return refined({claim: steps}, judge)[claim]
+        return smallest(steps, good)
 
     def _kept(self, claim: Claim) -> set[Root]:
         inputs = self.runner.inputs

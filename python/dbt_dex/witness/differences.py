@@ -11,7 +11,6 @@ from dbt_dex.core.phrases import plural
 from dbt_dex.core.progress import progress
 from dbt_dex.mutation.reads import Reads
 from dbt_dex.witness.comparer import Alternative, Ask, VariantComparer
-from dbt_dex.witness.domains import vocabulary
 from dbt_dex.witness.inputs import Fixture
 from dbt_dex.witness.shown import oddness
 from dbt_dex.witness.shrink import size
@@ -187,7 +186,7 @@ def _line(other: Alternative) -> int:
 def search_together(steps: Steps, searches: list[DifferenceSearch], patience: int) -> None:
     """Each goes on until `patience` stories in a row, from either start, tell nothing further."""
     knowledge = steps.knowledge
-    words = vocabulary(knowledge.project)
+    words = steps.reader.words
     from_sources = StoryBook(steps, Plot(steps, [each.step for each in searches]), words)
     books = {each: from_sources for each in searches if each.untold}
     rounds = count(1)

@@ -18,6 +18,7 @@ from dbt_dex.semantics.bound import BoundModel
 from dbt_dex.semantics.facts import ROW, Facts, Passes, Terms
 from dbt_dex.sql.leaves import WORD, leaves
 from dbt_dex.sql.parse import NotUnderstood, parse, stored_name
+from dbt_dex.witness.domains import vocabulary
 
 Row = dict[str, str]
 """Each value as the text that is cast to its column's type. A column that it lacks is null."""
@@ -63,6 +64,11 @@ class Input:
     @cached_property
     def required(self) -> set[str]:
         return set(self.known.declared.not_null) & self.cells.keys()
+
+    @cached_property
+    def identifying(self) -> set[str]:
+        """The columns without which `allows` cannot judge its rows."""
+        return self.required.union(*self.facts.keys)
 
     @cached_property
     def _rules(self) -> list[tuple[list[str], list[Passes], Terms]]:
@@ -127,6 +133,10 @@ class InputReader:
     def __post_init__(self) -> None:
         self.lock = threading.Lock()
         """For threads that read models, since what is known of the DAG is shared."""
+
+    @cached_property
+    def words(self) -> dict[str, list[str]]:
+        return vocabulary(self.knowledge.project)
 
     @cached_property
     def _joins(self) -> list[DeclaredJoin]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Container, Generator, Mapping
 from functools import partial
 from itertools import islice
 from random import Random
@@ -44,6 +44,16 @@ def refined(
                 small[goal] = end.value
                 del offers[goal]
     return small
+
+
+def smallest(steps: Steps, good: Callable[[list[Fixture]], Container[int]]) -> Fixture:
+    """`refined` for one goal. `good` gives the places of the offers that still show it."""
+
+    def judge(offers: dict[None, list[Fixture]]) -> dict[None, list[bool]]:
+        places = good(offers[None])
+        return {None: [place in places for place in range(len(offers[None]))]}
+
+    return refined({None: steps}, judge)[None]
 
 
 def shrinking(

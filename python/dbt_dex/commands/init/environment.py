@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
 from dbt_dex.core.workspace import Workspace
 from dbt_dex.project.author_files import package_folder
+from dbt_dex.project.folders import FOLDERS, lenient_yaml
 from dbt_dex.project.variables import made_up_values
 
 _CALL = re.compile(
@@ -29,16 +28,7 @@ _ALREADY_SET = {
     "DBT_PROFILES_DIR",
     "PR_NUMBER",
 }
-_USUAL_FOLDERS = {
-    "model-paths": "models",
-    "macro-paths": "macros",
-    "seed-paths": "seeds",
-    "snapshot-paths": "snapshots",
-    "test-paths": "tests",
-    "analysis-paths": "analyses",
-    "function-paths": "functions",
-    "docs-paths": "models",
-}
+_USUAL_FOLDERS = FOLDERS | {"analysis-paths": "analyses", "docs-paths": "models"}
 _SETTINGS_FILES = ("dbt_project", "packages", "dependencies", "selectors", "vars", "catalogs")
 _SUFFIXES = (".sql", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2")
 
@@ -76,8 +66,8 @@ def find_variables(workspace: Workspace, profiles: Path, command: str | None) ->
     for project in [root, *(each.parent for each in packages)]:
         for path in _files(project, workspace):
             found.read(path.read_text("utf-8", "replace"), path.name)
-    every_profile = _mapping(profiles / "profiles.yml")
-    name = workspace.render(str(_mapping(root / "dbt_project.yml").get("profile")))
+    every_profile = lenient_yaml(profiles / "profiles.yml")
+    name = workspace.render(str(lenient_yaml(root / "dbt_project.yml").get("profile")))
     found.read(str(every_profile.get(name, every_profile)), "profiles.yml")
     for name in _SHELL_VARIABLE.findall(command or ""):
         found.add(name, is_needed=False)
@@ -87,15 +77,10 @@ def find_variables(workspace: Workspace, profiles: Path, command: str | None) ->
 
 
 def _files(project: Path, workspace: Workspace) -> Iterator[Path]:
-    settings = _mapping(project / "dbt_project.yml")
+    settings = lenient_yaml(project / "dbt_project.yml")
     paths = [project / f"{name}.yml" for name in _SETTINGS_FILES]
     for setting, usual in _USUAL_FOLDERS.items():
         given = settings.get(setting)
         for folder in given if isinstance(given, list) else [usual]:
             paths += (project / workspace.render(folder)).rglob("*")
     return (path for path in set(paths) if path.suffix in _SUFFIXES and path.is_file())
-
-
-def _mapping(path: Path) -> dict[str, object]:
-    """dbt has read this file already, so it is valid."""
-    return dict(yaml.safe_load(path.read_bytes()))

@@ -36,22 +36,16 @@ class KnownFaults:
         run = replace(aside, reach=frozenset(each.id for each in models), selectors_vetted=True)
         for review in review_models(self.services.part(HAZARDS_COMMAND, run)):
             for hazard, finding in review.proven:
-                if review.model and hazard.checks and self._is_open(finding):
+                if review.model and hazard.checks and _is_open(self.services.settled(finding)):
                     checks = self._checks.setdefault(review.node.id, [])
                     checks.append((review.model.prover, hazard.checks))
                     self._witnessed.add((review.node.id, finding["line"]))
         of_hazards = len(run.findings)
         run_rows(self.services.part(ROWS_COMMAND, run))
         self._of_rows |= {each["rule"] for each in run.findings[of_hazards:]}
-        for finding in map(self.services.settled, filter(self._is_open, run.findings)):
+        for finding in filter(_is_open, map(self.services.settled, run.findings)):
             if finding.get("line"):
                 self._rules[finding["node"], finding["line"]] = finding["rule"]
-
-    def _is_open(self, finding: Finding) -> bool:
-        """No suggested test holds a tie, so none breaks when a tie is settled."""
-        settled = self.services.settled(finding)
-        is_open = settled["severity"] != "info" and not settled["waived"]
-        return is_open and finding["rule"] != "unstable_pick"
 
     def under(self, model: Node, mutant: Mutant) -> str | None:
         found = (self._rules.get((model.id, line)) for line in sorted(mutant.lines))
@@ -73,3 +67,9 @@ class KnownFaults:
         return any(
             prover.shows(checks, fixture) for prover, checks in self._checks.get(model.id, [])
         )
+
+
+def _is_open(finding: Finding) -> bool:
+    """No suggested test holds a tie, so none breaks when a tie is settled."""
+    is_open = finding["severity"] != "info" and not finding["waived"]
+    return is_open and finding["rule"] != "unstable_pick"

@@ -48,9 +48,9 @@ class BestTests:
 
         def worth(candidate: DraftTest) -> float:
             is_read = any(name.lower() in self.read_below for name in candidate.case.showing)
-            weight = 2 if is_read or (self.read_below and not candidate.case.showing) else 1
+            weight = 6 if is_read or (self.read_below and not candidate.case.showing) else 5
             kills = len(candidate.kills & waiting)
-            gain = (kills + len(candidate.case.controls) / 2) * (weight + 4) if kills else 0
+            gain = (kills + len(candidate.case.controls) / 2) * weight if kills else 0
             return gain / (
                 lengths[candidate] + (20 if candidate.is_plain else 40) + 4 * candidate.oddness
             )

@@ -12,8 +12,8 @@
 4. Stories are cut down to cases of one behaviour (`witness/cases.py`). A case expects nothing that
    changes by chance, with ties, with the target or with the order of rows, and nothing that reads
    the clock, unless the model calls dbt's `current_timestamp`, which the test then overrides.
-5. Cases are ranked by the mutants that they add, and a mutant counts double if a model downstream
-   reads what it changes. They are written until the file is twice as long as the model.
+5. Cases are ranked by the mutants that they add, for their length, with a fifth more if a model
+   downstream reads what they show. They are written until the file is twice as long as the model.
 6. A mutant's own SQL must give other rows on the case in your warehouse, and dbt's own runner must
    pass the test on the model.
 

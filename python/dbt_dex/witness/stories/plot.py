@@ -22,10 +22,9 @@ from dbt_dex.semantics.values import literal
 from dbt_dex.sql.clock import is_clock
 from dbt_dex.witness import domains
 from dbt_dex.witness.inputs import Cell, Input
+from dbt_dex.witness.invent import PASSED_ON
 from dbt_dex.witness.stories.steps import Steps, StoryStep
 
-PASSED_ON = 3
-"""How many of an input's columns that a model only passes on get values."""
 MOST_KINDS = 6
 """Of rows in one table, for one model."""
 
@@ -193,7 +192,7 @@ class Plot:
         for step in targets:
             want(step, read_by(step))
         for key, step in reversed(self.carried.items()):
-            wanted[key] |= _identifying(self._steps.tested(step))
+            wanted[key] |= self._steps.tested(step).identifying
             step.wanted |= wanted[key]
             values = (value for name in wanted[key] for value in outputs(step.bound.query, name))
             want(step, (root for value in values for root in step.bound.origins.roots(value)))
@@ -202,7 +201,7 @@ class Plot:
             key: [
                 name
                 for name, cell in source.cells.items()
-                if name in wanted[key] | _identifying(source) and cell.family != "hidden"
+                if name in wanted[key] | source.identifying and cell.family != "hidden"
             ]
             for key, source in self.invented.items()
         }
@@ -365,10 +364,6 @@ def _with_others(paths: dict[tuple[str, ...], list[str]]) -> dict[tuple[str, ...
     return {
         path: flags if known and {*known} <= {*flags} else known for path, known in paths.items()
     }
-
-
-def _identifying(source: Input) -> set[str]:
-    return source.required.union(*source.facts.keys)
 
 
 def _narrowed(kind: Kind, own: Kind) -> Kind:

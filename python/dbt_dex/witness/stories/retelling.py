@@ -14,10 +14,8 @@ from dbt_dex.core.errors import CompileError, QueryError
 from dbt_dex.semantics.column_origins import Root
 from dbt_dex.semantics.terms import is_draw
 from dbt_dex.sql.parse import NotUnderstood
-from dbt_dex.witness.domains import vocabulary
 from dbt_dex.witness.inputs import Fixture, InputReader, is_valid, orphans
-from dbt_dex.witness.shrink import Steps as Offers
-from dbt_dex.witness.shrink import fewer_rows, refined, shrinking, size
+from dbt_dex.witness.shrink import fewer_rows, shrinking, size, smallest
 from dbt_dex.witness.stories.book import StoryBook
 from dbt_dex.witness.stories.plot import Plot
 from dbt_dex.witness.stories.steps import Steps, Story, StoryStep
@@ -46,7 +44,7 @@ def retold(
     hints.null_tested = hints.null_tested | nulls
     hints.used = hints.used.union(held, kept)
     for slot, source in model.inputs.items():
-        hints.used.update((slot, name) for name in source.required.union(*source.facts.keys))
+        hints.used.update((slot, name) for name in source.identifying)
     target = replace(model, hints=hints, is_portable=False)
     steps = Steps(reader, is_portable=False)
     try:
@@ -55,7 +53,7 @@ def retold(
             above = plot.carried.values()
             if not above or any(is_draw(n) for step in above for n in step.bound.query.walk()):
                 return None  # a parent's random values would be others in each run
-            book = StoryBook(steps, plot, vocabulary(reader.knowledge.project))
+            book = StoryBook(steps, plot, reader.words)
             relations = plot.invented | {step.key: steps.tested(step) for step in above}
             keys = {node.id: key for key, each in relations.items() for node in each.nodes}
             for key, each in relations.items():
@@ -85,12 +83,12 @@ def retold(
             return None
     start = {key: stories[hits[0]][key] or [] for key in plot.invented}
     cuts = fewer_rows(start, lambda _: True, wide=True)
-    start = _smallest(cuts, lambda offers: shown(given([Story(each) for each in offers])))
+    start = smallest(cuts, lambda offers: shown(given([Story(each) for each in offers])))
     [small] = given([Story(start)])
     if not small or (count := size(small)[0]) > size(witness)[0] + FURTHER_ROWS:
         return None
     cuts = shrinking(small, target.inputs, held.union(kept), wide=True)
-    return _smallest(
+    return smallest(
         cuts, lambda offers: shown([f if size(f)[0] == count else None for f in offers])
     )
 
@@ -102,11 +100,3 @@ def _depth(reader: InputReader, target: StoryStep) -> int:
             return depth
         nodes += [parent for node in nodes for parent in reader.knowledge.parents(node)]
     return DEPTH
-
-
-def _smallest(cuts: Offers, good: Callable[[list[Fixture]], list[int]]) -> Fixture:
-    def judge(offers: dict[None, list[Fixture]]) -> dict[None, list[bool]]:
-        places = good(offers[None])
-        return {None: [place in places for place in range(len(offers[None]))]}
-
-    return refined({None: cuts}, judge)[None]
